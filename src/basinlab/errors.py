@@ -1,0 +1,17 @@
+"""The errors that the command prints without a traceback."""
+
+
+class BasinlabError(Exception):
+    """A fault that the message alone explains."""
+
+
+class InputError(BasinlabError, ValueError):
+    """A fault in the config or the data. The message names the cause."""
+
+
+class StoreError(BasinlabError):
+    """Results cannot be written or read."""
+
+
+class ReplayError(BasinlabError):
+    """A replay did not end on the stored weights."""
