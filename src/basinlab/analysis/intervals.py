@@ -1,0 +1,210 @@
+"""95% intervals for a mean or a share of a population, under the design that drew it."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from basinlab.errors import InputError
+
+TAIL = 0.025
+Z = float(special.ndtri(1 - TAIL))
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Design:
+    """How a cell's members were drawn.
+
+    With `orders=None` every start has its own order. Otherwise every start meets the same orders, and
+    member = start × orders + order. A factor that is not random is a fixed set (a grid, a file, all
+    permutations), and adds no sampling error. Where one factor of a crossed design has a single level and
+    the other is a sample, intervals are conditional on that level.
+    """
+
+    inits: int
+    orders: int | None = None
+    random_inits: bool = True
+    random_orders: bool = True
+
+    def __post_init__(self) -> None:
+        if min(self.shape) < 1:
+            raise InputError(f"A design needs at least one start and one order, not {self.shape}.")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.inits, 1 if self.orders is None else self.orders
+
+    @property
+    def members(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def sampled(self) -> tuple[bool, bool]:
+        """Whether the rows, and the columns, of `table` are random draws."""
+        if self.orders is None:
+            return self.random_inits or self.random_orders, False
+        if self.random_inits and self.random_orders and min(self.shape) == 1:
+            return self.orders == 1, self.orders > 1
+        return self.random_inits, self.random_orders
+
+    def table(self, column: ArrayLike, dtype: type | None = None) -> NDArray:
+        """A member column as (starts, orders)."""
+        array: NDArray = np.asarray(column, dtype=dtype)
+        if array.shape not in ((self.members,), self.shape):
+            raise InputError(f"Expected one value for each of {self.members} members, not {array.shape}.")
+        return array.reshape(self.shape)
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+UNDEFINED = Interval(math.nan, math.nan, math.nan)
+
+
+class Error(NamedTuple):
+    """The sampling error of an estimate."""
+
+    variance: float
+    margin: float  # half the width of a symmetric interval: Student's quantile × the standard error
+    third: float  # the third cumulant
+
+
+def student(df: float) -> float:
+    return float(special.stdtrit(df, 1 - TAIL))
+
+
+def independent_error(influence: Floats) -> Error:
+    """The error of an estimate that is off by the sum of independent terms, estimated by `influence`."""
+    n = influence.size
+    if n < 2:
+        return Error(math.nan, math.nan, math.nan)
+    squares = influence * influence
+    variance = float(squares.sum()) * n / (n - 1)
+    return Error(variance, student(n - 1) * math.sqrt(variance), float((squares * influence).sum()))
+
+
+def design_error(influence: Floats, present: Mask, sampled: tuple[bool, bool]) -> Error:
+    """The error of an estimate that is off by the sum of a (starts, orders) table that sums to zero.
+
+    With both factors sampled the variance is V(rows) + V(columns) − V(interaction), as in two-way
+    analysis of variance, with neither main effect allowed below zero. Each part has its own Student
+    quantile, so a factor with few levels widens the interval as far as it matters.
+    """
+    rows, columns = present.any(1), present.any(0)
+    by_row, by_column = influence.sum(1)[rows], influence.sum(0)[columns]
+    if not all(sampled):
+        return independent_error(by_row if sampled[0] else by_column)
+    row, column = independent_error(by_row), independent_error(by_column)
+    i, j = by_row.size, by_column.size
+    if min(i, j) < 2:
+        return Error(math.nan, math.nan, math.nan)
+    squares = influence * influence
+    residual = float(squares.sum() - (by_row**2).sum() / j - (by_column**2).sum() / i)
+    df = (i - 1) * (j - 1)
+    both = max(residual, 0.0) * i * j / df
+    parts = (max(row.variance - both, 0.0), i - 1), (max(column.variance - both, 0.0), j - 1), (both, df)
+    return Error(
+        sum(part for part, _ in parts),
+        math.sqrt(sum(part * student(df) ** 2 for part, df in parts)),
+        row.third + column.third - float((squares * influence).sum()),
+    )
+
+
+def skewed_interval(value: float, error: Error) -> Interval:
+    """Student's interval, lengthened on the side of the longer tail.
+
+    A skewed sample that misses its tail has both a low mean and a low variance. As Wilson's interval does
+    for a share, that side solves d² = t²·(variance + d·third/variance) for the distance d.
+    """
+    if not error.variance > 0:
+        return Interval(value, value - error.margin, value + error.margin)
+    shift = (error.margin / error.variance) ** 2 * error.third / 2
+    far = abs(shift) + math.hypot(shift, error.margin)
+    below, above = (error.margin, far) if shift > 0 else (far, error.margin)
+    return Interval(value, value - below, value + above)
+
+
+def clipped(interval: Interval, low: float, high: float) -> Interval:
+    """Cut the bounds to the range that the quantity can take. NaN stays NaN."""
+    return Interval(interval.value, min(max(interval.low, low), high), max(min(interval.high, high), low))
+
+
+def mean_interval(values: ArrayLike, design: Design, bounds: tuple[float, float] | None = None) -> Interval:
+    """The mean over members, NaN ones left out, with its interval, cut to `bounds`.
+
+    The bounds are NaN where a sampled factor has one level with a value, or the mean is infinite. With
+    fixed starts that each have their own order, differences between the starts count as noise, so the
+    interval is too wide. No interval can allow for an outcome that is too rare to be in the sample.
+    """
+    table = design.table(values, float)
+    present = ~np.isnan(table)
+    kept = table[present]
+    if not kept.size:
+        return UNDEFINED
+    lowest, highest = float(kept.min()), float(kept.max())
+    if math.isinf(lowest) or math.isinf(highest):
+        return Interval(lowest + highest, math.nan, math.nan)
+    mean = min(max(float(kept.mean()), lowest), highest)
+    if not any(design.sampled):
+        return Interval(mean, mean, mean)
+    scale = highest - lowest or 1.0  # cubes of tiny or huge losses would leave the range of a float
+    influence = np.where(present, table - mean, 0.0) / scale / kept.size
+    _, below, above = skewed_interval(0.0, design_error(influence, present, design.sampled))
+    interval = Interval(mean, mean + scale * below, mean + scale * above)
+    return interval if bounds is None else clipped(interval, *bounds)
+
+
+def wilson(share: float, n: float) -> Interval:
+    """Wilson's score interval for a share of n independent trials."""
+    k = Z**2 / n
+    centre, half = share + k / 2, math.sqrt(k * share * (1 - share) + k**2 / 4)
+    low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
+    return Interval(share, low if share > 0 else 0.0, high if share < 1 else 1.0)
+
+
+def dependent_share(share: float, margin: float, trials: float, units: int, floor: bool) -> Interval:
+    """Wilson's interval at the number of independent trials, at most `trials`, that has this margin.
+
+    A share of 0 or 1 says nothing about the dependence, so it counts as `units` independent trials. With
+    `floor`, no other share rules out more than those would: a kind of unit may have been missed outright.
+    """
+    if math.isnan(margin):
+        return wilson(share, 1)
+    if share in (0, 1):
+        return wilson(share, units)
+    spread = Z**2 * share * (1 - share)
+    interval = wilson(share, spread / max(margin**2, spread / trials))
+    if not floor:
+        return interval
+    return Interval(share, min(interval.low, wilson(1, units).low), max(interval.high, wilson(0, units).high))
+
+
+def share_interval(mask: ArrayLike, design: Design, among: ArrayLike | None = None) -> Interval:
+    """The share of members (of those in `among`) for which `mask` holds, with Wilson's interval.
+
+    A crossed design counts as fewer trials than it has members: see `dependent_share`. Its units are the
+    starts, or the orders where only they are sampled.
+    """
+    present = np.ones(design.shape, bool) if among is None else design.table(among, bool)
+    hits = design.table(mask, bool) & present
+    n = int(np.count_nonzero(present))
+    if not n:
+        return UNDEFINED
+    share = int(np.count_nonzero(hits)) / n
+    by_start, by_order = design.sampled
+    if not (by_start or by_order):
+        return Interval(share, share, share)
+    if design.shape[1 if by_start else 0] == 1:
+        return wilson(share, n)
+    margin = design_error((hits - share * present) / n, present, design.sampled).margin
+    units = int(np.count_nonzero(present.any(1 if by_start else 0)))
+    return dependent_share(share, margin, n, units, floor=by_start)
