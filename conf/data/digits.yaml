@@ -1,0 +1,2 @@
+# 1,797 handwritten digits of 8×8 pixels, ten classes.
+name: digits

@@ -1,0 +1,186 @@
+"""Which columns are targets, which are inputs, and which are left out and why."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from basinlab.data.spec import DataSpec
+from basinlab.data.table import DATES, Column, Floats, Table, is_whole, listing
+from basinlab.errors import InputError
+
+FEW_CLASSES = 30  # takes in the 26 letters; more whole numbers are in doubt only if they count from 0 or 1
+MOST_LEVELS = 1000  # beyond it, indicators would outnumber the pixels of an MNIST image
+SHORTEST_RUN = 5  # fewer rows count up by chance: a truth table's, or a worked example's
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid|identifier)|id[\W_].*|#|n[or]\.?|index|idx|row[\W_]?(id|no|num\w*|names?)?"
+    r"|unnamed: \d+)|.*[a-z]I[dD]"
+)
+_DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Choice:
+    targets: tuple[int, ...]
+    inputs: tuple[int, ...]
+    left_out: dict[str, str]
+    notes: tuple[str, ...]
+
+
+def with_categories(table: Table, spec: DataSpec) -> Table:
+    """The table, with the columns of `data.categorical` taken as categories whatever they hold."""
+    columns = list(table.columns)
+    for index in _find(table, spec, "categorical"):
+        columns[index] = replace(columns[index].as_text(), fault=None, aside=None)
+    return replace(table, columns=tuple(columns))
+
+
+def choose(table: Table, spec: DataSpec) -> Choice:
+    dropped, features = _find(table, spec, "drop"), _find(table, spec, "features")
+    targets = _find(table, spec, "target") or table.targets or _last(table, spec, dropped)
+    for key, clash in (("drop", dropped), ("features", () if spec.lags else features)):
+        if both := [table.names[index] for index in targets if index in clash]:
+            raise InputError(f"data.{key} holds the target, {both[0]!r}; data.target chooses another")
+    if both := [table.names[index] for index in features if index in dropped]:
+        raise InputError(f"column {both[0]!r} is in both data.features and data.drop")
+
+    asked = {*_find(table, spec, "categorical"), *(table.inputs or ())}
+    reasons = {}
+    for index, column in enumerate(table.columns):
+        if index in targets or index in features:
+            continue
+        if index in dropped:
+            reasons[index] = "in data.drop"
+        elif features or (table.inputs is not None and index not in asked):
+            reasons[index] = "not in data.features"
+        elif index not in asked and (reason := _unfit(column)):
+            reasons[index] = reason
+        elif spec.lags and table.inputs is None:
+            reasons[index] = "not in data.features"
+    inputs = features or tuple(i for i in range(len(table.columns)) if i not in reasons and i not in targets)
+    if spec.lags and not inputs:
+        inputs = targets
+    left_out = {table.columns[index].name: reason for index, reason in reasons.items()}
+    if not inputs:
+        why = listing([f"{name} ({reason})" for name, reason in left_out.items()], 8)
+        raise InputError(
+            f"{table.origin} has no input columns"
+            + (
+                f" after leaving out {why}. Name the inputs in data.features"
+                if why
+                else ": it has one column"
+            )
+            + ". To predict a series from its own past, set data.lags"
+        )
+    for index in (*targets, *inputs):
+        column = table.checked(index)
+        if column.aside == DATES:
+            raise table.error(
+                int(np.isnan(column.values).argmin()),
+                column,
+                "dates and times cannot be trained on. Turn them into numbers, or list the column in "
+                "data.categorical",
+            )
+    unasked = [table.columns[index] for index in inputs if not features and index not in asked]
+    notes = [f"input {c.name!r} rises on every row, as an identifier may" for c in unasked if _rises(c)]
+    return Choice(targets, inputs, left_out, tuple(notes))
+
+
+def _find(table: Table, spec: DataSpec, key: str) -> tuple[int, ...]:
+    found = tuple(table.find(column, f"data.{key}") for column in getattr(spec, key) or ())
+    if len(set(found)) < len(found):
+        raise InputError(f"data.{key} names a column twice")
+    return found
+
+
+def _last(table: Table, spec: DataSpec, dropped: tuple[int, ...]) -> tuple[int, ...]:
+    kept = [index for index in range(len(table.columns)) if index not in dropped]
+    if not kept:
+        raise InputError("data.drop leaves no column")
+    column = table.columns[kept[-1]]
+    if table.inputs is None and column.fault is None and (reason := _unfit(column)):
+        raise InputError(
+            f"the last column of {table.origin}, {column.name!r}, looks like no target ({reason}). Set "
+            f"data.target to one of {listing(table.names, 30)}, or to a position from 0"
+        )
+    return (kept[-1],)
+
+
+def _unfit(column: Column) -> str | None:
+    """Why a column is not trained on unless it is asked for by name."""
+    values = column.present
+    if len(values) == 0:
+        return "empty"
+    if column.aside:
+        return column.aside
+    if column.levels is None and not is_whole(values):
+        return DATES if _DATE_NAME.fullmatch(column.name) else None
+    if _ID_NAME.fullmatch(column.name):
+        return "an identifier, by its name"
+    if _DATE_NAME.fullmatch(column.name):
+        return DATES
+    if column.fault:
+        return None  # a broken column of numbers is to be refused, not passed over
+    if column.levels is not None:
+        distinct = len(column.levels)
+        if distinct == len(values) > 2 or distinct > min(max(10, len(values) / 2), MOST_LEVELS):
+            return f"an identifier or free text: {distinct:,} different values in {len(values):,} rows"
+    elif len(values) >= SHORTEST_RUN and np.ptp(values) == len(values) - 1 == len(np.unique(values)) - 1:
+        return f"counts the rows, {values.min():.0f} to {values.max():.0f}"
+    elif len(values) >= SHORTEST_RUN and _are_yyyymmdd(values):
+        return DATES
+    return None
+
+
+def _are_yyyymmdd(values: Floats) -> bool:
+    year, month, day = values // 10_000, values // 100 % 100, values % 100
+    return bool(
+        ((year >= 1700) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all()
+    )
+
+
+def _rises(column: Column) -> bool:
+    values = column.present
+    numbers = column.levels is None and len(values) >= SHORTEST_RUN and is_whole(values)
+    return numbers and bool((np.diff(values) > 0).all())
+
+
+def decide_task(table: Table, targets: list[Column], spec: DataSpec) -> str:
+    """Classification or regression. Several targets are classes only if each row marks exactly one."""
+    task = table.task if spec.task == "auto" else spec.task
+    for column in targets:
+        if column.levels is not None and (task == "regression" or len(targets) > 1):
+            row = int(np.isnan(column.values).argmin())
+            why = "data.task=regression needs numbers" if task == "regression" else "a class is one column"
+            raise table.error(row, column, f"the target holds text ({column.cell(row)!r}), but {why}")
+    if len(targets) > 1 and task != "regression":
+        values = np.column_stack([column.values for column in targets])
+        values = values[~np.isnan(values).any(1)]
+        if np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
+            return "classification"
+        if task == "classification" or any(_may_be_classes(column) for column in targets):
+            raise InputError(
+                "several targets are classes only if each row has a 1 in one of them and 0 in the rest. Give "
+                "data.target one column, or fit them all as numbers with data.task=regression"
+            )
+        return "regression"
+    if task != "auto":
+        return task
+    (column,) = targets
+    distinct = np.unique(column.present)
+    if column.levels is not None or len(distinct) <= 2:
+        return "classification"
+    if _may_be_classes(column):
+        raise InputError(
+            f"the target {column.name!r} holds {len(distinct)} whole numbers, {distinct[0]:.0f} to "
+            f"{distinct[-1]:.0f}, which may be classes or amounts: set data.task=classification or "
+            f"data.task=regression"
+        )
+    return "regression"
+
+
+def _may_be_classes(column: Column) -> bool:
+    distinct = np.unique(column.present)
+    counted = distinct[0] in (0, 1) and np.ptp(distinct) == len(distinct) - 1 < len(column.present) / 2
+    return is_whole(distinct) and (len(distinct) <= FEW_CLASSES or bool(counted))

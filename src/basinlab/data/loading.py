@@ -1,0 +1,91 @@
+"""From a spec to a source: find the table, and refuse the keys that it would ignore."""
+
+from typing import Any
+
+import numpy as np
+
+from basinlab.data.arrays import pair_table
+from basinlab.data.columns import with_categories
+from basinlab.data.dataset import Dataset
+from basinlab.data.examples import examples
+from basinlab.data.source import Source
+from basinlab.data.spec import DataSpec
+from basinlab.data.table import Table
+from basinlab.data.tasks import TASKS
+from basinlab.errors import InputError
+
+_TABLE_KEYS = ("target", "features", "drop", "categorical", "missing", "lags", "test_path")
+_FILE_KEYS = ("header", "skip", "decimal", "sheet")
+
+
+def load(spec: DataSpec, given: Any = None) -> Source:
+    """Read or generate the data, split it and standardise its inputs.
+
+    `given` takes the place of `spec.name`: a DataFrame, or a pair (inputs, targets) of arrays.
+    """
+    if given is None and spec.name == "none":
+        return _nothing(spec)
+    if spec.test_path is not None and spec.test_fraction:
+        raise InputError("data.test_path and data.test_fraction both give the test rows; set only one")
+    generating, splitting = np.random.default_rng(spec.seed).spawn(2)
+    if given is not None:
+        spec.check_keys("data given from Python", (), _TABLE_KEYS + (_FILE_KEYS if spec.test_path else ()))
+        table = _given(given, spec)
+    elif spec.name == "file":
+        spec.check_keys("data=file", ("path",), _TABLE_KEYS + _FILE_KEYS)
+        table = _read(spec, "path")
+    else:
+        task = TASKS[spec.name]
+        spec.check_keys(f"data={spec.name}", task.needs, task.allows)
+        table = task.make(spec, generating)
+    test_table = None if spec.test_path is None else with_categories(_read(spec, "test_path"), spec)
+    return Source(examples(with_categories(table, spec), test_table, spec, splitting), spec.standardize)
+
+
+def _read(spec: DataSpec, key: str) -> Table:
+    from basinlab.data.reading import read_table
+
+    return read_table(spec, key)
+
+
+def _given(given: Any, spec: DataSpec) -> Table:
+    if isinstance(given, tuple | list) and len(given) == 2:
+        return pair_table(given[0], given[1], "the given data", spec.missing)
+    if hasattr(given, "columns"):
+        from basinlab.data.frames import frame_table
+
+        return frame_table(given, "the DataFrame", spec.missing)
+    raise InputError(
+        f"data must be a pandas DataFrame or a pair (inputs, targets) of arrays, got {type(given).__name__}"
+    )
+
+
+def _nothing(spec: DataSpec) -> Source:
+    """One example with no inputs, for a loss that is a function of the weights alone."""
+    spec.check_keys("data=none", (), ())
+    if spec.validation_fraction or spec.test_fraction or spec.task != "auto":
+        raise InputError(
+            "data.task, data.validation_fraction and data.test_fraction do not apply to data=none"
+        )
+    report = {
+        "task": "none",
+        **dict.fromkeys(("rows_read", "rows_kept", "rows_dropped", "rows_before_lags"), 0),
+        **{"gaps": {}, "splits": {"train": 1}, "inputs": [], "standardized": False, "target": []},
+        **{"classes": None, "left_out": {}, "notes": []},
+    }
+    data = Dataset(
+        inputs=np.zeros((1, 0)),
+        targets=np.zeros((1, 1)),
+        labels=None,
+        validation=None,
+        test=None,
+        classes=None,
+        features=(),
+        target_names=("loss",),
+        input_offset=np.zeros(0),
+        input_scale=np.ones(0),
+        target_offset=np.zeros(1),
+        target_scale=np.ones(1),
+        report=report,
+    )
+    return Source(data, False)

@@ -1,0 +1,38 @@
+"""What was read, in words."""
+
+from typing import Any
+
+from basinlab.data.table import listing
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe(report: dict[str, Any]) -> str:
+    """A line on the rows, one on the task and the inputs, and one on whatever else was decided."""
+    if report["task"] == "none":
+        return "No data: the loss is a function of the weights alone."
+    rows = f"{counted(report['rows_kept'], 'row')} kept, {report['rows_dropped']:,} dropped"
+    causes = [f"{counted(count, 'gap')} in {name}" for name, count in report["gaps"].items()]
+    if report["rows_before_lags"]:
+        causes.append(f"the first {report['rows_before_lags']} only supply lags")
+    if causes:
+        rows += f" ({listing(causes, 6)})"
+    if len(report["splits"]) > 1:
+        rows += "; " + ", ".join(f"{name} {size:,}" for name, size in report["splits"].items())
+
+    task = f"Regression of {listing(report['target'], 6)}"
+    if classes := report["classes"]:
+        task = f"Classification of {listing(report['target'], 6)} into {len(classes)} classes"
+        task += f" ({listing(classes, 10)})"
+    inputs = counted(len(report["inputs"]), "standardised input" if report["standardized"] else "input")
+    lines = [rows, f"{task} from {inputs}: {listing(report['inputs'], 12)}"]
+
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in report["left_out"].items():
+        by_reason.setdefault(reason, []).append(name)
+    remarks = [f"left out {listing(names, 6)} ({reason})" for reason, names in by_reason.items()]
+    if remark := "; ".join([*remarks, *report["notes"]]):
+        lines.append(remark[0].upper() + remark[1:])
+    return "\n".join(f"{line}." for line in lines)

@@ -1,0 +1,139 @@
+"""The one form that every file, DataFrame, array and built-in task takes before columns are chosen."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from basinlab.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+DATES = "dates or times"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers, or text as indices into `levels`. NaN is a gap in both."""
+
+    name: str
+    values: Floats
+    levels: tuple[str, ...] | None = None
+    aside: str | None = None  # why it is no input unless asked for, where the reader can tell
+    fault: tuple[int, str] | None = None  # a row and what is wrong there; raised only if the column is used
+
+    @classmethod
+    def of_text(cls, name: str, text: Sequence[str] | NDArray[np.str_]) -> "Column":
+        levels, codes = np.unique(text, return_inverse=True)
+        return cls(name, codes.astype(float), tuple(levels.tolist()))
+
+    @property
+    def present(self) -> Floats:
+        return self.values[~np.isnan(self.values)]
+
+    def as_text(self) -> "Column":
+        """The same column as categories. Numbers keep their order: 2 comes before 10."""
+        if self.levels is not None:
+            return self
+        distinct = np.unique(self.present)
+        codes = np.where(np.isnan(self.values), np.nan, np.searchsorted(distinct, self.values))
+        levels = tuple(repr(number + 0.0).removesuffix(".0") for number in distinct.tolist())
+        return replace(self, values=codes, levels=levels)
+
+    def cell(self, row: int) -> str:
+        value = self.values[row]
+        return f"{value:g}" if self.levels is None else self.levels[int(value)]
+
+    def levels_in(self, rows: Ints) -> tuple[str, ...]:
+        text = self.as_text()
+        assert text.levels is not None
+        return tuple(text.levels[int(code)] for code in np.unique(text.values[rows]))
+
+    def codes(self, levels: Sequence[str], rows: Ints) -> Ints:
+        """Where each of these rows' text is in `levels`, or −1."""
+        text = self.as_text()
+        assert text.levels is not None
+        position = {level: index for index, level in enumerate(levels)}
+        recode = np.array([position.get(level, -1) for level in text.levels], dtype=np.int64)
+        return recode[text.values[rows].astype(np.int64)]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    origin: str  # what messages call it
+    columns: tuple[Column, ...]
+    lines: Ints | None = None  # each row's line in its file
+    named: bool = True  # whether the names are the user's
+    notes: tuple[str, ...] = ()  # what the reader decided
+    # Where the source itself says which columns are which, and what is to be learnt:
+    inputs: tuple[int, ...] | None = None
+    targets: tuple[int, ...] | None = None
+    task: str = "auto"
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def error(self, row: int, column: Column, cause: str) -> InputError:
+        place = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return InputError(f"{self.origin}, {place}, column {column.name!r}: {cause}")
+
+    def find(self, key: str | int, setting: str) -> int:
+        """The position of a column given by position, by its name, or by its name in another case."""
+        names = self.names
+        if isinstance(key, int) and -len(names) <= key < len(names):
+            position = key % len(names)
+            if str(key) in names and names[position] != str(key):
+                raise InputError(
+                    f"{setting}: {key} is both the position of column {names[position]!r} and the name of "
+                    f"another. Give a name, in quotes if it is a number"
+                )
+            return position
+        if str(key) in names:
+            return names.index(str(key))
+        alike = [index for index, name in enumerate(names) if _folded(name) == _folded(str(key))]
+        if len(alike) == 1:
+            return alike[0]
+        raise InputError(
+            f"{setting}: {self.origin} has no column {key!r}. Its columns, also known by positions 0 to "
+            f"{len(names) - 1}, are {listing(names, 30)}"
+        )
+
+    def checked(self, index: int) -> Column:
+        """A column that is about to be used."""
+        column = self.columns[index]
+        if column.fault is not None:
+            raise self.error(column.fault[0], column, column.fault[1])
+        infinite = np.isinf(column.values)
+        if infinite.any():
+            cause = "the number is infinite. Correct it, or count it as a gap with data.missing=\"['inf','-inf']\""
+            raise self.error(int(infinite.argmax()), column, cause)
+        return column
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """A distinct name for every column: blank and repeated ones are told apart by position."""
+    names = [" ".join(name.split()) or f"column{index}" for index, name in enumerate(header)]
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name}_{index}" for index, name in enumerate(names)]
+
+
+def listing(items: Sequence[str], most: int) -> str:
+    """Items on one line, however many they are and whatever characters they hold."""
+    shown = [item if item.isprintable() else repr(item) for item in items[:most]]
+    return ", ".join(shown) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def is_whole(values: Floats) -> bool:
+    return bool((values == np.round(values)).all())
