@@ -1,0 +1,1 @@
+"""Trains populations of small networks. Arrays in, arrays out."""

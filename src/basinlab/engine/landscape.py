@@ -44,6 +44,12 @@ class Objective:
             for leaf, end in zip(leaves, ends, strict=True)
         )
 
+    @staticmethod
+    def flatten(weights: Weights, lead: int = 0) -> Any:
+        """The inverse of `unflatten`, for leaves with `lead` leading axes."""
+        leaves = [leaf.reshape(*leaf.shape[:lead], -1) for leaf in jax.tree.leaves(weights)]
+        return leaves[0].__array_namespace__().concat(leaves, axis=-1)
+
     def nets(self, flat: Array, inputs: ArrayLike) -> Array:
         """One member's net inputs (D, K) to the output units."""
         return jax.vmap(self.model.apply, (None, 0))(self.unflatten(flat), jnp.asarray(inputs))
@@ -66,10 +72,13 @@ class Landscape:
     def outputs(self, flat: Array) -> Array:
         return self.objective.predict(flat, self.inputs)
 
-    def data_loss(self, flat: Array) -> Array:
+    def example_losses(self, flat: Array) -> Array:
         objective = self.objective
         each = jax.vmap(lambda net, target: example_loss(objective.loss, objective.output, net, target))
-        return each(objective.nets(flat, self.inputs), jnp.asarray(self.targets)).mean()
+        return each(objective.nets(flat, self.inputs), jnp.asarray(self.targets))
+
+    def data_loss(self, flat: Array) -> Array:
+        return self.example_losses(flat).mean()
 
     def loss(self, flat: Array) -> Array:
         return self.data_loss(flat) + 0.5 * self.l2 * (flat @ flat)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 
@@ -15,14 +16,19 @@ OUTPUTS: dict[str, Callable[[Array], Array]] = {
     "logistic": ACTIVATIONS["logistic"],
     "tanh": ACTIVATIONS["tanh"],
     "softmax": lambda net: jax.nn.softmax(net, axis=0),
+    "sign": lambda net: jnp.where(net > 0, 1, -1).astype(net.dtype),
 }
 
 
 def example_loss(loss: str | Loss, output: str, net: Array, target: Array) -> Array:
+    """`value` takes the model's own output as the loss, for landscapes that have no data."""
     if callable(loss):
         return loss(OUTPUTS[output](net), target)
     if loss == "mse":
         return optax.l2_loss(OUTPUTS[output](net), target).sum(0)
+    if loss == "perceptron":  # its gradient is Rosenblatt's rule, on the boundary too
+        margin = target * net
+        return jnp.where(margin > 0, 0, -margin).sum(0)
     if loss == "value":
         return net.sum(0)
     if output == "softmax":

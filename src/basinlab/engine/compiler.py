@@ -1,0 +1,113 @@
+"""How programs are compiled: fast, and to the same bits on any number of threads.
+
+Everything here is set program by program. Nothing depends on `XLA_FLAGS`, or on whether JAX had
+started before basinlab was imported.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+# Eigen's matrix products and YNNPACK's reductions round differently as the thread pool grows.
+# YNNPACK's matrix products and XLA's own reductions do not.
+_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+_SERIAL = "cpu-parallel-task-assigner"
+_MATRIX_OPTIONS = _OPTIONS | {
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_disable_hlo_passes": f"{_SERIAL},transpose-folding",
+}
+
+# What XLA can emit inside one kernel. Sorts, scatters, convolutions and library calls it cannot.
+_KERNEL_PRIMITIVES = frozenset(
+    """abs acos add add_any and argmax argmin asin atan atan2 broadcast_in_dim ceil clamp concatenate cond
+    convert_element_type copy cos cosh custom_jvp_call custom_vjp_call div dot_general dynamic_slice
+    dynamic_update_slice eq erf erf_inv exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le
+    log log1p logistic lt max min mul mulhi ne neg not one_minus_square optimization_barrier or pad pow reduce_and reduce_max
+    reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sin sinh slice split sqrt square squeeze stack
+    stop_gradient sub tan tanh transpose unstack while xor""".split()  # noqa: SIM905
+)
+
+_compiling = threading.Lock()
+
+
+@contextmanager
+def arithmetic(dtype: np.dtype | str) -> Iterator[None]:
+    """This thread computes in `dtype`, whatever JAX is set to, and never in TF32."""
+    with jax.enable_x64(np.dtype(dtype) == np.float64), jax.default_matmul_precision("highest"):
+        yield
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def _fits_a_kernel(jaxpr: Jaxpr) -> bool:
+    return all(
+        equation.primitive.name in _KERNEL_PRIMITIVES
+        and all(map(_fits_a_kernel, jaxprs_in_params(equation.params)))
+        for equation in jaxpr.eqns
+    )
+
+
+def one_kernel(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)` as one native function, loops included, where XLA can do that.
+
+    Otherwise XLA's runtime dispatches each fused operation, which takes longer than a small net's update.
+    """
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
+    values = [*traced.consts, *jax.tree.leaves(args)]
+    count = len(traced.consts)
+
+    def evaluate(values: list[Any]) -> list[Any]:
+        return jax.core.eval_jaxpr(traced.jaxpr, values[:count], *values[count:])
+
+    @jax.jit
+    def kernel(used: dict[int, Any]) -> tuple[list[Any], jax.Array]:
+        # XLA aborts on a kernel with an argument that nothing reads, so this result reads them all.
+        witness = jnp.stack([value.ravel()[0].astype(jnp.float32) for value in used.values()])
+        return evaluate([used[i] if v.size else jnp.zeros(v.shape, v.dtype) for i, v in enumerate(values)]), witness
+
+    plain = not any(jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended) for value in values)
+    if on_cpu() and plain and _fits_a_kernel(traced.jaxpr):
+        results, witness = kernel({i: value for i, value in enumerate(values) if value.size})
+        witness = set_xla_metadata(witness, xla_cpu_small_call="true", inlineable="false")  # marks the call
+        results, _ = jax.lax.optimization_barrier((results, witness))
+    else:
+        results = evaluate(values)
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+@lru_cache(maxsize=128)
+def _lowered(function: Callable[..., Any], static: Hashable, shapes: tuple, tree: Any) -> jax.stages.Lowered:
+    args = tree.unflatten(jax.ShapeDtypeStruct(*shape) for shape in shapes)
+    bound = partial(function, static)
+    bound.__name__ = function.__name__  # type: ignore[attr-defined]
+    return jax.jit(bound).lower(*args)
+
+
+def lower(function: Callable[..., Any], static: Hashable, *args: Any) -> jax.stages.Lowered:
+    """`function(static, *args)`, traced once for each `static` and each set of shapes."""
+    leaves, tree = jax.tree.flatten(args)
+    with _compiling:
+        return _lowered(function, static, tuple((leaf.shape, leaf.dtype) for leaf in leaves), tree)
+
+
+@lru_cache(maxsize=128)
+def _compiled(lowered: jax.stages.Lowered, matrix: bool) -> Callable[..., Any]:
+    options = _MATRIX_OPTIONS if matrix else _OPTIONS | {"xla_disable_hlo_passes": _SERIAL}
+    return lowered.compile(options if on_cpu() else None)  # type: ignore[arg-type]
+
+
+def compile_once(lowered: jax.stages.Lowered, matrix: bool) -> Callable[..., Any]:
+    """With `matrix`, products go to a matrix library; such a program must not use `one_kernel`."""
+    with _compiling:
+        return _compiled(lowered, matrix)

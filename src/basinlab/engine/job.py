@@ -1,0 +1,97 @@
+"""A cell as the engine sees it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import jax
+import numpy as np
+
+from basinlab.engine import streams
+from basinlab.engine.block import Examples
+from basinlab.engine.loop import Program, Shared, Traits
+from basinlab.engine.measures import Meter
+from basinlab.engine.starts import Starts
+
+CURVE_POINTS = 32
+
+
+def rungs(epochs: int) -> list[int]:
+    """The epochs at which divergence is looked for: 0, the powers of √2 rounded, and the last."""
+    ladder = {round(2 ** (step / 2)) for step in range(2 * epochs.bit_length())}
+    return sorted({0, epochs} | {epoch for epoch in ladder if epoch < epochs})
+
+
+def curve_epochs(epochs: int) -> list[int]:
+    """The rungs, less as many of the early ones as it takes to leave CURVE_POINTS. Powers of two stay."""
+    points = rungs(epochs)
+    spare = [epoch for epoch in points[:-1] if epoch & (epoch - 1)]
+    return sorted(set(points) - set(spare[: max(0, len(points) - CURVE_POINTS)]))
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Member number = start × orders + order; with `orders` None, each start has an order of its own.
+
+    Each of `numbers` is one value for the cell, or an array with one for each member.
+    """
+
+    program: Program
+    splits: dict[str, tuple[np.ndarray, np.ndarray]]  # inputs and targets; "train" comes first
+    starts: Starts
+    inits: int
+    orders: int | None
+    seed: int
+    epochs: int
+    numbers: dict[str, float | np.ndarray]
+    score: str | None = None
+    units: np.ndarray | float = 1.0  # of the targets, for the root-mean-square error
+    snapshots: tuple[int, ...] = ()
+    table: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint32))  # for the order's own use
+
+    @property
+    def members(self) -> int:
+        return self.inits * (self.orders or 1)
+
+    @property
+    def examples(self) -> int:
+        return len(self.splits["train"][0])
+
+    @property
+    def steps(self) -> int:
+        """Updates in an epoch."""
+        return -(-self.examples // self.program.batch_size)
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self.program.objective, self.program.layout, tuple(self.splits), self.score)
+
+    @cached_property
+    def curve_epochs(self) -> list[int]:
+        return sorted({*curve_epochs(self.epochs), *self.snapshots})
+
+    def start_numbers(self, members: np.ndarray) -> np.ndarray:
+        return members // (self.orders or 1)
+
+    def order_numbers(self, members: np.ndarray) -> np.ndarray:
+        return members if self.orders is None else members % self.orders
+
+    def start_weights(self, members: range) -> np.ndarray:
+        numbers = self.start_numbers(np.arange(members.start, members.stop))
+        with np.errstate(over="ignore"):
+            starts = self.starts(range(int(numbers[0]), int(numbers[-1]) + 1)).astype(self.program.dtype)
+        return starts[numbers - numbers[0]]
+
+    def traits(self, members: np.ndarray) -> Traits:
+        dtype, orders = self.program.dtype, self.order_numbers(members)
+        numbers = {
+            name: np.broadcast_to(value, self.members)[members].astype(dtype) for name, value in self.numbers.items()
+        }
+        return Traits(numbers, orders.astype(np.uint32), streams.words(self.seed, streams.ORDERS, orders))  # type: ignore[arg-type]
+
+    def on_device(self) -> tuple[Shared, dict[str, Examples], jax.Array]:
+        """What the loop shares, then the splits and units that the meter takes."""
+        dtype = self.program.dtype
+        splits = {name: Examples(*(a.astype(dtype, copy=False) for a in pair)) for name, pair in self.splits.items()}  # type: ignore[arg-type]
+        units = np.broadcast_to(self.units, self.program.objective.outputs).astype(dtype)
+        splits, table, units = jax.device_put((splits, self.table, units))
+        return Shared(splits["train"], table), splits, units
