@@ -12,6 +12,7 @@ from basinlab.errors import InputError
 FEW_CLASSES = 30  # takes in the 26 letters; more whole numbers are in doubt only if they count from 0 or 1
 MOST_LEVELS = 1000  # beyond it, indicators would outnumber the pixels of an MNIST image
 SHORTEST_RUN = 5  # fewer rows count up by chance: a truth table's, or a worked example's
+FEWEST_GROUPS = 20  # a sorted column of fewer is as likely a month, a grade or a dose as a subject's number
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid|identifier)|id[\W_].*|#|n[or]\.?|index|idx|row[\W_]?(id|no|num\w*|names?)?"
@@ -128,6 +129,8 @@ def _unfit(column: Column) -> str | None:
             return f"an identifier or free text: {distinct:,} different values in {len(values):,} rows"
     elif len(values) >= SHORTEST_RUN and np.ptp(values) == len(values) - 1 == len(np.unique(values)) - 1:
         return f"counts the rows, {values.min():.0f} to {values.max():.0f}"
+    elif values[0] in (0, 1) and values[-1] >= FEWEST_GROUPS and np.isin(np.diff(values), (0, 1)).all():
+        return f"counts groups of rows, {values[0]:.0f} to {values[-1]:.0f}"
     elif len(values) >= SHORTEST_RUN and _are_yyyymmdd(values):
         return DATES
     return None

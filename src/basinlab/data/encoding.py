@@ -105,12 +105,10 @@ def expand_given(features: Sequence[Feature], given: Any) -> Floats:
         table = Table("the inputs", block(array, names, missing=()))
         positions = {name: index for index, name in enumerate(names)}
 
+    text = {feature.column for feature in features if feature.levels}
     columns = {}
     for name, index in positions.items():
-        if table.columns[index].levels is not None and any(f.levels and f.column == name for f in features):
-            columns[name] = table.columns[index]  # categories may well look like broken numbers
-        else:
-            columns[name] = table.checked(index)
+        columns[name] = table.checked(index, as_categories=name in text)
         if (gaps := np.isnan(columns[name].values)).any():
             raise table.error(int(gaps.argmax()), columns[name], "there is a gap; every input is needed")
     reach = max((feature.lag or 0 for feature in features), default=0)

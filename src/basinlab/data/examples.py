@@ -132,8 +132,12 @@ def _matched(table: Table, used: tuple[int, ...], test: Table) -> dict[str, Colu
             f"data.test_path: {test.origin} has {len(test.columns)} columns and {table.origin} has "
             f"{len(table.columns)}; without names in both, they must have the same"
         )
-    names = table.names
-    return {names[i]: test.checked(test.find(names[i], "data.test_path") if by_name else i) for i in used}
+    matched = {}
+    for index in used:
+        column = table.columns[index]
+        position = test.find(column.name, "data.test_path") if by_name else index
+        matched[column.name] = test.checked(position, as_categories=column.levels is not None)
+    return matched
 
 
 def _check_time_order(table: Table) -> None:
@@ -144,7 +148,7 @@ def _check_time_order(table: Table) -> None:
         back = np.diff(column.values[rows]) < 0
         if back.any():
             row = int(rows[back.argmax() + 1])
-            cause = f"{column.cell(row)} is before the row above. data.lags needs rows in time order, oldest first"
+            cause = f"{column.cell(row)} is before the row above; data.lags needs the oldest row first"
             raise table.error(row, column, cause)
 
 

@@ -30,22 +30,24 @@ def load(spec: DataSpec, given: Any = None) -> Source:
     generating, splitting = np.random.default_rng(spec.seed).spawn(2)
     if given is not None:
         spec.check_keys("data given from Python", (), _TABLE_KEYS + (_FILE_KEYS if spec.test_path else ()))
-        table = _given(given, spec)
+        tables = {"path": _given(given, spec), **_read(spec)}
     elif spec.name == "file":
         spec.check_keys("data=file", ("path",), _TABLE_KEYS + _FILE_KEYS)
-        table = _read(spec, "path")
+        tables = _read(spec)
     else:
         task = TASKS[spec.name]
         spec.check_keys(f"data={spec.name}", task.needs, task.allows)
-        table = task.make(spec, generating)
-    test_table = None if spec.test_path is None else with_categories(_read(spec, "test_path"), spec)
-    return Source(examples(with_categories(table, spec), test_table, spec, splitting), spec.standardize)
+        tables = {"path": task.make(spec, generating)}
+    table = with_categories(tables["path"], spec)
+    return Source(examples(table, tables.get("test_path"), spec, splitting), spec.standardize)
 
 
-def _read(spec: DataSpec, key: str) -> Table:
-    from basinlab.data.reading import read_table
+def _read(spec: DataSpec) -> dict[str, Table]:
+    if spec.path is None and spec.test_path is None:
+        return {}
+    from basinlab.data.reading import read_tables  # slow to import, and the built-in tasks need none of it
 
-    return read_table(spec, key)
+    return read_tables(spec)
 
 
 def _given(given: Any, spec: DataSpec) -> Table:
@@ -70,8 +72,14 @@ def _nothing(spec: DataSpec) -> Source:
     report = {
         "task": "none",
         **dict.fromkeys(("rows_read", "rows_kept", "rows_dropped", "rows_before_lags"), 0),
-        **{"gaps": {}, "splits": {"train": 1}, "inputs": [], "standardized": False, "target": []},
-        **{"classes": None, "left_out": {}, "notes": []},
+        "gaps": {},
+        "splits": {"train": 1},
+        "inputs": [],
+        "standardized": False,
+        "target": [],
+        "classes": None,
+        "left_out": {},
+        "notes": [],
     }
     data = Dataset(
         inputs=np.zeros((1, 0)),

@@ -36,9 +36,7 @@ class Source:
     def _classes(self, output: str, classes: tuple[str, ...]) -> Dataset:
         data = self._uncoded
         if output == "sign" and len(classes) > 2:
-            raise InputError(
-                f"model=perceptron separates two classes, and the target has {len(classes)}; use another model"
-            )
+            raise InputError(f"model=perceptron separates two classes, and the target has {len(classes)}")
         check_values(len(data.inputs), len(classes), "the coded classes", "is it data.task=regression?")
         units = np.arange(len(classes))[1 if len(classes) == 2 and output != "softmax" else 0 :]
         low, high = map(float, LOW_HIGH[output])

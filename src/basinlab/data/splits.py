@@ -25,7 +25,7 @@ def split(count: int, labels: Ints | None, spec: DataSpec, rng: Generator) -> di
         if not 1 <= size <= spare:
             kept = "one row" if labels is None or spec.lags else "a row of each class"
             raise InputError(
-                f"data.{name}_fraction={fraction} holds out {size} of {count} rows. It must hold out at least "
+                f"data.{name}_fraction={fraction} holds out {size} of {count} rows. It must hold at least "
                 f"one, and the held-out rows together must leave {kept} to train on"
             )
         taken = np.arange(len(rest)) >= len(rest) - size if spec.lags else _stratified(strata[rest], size)

@@ -106,14 +106,16 @@ class Table:
             f"{len(names) - 1}, are {listing(names, 30)}"
         )
 
-    def checked(self, index: int) -> Column:
-        """A column that is about to be used."""
+    def checked(self, index: int, as_categories: bool = False) -> Column:
+        """A column that is about to be used. Categories may well look like broken numbers."""
         column = self.columns[index]
+        if as_categories and column.levels is not None:
+            return column
         if column.fault is not None:
             raise self.error(column.fault[0], column, column.fault[1])
         infinite = np.isinf(column.values)
         if infinite.any():
-            cause = "the number is infinite. Correct it, or count it as a gap with data.missing=\"['inf','-inf']\""
+            cause = "the number is infinite. Correct it, or list it in data.missing"
             raise self.error(int(infinite.argmax()), column, cause)
         return column
 

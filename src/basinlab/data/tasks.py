@@ -30,7 +30,7 @@ def boolean(spec: DataSpec, rng: Generator) -> Table:
     inputs = (np.arange(2**bits) >> np.arange(bits)[::-1, None]) & 1
     ones = inputs.sum(0)
     target = {"and": ones == bits, "or": ones > 0}.get(spec.name, ones % 2)
-    return _table(spec, "classification", _numbered(inputs.astype(float)), Column(spec.name, target * 1.0))
+    return _table(spec, "classification", _numbered(inputs.astype(float)), Column("truth", target * 1.0))
 
 
 def shipped(spec: DataSpec, rng: Generator) -> Table:
