@@ -1,0 +1,30 @@
+"""What a census will cost, from sizes alone: the same answer on every machine."""
+
+from basinlab.analysis.census.field import DENSE_LIMIT, SMALL_LIMIT
+
+AUTO_SECONDS = 15.0
+COMPILE_SECONDS = 2.0
+
+
+def census_seconds(
+    size: int, examples: int, members: int, penalised: bool, activation: str = "tanh"
+) -> float:
+    """Seconds on one core of the machine in docs/census.md, for P = `size` weights.
+
+    The constants were fitted to `benchmarks/census.py cost`. The number of steps depends on the landscape
+    and on how far training got, so expect to be out by a factor of three either way.
+    """
+    kinks = activation == "relu"
+    steps = (50 if penalised else 200) * (10 if kinks else 1)
+    if size > DENSE_LIMIT:
+        step = 200 * (5e-6 + 5e-10 * size * examples)
+    elif size > SMALL_LIMIT:
+        step = 1e-8 * size**2 + 2e-11 * size**3 + (1e-9 * size if kinks else 2.5e-8) * size * examples
+    else:
+        step = 1.5e-9 * size**2 * (examples + size)
+    return COMPILE_SECONDS + members * steps * step
+
+
+def is_quick(size: int, examples: int, members: int, penalised: bool, activation: str = "tanh") -> bool:
+    """The rule behind `census.enabled=auto`."""
+    return census_seconds(size, examples, members, penalised, activation) <= AUTO_SECONDS

@@ -1,0 +1,113 @@
+"""Closed-form landscapes: plain functions of the weights, with no data set."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.polynomial import Chebyshev, Polynomial
+
+from basinlab.engine.landscape import Landscape, Objective
+from basinlab.engine.models import Model
+from basinlab.errors import InputError
+
+
+def closed_form(model: Model, l2: float = 0.0) -> Landscape:
+    """The landscape of a model whose `apply(weights, x)` is the loss, with shape (1,)."""
+    return Landscape(Objective(model, 0, 1, "linear", "value"), np.zeros((1, 0)), np.zeros((1, 1)), l2)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Any function from `size` flat weights to a number, written with `jax.numpy`, as a model."""
+
+    function: Callable[[Array], Array]
+    size: int
+
+    def __post_init__(self) -> None:
+        _check_count("size", self.size)
+
+    def init(self, key: Array, inputs: int, outputs: int) -> Array:
+        return jnp.zeros(self.size)
+
+    def apply(self, weights: Array, x: Array) -> Array:
+        value = jnp.asarray(self.function(weights))
+        if value.size != 1:
+            raise InputError(f"a closed-form landscape must return one number, not the shape {value.shape}")
+        return value.reshape(1)
+
+
+@dataclass(frozen=True)
+class SafranShamir:
+    """The expected squared error of n ReLU units that learn k orthonormal ones, on inputs N(0, I).
+
+    F = ½ Σ f(wᵢ, wⱼ) − Σ f(wᵢ, vⱼ) + ½ Σ f(vᵢ, vⱼ), where the vⱼ are the basis vectors of ℝᵏ and
+    f(a, b) = ‖a‖ ‖b‖ (sin θ + (π − θ) cos θ) / 2π (Safran and Shamir 2018). The weights are one matrix
+    (n, k), and n defaults to k. F has no derivative where a unit is zero; finite values are returned there.
+    """
+
+    k: int = 6
+    n: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_count("k", self.k)
+        if self.n is not None:
+            _check_count("n", self.n)
+
+    def init(self, key: Array, inputs: int, outputs: int) -> Array:
+        return jnp.zeros((self.n or self.k, self.k))
+
+    def units(self, weights: Array) -> Array:
+        return weights
+
+    def apply(self, weights: Array, x: Array) -> Array:
+        norms = jnp.sqrt((weights**2).sum(1) + 1e-20)
+        directions = weights / norms[:, None]
+        students = (norms[:, None] * norms * _kernel(directions @ directions.T)).sum()
+        across = (norms[:, None] * _kernel(directions)).sum()
+        teachers = self.k / 2 + self.k * (self.k - 1) / (2 * np.pi)
+        return ((students + teachers) / 2 - across)[None]
+
+
+def _check_count(name: str, value: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise InputError(f"model.{name} must be a whole number of at least 1, not {value!r}")
+
+
+def _sine(cosine: Array) -> Array:
+    return jnp.sqrt(jnp.maximum((1 - cosine) * (1 + cosine), 0))
+
+
+@jax.custom_jvp
+def _kernel(cosine: Array) -> Array:
+    return _sine(cosine) / (2 * np.pi) + _slope(cosine) * cosine
+
+
+@jax.custom_jvp
+def _slope(cosine: Array) -> Array:
+    """(π − θ) / 2π. XLA's arccos is a scalar library call, so this is a polynomial, good to 1e-15."""
+    size = jnp.minimum(abs(cosine), 1)
+    ratio = jnp.zeros_like(size)
+    for coefficient in _ARCCOS[::-1]:
+        ratio = ratio * (2 * size - 1) + coefficient
+    angle = jnp.sqrt(1 - size) * ratio / (2 * np.pi)
+    return jnp.where(cosine > 0, 0.5 - angle, angle)
+
+
+def _arccos_ratio(t: np.ndarray) -> np.ndarray:
+    """arccos(c) / √(1 − c) at c = (1 + t)/2, which is smooth for c in [0, 1]."""
+    root = np.sqrt((1 - t) / 2)
+    return 2 * np.arcsin(root / np.sqrt(2)) / root
+
+
+_ARCCOS = Chebyshev.interpolate(_arccos_ratio, 17).convert(kind=Polynomial).coef.tolist()
+
+# Left to autodiff, parallel units would give ∞ − ∞ in the gradient and ∞ × 0 in the Hessian.
+_kernel.defjvps(lambda change, _, cosine: change * _slope(cosine))
+_slope.defjvps(
+    lambda change, _, cosine: (
+        change / (2 * np.pi * jnp.maximum(_sine(cosine), jnp.finfo(cosine.dtype).eps ** 0.5))
+    )
+)
