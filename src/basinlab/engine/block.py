@@ -12,7 +12,7 @@ from jax import Array, lax
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout, Tree
 from basinlab.engine.losses import OUTPUTS, example_loss
-from basinlab.engine.models import Weights
+from basinlab.engine.models import Network, Weights
 
 
 class Examples(NamedTuple):
@@ -45,12 +45,18 @@ class Block:
     layout: Layout
 
     def _loss(self, weights: Weights, x: Array, t: Array) -> Array:
-        objective = self.objective
-        net = objective.model.apply(weights, x)
-        return example_loss(objective.loss, objective.output, net, t).astype(t.dtype)
+        return self._net_loss(self.objective.model.apply(weights, x), t)
+
+    def _net_loss(self, net: Array, t: Array) -> Array:
+        return example_loss(self.objective.loss, self.objective.output, net, t).astype(t.dtype)
 
     def _scores(self, units: Array, weights: Weights, x: Array, t: Array) -> dict[str, Array]:
-        net = self.objective.model.apply(weights, x)
+        model = self.objective.model
+        # A perceptron's ties must fall here as they do in its updates, so it keeps their arithmetic.
+        if type(model) is Network and self.objective.loss != "perceptron":
+            net = model.apply(weights, x, forward_only=True)
+        else:
+            net = model.apply(weights, x)
         unit = lax.broadcasted_iota(jnp.int32, t.shape, 0)
         if len(t) == 1:
             right = (net > 0) == (t > 0.5)
@@ -59,7 +65,7 @@ class Block:
             right = jnp.where(unit < jnp.where(t > 0.5, unit, 0).sum(0, keepdims=True), net < wanted, net <= wanted)
         error = (OUTPUTS[self.objective.output](net) - t) * lax.broadcast_in_dim(units, t.shape, (0,))
         scores = {
-            "data_loss": self._loss(weights, x, t),
+            "data_loss": self._net_loss(net, t),
             "accuracy": right.all(0),
             "squared_error": jnp.square(error).mean(0),
             "unseparated": ~(t * net > 0).all(0),
