@@ -78,6 +78,10 @@ class Error(NamedTuple):
     third: float  # the third cumulant
 
 
+NO_ERROR = Error(0.0, 0.0, 0.0)
+UNKNOWN_ERROR = Error(math.nan, math.nan, math.nan)
+
+
 def student(df: float) -> float:
     return float(special.stdtrit(df, 1 - TAIL))
 
@@ -86,37 +90,48 @@ def independent_error(influence: Floats) -> Error:
     """The error of an estimate that is off by the sum of independent terms, estimated by `influence`."""
     n = influence.size
     if n < 2:
-        return Error(math.nan, math.nan, math.nan)
+        return UNKNOWN_ERROR
     squares = influence * influence
     variance = float(squares.sum()) * n / (n - 1)
     return Error(variance, student(n - 1) * math.sqrt(variance), float((squares * influence).sum()))
 
 
-def design_error(influence: Floats, present: Mask, sampled: tuple[bool, bool]) -> Error:
-    """The error of an estimate that is off by the sum of a (starts, orders) table that sums to zero.
+def combined(*errors: Error) -> Error:
+    """The error of a sum of independent parts. Each keeps its own Student quantile (Banerjee's rule)."""
+    variances, margins, thirds = zip(*errors, strict=True)
+    return Error(sum(variances), math.hypot(*margins), sum(thirds))
 
-    With both factors sampled the variance is V(rows) + V(columns) − V(interaction), as in two-way
-    analysis of variance, with neither main effect allowed below zero. Each part has its own Student
-    quantile, so a factor with few levels widens the interval as far as it matters.
-    """
-    rows, columns = present.any(1), present.any(0)
-    by_row, by_column = influence.sum(1)[rows], influence.sum(0)[columns]
-    if not all(sampled):
-        return independent_error(by_row if sampled[0] else by_column)
-    row, column = independent_error(by_row), independent_error(by_column)
+
+def beyond(whole: Error, part: Error) -> Error:
+    """What is left of an error once a part that is counted elsewhere is taken out, never below zero."""
+    if whole.variance <= part.variance:
+        return NO_ERROR
+    variance = whole.variance - part.variance
+    return Error(variance, whole.margin * math.sqrt(variance / whole.variance), whole.third - part.third)
+
+
+def crossed_errors(influence: Floats, present: Mask) -> tuple[Error, Error, Error]:
+    """The errors that rows, columns and their interaction add, by two-way analysis of variance."""
+    by_row, by_column = influence.sum(1)[present.any(1)], influence.sum(0)[present.any(0)]
     i, j = by_row.size, by_column.size
     if min(i, j) < 2:
-        return Error(math.nan, math.nan, math.nan)
+        return UNKNOWN_ERROR, UNKNOWN_ERROR, UNKNOWN_ERROR
     squares = influence * influence
     residual = float(squares.sum() - (by_row**2).sum() / j - (by_column**2).sum() / i)
     df = (i - 1) * (j - 1)
-    both = max(residual, 0.0) * i * j / df
-    parts = (max(row.variance - both, 0.0), i - 1), (max(column.variance - both, 0.0), j - 1), (both, df)
-    return Error(
-        sum(part for part, _ in parts),
-        math.sqrt(sum(part * student(df) ** 2 for part, df in parts)),
-        row.third + column.third - float((squares * influence).sum()),
-    )
+    variance = max(residual, 0.0) * i * j / df
+    both = Error(variance, student(df) * math.sqrt(variance), float((squares * influence).sum()))
+    return beyond(independent_error(by_row), both), beyond(independent_error(by_column), both), both
+
+
+def design_error(influence: Floats, present: Mask, sampled: tuple[bool, bool]) -> Error:
+    """The error of an estimate that is off by the sum of a (starts, orders) table that sums to zero."""
+    if all(sampled):
+        return combined(*crossed_errors(influence, present))
+    if not any(sampled):
+        return NO_ERROR
+    axis = 1 if sampled[0] else 0
+    return independent_error(influence.sum(axis)[present.any(axis)])
 
 
 def skewed_interval(value: float, error: Error) -> Interval:
@@ -163,12 +178,17 @@ def mean_interval(values: ArrayLike, design: Design, bounds: tuple[float, float]
     return interval if bounds is None else clipped(interval, *bounds)
 
 
-def wilson(share: float, n: float) -> Interval:
-    """Wilson's score interval for a share of n independent trials."""
+def wilson_bounds(share: Floats | float, n: NDArray | float) -> tuple[Floats, Floats]:
+    """Wilson's score bounds for shares of n independent trials."""
     k = Z**2 / n
-    centre, half = share + k / 2, math.sqrt(k * share * (1 - share) + k**2 / 4)
+    centre, half = share + k / 2, np.sqrt(k * share * (1 - share) + k**2 / 4)
     low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
-    return Interval(share, low if share > 0 else 0.0, high if share < 1 else 1.0)
+    return np.where(share == 0, 0.0, low), np.where(share == 1, 1.0, high)
+
+
+def wilson(share: float, n: float) -> Interval:
+    low, high = wilson_bounds(share, n)
+    return Interval(share, float(low), float(high))
 
 
 def dependent_share(share: float, margin: float, trials: float, units: int, floor: bool) -> Interval:
