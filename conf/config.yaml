@@ -1,0 +1,78 @@
+# Every key with its default. A group's file is merged over this one, and an experiment over both.
+# docs/config.md gives the meanings, and the rules behind each `auto`.
+defaults:
+  - _self_
+  - data: xor
+  - model: mlp
+  - loss: mse
+  - optimizer: sgd
+  - order: reshuffle
+  - init: normal
+  - executor: local
+  - experiment: null
+
+name: null   # of the study: the experiment's name, or "basinlab"
+seed: 0      # draws the starts and the orders, never the data
+store: null  # a folder or a tracking URI: MLFLOW_TRACKING_URI when set, else "results"
+
+data:
+  _target_: null
+  path: null
+  target: null
+  features: null
+  drop: null
+  task: auto
+  header: null
+  skip: null
+  missing: null
+  standardize: true
+  lags: null
+  validation_fraction: 0.0
+  test_fraction: 0.0
+  test_path: null
+  seed: 0
+
+model:
+  _target_: null
+  name: mlp
+  hidden: [2]
+  activation: tanh
+  output: auto
+  bias: true
+
+loss:
+  _target_: null
+  name: mse
+  l2: 0.0
+
+optimizer:
+  _target_: null
+  name: sgd
+  lr: auto
+  schedule: constant
+  decay_epochs: auto
+
+order:
+  _target_: null
+  name: reshuffle
+  batch_size: 1
+
+init:
+  name: normal
+  scale: auto
+  path: null
+
+population:
+  inits: 100
+  orders: null
+
+train:
+  epochs: auto
+  precision: float32
+  snapshots: null
+  stop_loss: null
+  stop_grad: null
+
+executor:
+  name: local
+  workers: null

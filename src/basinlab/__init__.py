@@ -1,0 +1,43 @@
+"""Where does training end up, and why? Trains thousands of small networks at once, and measures."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from basinlab.errors import BasinlabError, InputError, ReplayError, StoreError, SweepError
+
+if TYPE_CHECKING:
+    from basinlab.analysis.basin_measures import basin_entropy, uncertainty_exponent
+    from basinlab.sweep.loaded import Sweep, load
+    from basinlab.sweep.running import run
+
+# Imported on first use, so that `basinlab --help` is quick and the engine works without Hydra or MLflow.
+_HOMES = {
+    "run": "sweep.running",
+    "load": "sweep.loaded",
+    "Sweep": "sweep.loaded",
+    "basin_entropy": "analysis.basin_measures",
+    "uncertainty_exponent": "analysis.basin_measures",
+}
+
+__all__ = [
+    "BasinlabError",
+    "InputError",
+    "ReplayError",
+    "StoreError",
+    "Sweep",
+    "SweepError",
+    "basin_entropy",
+    "load",
+    "run",
+    "uncertainty_exponent",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'basinlab' has no attribute {name!r}")
+    return getattr(import_module(f"basinlab.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -15,3 +15,7 @@ class StoreError(BasinlabError):
 
 class ReplayError(BasinlabError):
     """A replay did not end on the stored weights."""
+
+
+class SweepError(BasinlabError):
+    """Some cells failed. The others are stored, and the message names the sweep that holds them."""

@@ -62,7 +62,9 @@ class Block:
             right = (net > 0) == (t > 0.5)
         else:  # the first of the largest outputs is the answer, as in argmax
             wanted = jnp.where(t > 0.5, net, 0).sum(0, keepdims=True)
-            right = jnp.where(unit < jnp.where(t > 0.5, unit, 0).sum(0, keepdims=True), net < wanted, net <= wanted)
+            right = jnp.where(
+                unit < jnp.where(t > 0.5, unit, 0).sum(0, keepdims=True), net < wanted, net <= wanted
+            )
         error = (OUTPUTS[self.objective.output](net) - t) * lax.broadcast_in_dim(units, t.shape, (0,))
         scores = {
             "data_loss": self._net_loss(net, t),
@@ -107,14 +109,20 @@ class Block:
             return jax.tree.map(jnp.add, total, self.example_gradient(weights, examples, row(indices, place)))
 
         zero = (jnp.zeros(self.layout.width, dtype), jax.tree.map(jnp.zeros_like, weights))
-        return jax.tree.map(lambda total: total / count.astype(dtype), lax.fori_loop(first, first + count, add, zero))
+        return jax.tree.map(
+            lambda total: total / count.astype(dtype), lax.fori_loop(first, first + count, add, zero)
+        )
 
-    def scores(self, weights: Weights, examples: Examples, units: Array, names: tuple[str, ...]) -> dict[str, Array]:
+    def scores(
+        self, weights: Weights, examples: Examples, units: Array, names: tuple[str, ...]
+    ) -> dict[str, Array]:
         """Sums over all examples. `units` (K,) turns the targets' errors into the user's units."""
         count, dtype = len(examples.inputs), examples.targets.dtype
 
         def score(weights: Weights, x: Array, t: Array) -> dict[str, Array]:
-            return {name: value for name, value in self._scores(units, weights, x, t).items() if name in names}
+            return {
+                name: value for name, value in self._scores(units, weights, x, t).items() if name in names
+            }
 
         if self.layout.matrix:
             ones = jnp.ones(count, dtype)

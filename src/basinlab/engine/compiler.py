@@ -74,7 +74,9 @@ def one_kernel(function: Callable[..., Any], *args: Any) -> Any:
     def kernel(used: dict[int, Any]) -> tuple[list[Any], jax.Array]:
         # XLA aborts on a kernel with an argument that nothing reads, so this result reads them all.
         witness = jnp.stack([value.ravel()[0].astype(jnp.float32) for value in used.values()])
-        return evaluate([used[i] if v.size else jnp.zeros(v.shape, v.dtype) for i, v in enumerate(values)]), witness
+        return evaluate(
+            [used[i] if v.size else jnp.zeros(v.shape, v.dtype) for i, v in enumerate(values)]
+        ), witness
 
     plain = not any(jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended) for value in values)
     if on_cpu() and plain and _fits_a_kernel(traced.jaxpr):

@@ -1,7 +1,9 @@
 """A cell as the engine sees it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,6 +15,8 @@ from basinlab.engine.measures import Meter
 from basinlab.engine.starts import Starts
 
 CURVE_POINTS = 32
+
+Arrays = tuple[Shared, dict[str, Examples], jax.Array]  # what the loop shares; the meter's splits and units
 
 
 def rungs(epochs: int) -> list[int]:
@@ -84,14 +88,21 @@ class Job:
     def traits(self, members: np.ndarray) -> Traits:
         dtype, orders = self.program.dtype, self.order_numbers(members)
         numbers = {
-            name: np.broadcast_to(value, self.members)[members].astype(dtype) for name, value in self.numbers.items()
+            name: np.broadcast_to(value, self.members)[members].astype(dtype)
+            for name, value in self.numbers.items()
         }
         return Traits(numbers, orders.astype(np.uint32), streams.words(self.seed, streams.ORDERS, orders))  # type: ignore[arg-type]
 
-    def on_device(self) -> tuple[Shared, dict[str, Examples], jax.Array]:
-        """What the loop shares, then the splits and units that the meter takes."""
+    def _arrays(self, convert: Callable[[np.ndarray, Any], Any]) -> Arrays:
         dtype = self.program.dtype
-        splits = {name: Examples(*(a.astype(dtype, copy=False) for a in pair)) for name, pair in self.splits.items()}  # type: ignore[arg-type]
-        units = np.broadcast_to(self.units, self.program.objective.outputs).astype(dtype)
-        splits, table, units = jax.device_put((splits, self.table, units))
-        return Shared(splits["train"], table), splits, units
+        splits = {
+            name: Examples(*(convert(array, dtype) for array in pair)) for name, pair in self.splits.items()
+        }
+        units = convert(np.broadcast_to(self.units, self.program.objective.outputs), dtype)
+        return Shared(splits["train"], convert(self.table, self.table.dtype)), splits, units
+
+    def shapes(self) -> Arrays:
+        return self._arrays(lambda array, dtype: jax.ShapeDtypeStruct(array.shape, dtype))
+
+    def on_device(self) -> Arrays:
+        return self._arrays(lambda array, dtype: jax.device_put(array.astype(dtype, copy=False)))

@@ -61,9 +61,13 @@ class Layout:
 
         def visit(block: Array, result: Tree) -> Tree:
             at = block * self.width
-            taken = jax.tree.map(lambda leaf: lax.dynamic_slice_in_dim(leaf, at, self.width), (result, *trees))
+            taken = jax.tree.map(
+                lambda leaf: lax.dynamic_slice_in_dim(leaf, at, self.width), (result, *trees)
+            )
             made = self.leave(function(*self.enter(taken)))
-            return jax.tree.map(lambda leaf, new: lax.dynamic_update_slice_in_dim(leaf, new, at, 0), result, made)
+            return jax.tree.map(
+                lambda leaf, new: lax.dynamic_update_slice_in_dim(leaf, new, at, 0), result, made
+            )
 
         return lax.fori_loop(jnp.zeros_like(count), count, visit, result)
 

@@ -77,7 +77,13 @@ def _draw(program: Program, weights: Weights, traits: Traits, shared: Shared, ep
 
 
 def _updates(
-    program: Program, tape: Tape | None, state: State, traits: Traits, examples: Examples, indices: Array, epoch: Array
+    program: Program,
+    tape: Tape | None,
+    state: State,
+    traits: Traits,
+    examples: Examples,
+    indices: Array,
+    epoch: Array,
 ) -> tuple[Tape | None, State]:
     """One epoch's updates."""
     block, layout, size = program.block, program.layout, program.batch_size
@@ -104,7 +110,9 @@ def _updates(
 
         if program.observer is not None:
             numbers = jnp.broadcast_to(number, layout.width)
-            seen = layout.each(program.observer.see)(seen, Update(numbers, weights, gradient, after, traits.numbers))
+            seen = layout.each(program.observer.see)(
+                seen, Update(numbers, weights, gradient, after, traits.numbers)
+            )
         if tape is not None:
             tape = tape.write(number, weights, indices, first)
         return tape, State(stopped, optimizer, order, seen, after)
@@ -131,7 +139,13 @@ def _met_a_stop_rule(program: Program, weights: Weights, numbers: Numbers, examp
 
 
 def epochs(
-    program: Program, tape: Tape | None, state: State, traits: Traits, shared: Shared, first: Array, last: Array
+    program: Program,
+    tape: Tape | None,
+    state: State,
+    traits: Traits,
+    shared: Shared,
+    first: Array,
+    last: Array,
 ) -> tuple[Tape | None, State]:
     """Train one block through epochs `first` to `last` − 1, or until all its members have stopped."""
     trusted = isinstance(program.order, Blind)
@@ -149,7 +163,9 @@ def epochs(
         tape, new = _updates(program, *args) if trusted else program.kernel(partial(_updates, program), *args)
         if can_stop:
             met = _met_a_stop_rule(program, new.weights, traits.numbers, shared.examples)
-            new = new._replace(stopped=jnp.where(met & (stopped == RUNNING), number.astype(jnp.int32) + 1, stopped))
+            new = new._replace(
+                stopped=jnp.where(met & (stopped == RUNNING), number.astype(jnp.int32) + 1, stopped)
+            )
             running = old.stopped == RUNNING
             new = jax.tree.map(lambda a, b: jnp.where(program.layout.spread(running, a), a, b), new, old)
         return number + 1, tape, new

@@ -8,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.stages import Lowered
 
 from basinlab.engine.block import Block, Examples
 from basinlab.engine.compiler import compile_once, lower, on_cpu, one_kernel
@@ -19,13 +20,18 @@ from basinlab.engine.models import Weights
 Measure = Callable[[Weights, np.ndarray], np.ndarray]
 
 
-def _totals(meter: "Meter", weights: Weights, splits: dict[str, Examples], units: Array, blocks: Array) -> Array:
+def _totals(
+    meter: "Meter", weights: Weights, splits: dict[str, Examples], units: Array, blocks: Array
+) -> Array:
     layout = meter.block.layout
     rows = meter.layout.capacity
 
     def block(_: Array, weights: Weights) -> Array:
         scores = [meter.block.scores(weights, splits[split], units, meter.scores) for split in meter.splits]
-        columns = [meter.block.squared_norm(weights), *(each[name] for each in scores for name in meter.scores)]
+        columns = [
+            meter.block.squared_norm(weights),
+            *(each[name] for each in scores for name in meter.scores),
+        ]
         return layout.enter(jnp.stack(columns, axis=1))
 
     result = jnp.zeros((rows, 1 + len(meter.splits) * len(meter.scores)), units.dtype)
@@ -63,11 +69,17 @@ class Meter:
         names = ["loss"]
         for split in self.splits:
             prefix = "" if split == "train" else f"{split}_"
-            names += [f"{prefix}loss" if prefix else "data_loss", *([prefix + self.score] if self.score else [])]
+            names += [
+                f"{prefix}loss" if prefix else "data_loss",
+                *([prefix + self.score] if self.score else []),
+            ]
         return tuple(names)
 
+    def lower(self, weights: Weights, splits: dict[str, Examples], units: Array) -> Lowered:
+        return lower(_measure, self, weights, splits, units, np.uint32(0))
+
     def bind(self, weights: Weights, splits: dict[str, Examples], units: Array) -> Measure:
-        run = compile_once(lower(_measure, self, weights, splits, units, np.uint32(0)), self.block.layout.matrix)
+        run = compile_once(self.lower(weights, splits, units), self.block.layout.matrix)
         counts = np.repeat([len(splits[split].inputs) for split in self.splits], len(self.scores))
 
         def measure(weights: Weights, l2: np.ndarray) -> np.ndarray:

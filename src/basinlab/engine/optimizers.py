@@ -43,7 +43,9 @@ class Optimizer:
         """Whether it draws noise; each order number then has its own."""
         return "key" in inspect.signature(self.make).parameters
 
-    def _at(self, numbers: Numbers, words: Array, epochs: Array | float) -> optax.GradientTransformationExtraArgs:
+    def _at(
+        self, numbers: Numbers, words: Array, epochs: Array | float
+    ) -> optax.GradientTransformationExtraArgs:
         rate = numbers["lr"] * SCHEDULES[self.schedule](epochs / numbers["decay_epochs"])
         options = dict(self.fixed) | {name: numbers[f"optimizer.{name}"] for name in self.varying}
         if self.random:
@@ -56,7 +58,14 @@ class Optimizer:
         return keys.pack(self._at(numbers, words, 0.0).init(weights))
 
     def update(
-        self, epochs: Array, numbers: Numbers, words: Array, loss: Array, gradient: Weights, state: Tree, weights: Weights
+        self,
+        epochs: Array,
+        numbers: Numbers,
+        words: Array,
+        loss: Array,
+        gradient: Weights,
+        state: Tree,
+        weights: Weights,
     ) -> tuple[Weights, Tree]:
         optimizer = self._at(numbers, words, epochs)
         whole = keys.unpack(state, jax.eval_shape(optimizer.init, weights))

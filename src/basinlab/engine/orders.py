@@ -107,7 +107,9 @@ class MemberOrder(Order):
         def member(state: Tree, words: Array, number: Array, weights: Weights) -> Tree:
             flat = objective.flatten(weights)
             epoch, number = draw.epoch.astype(jnp.int32), number.astype(jnp.int32)
-            return keys.pack(function(state, View(keys.as_key(words), epoch, number, draw.count, flat, landscape)))
+            return keys.pack(
+                function(state, View(keys.as_key(words), epoch, number, draw.count, flat, landscape))
+            )
 
         words = layout.enter(jnp.stack(fold(draw.streams, draw.epoch), axis=1))
         return layout.each(member)(state, words, draw.numbers, draw.weights)
@@ -122,7 +124,9 @@ class MemberOrder(Order):
         def member(state: Tree, view: View) -> tuple[Array, Tree]:
             if not hasattr(self.order, "epoch"):
                 return jnp.asarray(self.order(view)), state
-            indices, state = self.order.epoch(keys.unpack(state, jax.eval_shape(lambda: self._init(view))), view)
+            indices, state = self.order.epoch(
+                keys.unpack(state, jax.eval_shape(lambda: self._init(view))), view
+            )
             return jnp.asarray(indices), state
 
         indices, state = self._each(member, state, draw)

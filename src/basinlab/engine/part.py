@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
+from jax.stages import Lowered
 
 from basinlab.engine.compiler import arithmetic, compile_once, lower
 from basinlab.engine.job import Job, rungs
@@ -44,6 +45,63 @@ class Part:
     snapshots: np.ndarray  # (len(job.snapshots), members, P)
 
 
+class Whole:
+    """Gathers a cell's parts, in any order, into one."""
+
+    part: Part
+
+    def __init__(self, members: int) -> None:
+        self._members = self._missing = members
+
+    def add(self, part: Part) -> bool:
+        """Whether it is complete now."""
+        if len(part.members) == self._members:
+            self.part = part
+            return True
+        pieces = _members_first(part)
+        if self._missing == self._members:
+            empty = jax.tree.map(lambda a: np.empty((self._members, *a.shape[1:]), a.dtype), pieces[:-2])
+            wide = (
+                np.empty((len(a), self._members, a.shape[2]), a.dtype) for a in (part.curves, part.snapshots)
+            )
+            self.part = Part(range(self._members), part.epoch, *empty, *wide)
+        for whole, piece in zip(
+            jax.tree.leaves(_members_first(self.part)), jax.tree.leaves(pieces), strict=True
+        ):
+            whole[part.members.start : part.members.stop] = piece
+        self._missing -= len(part.members)
+        return not self._missing
+
+
+def _members_first(part: Part) -> tuple[Tree, ...]:
+    return (
+        part.start,
+        part.state,
+        part.status,
+        part.epochs,
+        part.curves.swapaxes(0, 1),
+        part.snapshots.swapaxes(0, 1),
+    )
+
+
+def trace(job: Job) -> tuple[list[Lowered], int]:
+    """The job's programs, not yet compiled, and the bytes of a member's state. Faults in a model show here."""
+    program, capacity = job.program, job.program.layout.capacity
+    with arithmetic(program.dtype):
+        shared, splits, units = job.shapes()
+        traits = jax.tree.map(
+            lambda a: jax.ShapeDtypeStruct((capacity, *a.shape[1:]), a.dtype), job.traits(np.arange(1))
+        )
+        starts = jax.ShapeDtypeStruct((capacity, program.objective.size), program.dtype)
+        beginning = lower(begin, program, starts, traits, shared)
+        state = beginning.out_info
+        training = lower(advance, program, state, traits, shared, np.zeros(3, np.uint32))
+        measuring = job.meter.lower(state.weights, splits, units)
+    return [beginning, training, measuring], sum(
+        a.size * a.dtype.itemsize for a in jax.tree.leaves(state)
+    ) // capacity
+
+
 def first_part(job: Job, members: range) -> Part:
     """At most `layout.capacity` members at their starts."""
     program, count = job.program, len(members)
@@ -53,7 +111,16 @@ def first_part(job: Job, members: range) -> Part:
         state = take(compile_once(lower(begin, program, *args), False)(*args), np.arange(count))
     curves = np.full((len(job.meter.names), count, len(job.curve_epochs)), np.nan, program.dtype)
     snapshots = np.empty((len(job.snapshots), *start.shape), program.dtype)
-    return Part(members, -1, start, state, np.full(count, FINISHED, np.int8), np.zeros(count, np.int32), curves, snapshots)
+    return Part(
+        members,
+        -1,
+        start,
+        state,
+        np.full(count, FINISHED, np.int8),
+        np.zeros(count, np.int32),
+        curves,
+        snapshots,
+    )
 
 
 class Training:
@@ -122,7 +189,9 @@ class Training:
                     assert self._state is not None
                     self._judge(measure(self._state.weights, self._l2), pause in judged)
             if pause in job.snapshots:
-                part.snapshots[job.snapshots.index(pause)] = program.objective.flatten(self.part().state.weights, 1)
+                part.snapshots[job.snapshots.index(pause)] = program.objective.flatten(
+                    self.part().state.weights, 1
+                )
             yield pause / job.epochs if job.epochs else 1.0
 
     def _judge(self, figures: np.ndarray, look_for_divergence: bool) -> None:
@@ -143,7 +212,9 @@ class Training:
 
         converged = live & (stopped != RUNNING)
         bound = DIVERGENCE * np.maximum(1, part.curves[0, self._rows, 0], dtype=np.float64)
-        diverged = live & ~(np.isfinite(figures[0]) & (figures[0] <= bound)) & (converged | look_for_divergence)
+        diverged = (
+            live & ~(np.isfinite(figures[0]) & (figures[0] <= bound)) & (converged | look_for_divergence)
+        )
         if (ended := converged | diverged).any():
             self._keep(np.flatnonzero(ended))
             rows = self._rows[converged]

@@ -73,8 +73,12 @@ def _swap_by_moves(partners: Array) -> Array:
             return values.at[slot].set(place, unique_indices=True)
 
         def put(lane: Array, values: Array) -> Array:  # a scatter would break the loop's one kernel
-            return lax.dynamic_update_slice(values, place[None], (row(slot, lane),), allow_negative_indices=False)
+            return lax.dynamic_update_slice(
+                values, place[None], (row(slot, lane),), allow_negative_indices=False
+            )
 
         return lax.fori_loop(jnp.uint32(0), jnp.uint32(width), put, values)
 
-    return lax.fori_loop(jnp.uint32(0), jnp.uint32(count), insert, jnp.zeros(count * width, U32)).reshape(count, width)
+    return lax.fori_loop(jnp.uint32(0), jnp.uint32(count), insert, jnp.zeros(count * width, U32)).reshape(
+        count, width
+    )

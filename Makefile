@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: help run test lint types imports wheel bench
+.DEFAULT_GOAL := help
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
+
+run: $(READY) ## Sweep architecture, rate and starting scale on iris; ARGS='key=value …' changes it
+	$(BIN)/basinlab run experiment=iris_sweep $(ARGS)
+	@echo "The command is $(BIN)/basinlab; '. $(BIN)/activate' puts it on your path."
+
+test: $(READY) ## Run the tests
+	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+
+lint: $(READY) ## Check all code with Ruff
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+types: $(READY) ## Check the source's types
+	$(BIN)/mypy
+
+imports: $(READY) ## Check that imports run one way
+	$(BIN)/lint-imports --no-cache
+
+wheel: $(READY) ## Build a wheel, install it afresh, and run it outside the checkout
+	bash .ci/try-wheel $(BIN)
+
+bench: $(READY) ## Time training beside hand-written JAX
+	$(BIN)/python benchmarks/training.py $(ARGS)
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "basinlab needs Python 3.11 or later: make PYTHON=…")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,2 @@
+# Threads on this machine: executor.workers of them, or one a core.
+name: local

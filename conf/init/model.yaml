@@ -1,0 +1,2 @@
+# What your own model's init function draws.
+name: model

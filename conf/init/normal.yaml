@@ -1,0 +1,2 @@
+# Normal weights and biases, with standard deviation init.scale.
+name: normal

@@ -1,0 +1,2 @@
+# Weights and biases uniform within ±init.scale.
+name: uniform

@@ -1,0 +1,2 @@
+# Every weight 0.
+name: zeros

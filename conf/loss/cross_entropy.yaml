@@ -1,0 +1,2 @@
+# For logistic and softmax outputs.
+name: cross_entropy

@@ -1,0 +1,2 @@
+# One linear unit for each output.
+name: adaline

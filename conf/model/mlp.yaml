@@ -1,0 +1,2 @@
+# Any number of fully connected hidden layers.
+name: mlp

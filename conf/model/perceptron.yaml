@@ -1,0 +1,2 @@
+# One threshold unit, trained by Rosenblatt's rule.
+name: perceptron

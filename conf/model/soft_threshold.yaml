@@ -1,0 +1,2 @@
+# One logistic unit for each output.
+name: soft_threshold

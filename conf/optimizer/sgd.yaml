@@ -1,0 +1,2 @@
+# Plain gradient descent. optimizer.name= takes any first-order Optax optimizer.
+name: sgd

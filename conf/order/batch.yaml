@@ -1,0 +1,2 @@
+# All examples in one update.
+name: batch

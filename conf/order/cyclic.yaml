@@ -1,0 +1,2 @@
+# Row order, every epoch.
+name: cyclic

@@ -1,0 +1,2 @@
+# Independent draws. On an Adaline this is LMS.
+name: replacement

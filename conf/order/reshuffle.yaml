@@ -1,0 +1,2 @@
+# A fresh permutation every epoch.
+name: reshuffle

@@ -1,0 +1,2 @@
+# One permutation, repeated every epoch.
+name: shuffle_once

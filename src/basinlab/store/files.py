@@ -1,0 +1,58 @@
+"""The three kinds of file in a store: JSON, Parquet and .npz. None can hold code."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from basinlab.store.tracking import Store
+
+Writer = Callable[[Path], object]
+
+
+def json_file(content: Any) -> Writer:
+    return lambda path: path.write_text(json.dumps(content, indent=1, ensure_ascii=False), "utf-8")
+
+
+def table_file(table: pd.DataFrame) -> Writer:
+    return lambda path: table.to_parquet(path, index=False)
+
+
+def arrays_file(arrays: Mapping[str, Any]) -> Writer:
+    return lambda path: np.savez(path, allow_pickle=False, **arrays)
+
+
+class RunFiles:
+    """Reads the files of one run, or of one folder of it."""
+
+    def __init__(self, store: Store, run_id: str, folder: str = "") -> None:
+        self.store, self.run_id, self.folder = store, run_id, folder
+
+    def _read(self, name: str, parse: Callable[[Path], Any]) -> Any:
+        def checked(path: Path) -> Any:
+            try:
+                return parse(path)
+            except (ValueError, EOFError, KeyError, BadZipFile) as error:
+                raise OSError(f"{self.folder}{name} of run {self.run_id} is damaged ({error})") from error
+
+        return self.store.read(self.run_id, self.folder + name, checked)
+
+    def bytes(self, name: str) -> bytes:
+        return self._read(name, Path.read_bytes)
+
+    def json(self, name: str) -> Any:
+        return self._read(name, lambda path: json.loads(path.read_bytes()))
+
+    def table(self, name: str) -> pd.DataFrame:
+        return self._read(name, pd.read_parquet)
+
+    def arrays(self, name: str, *wanted: str) -> dict[str, np.ndarray]:
+        def parse(path: Path) -> dict[str, np.ndarray]:
+            with np.load(path, allow_pickle=False) as file:
+                return {key: file[key] for key in wanted or file.files}
+
+        return self._read(name, parse)

@@ -1,0 +1,132 @@
+"""What is stored for a data set, a cell and a sweep. docs/store.md describes the format."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from basinlab.data import Dataset
+from basinlab.errors import StoreError
+from basinlab.store.files import RunFiles, Writer, arrays_file, json_file, table_file
+from basinlab.store.tracking import Entry, Store
+
+DATA_STUDY = "basinlab data"
+CELL, MEMBERS, WEIGHTS, CURVES, STATE = (
+    "cell.json",
+    "members.parquet",
+    "weights.npz",
+    "curves.npz",
+    "state.npz",
+)
+SWEEP, DATA = "sweep.json", "data.npz"
+
+
+@dataclass
+class Outcome:
+    """What training a cell gave."""
+
+    about: dict[str, Any]  # its config, layout, design, summary and provenance
+    members: pd.DataFrame
+    weights: dict[str, np.ndarray]  # "start", "end" and each snapshot's epoch -> (members, P)
+    curves: dict[str, np.ndarray]  # "epoch", and each figure -> (members, epochs)
+    state: dict[str, np.ndarray]  # of the optimizer and the order at the end, and the order's table
+
+    def files(self) -> dict[str, Writer]:
+        return {
+            CELL: json_file(self.about),
+            MEMBERS: table_file(self.members),
+            WEIGHTS: arrays_file(self.weights),
+            CURVES: arrays_file(self.curves),
+            STATE: arrays_file(self.state),
+        }
+
+    @classmethod
+    def read(cls, files: RunFiles) -> "Outcome":
+        return cls(files.json(CELL), files.table(MEMBERS), *map(files.arrays, (WEIGHTS, CURVES, STATE)))
+
+
+@dataclass
+class Listing:
+    """A cell as its sweep lists it. Cells of several sweeps may point to one run."""
+
+    cell: int
+    name: str
+    config: dict[str, Any]  # by dotted key, each `auto` resolved
+    key: str
+    data_run_id: str
+    run_id: str | None = None  # None where the cell failed
+    error: str | None = None
+    summary: dict[str, float] = field(default_factory=dict)
+    analyses: dict[str, str] = field(default_factory=dict)  # name -> its folder in the run
+
+
+@dataclass
+class Manifest:
+    name: str
+    varied: list[str]  # the columns that the sweep varied
+    provenance: dict[str, str]
+    cells: list[Listing]
+
+
+def write_data(store: Store, data: Dataset) -> str:
+    """Once for each content."""
+    for run in store.find("data", data.digest, limit=1):
+        return run.info.run_id
+    entry = Entry("data", data.digest, data.digest[:12], tags={"mlflow.note.content": data.describe()})
+    return store.write(DATA_STUDY, entry, {DATA: lambda path: path.write_bytes(data.to_bytes())})
+
+
+def read_data(store: Store, run_id: str) -> Dataset:
+    return Dataset.from_bytes(RunFiles(store, run_id).bytes(DATA))
+
+
+def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
+    tags = {f"basinlab.{name}": text for name, text in provenance.items()}
+    return tags | (
+        {"mlflow.source.git.commit": provenance["git_commit"]} if "git_commit" in provenance else {}
+    )
+
+
+def write_sweep(store: Store, manifest: Manifest, files: Mapping[str, Writer]) -> str:
+    tags = provenance_tags(manifest.provenance) | {
+        "basinlab.study": manifest.name,
+        "basinlab.cells": str(len(manifest.cells)),
+    }
+    entry = Entry("sweep", "", f"sweep over {', '.join(manifest.varied) or 'one cell'}", tags=tags)
+    return store.write(manifest.name, entry, {SWEEP: json_file(asdict(manifest)), **files})
+
+
+def read_sweep(store: Store, run_id: str) -> Manifest:
+    stored = RunFiles(store, run_id).json(SWEEP)
+    return Manifest(**stored | {"cells": [Listing(**cell) for cell in stored["cells"]]})
+
+
+def find_sweep(store: Store, sweep_id: str | None) -> str:
+    """The sweep whose id begins with `sweep_id`, or the latest."""
+    runs = store.find("sweep", limit=None if sweep_id else 1)
+    ids = [run.info.run_id for run in runs if run.info.run_id.startswith(sweep_id or "")]
+    if len(ids) > 1:
+        raise StoreError(
+            f"{len(ids)} sweeps in {store.location} begin with {sweep_id!r}; give more of the id"
+        )
+    if not ids:
+        which = f"sweep {sweep_id!r}; `basinlab ls` lists them" if sweep_id else "finished sweep"
+        raise StoreError(f"the store {store.location} has no {which}")
+    return ids[0]
+
+
+def list_sweeps(store: Store) -> pd.DataFrame:
+    """A row a sweep, newest first."""
+    time = partial(pd.Timestamp, unit="ms", tz="UTC")
+    rows = [
+        (
+            run.info.run_id,
+            time(run.info.start_time),
+            *(run.data.tags[f"basinlab.{tag}"] for tag in ("study", "cells", "command")),
+        )
+        for run in store.find("sweep")
+    ]
+    return pd.DataFrame(rows, columns=["sweep", "time", "study", "cells", "command"]).astype({"cells": int})

@@ -1,0 +1,1 @@
+"""Overrides → specs → plan → results. The only user of Hydra."""

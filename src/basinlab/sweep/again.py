@@ -1,0 +1,63 @@
+"""Rebuilds a stored cell from the store alone, to predict with its members or to replay one."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from basinlab.engine.job import Job
+from basinlab.engine.layout import Layout
+from basinlab.engine.outputs import outputs
+from basinlab.engine.replay import Replay, replay
+from basinlab.engine.starts import Given
+from basinlab.errors import InputError, ReplayError
+from basinlab.store import records
+from basinlab.store.results import Results, position
+from basinlab.sweep.build import build_job, build_objective
+from basinlab.sweep.spec import Training
+from basinlab.sweep.targets import Targets
+
+
+def stored_job(results: Results, cell: int) -> Job:
+    files, data, targets = results.files(cell), results.data(cell), Targets()
+    about = files.json(records.CELL)
+    spec = Training.model_validate(about["training"])
+    starts = Given(results.weights(cell, "start")[:: spec.population.orders or 1])
+    job = build_job(
+        spec, data, build_objective(spec, data, targets), starts, targets, Layout(**about["layout"])
+    )
+    return replace(job, table=files.arrays(records.STATE, "table")["table"])
+
+
+def predict(results: Results, cell: int, inputs: Any) -> np.ndarray:
+    files, data = results.files(cell), results.data(cell)
+    objective = build_objective(
+        Training.model_validate(files.json(records.CELL)["training"]), data, Targets()
+    )
+    predicted = data.decode(outputs(objective, results.weights(cell), data.encode(inputs)))
+    predicted[files.table(records.MEMBERS)["status"] == "diverged"] = np.nan
+    return predicted
+
+
+def replay_member(results: Results, cell: int, member: int, every: int, until: int | None) -> Replay:
+    if not (
+        isinstance(every, Integral)
+        and every >= 1
+        and (until is None or (isinstance(until, Integral) and until >= 0))
+    ):
+        raise InputError(
+            f"every takes a whole number from 1, and until one from 0, not {every!r} and {until!r}"
+        )
+    job, files = stored_job(results, cell), results.files(cell)
+    member = position("member", member, job.members)
+    path, end = replay(job, member, int(files.table(records.MEMBERS)["epochs"][member]), every, until)
+    stored = results.weights(cell)[member]
+    if not np.array_equal(end, stored, equal_nan=True):
+        made = files.json(records.CELL)["provenance"]
+        raise ReplayError(
+            f"the replay of cell {cell}, member {member} misses its stored weights by {np.abs(end - stored).max():.3g}, "
+            f"so it is not the path that was trained. The code, the libraries or the processor differ; the cell "
+            f"was trained with {made['versions']} on {made['backend']}"
+        )
+    return path

@@ -1,0 +1,105 @@
+"""A user's own components, named by `_target_`."""
+
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import invalidate_caches
+from typing import Any
+
+from hydra._internal.utils import _locate
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+
+from basinlab.errors import BasinlabError, InputError
+from basinlab.sweep.spec import Component
+
+
+@contextmanager
+def blamed(what: str) -> Iterator[None]:
+    """Whatever goes wrong in a user's code is a fault in the input, and is reported under its key."""
+    try:
+        yield
+    except BasinlabError:
+        raise
+    except Exception as error:
+        cause: BaseException = error
+        while isinstance(cause, ImportError | InstantiationException) and cause.__cause__ is not None:
+            cause = cause.__cause__
+        first = next(iter(str(cause).strip().splitlines()), "")
+        raise InputError(f"{what}: {type(cause).__name__}: {first}") from error
+
+
+@contextmanager
+def _working_directory_importable() -> Iterator[None]:
+    """As it is under `python -m`, and is not for an installed command."""
+    folder = os.getcwd()
+    sys.path.insert(0, folder)
+    invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
+
+
+@dataclass(frozen=True, eq=False)
+class Own:
+    """A user's model or loss, compared by identity, so that it need not be hashable."""
+
+    component: Any
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "component"), name)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.component(*args)
+
+
+class Targets:
+    """Builds each distinct component once, so that the cells that use it share a compiled program."""
+
+    def __init__(self) -> None:
+        self._built: dict[str, Any] = {}
+
+    def build(self, group: str, node: Component, wrap: Callable[[Any], Any] = Own, call: bool = True) -> Any:
+        """The target, given the added keys and any of the group's own keys that it names as arguments.
+
+        It is called where those are all that it needs, as with a class or a factory. A function that needs
+        more is the component itself.
+        """
+        with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
+            found = _locate(node.target or "")
+            if not callable(found) or (not inspect.isclass(found) and hasattr(found, "init")):
+                if node.options:
+                    raise TypeError(f"it is an object already, and takes no {next(iter(node.options))}")
+                options, call = {}, False
+            else:
+                named = inspect.signature(found).parameters.keys() & type(node).model_fields.keys()
+                options = {
+                    name: getattr(node, name) for name in sorted(named - _SET_BY_THE_ENGINE)
+                } | node.options
+            key = json.dumps([group, node.target, options], sort_keys=True)
+            if key not in self._built:
+                if options:
+                    call = not options.pop("_partial_", False) and call
+                    found = instantiate({"_target_": node.target, **options}, _partial_=True, _convert_="all")
+                self._built[key] = wrap(
+                    found()
+                    if call and (inspect.isclass(getattr(found, "func", found)) or _needs_nothing(found))
+                    else found
+                )
+            return self._built[key]
+
+
+_SET_BY_THE_ENGINE = {"name", "target", "output", "lr", "schedule", "decay_epochs", "l2"}
+
+
+def _needs_nothing(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,130 @@
+"""What the user sees. Progress goes to standard error, and results to standard output."""
+
+import math
+import shlex
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.measure import Measurement
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+from basinlab.store.results import Results
+
+if TYPE_CHECKING:
+    from basinlab.sweep.plan import Cell
+
+MAX_ROWS = 60
+LOG_SECONDS = 5  # between lines of progress, where there is no terminal to draw a bar in
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _number(value: float) -> str:
+    return "–" if math.isnan(value) else f"{value:.3g}"
+
+
+def interval(row: dict[str, Any], figure: str, value: str = "mean") -> str:
+    mean, low, high = (row.get(f"{figure}_{part}", math.nan) for part in (value, "low", "high"))
+    if math.isnan(low) or low == high:
+        return _number(mean)
+    # Enough digits that the two ends differ.
+    digits = next((n for n in range(3, 7) if f"{low:.{n}g}" != f"{high:.{n}g}"), 7)
+    return f"{mean:.{digits}g} [{low:.{digits}g}, {high:.{digits}g}]"
+
+
+class Tally:
+    """Threads call `advance` with the work that they have done."""
+
+    def __init__(self, bar: Progress, cells: int, work: int) -> None:
+        self._bar, self._cells, self._done, self._logged = bar, cells, 0, time.monotonic()
+        self._task = bar.add_task(f"0/{cells} cells", total=work)
+
+    def advance(self, work: float) -> None:
+        self._bar.advance(self._task, work)
+        if self._bar.disable and time.monotonic() - self._logged > LOG_SECONDS:
+            self._logged = time.monotonic()
+            self._bar.console.print(
+                f"{self._bar.tasks[0].percentage:.0f}% done, {self._done}/{self._cells} cells stored"
+            )
+
+    def cell_done(self) -> None:
+        self._done += 1
+        self._bar.update(self._task, description=f"{self._done}/{self._cells} cells")
+
+
+class Terminal:
+    """Markup is off throughout: users' names and values are printed as they are."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        plain: dict[str, Any] = {"quiet": quiet, "markup": False, "highlight": False, "emoji": False}
+        self.out, self.err = Console(**plain), Console(stderr=True, soft_wrap=True, **plain)
+
+    def planned(self, cells: Sequence["Cell"]) -> None:
+        for text in dict.fromkeys(cell.data.describe() for cell in cells):
+            self.err.print(text)
+        members = sum(cell.job.members for cell in cells)
+        updates = sum(cell.job.members * cell.job.epochs * cell.job.steps for cell in cells)
+        self.err.print(
+            f"{counted(len(cells), 'cell')}, {counted(members, 'member')}, up to {counted(updates, 'update')}."
+        )
+
+    @contextmanager
+    def progress(self, stored: int, cells: int, work: int) -> Iterator[Tally]:
+        if stored:
+            self.err.print(f"Already stored: {counted(stored, 'cell')}.")
+        began = time.monotonic()
+        columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+        drawn = cells and not self.err.quiet and (self.err.is_terminal or self.err.is_jupyter)
+        with Progress(*columns, console=self.err, transient=True, disable=not drawn) as bar:
+            yield Tally(bar, cells, work)
+        if cells:
+            self.err.print(f"Trained {counted(cells, 'cell')} in {time.monotonic() - began:.1f} s.")
+
+    def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Never cut to the terminal's width: a number with its end missing is a wrong number."""
+        table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+        for row in rows:
+            table.add_row(*row)
+        table.width = Measurement.get(self.out, self.out.options.update_width(sys.maxsize), table).maximum
+        width, self.out.width = self.out.width, max(self.out.width, table.width)
+        self.out.print(table)
+        self.out.width = width
+
+    def line(self, text: str = "") -> None:
+        self.out.print(text, soft_wrap=True)
+
+    def show(self, results: Results, limit: int | None = MAX_ROWS) -> None:
+        if self.out.quiet:
+            return
+        listings = results.manifest.cells
+        columns = {key for listing in listings for key in listing.summary}
+        shown = ("loss", "accuracy", "rmse", "validation_accuracy", "validation_rmse")
+        figures = [figure for figure in shown if f"{figure}_mean" in columns]
+        counts = ["converged"] * any(listing.summary.get("converged") for listing in listings) + ["diverged"]
+        rows = [
+            [
+                str(each.cell),
+                *(str(each.config.get(key)).replace(", ", ",") for key in results.varied),
+                *(interval(each.summary, figure) for figure in figures),
+                *("failed" if each.error else f"{each.summary[n]}/{each.summary['members']}" for n in counts),
+            ]
+            for each in listings[:limit]
+        ]
+        self.line()
+        self.table(["cell", *results.varied, *figures, *counts], rows)
+        if len(rows) < len(listings):
+            self.line(f"… and {len(listings) - len(rows):,} more, which `basinlab show` lists.")
+        self.line("Means over the members that did not diverge, with 95% intervals.")
+        where = str(results.store.location)
+        which = f"{results.id[:8]} --store {shlex.quote(where)}"
+        self.line(f"\nSweep {results.id} of the study {results.name!r} is in {where}. To look at it:")
+        self.line(f"  basinlab ui {which}\n  basinlab export {which}")
+        self.line(f"  python: basinlab.load({results.id[:8]!r}, store={where!r})")
