@@ -25,7 +25,7 @@ from basinlab.analysis.intervals import (
 # Confidence distributions are tabled at these probabilities. 260 puts one on 2.5% and one on 97.5%.
 LEVELS = (np.arange(260) + 0.5) / 260
 DRAWS = 32 * LEVELS.size
-# Chosen on 20 × 20 tables of Student's t₃: without these two, coverage was 77-89%, and with them 94-95%.
+# Chosen on 20 × 20 tables of Student's t₃: without these two, coverage was 77-89%, and with them 93-96%.
 TAIL_FACTOR, MOST_BORROWED = 4.0, 12.0
 FEW_ROWS = 20  # the size that those were measured at. Past it, the rows show their own tails
 
