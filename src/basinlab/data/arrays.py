@@ -20,9 +20,9 @@ def block(array: np.ndarray, names: Sequence[str], missing: Missing) -> tuple[Co
     check_values(len(array), len(names), "the array", "keep fewer rows or columns")
     flat = array.reshape(len(array), len(names))
     if flat.dtype.kind not in "biuf":
-        from basinlab.data.frames import series_column
+        from basinlab.data.frames import mixed_columns
 
-        return tuple(series_column(name, flat[:, index], missing) for index, name in enumerate(names))
+        return tuple(mixed_columns(names, flat.T, missing))
     numbers = np.array(flat, dtype=float, order="F")
     if np.ma.isMaskedArray(flat):
         numbers[np.ma.getmaskarray(flat)] = np.nan

@@ -1,6 +1,7 @@
 """From columns of text to numbers, categories and gaps."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -94,15 +95,16 @@ class Cells:
 
     def _text(self, fault: tuple[int, str] | None = None) -> Column:
         kept = ~_among(self.texts, markers(self.missing, among_numbers=False))
-        levels = self.texts.filter(kept)
-        order = pc.sort_indices(levels).to_numpy()  # UTF-8 bytes sort as their code points do
+        # An accent can be stored with its letter or after it; both are the same label.
+        texts = [unicodedata.normalize("NFC", text) for text in self.texts.filter(kept).to_pylist()]
+        rank = {level: index for index, level in enumerate(sorted(set(texts)))}
         ranks = np.full(len(kept), np.nan)
-        ranks[np.flatnonzero(kept)[order]] = np.arange(len(order))
-        dates = _matches(levels, _DATE).mean() > 0.5
+        ranks[kept] = [rank[text] for text in texts]
+        dates = _matches(self.texts, _DATE)[kept].mean() > 0.5
         return Column(
             self.name,
             ranks[self.codes],
-            tuple(levels.take(order).to_pylist()),
+            tuple(rank),
             aside=DATES if dates else None,
             fault=fault or (None if dates else self._broken_numbers()),
         )
@@ -136,9 +138,20 @@ class Cells:
         return row, f"{self.texts[int(self.codes[row])].as_py()[:60]!r} {cause}"
 
 
-def shared_decimal(columns: Sequence[Cells]) -> set[str]:
-    """The decimal marks that these columns show beyond doubt."""
-    return {decimal for cells in columns if len(cells.decimals) == 1 for decimal in cells.decimals}
+def read_columns(
+    columns: Sequence[Cells], decimal: str | None = None, separator: str | None = None
+) -> tuple[list[Column], bool]:
+    """The columns of one table, and whether it has decimal commas.
+
+    A column that reads under one decimal mark only settles it for those, such as 1,234, that read under both.
+    """
+    shown = {mark for cells in columns if len(cells.decimals) == 1 for mark in cells.decimals}
+    if separator is None:
+        shown.discard("point")  # stored numbers come with points, whatever their author types
+    if decimal is None and len(shown) == 1:
+        (decimal,) = shown
+    point_is_safe = decimal is None and not shown and separator != ";"
+    return [cells.column(decimal, point_is_safe) for cells in columns], "comma" in {decimal, *shown}
 
 
 def _matches(texts: pa.Array, pattern: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from basinlab.data.spec import DataSpec
-from basinlab.data.table import DATES, Column, Floats, Table, is_whole, listing
+from basinlab.data.table import DATES, Column, Floats, Table, folded, is_whole, listing
 from basinlab.errors import InputError
 
 FEW_CLASSES = 30  # takes in the 26 letters; more whole numbers are in doubt only if they count from 0 or 1
@@ -85,6 +85,9 @@ def choose(table: Table, spec: DataSpec) -> Choice:
             )
     unasked = [table.columns[index] for index in inputs if not features and index not in asked]
     notes = [f"input {c.name!r} rises on every row, as an identifier may" for c in unasked if _rises(c)]
+    for column in (table.columns[index] for index in dict.fromkeys((*inputs, *targets))):
+        if alike := _look_alikes(column):
+            notes.append(f"{column.name!r} has values that look alike, kept apart: {listing(alike, 4)}")
     return Choice(targets, inputs, left_out, tuple(notes))
 
 
@@ -147,6 +150,14 @@ def _rises(column: Column) -> bool:
     values = column.present
     numbers = column.levels is None and len(values) >= SHORTEST_RUN and is_whole(values)
     return numbers and bool((np.diff(values) > 0).all())
+
+
+def _look_alikes(column: Column) -> list[str]:
+    """Values that differ only by case, spacing or a full stop: two labels, or one typed in two ways."""
+    groups: dict[str, list[str]] = {}
+    for level in column.levels or ():
+        groups.setdefault(folded(level).rstrip("."), []).append(level)
+    return ["/".join(group) for group in groups.values() if len(group) > 1]
 
 
 def decide_task(table: Table, targets: list[Column], spec: DataSpec) -> str:

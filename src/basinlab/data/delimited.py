@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -84,12 +84,17 @@ class _Trial:
     def numbers(self) -> int:
         return sum(bool(is_number(cell)) for cells in self.rows for cell in cells)
 
-    def mostly(self, pattern: str) -> bool:
-        """Whether most rows have a cell that is no number and holds `pattern`."""
-        found = (
-            any(re.search(pattern, cell) and not is_number(cell) for cell in cells) for cells in self.rows
-        )
-        return 2 * sum(found) > len(self.rows)
+    def mostly(self, test: Callable[[str], object]) -> bool:
+        """Whether most rows have a cell that passes the test."""
+        return 2 * sum(any(map(test, cells)) for cells in self.rows) > len(self.rows)
+
+
+def _several_numbers(cell: str) -> bool:
+    return " " in cell and all(map(is_number, cell.split()[:2]))
+
+
+def _unsplit(cell: str) -> bool:
+    return bool(re.search("[,;|]", cell)) and not is_number(cell)
 
 
 def _trial(text: Text, separator: str) -> _Trial:
@@ -105,36 +110,45 @@ def _trial(text: Text, separator: str) -> _Trial:
 def find_separator(text: Text, spec: DataSpec) -> str:
     trials = {separator: _trial(text, separator) for separator in _SEPARATORS}
     most = max(len(trial.rows) for trial in trials.values())
-    tabs = trials["\t"]
-    for blanks in (SPACES, COLUMNS):
-        # Blanks also stand inside cells ("Group 1"), so they yield to a separator that does the job.
-        tabs_do = len(tabs.rows) >= len(trials[blanks].rows) and not tabs.mostly(
-            r"^[-+\d.,]+ +[-+\d.,]+( |$)"
-        )
-        if tabs_do or trials[blanks].mostly("[,;|]"):
-            del trials[blanks]
+
+    def divides(separator: str, rows: int) -> bool:
+        trial = trials[separator]
+        joined = trial.mostly(lambda cell: _several_numbers(cell) and not is_number(cell))
+        return len(trial.rows) >= rows and not joined
+
+    # Blanks also stand inside cells ("Group 1"), so they yield to a separator that does the job.
+    out = {s for s in (SPACES, COLUMNS) if divides("\t", len(trials[s].rows)) or trials[s].mostly(_unsplit)}
+    if COLUMNS not in out and divides(COLUMNS, len(trials[SPACES].rows) + 1):
+        out.add(SPACES)
+    if not out >= {SPACES, COLUMNS} and trials[","].mostly(_several_numbers):
+        out.add(",")  # 1,5 2,5
     scores = {
         separator: (trial.numbers, len(trial.rows))
         for separator, trial in trials.items()
-        if trial.rows and 2 * len(trial.rows) >= most
+        if separator not in out and trial.rows and 2 * len(trial.rows) >= most
     }
+    if any(separator in scores and not trials[separator].mostly(_unsplit) for separator in "\t;|"):
+        scores.pop(",", None)  # every comma is inside a number
     single = _trial(text, NONE)
     best = max(scores, key=scores.__getitem__, default=NONE)
     if best == NONE or single.numbers > scores[best][0]:
         return NONE
-    if best == "," and single.numbers >= len(trials[","].rows):
-        return _one_column_or_two(text, [cells[0] for cells in single.rows], spec)
+    if best == ",":
+        rows, lines = scores[","][1], [cells[0] for cells in single.rows]
+        if SPACES in scores and scores[SPACES][1] >= rows and trials[SPACES].mostly(lambda c: "," in c):
+            return SPACES if _commas_are_decimal(text, lines, spec) else ","  # Group 1,5
+        # Lines such as 4,1 are two whole numbers, unless a lone name or a leading zero raises a doubt.
+        doubt = spec.decimal or any("," not in line or re.search(r",0\d", line) for line in lines)
+        if single.numbers >= rows and doubt and _commas_are_decimal(text, lines, spec):
+            return NONE
     return best
 
 
-def _one_column_or_two(text: Text, lines: list[str], spec: DataSpec) -> str:
-    """Lines such as 4,1 are two whole numbers, or one with a decimal comma."""
-    if spec.decimal:
-        return NONE if spec.decimal == "comma" else ","
-    if any("," not in line or re.search(r",0\d", line) for line in lines):
-        example = next(line for line in lines if "," in line)
+def _commas_are_decimal(text: Text, lines: list[str], spec: DataSpec) -> bool:
+    if spec.decimal is None:
+        example = next(line for line in reversed(lines) if "," in line)
         raise InputError(
-            f"{text.origin}: a line such as {example!r} may be one number or two columns. Set "
-            f"data.decimal=comma for one number with a decimal comma, or data.decimal=point for two columns"
+            f"{text.origin}: in a line such as {example[:60]!r}, a comma may be decimal or may separate "
+            f"columns. Set data.decimal=comma for the first, or data.decimal=point for the second"
         )
-    return ","
+    return spec.decimal == "comma"

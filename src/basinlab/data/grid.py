@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from basinlab.data.cells import Cells, shared_decimal
+from basinlab.data.cells import Cells, read_columns
 from basinlab.data.layout import SAMPLE, Layout, Row, find_layout, ragged
 from basinlab.data.limits import check_values
 from basinlab.data.report import counted
@@ -21,7 +21,7 @@ _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average|avg)\W*", r
 
 
 def grid_table(rows: Iterator[Row], spec: DataSpec, origin: str, separator: str | None) -> Table:
-    """`separator` is None for a sheet, whose numbers were stored as numbers and are written with points."""
+    """`separator` is None for a sheet."""
     opening: list[Row] = []
     sample: list[Row] = []
     for row in rows:
@@ -37,19 +37,15 @@ def grid_table(rows: Iterator[Row], spec: DataSpec, origin: str, separator: str 
     header = (layout.header or []) + [""] * layout.width
     cells = [Cells.of(header[index], text, spec.missing) for index, text in enumerate(texts)]
     cells = [each for each in cells if each.name or each.texts[:2].to_pylist() != [""]] or cells
-    shown = shared_decimal(cells) if separator else set()
-    decimal: str | None = spec.decimal
-    if decimal is None and len(shown) == 1:
-        (decimal,) = shown
-    point_is_safe = not separator or (not decimal and not shown and separator != ";")
+    read, commas = read_columns(cells, spec.decimal, separator)
     columns = []
-    for index, name in enumerate(column_names([each.name for each in cells])):
-        column = replace(cells[index].column(decimal, point_is_safe), name=name)
-        columns.append(_unnamed(column, index) if layout.header and not cells[index].name else column)
+    for index, name in enumerate(column_names([column.name for column in read])):
+        column = replace(read[index], name=name)
+        columns.append(_unnamed(column, index) if layout.header and not read[index].name else column)
 
     notes = [f"skipped {counted(layout.titles, 'line')} above the table"] if layout.titles else []
     notes += ["no header: columns are named by position"] if layout.header is None else []
-    notes += ["read with decimal commas"] if "comma" in shown or decimal == "comma" else []
+    notes += ["read with decimal commas"] if commas else []
     table = Table(origin, tuple(columns), lines, named=layout.header is not None, notes=tuple(notes))
     _refuse_summary_row(table)
     return table

@@ -42,7 +42,8 @@ def find_layout(sample: list[Row], spec: DataSpec, origin: str, spaced: bool) ->
         cells, below = rows[index], rows[index + 1 : index + 2]
         if not fits(cells):
             return False
-        if (spaced or width == 1) and below and _is_names(below[0]) and any(map(_has_number, full)):
+        above_names = _is_names(cells) and below and _is_names(below[0]) and any(map(_has_number, full))
+        if above_names and (spaced or width == 1):
             return False  # a title with as many words as there are columns
         filled = [cell for cell in cells if cell]
         return 2 * len(filled) > len(used) or bool(is_number(filled[0])) or not cells[used[0]]
@@ -79,8 +80,8 @@ def ragged(origin: str, line: int, cells: list[str], width: int, hint: str = "")
     cause = ": most of the row is empty"
     if len(cells) != width:
         cause = (
-            f", column {min(len(cells), width)} (from 0): the row has {counted(len(cells), 'cell')} where the "
-            f"others have {width}"
+            f", column {min(len(cells), width)} (from 0): the row has {counted(len(cells), 'cell')} "
+            f"where the others have {width}"
         )
     return InputError(f"{origin}, line {line}{cause}. It reads {_shown(cells)}{hint}")
 

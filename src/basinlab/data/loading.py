@@ -29,7 +29,9 @@ def load(spec: DataSpec, given: Any = None) -> Source:
         raise InputError("data.test_path and data.test_fraction both give the test rows; set only one")
     generating, splitting = np.random.default_rng(spec.seed).spawn(2)
     if given is not None:
-        spec.check_keys("data given from Python", (), _TABLE_KEYS + (_FILE_KEYS if spec.test_path else ()))
+        spec.check_keys(
+            "data given from Python", (), _TABLE_KEYS + (_FILE_KEYS if spec.test_path else ("decimal",))
+        )
         tables = {"path": _given(given, spec), **_read(spec)}
     elif spec.name == "file":
         spec.check_keys("data=file", ("path",), _TABLE_KEYS + _FILE_KEYS)
@@ -56,7 +58,7 @@ def _given(given: Any, spec: DataSpec) -> Table:
     if hasattr(given, "columns"):
         from basinlab.data.frames import frame_table
 
-        return frame_table(given, "the DataFrame", spec.missing)
+        return frame_table(given, "the DataFrame", spec.missing, spec.decimal)
     raise InputError(
         f"data must be a pandas DataFrame or a pair (inputs, targets) of arrays, got {type(given).__name__}"
     )

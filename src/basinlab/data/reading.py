@@ -4,6 +4,7 @@ import io
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from basinlab.errors import InputError
 KEYS = {
     "text": ("header", "skip", "decimal"),
     ".xlsx": ("header", "skip", "decimal", "sheet"),
-    "Parquet": (),
+    "Parquet": ("decimal",),
     "NumPy": (),
 }
 
@@ -80,8 +81,9 @@ def _table(raw: bytes, kind: str, spec: DataSpec, origin: str) -> Table:
         from basinlab.data.workbook import sheet_rows
 
         with _damage_reported(origin, kind):
-            rows = sheet_rows(raw, spec, origin)
-        return grid_table(rows, spec, origin, None)
+            title, rows = sheet_rows(raw, spec, origin)
+        table = grid_table(rows, spec, origin, None)
+        return replace(table, notes=(f"read sheet {title!r}", *table.notes))
     if kind == "Parquet":
         import pyarrow.parquet as pq
 
@@ -93,7 +95,7 @@ def _table(raw: bytes, kind: str, spec: DataSpec, origin: str) -> Table:
                 file.metadata.num_rows, file.metadata.num_columns, origin, "keep fewer rows or columns"
             )
             frame = file.read().to_pandas()
-        return frame_table(frame, origin, spec.missing)
+        return frame_table(frame, origin, spec.missing, spec.decimal)
     with _damage_reported(origin, kind):
         loaded = np.load(io.BytesIO(raw), allow_pickle=False)
         arrays = {"array": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)

@@ -98,7 +98,7 @@ class Table:
             return position
         if str(key) in names:
             return names.index(str(key))
-        alike = [index for index, name in enumerate(names) if _folded(name) == _folded(str(key))]
+        alike = [index for index, name in enumerate(names) if folded(name) == folded(str(key))]
         if len(alike) == 1:
             return alike[0]
         raise InputError(
@@ -120,13 +120,15 @@ class Table:
         return column
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def column_names(header: Sequence[str]) -> list[str]:
     """A distinct name for every column: blank and repeated ones are told apart by position."""
-    names = [" ".join(name.split()) or f"column{index}" for index, name in enumerate(header)]
+    names = [
+        " ".join(unicodedata.normalize("NFC", name).split()) or f"column{i}" for i, name in enumerate(header)
+    ]
     counts = Counter(names)
     return [name if counts[name] == 1 else f"{name}_{index}" for index, name in enumerate(names)]
 
@@ -138,4 +140,4 @@ def listing(items: Sequence[str], most: int) -> str:
 
 
 def is_whole(values: Floats) -> bool:
-    return bool((values == np.round(values)).all())
+    return bool((np.isfinite(values) & (values == np.round(values))).all())
