@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
-from itertools import accumulate, pairwise
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +15,16 @@ from basinlab.engine.losses import example_loss
 from basinlab.engine.models import ACTIVATIONS, Network
 
 DENSE_LIMIT = 400  # weights; above it the Hessian is never formed
+BAND_REACH = 30  # widths from a kink at which softplus's slope is within 1e-13 of ReLU's
 SMALL_LIMIT = 24  # weights; up to here, arithmetic along the member axis beats a library call a member
 
 
-def block_width(size: int, examples: int) -> int:
+def block_width(size: int, examples: int, kinks: bool) -> int:
     """Members in a block. Rounding can depend on it, so it depends on the landscape's sizes alone."""
     if size > DENSE_LIMIT:
         return 1
-    fitting = 2**17 // (size * max(size, examples))
+    # Members on kinks differ widely in the steps they need, and a wide block would idle on the slowest.
+    fitting = 2 ** (15 if kinks else 17) // (size * max(size, examples))
     return min(128, 1 << max(fitting, 1).bit_length() - 1)
 
 
@@ -40,7 +41,7 @@ def has_kinks(objective: Objective) -> bool:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Field:
-    """A landscape with each ReLU's corner rounded, over a band of half-width `rounding`.
+    """A landscape with each ReLU's corner rounded, over a band of width `rounding`.
 
     As the band narrows, the flow tends to Filippov's solution, which slides along kinks.
     """
@@ -50,7 +51,8 @@ class Field:
 
     @property
     def width(self) -> int:
-        return block_width(self.landscape.objective.size, np.shape(self.landscape.inputs)[0])
+        objective = self.landscape.objective
+        return block_width(objective.size, np.shape(self.landscape.inputs)[0], has_kinks(objective))
 
     def loss(self, block: Array) -> Array:
         if not isinstance(self.landscape.objective.model, Network):
@@ -63,10 +65,19 @@ class Field:
     def hessian(self, block: Array) -> Array:
         """(P, P, width)."""
         objective, axes = self.landscape.objective, jnp.eye(len(block))[..., None]
-        if isinstance(objective.model, Network) and len(block) > SMALL_LIMIT and not has_kinks(objective):
+
+        def by_weights() -> Array:
+            _, product = jax.linearize(self.gradient, block)
+            return jax.vmap(lambda axis: product(jnp.broadcast_to(axis, block.shape)))(axes)
+
+        def by_units() -> Array:
             return jax.vmap(self._layered_hessian, 1, 2)(block) + self.landscape.l2 * axes
-        _, product = jax.linearize(self.gradient, block)
-        return jax.vmap(lambda axis: product(jnp.broadcast_to(axis, block.shape)))(axes)
+
+        if not isinstance(objective.model, Network) or len(block) <= SMALL_LIMIT:
+            return by_weights()
+        if has_kinks(objective):  # with no penalty the band ties the examples together
+            return jax.lax.cond(jnp.asarray(self.landscape.l2) > 0, by_units, by_weights)
+        return by_units()
 
     def margin(self, block: Array) -> Array:
         """Each member's distance to its nearest kink, in the measure of `rounding`."""
@@ -78,29 +89,29 @@ class Field:
         A layer's gradient is Σ δ xᵀ over the examples. The weights of that layer and of earlier ones reach it
         only through their units' net inputs, and symmetry gives the remaining blocks.
         """
-        widths = [len(layer) for layer in self.landscape.objective.template]
-        starts = [0, *accumulate(widths)]
+        objective, examples = self.landscape.objective, jnp.shape(self.landscape.inputs)[0]
+        zeros = [jnp.zeros((len(layer), examples)) for layer in objective.template]
 
-        def loss(nudges: Array) -> tuple[Array, list[Array]]:
-            nets, inputs, _ = self._forward(weights, jnp.split(nudges, starts[1:-1]))
+        def loss(nudges: list[Array]) -> tuple[Array, list[Array]]:
+            nets, inputs, _ = self._forward(weights, nudges)
             return self._data_loss(nets), inputs
 
-        zeros = jnp.zeros((starts[-1], len(jnp.asarray(self.landscape.inputs))))
         (delta, x), derivative = jax.linearize(jax.grad(loss, has_aux=True), zeros)
-        ddelta, dx = jax.vmap(lambda axis: derivative(axis[:, None] + zeros))(jnp.eye(len(zeros)))
-        units = [slice(*ends) for ends in pairwise(starts)]
-
-        @cache
-        def part(late: int, early: int) -> Array:
-            if early > late:
-                return part(early, late).T
-            i, j = units[late], units[early]
-            change = ddelta[j, i, None] * x[late]
-            if early < late:
-                change += delta[i, None] * dx[late][j, None]
-            return jnp.einsum("jiad,bd->iajb", change, x[early]).reshape(widths[late] * len(x[late]), -1)
-
-        return jnp.block([[part(row, column) for column in range(len(x))] for row in range(len(x))])
+        bias = objective.template[0].shape[1] - objective.inputs
+        x = [jnp.pad(inputs, ((bias, 0), (0, 0)), constant_values=1) for inputs in x]
+        parts = {}
+        for early, zero in enumerate(zeros):
+            nudges = [*zeros[:early], jnp.eye(len(zero))[..., None] + zero, *zeros[early + 1 :]]
+            axes = [0 if depth == early else None for depth in range(len(zeros))]
+            ddelta, dx = jax.vmap(derivative, (axes,))(nudges)
+            for late in range(early, len(zeros)):
+                part = _sum_over_examples(ddelta[late], x[late][:, None] * x[early]).transpose(1, 2, 0, 3)
+                if early < late:
+                    through_x = _sum_over_examples(dx[late], delta[late][:, None] * x[early])
+                    part = part.at[:, bias:].add(through_x.transpose(2, 1, 0, 3))
+                parts[late, early] = part.reshape(objective.template[late].size, -1)
+                parts[early, late] = parts[late, early].T
+        return jnp.block([[parts[row, column] for column in range(len(x))] for row in range(len(x))])
 
     def _loss(self, weights: Array) -> Array:
         return self._data_loss(self._forward(weights)[0])
@@ -124,10 +135,9 @@ class Field:
         for depth, (rows, columns) in enumerate(layer.shape for layer in objective.template):
             layer = weights[start : start + rows * columns].reshape(rows, columns, *members)
             start += rows * columns
-            if model.bias:
-                x = jnp.concatenate([jnp.ones((1, *x.shape[1:])), x])
             inputs.append(x)
-            net = jnp.asarray(sum(layer[:, i, None] * x[i] for i in range(columns)) if members else layer @ x)
+            bias, matrix = (layer[:, :1], layer[:, 1:]) if model.bias else (jnp.zeros(()), layer)
+            net = bias + (sum(matrix[:, i, None] * x[i] for i in range(len(x))) if members else matrix @ x)
             net = net + nudges[depth] if nudges else net
             if depth == len(model.hidden):
                 break
@@ -135,7 +145,7 @@ class Field:
                 # With no penalty the band follows the unit's size, or rescaling would cease to be a symmetry.
                 size = jnp.sqrt((net**2).mean(1, keepdims=True) + 1e-30)
                 size = jnp.where(jnp.asarray(self.landscape.l2) > 0, 1.0, size)
-                movable = (x != 0).any(0)
+                movable = (x != 0).any(0) | model.bias
                 margin = jnp.minimum(margin, jnp.where(movable, abs(net) / size, jnp.inf).min((0, 1)))
                 x = jnp.where(movable, _rounded_relu(net, size * self.rounding), 0.0)
             else:
@@ -143,15 +153,20 @@ class Field:
         return net, inputs, margin
 
 
+def _sum_over_examples(a: Array, b: Array) -> Array:
+    """Σ over the last axis of the outer product. With `einsum`, XLA spent most of its time transposing."""
+    product = a.reshape(-1, a.shape[-1]) @ b.reshape(-1, b.shape[-1]).T
+    return product.reshape(a.shape[:-1] + b.shape[:-1])
+
+
 def _over_members(function: Callable[[Array], Array], block: Array) -> Array:
     return function(block) if len(block) <= SMALL_LIMIT else jax.vmap(function)(block.T)
 
 
 def _rounded_relu(net: Array, band: Array) -> Array:
-    """ReLU outside ±band, and inside it the quartic that joins on with two continuous derivatives."""
-    inside = abs(net) < band
-    x = jnp.where(inside, net, 0.0) / jnp.where(inside, band, 1.0)
-    return jnp.where(inside, band * (1 + x) ** 3 * (3 - x) / 16, jax.nn.relu(net))
+    """Softplus. A rounding that ends at a finite distance left 18% of ReLU XOR chattering on its edge."""
+    width = jnp.where(band > 0, band, 1.0)
+    return jnp.where(band > 0, width * jax.nn.softplus(net / width), jax.nn.relu(net))
 
 
 @jax.jit

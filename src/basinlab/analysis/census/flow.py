@@ -15,6 +15,7 @@ from basinlab.analysis.census.solvers import conjugate_gradients, factorise
 
 HORIZON = 1e12  # in the landscape's own unit of time: that of its slowest weight, scale² / loss
 TOLERANCE = 1e-3  # of a step; 2,047 of 2,048 XOR members ended as at 1e-5, in a third of the time
+BAND_TOLERANCE = 0.12  # of a kink's band; at 0.8, 5% of ReLU XOR members stepped to and fro across it
 MAX_STEPS = 1000
 STILL = 1e-11
 
@@ -29,7 +30,7 @@ Sums = tuple[Array, Array, Array]  # Σ A k and Σ C k for every stage, and the 
 
 class End(IntEnum):
     RUNNING = 0
-    HORIZON = 1
+    HORIZON = 1  # or nothing but rounding errors would move it before then
     STILL = 2  # at rest, on negative curvature
     FLOOR = 3  # the loss fell below the floor that the caller set
     BUDGET = 4
@@ -69,7 +70,7 @@ def follow(
         return flowed
     floors = np.broadcast_to(floor, count)
     first_step *= (scales.weights.min() / scales.weights.max()) ** 2
-    tolerance = min(TOLERANCE, float(np.asarray(field.rounding)) or 1.0)
+    tolerance = min(TOLERANCE, float(np.asarray(field.rounding)) * BAND_TOLERANCE or 1.0)
     max_steps = MAX_STEPS * (4 if has_kinks(field.landscape.objective) else 1)
     field, scale, limits = jax.device_put(
         (field, scales.weights[:, None], np.array([scales.loss, horizon, tolerance, max_steps]))
@@ -113,10 +114,12 @@ def _advance(
     # 1/h for each weight. None steps past the horizon in its own unit of time, or so far that the rounding
     # of its curvature would outweigh 1/h: it would wander along valleys on rounding errors.
     rate = loss_unit * jnp.maximum(1 / (step * scale.max() ** 2), 1 / (horizon * scale**2))
+    rounding = 4 * loss_unit / scale  # of the gradient, in units of the machine's epsilon
     if hessian is None:
         solve = conjugate_gradients(jax.linearize(field.gradient, block)[1], rate / GAMMA, scale)
     else:
         rate = jnp.maximum(rate, 1e-14 * jnp.diagonal(hessian).T)
+        rounding += 2 * (abs(hessian) * abs(block)[:, None]).sum(0)
         solve = factorise(hessian, rate / GAMMA)
 
     def stage(sums: Sums, row: tuple[Array, ArrayLike, ArrayLike]) -> tuple[Sums, None]:
@@ -136,15 +139,19 @@ def _advance(
     length = jnp.sqrt(((move / size) ** 2).sum(0))
     failed = ~jnp.isfinite(error + length)
     running = lanes.end == End.RUNNING
-    accepted = running & ~failed & (error <= 1) & (loss >= lanes.floor)
+    # Long steps damp the rounding of stiff directions, and can still follow a slope that is smaller.
+    resting = (abs(gradient) <= np.finfo(float).eps * rounding).all(0) & (step < HORIZON / 1000)
+    accepted = running & ~resting & ~failed & (error <= 1) & (loss >= lanes.floor)
     growth = jnp.clip(0.85 * error ** (-1 / ORDER), 0.1, jnp.where(length < 1e-6, 100.0, 6.0))
     growth = jnp.where(failed, 0.25, jnp.where(lanes.blocked > 0, jnp.minimum(growth, 1.5), growth))
     time = lanes.time + jnp.where(accepted, step, 0.0)
+    # A step that is mostly error, on next to no gradient, follows rounding noise along a valley.
+    noise = (error > 0.3) & (length < 3 * tolerance) & (abs(gradient * scale).max(0) < 1e-12 * loss_unit)
     end = jnp.select(
         [
             ~running,
             loss < lanes.floor,
-            time >= horizon * (1 - 1e-9),
+            resting | noise | (time >= horizon * (1 - 1e-9)),
             accepted & (lanes.blocked > 0) & (length < STILL),
             lanes.steps + 1 >= max_steps,
         ],

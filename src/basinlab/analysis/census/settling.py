@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from basinlab.analysis.census.field import Field, has_kinks, in_float64, losses, margins
+from basinlab.analysis.census.field import BAND_REACH, Field, has_kinks, in_float64, losses, margins
 from basinlab.analysis.census.flow import End, follow
 from basinlab.analysis.census.scales import scales_of
 from basinlab.analysis.census.spectrum import spectrum
@@ -20,7 +20,7 @@ from basinlab.analysis.census.verdict import UNBOUNDED, VERDICT_TYPE, Judge
 from basinlab.engine.landscape import Landscape
 from basinlab.errors import InputError
 
-ROUNDINGS = (1e-3, 1e-4, 1e-5, 1e-6)  # the bands over which ReLU's corner is rounded, in turn
+ROUNDINGS = (3e-4, 1e-5, 3e-7)  # the bands over which ReLU's corner is rounded, in turn
 
 Progress = Callable[[int, int], None]  # (members done, members in all)
 
@@ -59,6 +59,11 @@ def settle(
     Members marked in `diverged`, or with a loss that is not finite, are left where they are. A member's
     result is the same bits whatever the other members, their order and the number of `workers` (threads).
     """
+    if landscape.objective.loss == "perceptron":
+        raise InputError(
+            "the perceptron has no census: its output is a step, and its loss falls to 0 merely by shrinking "
+            "the weights, so there are no minima to count. Use model=adaline or model=soft_threshold"
+        )
     weights = checked_weights(landscape, weights)
     count = len(weights)
     skip = np.zeros(count, bool) if diverged is None else np.asarray(diverged, bool)
@@ -115,7 +120,13 @@ def _settle(landscape: Landscape, weights: np.ndarray, skip: np.ndarray) -> Sett
         flowed = follow(field, scales, points[rows], floor=floor[rows])
         points[rows], end[rows] = flowed.weights, flowed.end
         steps[rows] += flowed.steps
-        rows = rows[(flowed.end != End.BUDGET) & (margins(field, flowed.weights) < 1.5 * field.rounding)]
+        rows = rows[
+            (flowed.end != End.BUDGET) & (margins(field, flowed.weights) < BAND_REACH * field.rounding)
+        ]
+
+    # A long last step along a curved valley ends up to 1e-7 off its floor. A few short ones go back down.
+    rows = np.flatnonzero(end == End.HORIZON)
+    points[rows] = follow(rounded[-1], scales, points[rows], horizon=1e5, first_step=1e4).weights
 
     verdict, spread = judge.verdicts(points, end)
     here = spectrum(exact, symmetry, scales, points, natural=False)

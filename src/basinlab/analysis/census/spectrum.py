@@ -98,7 +98,7 @@ def _lanczos(
     basis[:skipped] = gauge.T
     diagonal: list[float] = []
     lengths: list[float] = []
-    vector: np.ndarray = np.random.default_rng(0).normal(size=size)
+    vector = np.random.default_rng(0).normal(size=(size,))
     for i in range(skipped, len(basis) + 1):
         for _ in range(2):
             vector = vector - (basis[:i] @ vector) @ basis[:i]

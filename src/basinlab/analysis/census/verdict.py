@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from basinlab.analysis.census.field import Field, losses, margins
+from basinlab.analysis.census.field import BAND_REACH, Field, losses, margins
 from basinlab.analysis.census.flow import HORIZON, End, follow
 from basinlab.analysis.census.scales import scales_of, standard_units
 from basinlab.analysis.census.spectrum import Spectrum, spectrum
@@ -14,7 +14,7 @@ from basinlab.engine.models import ACTIVATIONS, Network
 VERDICTS = ("minimum", "flat", "saddle", "infinite", "kink", "unsettled", "diverged")
 VERDICT_TYPE = f"U{max(map(len, VERDICTS))}"
 
-ZERO_CURVATURE = 1e-9  # after a time t, what is not strict has a curvature of order 1/t = 1e-12
+ZERO_CURVATURE = 1e-9  # members on their way to infinity have a curvature of order 1/time = 1e-12
 PROBE = 100 * HORIZON
 KICK = 0.01
 SAME_LOSS = 1e-10
@@ -44,22 +44,24 @@ class Judge:
         rested = (end == End.HORIZON) & (here.gradient <= 1e-7 * np.maximum(here.highest, 1))
         noise = 1e-14 * here.highest * (1 + abs(points / self.scales.weights).max(1))
         strict = (here.lowest - here.error > _zero(here)) & (here.gradient <= 1e-6 * here.lowest + noise)
+        margin = margins(self.field, points)
+        kinked = margin < BAND_REACH * np.asarray(self.field.rounding)
+        # Kantorovich's condition, for third derivatives up to 5,000: x³ has a positive curvature near 0 too.
+        strict &= kinked | (here.lowest**2 > 1e4 * here.gradient)
         verdict[rested & strict] = "minimum"
         verdict[_is_saddle(here)] = "saddle"
         verdict[(end == End.FLOOR) | self._at_asymptotes(here.loss)] = "infinite"
-        margin = margins(self.field, points)
-        kinked = margin < 1.5 * np.asarray(self.field.rounding)
 
         rows = np.flatnonzero(rested & (verdict == "unsettled"))
         verdict[rows], stayed = self._probe(points[rows], here.loss[rows])
         rows = rows[stayed]
         # A kick off a kink may land in the next basin, which would say nothing about this one.
-        verdict[rows[kinked[rows]]] = "flat"
+        verdict[rows] = "flat"
         rows = rows[~kinked[rows]]
         size = np.minimum(KICK, margin[rows] / 10)
         verdict[rows] = self._kick(points[rows], here.loss[rows], here.softest[rows], size)
         spread[rows] = verdict[rows] == "saddle"
-        rows = rows[(verdict[rows] == "flat") & (here.loss[rows] > SAME_LOSS)]
+        rows = np.flatnonzero((verdict == "flat") & (here.loss > SAME_LOSS))
         verdict[rows[self._saturated(points[rows])]] = "unsettled"
 
         spread |= np.isin(verdict, ("flat", "infinite"))
@@ -128,7 +130,8 @@ class Judge:
             if layer is layers[-1]:
                 name = landscape.objective.output.replace("softmax", "logistic")
                 net = net - net.max(1, keepdims=True) if self.symmetry.softmax else net
-                return found | (abs(net) > SATURATED.get(name, np.inf)).any((1, 2))
+                squared = 2 if landscape.objective.loss == "mse" else 1  # the error shrinks with the slope
+                return found | (squared * abs(net) > SATURATED.get(name, np.inf)).any((1, 2))
             limit = SATURATED.get(self.symmetry.activation, np.inf)
             dead = (net > limit).all(2) | (net < -limit).all(2)
             found |= ((abs(net) > limit).any(2) & ~dead).any(1)

@@ -1,0 +1,180 @@
+"""The figures in docs/census.md. Times are process CPU time, so pin the run to one core.
+
+python benchmarks/census.py [scipy] [speed] [grouping] [cost] [spurious] [map]     (default: all)
+"""
+
+import resource
+import sys
+import time
+from collections import Counter
+from dataclasses import replace
+
+import jax
+import numpy as np
+from scipy.integrate import solve_ivp
+from scipy.stats import binomtest
+from sklearn.datasets import load_digits, load_iris
+
+from basinlab.analysis.census import Ends, Symmetry, census_seconds, count_minima, group, settle, take_census
+from basinlab.engine.landscape import Landscape, Objective
+from basinlab.engine.models import Network
+from basinlab.landscapes import SafranShamir, closed_form
+
+# Safran and Shamir's shares of spurious minima in 1,000 runs, from their result files.
+PUBLISHED = {6: 0.003, 7: 0.055, 8: 0.126, 9: 0.218, 10: 0.346, 12: 0.585}
+
+
+def xor(l2, hidden=(2,), activation="tanh"):
+    inputs, targets = np.array([[0, 0], [0, 1], [1, 0], [1, 1.0]]), np.array([[0], [1], [1], [0.0]])
+    return Landscape(Objective(Network(hidden, activation), 2, 1, "logistic"), inputs, targets, l2)
+
+
+def classifier(load, l2, hidden, activation="tanh"):
+    inputs, labels = load(return_X_y=True)
+    inputs = (inputs - inputs.mean(0)) / np.where(inputs.std(0) > 0, inputs.std(0), 1)
+    targets = np.eye(labels.max() + 1)[labels]
+    model = Network(hidden, activation)
+    return Landscape(
+        Objective(model, inputs.shape[1], targets.shape[1], "softmax", "cross_entropy"), inputs, targets, l2
+    )
+
+
+def trained(landscape, count, scale=2.0, lr=1.0, epochs=1000):
+    """Where batch descent in float32 ends, from normal starts."""
+
+    def descend(start):
+        return jax.lax.fori_loop(0, epochs, lambda _, w: w - lr * jax.grad(landscape.loss)(w), start)
+
+    starts = np.random.default_rng(0).normal(0, scale, (count, landscape.objective.size))
+    return np.asarray(jax.jit(lambda starts: jax.lax.map(descend, starts, batch_size=64))(starts), float)
+
+
+def timed(function, *arguments):
+    start = time.process_time()
+    result = function(*arguments)
+    return result, time.process_time() - start
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def verdicts(settled):
+    return ", ".join(f"{count} {name}" for name, count in Counter(settled.verdict.tolist()).most_common())
+
+
+def scipy_flow(landscape, ends, rtol):
+    """LSODA with compiled derivatives, to time 1e12; also its seconds a member."""
+    with jax.enable_x64(True):
+        slope = jax.jit(jax.grad(lambda w: -landscape.loss(w)))
+        jacobian = jax.jit(jax.jacfwd(slope))
+
+        def integrate(end):
+            options = {"jac": lambda _, w: np.asarray(jacobian(w)), "rtol": rtol, "atol": rtol / 100}
+            return solve_ivp(lambda _, w: np.asarray(slope(w)), (0, 1e12), end, "LSODA", **options).y[:, -1]
+
+        slope(ends[0]), jacobian(ends[0])
+        found, seconds = timed(lambda: np.array([integrate(end) for end in ends]))
+    return found, seconds / len(ends)
+
+
+def scipy():
+    row("Net", "l2", "Members", "Agree with LSODA", "Verdicts")
+    for hidden, l2, count in [((2,), 1e-4, 1000), ((2,), 0.0, 1000), ((3, 3), 1e-3, 300), ((2, 2), 0.0, 300)]:
+        landscape = xor(l2, hidden)
+        ends = trained(landscape, count)
+        settled = settle(landscape, ends)
+        pair = [settled.weights, scipy_flow(landscape, ends, 1e-8)[0]]
+        if not l2:
+            pair = [np.asarray(jax.vmap(landscape.outputs)(weights))[..., 0] for weights in pair]
+        row(hidden, l2, count, (abs(pair[0] - pair[1]).max(1) < 1e-3).sum(), verdicts(settled))
+
+
+def speed():
+    row("l2", "Census of 10,000, compiling (s)", "Again (s)", "LSODA, from 100 (s)", "Ratio")
+    for l2 in (1e-4, 0.0):
+        ends = trained(xor(l2), 10_000)
+        jax.clear_caches()
+        first, again = (timed(take_census, xor(l2), ends)[1] for _ in range(2))
+        each = scipy_flow(xor(l2), ends[:100], 1e-6)[1] * len(ends)
+        row(l2, f"{first:.1f}", f"{again:.1f}", f"{each:.0f}", f"{each / first:.0f}")
+
+
+def grouping():
+    row("Members", "XOR with decay, whole table (s)", "Minima", "All distinct, grouping (s)")
+    landscape, rng = xor(1e-4), np.random.default_rng(0)
+    settled = settle(landscape, trained(landscape, 2000))
+    count_minima(landscape, settled)
+    for count in (10**4, 10**5):
+        rows = rng.integers(2000, size=count)
+        many = replace(settled, **{name: column[rows] for name, column in vars(settled).items()})
+        many = replace(many, weights=many.weights + rng.normal(0, 1e-12, many.weights.shape))
+        census, seconds = timed(count_minima, landscape, many)
+        columns = rng.normal(size=(count, 9)), many.verdict, many.spread, many.loss, np.zeros((0, 4))
+        apart = timed(group, Ends(Symmetry.of(landscape), 1.0, False, *columns))[1]
+        row(count, f"{seconds:.2f}", len(census.minima), f"{apart:.2f}")
+
+
+def cost():
+    row("Landscape", "P", "l2", "Members", "Seconds", "Estimate", "Verdicts")
+    cases = [
+        ("XOR 2-4-1", xor(1e-4, (4,)), 2000, 2, 1),
+        ("XOR 2-8-1", xor(1e-4, (8,)), 1000, 2, 1),
+        ("XOR 2-8-1", xor(0.0, (8,)), 500, 2, 1),
+        ("XOR 2-3-1, ReLU", xor(1e-3, (3,), "relu"), 500, 1, 0.3),
+        ("iris 4-3-3", classifier(load_iris, 1e-3, (3,)), 256, 0.5, 0.3),
+        ("iris 4-8-3", classifier(load_iris, 1e-3, (8,)), 256, 0.5, 0.3),
+        ("iris 4-3-3", classifier(load_iris, 0.0, (3,)), 64, 0.5, 0.3),
+        ("iris 4-4-3, ReLU", classifier(load_iris, 1e-3, (4,), "relu"), 32, 0.5, 0.3),
+        ("iris 4-32-3", classifier(load_iris, 1e-3, (32,)), 16, 0.5, 0.3),
+        ("iris 4-64-3", classifier(load_iris, 1e-3, (64,)), 4, 0.3, 0.3),
+        ("digits 64-16-10", classifier(load_digits, 1e-3, (16,)), 1, 0.1, 0.5),
+    ]
+    for name, landscape, count, scale, lr in cases:
+        ends, objective = trained(landscape, count, scale, lr), landscape.objective
+        jax.clear_caches()
+        settled, seconds = timed(settle, landscape, ends)
+        sizes = objective.size, len(landscape.inputs), count, landscape.l2 > 0, objective.model.activation
+        row(
+            name,
+            objective.size,
+            landscape.l2,
+            count,
+            f"{seconds:.1f}",
+            f"{census_seconds(*sizes):.1f}",
+            verdicts(settled),
+        )
+
+
+def spurious():
+    row("k", "Spurious", "95% interval", "Published", "Mean F", "Training (s)", "Census (s)", "Verdicts")
+    for k, published in PUBLISHED.items():
+        landscape = closed_form(SafranShamir(k))
+        ends, training = timed(trained, landscape, 1000, k**-0.5, 0.1, 1000)
+        settled, seconds = timed(settle, landscape, ends)
+        missed = settled.loss >= 1e-3
+        low, high = binomtest(missed.sum(), 1000).proportion_ci(method="wilson")
+        figures = f"{missed.mean():.1%}", f"{low:.1%}–{high:.1%}", f"{published:.1%}"
+        row(
+            k,
+            *figures,
+            f"{settled.loss[missed].mean():.5f}",
+            f"{training:.1f}",
+            f"{seconds:.1f}",
+            verdicts(settled),
+        )
+
+
+def basin_map():
+    row("l2", "Census of 512² members (s)", "Peak memory (MiB)", "Minima", "Unsettled")
+    for l2 in (1e-4, 0.0):
+        census, seconds = timed(take_census, xor(l2), trained(xor(l2), 512**2))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        row(l2, f"{seconds:.0f}", peak, len(census.minima), census.summary["verdict_unsettled"])
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (scipy, speed, grouping, cost, spurious)} | {"map": basin_map}
+    for name in sys.argv[1:] or parts:
+        print(f"\n{name}")
+        parts[name]()
