@@ -71,7 +71,7 @@ def _nothing(spec: DataSpec) -> Source:
         raise InputError(
             "data.task, data.validation_fraction and data.test_fraction do not apply to data=none"
         )
-    report = {
+    report: dict[str, Any] = {
         "task": "none",
         **dict.fromkeys(("rows_read", "rows_kept", "rows_dropped", "rows_before_lags"), 0),
         "gaps": {},
