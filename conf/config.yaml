@@ -2,6 +2,7 @@
 # docs/config.md gives the meanings, and the rules behind each `auto`.
 defaults:
   - _self_
+  - analyses: [effects, maps, figures]
   - data: xor
   - model: mlp
   - loss: mse
@@ -72,6 +73,11 @@ train:
   snapshots: null
   stop_loss: null
   stop_grad: null
+
+census:
+  enabled: auto
+  sample: null  # settle this many members, drawn at random
+  barriers: 6   # between each pair of this many of the lowest minima
 
 executor:
   name: local

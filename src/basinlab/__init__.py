@@ -7,12 +7,12 @@ from basinlab.errors import BasinlabError, InputError, ReplayError, StoreError, 
 
 if TYPE_CHECKING:
     from basinlab.analysis.basin_measures import basin_entropy, uncertainty_exponent
+    from basinlab.sweep.entry import run
     from basinlab.sweep.loaded import Sweep, load
-    from basinlab.sweep.running import run
 
 # Imported on first use, so that `basinlab --help` is quick and the engine works without Hydra or MLflow.
 _HOMES = {
-    "run": "sweep.running",
+    "run": "sweep.entry",
     "load": "sweep.loaded",
     "Sweep": "sweep.loaded",
     "basin_entropy": "analysis.basin_measures",

@@ -19,3 +19,7 @@ class ReplayError(BasinlabError):
 
 class SweepError(BasinlabError):
     """Some cells failed. The others are stored, and the message names the sweep that holds them."""
+
+
+def one_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip().splitlines()[0]

@@ -1,7 +1,7 @@
 """A cell as the engine sees it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from basinlab.engine import streams
 from basinlab.engine.block import Examples
+from basinlab.engine.landscape import Landscape
 from basinlab.engine.loop import Program, Shared, Traits
 from basinlab.engine.measures import Meter
 from basinlab.engine.starts import Starts
@@ -72,6 +73,22 @@ class Job:
     @cached_property
     def curve_epochs(self) -> list[int]:
         return sorted({*curve_epochs(self.epochs), *self.snapshots})
+
+    @property
+    def given(self) -> dict[str, np.ndarray]:
+        """The job's arrays beside its data and starts: the order's table, and numbers by member."""
+        return {"table": self.table} | {
+            name: value for name, value in self.numbers.items() if isinstance(value, np.ndarray)
+        }
+
+    def with_given(self, given: dict[str, np.ndarray]) -> "Job":
+        numbers = self.numbers | {name: array for name, array in given.items() if name != "table"}
+        return replace(self, table=given.get("table", self.table), numbers=numbers)
+
+    @property
+    def landscape(self) -> Landscape:
+        """Of the training rows. With a weight decay that varies by member there is no one landscape."""
+        return Landscape(self.program.objective, *self.splits["train"], float(self.numbers["l2"]))
 
     def start_numbers(self, members: np.ndarray) -> np.ndarray:
         return members // (self.orders or 1)

@@ -39,9 +39,12 @@ class Objective:
         """Flat weights (..., P), from NumPy or JAX, as the model's pytree; leading axes are kept."""
         leaves, tree = jax.tree.flatten(self.template)
         ends = np.cumsum([math.prod(leaf.shape) for leaf in leaves])
-        return tree.unflatten(
-            flat[..., end - math.prod(leaf.shape) : end].reshape(flat.shape[:-1] + leaf.shape)
-            for leaf, end in zip(leaves, ends, strict=True)
+        return jax.tree.unflatten(
+            tree,
+            [
+                flat[..., end - math.prod(leaf.shape) : end].reshape(flat.shape[:-1] + leaf.shape)
+                for leaf, end in zip(leaves, ends, strict=True)
+            ],
         )
 
     @staticmethod

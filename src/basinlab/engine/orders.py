@@ -28,7 +28,7 @@ class Draw(NamedTuple):
     weights: Weights
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.examples.inputs)
 
 
@@ -60,12 +60,12 @@ class Blind(Order):
         return self.indices(draw), state
 
 
-_ROWS = Blind(lambda draw: jnp.arange(draw.count, dtype=U32), random=False)
+_ROWS = Blind(lambda draw: jnp.arange(draw.size, dtype=U32), random=False)
 
 ORDERS: dict[str, Order] = {
-    "reshuffle": Blind(lambda draw: permutations(draw.streams, draw.epoch, draw.count)),
-    "shuffle_once": Blind(lambda draw: permutations(draw.streams, 0, draw.count)),
-    "replacement": Blind(lambda draw: below(draw.streams, draw.epoch, jnp.full(draw.count, draw.count, U32))),
+    "reshuffle": Blind(lambda draw: permutations(draw.streams, draw.epoch, draw.size)),
+    "shuffle_once": Blind(lambda draw: permutations(draw.streams, 0, draw.size)),
+    "replacement": Blind(lambda draw: below(draw.streams, draw.epoch, jnp.full(draw.size, draw.size, U32))),
     "cyclic": _ROWS,
     "batch": _ROWS,
 }
@@ -87,7 +87,7 @@ class MemberOrder(Order):
     """Runs an order that is written for one member.
 
     `order` is a function `view -> indices`, or an object with `init(view) -> state`,
-    `epoch(state, view) -> (indices, state)` and, if it wants them, `observe(state, index, gradient) -> state`.
+    `epoch(state, view) -> (indices, state)` and, optionally, `observe(state, index, gradient) -> state`.
     """
 
     order: Any
@@ -108,7 +108,7 @@ class MemberOrder(Order):
             flat = objective.flatten(weights)
             epoch, number = draw.epoch.astype(jnp.int32), number.astype(jnp.int32)
             return keys.pack(
-                function(state, View(keys.as_key(words), epoch, number, draw.count, flat, landscape))
+                function(state, View(keys.as_key(words), epoch, number, draw.size, flat, landscape))
             )
 
         words = layout.enter(jnp.stack(fold(draw.streams, draw.epoch), axis=1))
@@ -131,9 +131,9 @@ class MemberOrder(Order):
 
         indices, state = self._each(member, state, draw)
         indices = draw.block.layout.leave(indices).T
-        if indices.shape[:-1] != (draw.count,) or not jnp.issubdtype(indices.dtype, jnp.integer):
+        if indices.shape[:-1] != (draw.size,) or not jnp.issubdtype(indices.dtype, jnp.integer):
             got = f"{indices.dtype} of shape {indices.shape[:-1]}"
-            raise TypeError(f"an order must give {draw.count} whole numbers an epoch, not {got}")
+            raise TypeError(f"an order must give {draw.size} whole numbers an epoch, not {got}")
         return indices.astype(U32), state
 
     def observe(self, state: Tree, block: Block, index: Array, gradient: Weights) -> Tree:

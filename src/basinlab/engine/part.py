@@ -85,7 +85,7 @@ def _members_first(part: Part) -> tuple[Tree, ...]:
 
 
 def trace(job: Job) -> tuple[list[Lowered], int]:
-    """The job's programs, not yet compiled, and the bytes of a member's state. Faults in a model show here."""
+    """The job's programs, not yet compiled, and the bytes of a member's state. A model's faults show here."""
     program, capacity = job.program, job.program.layout.capacity
     with arithmetic(program.dtype):
         shared, splits, units = job.shapes()
@@ -124,7 +124,7 @@ def first_part(job: Job, members: range) -> Part:
 
 
 class Training:
-    """Iterating trains `part` to the job's last epoch, and yields the share of that work done after each call.
+    """Iterating trains `part` to the job's last epoch, and yields the share that is done after each call.
 
     Stopped members are dropped from the blocks, whose width never changes.
     """
@@ -152,7 +152,7 @@ class Training:
         self._rows = np.flatnonzero(part.status == FINISHED)
         rows = padded(self._rows, self.job.program.layout.capacity)
         traits = self.job.traits(part.members.start + rows)
-        self._l2 = traits.numbers["l2"][: len(self._rows)]
+        self._l2 = np.asarray(traits.numbers["l2"])[: len(self._rows)]
         self._state, self._traits = jax.device_put((take(part.state, rows), traits))
 
     def _blocks(self, members: int) -> int:
@@ -171,7 +171,7 @@ class Training:
                 measure = job.meter.bind(self._state.weights, splits, units)
 
         for pause in sorted(epoch for epoch in judged | set(job.snapshots) if epoch > part.epoch):
-            running = np.count_nonzero(part.status == FINISHED)
+            running = int(np.count_nonzero(part.status == FINISHED))
             while running and max(part.epoch, 0) < pause:
                 with arithmetic(program.dtype):
                     if self._blocks(running) <= 0.9 * self._blocks(len(self._rows)):
@@ -195,7 +195,7 @@ class Training:
             yield pause / job.epochs if job.epochs else 1.0
 
     def _judge(self, figures: np.ndarray, look_for_divergence: bool) -> None:
-        """Record the figures, and retire members. A converged one keeps its figures; a diverged one has none."""
+        """Record the figures, and retire members. A converged one keeps them; a diverged one has none."""
         job, part = self.job, self._part
         assert self._state is not None
         stopped = np.asarray(self._state.stopped)[: len(self._rows)]

@@ -33,7 +33,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         table.rename(columns=_inert).to_csv(path, index=False, lineterminator="\r\n")
 
 
-def export(tables: Mapping[str, pd.DataFrame], folder: Path, suffix: str) -> list[Path]:
+def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, suffix: str) -> list[Path]:
     paths = [folder / f"{name}.{suffix}" for name in tables]
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -50,9 +50,12 @@ class RunFiles:
     def table(self, name: str) -> pd.DataFrame:
         return self._read(name, pd.read_parquet)
 
-    def arrays(self, name: str, *wanted: str) -> dict[str, np.ndarray]:
+    def arrays(self, name: str, *wanted: str, prefix: str = "") -> dict[str, np.ndarray]:
+        """Those wanted, or else all whose names begin with `prefix`, which is taken off."""
+
         def parse(path: Path) -> dict[str, np.ndarray]:
             with np.load(path, allow_pickle=False) as file:
-                return {key: file[key] for key in wanted or file.files}
+                keys = wanted or [key for key in file.files if key.startswith(prefix)]
+                return {key.removeprefix(prefix): file[key] for key in keys}
 
         return self._read(name, parse)

@@ -14,13 +14,9 @@ from basinlab.store.files import RunFiles, Writer, arrays_file, json_file, table
 from basinlab.store.tracking import Entry, Store
 
 DATA_STUDY = "basinlab data"
-CELL, MEMBERS, WEIGHTS, CURVES, STATE = (
-    "cell.json",
-    "members.parquet",
-    "weights.npz",
-    "curves.npz",
-    "state.npz",
-)
+CELL, MEMBERS, WEIGHTS = "cell.json", "members.parquet", "weights.npz"
+CURVES, STATE, GIVEN = "curves.npz", "state.npz", "given.npz"
+FINDINGS, ARRAYS = "findings.json", "arrays.npz"
 SWEEP, DATA = "sweep.json", "data.npz"
 
 
@@ -32,7 +28,8 @@ class Outcome:
     members: pd.DataFrame
     weights: dict[str, np.ndarray]  # "start", "end" and each snapshot's epoch -> (members, P)
     curves: dict[str, np.ndarray]  # "epoch", and each figure -> (members, epochs)
-    state: dict[str, np.ndarray]  # of the optimizer and the order at the end, and the order's table
+    state: dict[str, np.ndarray]  # of the optimizer and the order, at the end
+    given: dict[str, np.ndarray]  # the order's table, and settings that vary by member
 
     def files(self) -> dict[str, Writer]:
         return {
@@ -41,11 +38,39 @@ class Outcome:
             WEIGHTS: arrays_file(self.weights),
             CURVES: arrays_file(self.curves),
             STATE: arrays_file(self.state),
+            GIVEN: arrays_file(self.given),
         }
 
     @classmethod
     def read(cls, files: RunFiles) -> "Outcome":
-        return cls(files.json(CELL), files.table(MEMBERS), *map(files.arrays, (WEIGHTS, CURVES, STATE)))
+        return cls(
+            files.json(CELL), files.table(MEMBERS), *map(files.arrays, (WEIGHTS, CURVES, STATE, GIVEN))
+        )
+
+
+@dataclass
+class Findings:
+    """What an analysis found in one cell.
+
+    `summary` joins the cell's row and its metrics. The table "members", which has a `member` column, joins
+    the cell's members. In any table, a column named `minimum` or `…_minimum` holds the cell's own numbers.
+    """
+
+    summary: dict[str, float] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)  # anything that JSON holds
+
+    def files(self, folder: str, settings: dict[str, Any]) -> dict[str, Writer]:
+        about = {
+            "settings": settings,
+            "summary": self.summary,
+            "tables": list(self.tables),
+            "notes": self.notes,
+        }
+        files = {f"{name}.parquet": table_file(table) for name, table in self.tables.items()}
+        files |= {ARRAYS: arrays_file(self.arrays), FINDINGS: json_file(about)}
+        return {folder + name: write for name, write in files.items()}
 
 
 @dataclass
@@ -57,10 +82,14 @@ class Listing:
     config: dict[str, Any]  # by dotted key, each `auto` resolved
     key: str
     data_run_id: str
+    asked: dict[str, dict[str, Any]]  # each analysis's settings, before `auto` was resolved
     run_id: str | None = None  # None where the cell failed
     error: str | None = None
     summary: dict[str, float] = field(default_factory=dict)
     analyses: dict[str, str] = field(default_factory=dict)  # name -> its folder in the run
+    tables: dict[str, list[str]] = field(default_factory=dict)  # an analysis -> the tables that it made
+    minima: list[int] | None = None  # the sweep's number for each of the cell's own minima
+    landscape: int | None = None  # cells with the same number share their minima's numbers
 
 
 @dataclass
@@ -90,13 +119,17 @@ def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
     )
 
 
-def write_sweep(store: Store, manifest: Manifest, files: Mapping[str, Writer]) -> str:
+def write_sweep(store: Store, manifest: Manifest) -> str:
     tags = provenance_tags(manifest.provenance) | {
         "basinlab.study": manifest.name,
         "basinlab.cells": str(len(manifest.cells)),
     }
     entry = Entry("sweep", "", f"sweep over {', '.join(manifest.varied) or 'one cell'}", tags=tags)
-    return store.write(manifest.name, entry, {SWEEP: json_file(asdict(manifest)), **files})
+    return store.write(manifest.name, entry, {SWEEP: json_file(asdict(manifest))})
+
+
+def rewrite_sweep(store: Store, run_id: str, manifest: Manifest) -> None:
+    store.attach(run_id, {SWEEP: json_file(asdict(manifest))}, {})
 
 
 def read_sweep(store: Store, run_id: str) -> Manifest:

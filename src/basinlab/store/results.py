@@ -1,8 +1,9 @@
 """A stored sweep as tables and arrays. Reading runs no stored code, and never imports a `_target_`."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from basinlab.analysis.intervals import Design
 from basinlab.analysis.selection import best_cell
 from basinlab.data import Dataset
-from basinlab.errors import InputError, StoreError
+from basinlab.errors import InputError, StoreError, SweepError
 from basinlab.store import records
 from basinlab.store.files import RunFiles
 from basinlab.store.records import Listing, Manifest
@@ -26,13 +27,21 @@ def position(what: str, number: int, count: int) -> int:
     raise InputError(f"{what} must be a whole number from 0 to {count - 1}, not {number!r}")
 
 
+def _whole_labels(members: pd.DataFrame) -> pd.DataFrame:
+    """A member that no census settled has no verdict, and −1 for its labels."""
+    return members.assign(
+        **{c: members[c].fillna(-1).astype(np.int64) for c in ("minimum", "copy") if c in members}
+    )
+
+
 class Results:
     def __init__(self, store: Store, sweep_id: str, manifest: Manifest) -> None:
         self.store, self.id, self.manifest = store, sweep_id, manifest
         self._data: dict[str, Dataset] = {}
 
     def __repr__(self) -> str:
-        return f"<Sweep {self.id[:8]} of {self.name!r}: {len(self.manifest.cells)} cells in {self.store.location}>"
+        cells = len(self.manifest.cells)
+        return f"<Sweep {self.id[:8]} of {self.name!r}: {cells} cells in {self.store.location}>"
 
     @property
     def name(self) -> str:
@@ -55,19 +64,72 @@ class Results:
         listing = self.listing(cell)
         if listing.run_id is None:
             raise StoreError(f"cell {cell} failed, and has no results: {listing.error}")
+        if analysis and analysis not in listing.analyses:
+            raise InputError(f"cell {cell} has no {analysis}; run it with {analysis}.enabled=true")
         return RunFiles(self.store, listing.run_id, listing.analyses[analysis] if analysis else "")
 
     def design(self, cell: int) -> Design:
         """How the cell's members were drawn, as the intervals need it."""
         return Design(**self.files(cell).json(records.CELL)["design"])
 
-    def _stacked(self, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
+    def raise_failures(self) -> None:
+        if failed := [listing for listing in self.manifest.cells if listing.error]:
+            raise SweepError(
+                f"{len(failed)} of {len(self.manifest.cells)} cells failed, and the rest are in sweep "
+                f"{self.id}. "
+                f"Cell {failed[0].cell} ({failed[0].name}): {failed[0].error}"
+            )
+
+    def _stacked(
+        self, table: Callable[[int], pd.DataFrame], cells: Iterable[int] | None = None
+    ) -> pd.DataFrame:
         tables = []
-        for listing in self.manifest.cells:
-            if listing.run_id is not None:
-                tables.append(table(listing.cell))
-                tables[-1].insert(0, "cell", listing.cell)
+        for cell in [each.cell for each in self.manifest.cells if each.run_id] if cells is None else cells:
+            tables.append(table(cell))
+            tables[-1].insert(0, "cell", cell)
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"cell": []})
+
+    def cell_table(self, cell: int, name: str, analysis: str | None = None) -> pd.DataFrame:
+        """A table that an analysis made for one cell, its minima numbered as the sweep numbers them."""
+        listing = self.listing(cell)
+        analysis = analysis or next((each for each, names in listing.tables.items() if name in names), None)
+        if analysis is None:
+            raise InputError(f"cell {cell} has no table {name!r}")
+        table = self.files(cell, analysis).table(f"{name}.parquet")
+        if listing.minima is not None:
+            numbers = np.array([*listing.minima, -1])
+            table = table.assign(**{c: numbers[table[c]] for c in table if c.rpartition("_")[2] == "minimum"})
+        return table
+
+    def table(self, name: str) -> pd.DataFrame:
+        """`cell_table` for all the cells that have it."""
+        if name not in self.table_names:
+            raise InputError(
+                f"this sweep has no table {name!r}; it has {', '.join(self.table_names) or 'none'}"
+            )
+        cells = [
+            each.cell for each in self.manifest.cells if any(name in names for names in each.tables.values())
+        ]
+        return self._stacked(lambda cell: self.cell_table(cell, name), cells)
+
+    @property
+    def table_names(self) -> list[str]:
+        found = (name for each in self.manifest.cells for names in each.tables.values() for name in names)
+        return [name for name in dict.fromkeys(found) if name != "members"]
+
+    def arrays(self, cell: int, analysis: str, *names: str) -> dict[str, np.ndarray]:
+        """The arrays that an analysis saved for a cell: those named, or all."""
+        return self.files(cell, analysis).arrays(records.ARRAYS, *names)
+
+    def notes(self, cell: int, analysis: str) -> dict[str, Any]:
+        return self.files(cell, analysis).json(records.FINDINGS)["notes"]
+
+    def cell_members(self, cell: int) -> pd.DataFrame:
+        members = self.files(cell).table(records.MEMBERS)
+        for analysis, names in self.listing(cell).tables.items():
+            if "members" in names:
+                members = members.merge(self.cell_table(cell, "members", analysis), "left", "member")
+        return _whole_labels(members)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -84,7 +146,26 @@ class Results:
     @cached_property
     def members(self) -> pd.DataFrame:
         """A row a member."""
-        return self._stacked(lambda cell: self.files(cell).table(records.MEMBERS))
+        return _whole_labels(self._stacked(self.cell_members))
+
+    @cached_property
+    def minima(self) -> pd.DataFrame:
+        """A row for each cell and each minimum that its members reached. Cells without a census have none."""
+        if "minima" not in self.table_names:
+            return pd.DataFrame(
+                columns=["cell", "minimum", "verdict", "loss", "count", "share", "share_low", "share_high"]
+            )
+        return self.table("minima").sort_values(["cell", "minimum"], ignore_index=True)
+
+    def minimum_weights(self, cell: int, minimum: int) -> np.ndarray:
+        """Flat weights (P,) of a minimum that this cell, or another of its landscape, reached."""
+        landscape = self.listing(cell).landscape
+        for each in (self.listing(cell), *self.manifest.cells):
+            if each.landscape == landscape and minimum in (each.minima or ()):
+                return self.arrays(each.cell, "census", "ends.weights")["ends.weights"][
+                    (each.minima or []).index(minimum)
+                ]
+        raise InputError(f"no census of cell {cell}'s landscape found a minimum {minimum!r}")
 
     def cell_curves(self, cell: int) -> pd.DataFrame:
         arrays = self.files(cell).arrays(records.CURVES)
@@ -105,7 +186,17 @@ class Results:
         return self._data[run_id]
 
     def weights(self, cell: int = 0, at: str | int = "end") -> np.ndarray:
-        """Flat weights (members, P), at "start", "end" or a snapshot's epoch."""
+        """Flat weights (members, P), at "start", "end", "settled" or a snapshot's epoch.
+
+        A member outside the census's sample has NaN for its settled weights.
+        """
+        if at == "settled":
+            arrays = self.arrays(cell, "census", "settled", "members")
+            settled = np.full(
+                (int(self.listing(cell).summary["members"]), arrays["settled"].shape[1]), np.nan
+            )
+            settled[arrays["members"]] = arrays["settled"]
+            return settled
         kept = ["start", "end", *map(str, self.listing(cell).config["train.snapshots"] or ())]
         if str(at) not in kept:
             raise InputError(
@@ -115,13 +206,15 @@ class Results:
 
     def state(self, cell: int = 0) -> dict[str, np.ndarray]:
         """The optimizer's and the order's final state, by path. Members come first in each array."""
-        return {
-            name: array for name, array in self.files(cell).arrays(records.STATE).items() if name != "table"
-        }
+        return self.files(cell).arrays(records.STATE)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"cells": self.cells, "members": self.members, "curves": self.curves}
+        """Every table, by name."""
+        tables = {"cells": self.cells, "members": self.members, "curves": self.curves}
+        return tables | {
+            name: self.minima if name == "minima" else self.table(name) for name in self.table_names
+        }
 
     def best(self) -> pd.Series:
-        """The row of `cells` that did best on the validation rows. Test figures play no part in the choice."""
+        """The row of `cells` that did best on the validation rows. Test figures play no part."""
         return self.cells.iloc[best_cell(self.cells, self.members)]

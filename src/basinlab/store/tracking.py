@@ -6,7 +6,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -84,7 +84,8 @@ class Store:
     def _check_format(self, tags: Mapping[str, str]) -> None:
         if int(tags.get(FORMAT_TAG, FORMAT)) > FORMAT:
             raise StoreError(
-                f"the store {self.location} has format {tags[FORMAT_TAG]}, and this basinlab reads up to format "
+                f"the store {self.location} has format {tags[FORMAT_TAG]}, and this basinlab reads up to "
+                "format "
                 f"{FORMAT}; upgrade basinlab"
             )
 
@@ -92,7 +93,7 @@ class Store:
         """The experiment's id. A deleted experiment keeps its name, so its successor is "name (2)"."""
         if name not in self._studies:
             database = self.location.database
-            with self._faults("write to"), FileLock(f"{database}.lock") if database else suppress():
+            with self._faults("write to"), FileLock(f"{database}.lock") if database else nullcontext():
                 self._studies[name] = self._find_or_create(name)
             self._experiments = sorted({*self._experiments, self._studies[name]})
         return self._studies[name]
@@ -154,8 +155,12 @@ class Store:
         *first, last = files.items()
         with self._faults("write to"):
             self._put(run_id, dict(first))
-            self.client.log_batch(run_id, _metrics(metrics), synchronous=True)
+            self.log(run_id, metrics)
             self._put(run_id, dict([last]))
+
+    def log(self, run_id: str, metrics: Mapping[str, float]) -> None:
+        with self._faults("write to"):
+            self.client.log_batch(run_id, _metrics(metrics), synchronous=True)
 
     def _repository(self, run_id: str) -> ArtifactRepository:
         # Not the client's own, which is cached by run id and so shared between a store and its copy.

@@ -1,6 +1,5 @@
 """Rebuilds a stored cell from the store alone, to predict with its members or to replay one."""
 
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -19,22 +18,24 @@ from basinlab.sweep.spec import Training
 from basinlab.sweep.targets import Targets
 
 
-def stored_job(results: Results, cell: int) -> Job:
-    files, data, targets = results.files(cell), results.data(cell), Targets()
+def stored_spec(results: Results, cell: int) -> Training:
+    return Training.model_validate(results.files(cell).json(records.CELL)["training"])
+
+
+def stored_job(results: Results, cell: int, targets: Targets) -> Job:
+    files, data = results.files(cell), results.data(cell)
     about = files.json(records.CELL)
-    spec = Training.model_validate(about["training"])
+    spec = stored_spec(results, cell)
     starts = Given(results.weights(cell, "start")[:: spec.population.orders or 1])
     job = build_job(
         spec, data, build_objective(spec, data, targets), starts, targets, Layout(**about["layout"])
     )
-    return replace(job, table=files.arrays(records.STATE, "table")["table"])
+    return job.with_given(files.arrays(records.GIVEN))
 
 
 def predict(results: Results, cell: int, inputs: Any) -> np.ndarray:
     files, data = results.files(cell), results.data(cell)
-    objective = build_objective(
-        Training.model_validate(files.json(records.CELL)["training"]), data, Targets()
-    )
+    objective = build_objective(stored_spec(results, cell), data, Targets())
     predicted = data.decode(outputs(objective, results.weights(cell), data.encode(inputs)))
     predicted[files.table(records.MEMBERS)["status"] == "diverged"] = np.nan
     return predicted
@@ -49,15 +50,17 @@ def replay_member(results: Results, cell: int, member: int, every: int, until: i
         raise InputError(
             f"every takes a whole number from 1, and until one from 0, not {every!r} and {until!r}"
         )
-    job, files = stored_job(results, cell), results.files(cell)
+    job, files = stored_job(results, cell, Targets()), results.files(cell)
     member = position("member", member, job.members)
     path, end = replay(job, member, int(files.table(records.MEMBERS)["epochs"][member]), every, until)
     stored = results.weights(cell)[member]
     if not np.array_equal(end, stored, equal_nan=True):
         made = files.json(records.CELL)["provenance"]
         raise ReplayError(
-            f"the replay of cell {cell}, member {member} misses its stored weights by {np.abs(end - stored).max():.3g}, "
-            f"so it is not the path that was trained. The code, the libraries or the processor differ; the cell "
+            f"the replay of cell {cell}, member {member} misses its stored weights by "
+            f"{np.abs(end - stored).max():.3g}, "
+            "so it is not the path that was trained. The code, the libraries or the processor differ; "
+            "the cell "
             f"was trained with {made['versions']} on {made['backend']}"
         )
     return path

@@ -184,9 +184,8 @@ class Composer:
             except ConfigCompositionException as error:
                 if not str(error).startswith("Could not override"):
                     raise
-                raise unknown_key(
-                    override.key_or_group, list(dotted(OmegaConf.to_container(config)))
-                ) from None  # type: ignore[arg-type]
+                known: Any = OmegaConf.to_container(config)
+                raise unknown_key(override.key_or_group, list(dotted(known))) from None
         plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         data = plain.get("data")
         if isinstance(data, dict) and (own_data or data.get("_target_")) and data.get("name") != "file":

@@ -2,15 +2,24 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from basinlab.engine.compiler import on_cpu
 from basinlab.engine.job import Job
 from basinlab.engine.part import Part, Training, Whole, first_part
+from basinlab.sweep.schema import Count, Node
 
 SPLIT_WORK = 10**8  # weights × examples seen: under this, about 20 ms, a second part costs more than it saves
+
+
+class ExecutorSpec(Node):
+    name: Literal["local"]
+    workers: Annotated[Count, Field(le=4096)] | None
 
 
 def cores() -> int:
@@ -36,8 +45,8 @@ def split(job: Job, workers: int) -> list[range]:
 
 
 def train_all(
-    jobs: Sequence[Job], workers: int | None, on_work: Callable[[float], None]
-) -> Iterator[tuple[int, Part | Exception]]:
+    jobs: Sequence[Job], workers: int | None, share_of: Callable[[float], Callable[[float], None]]
+) -> Generator[tuple[int, Part | Exception]]:
     """Each job's number with its members, or with what went wrong, as it ends."""
     workers = workers or cores()
     stop = threading.Event()
@@ -45,10 +54,10 @@ def train_all(
     failed: set[int] = set()
 
     def train(job: Job, members: range) -> Part:
-        training, done = Training(job, first_part(job, members)), 0.0
+        training = Training(job, first_part(job, members))
+        report = share_of(work(job) * len(members) / job.members)
         for share in training:
-            on_work((share - done) * work(job) * len(members) / job.members)
-            done = share
+            report(share)
             if stop.is_set():
                 break
         return training.part()

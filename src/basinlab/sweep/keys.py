@@ -22,6 +22,8 @@ _PACKAGE = Path(__file__).parents[1]
 TRAINING_CODE = (
     "engine/*.py",
     "sweep/build.py",
+    "sweep/optimizers.py",
+    "sweep/starts.py",
     "sweep/outcome.py",
     "analysis/summary.py",
     "analysis/intervals.py",
@@ -58,5 +60,5 @@ def cell_key(spec: Training, data: Dataset, job: Job, own_code: str | None) -> s
     del settings["init"]["path"]
     given = job.starts.weights if isinstance(job.starts, Given) else None
     return digest(
-        settings, data.digest, given, job.table, asdict(job.program.layout), own_code, code(TRAINING_CODE)
+        settings, data.digest, given, job.given, asdict(job.program.layout), own_code, code(TRAINING_CODE)
     )

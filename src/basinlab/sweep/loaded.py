@@ -1,5 +1,6 @@
 """A stored sweep, with the things that need its model again."""
 
+import copy
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,12 @@ from basinlab.store.results import Results
 from basinlab.store.tracking import Store
 
 if TYPE_CHECKING:
+    from basinlab.analysis.census import Barrier
     from basinlab.engine.replay import Replay
 
 
 class Sweep(Results):
-    """`predict` and `replay` import a user's `_target_`. Nothing else here does."""
+    """The methods that are added here import a user's `_target_`. Those of `Results` never do."""
 
     def predict(self, cell: int, inputs: Any) -> np.ndarray:
         """Every member's outputs (members, n, K), for n inputs in the user's units. NaN where it diverged."""
@@ -30,6 +32,28 @@ class Sweep(Results):
         from basinlab.sweep.again import replay_member
 
         return replay_member(self, cell, member, every, until)
+
+    def census(self, sample: int | None = None, quiet: bool = False) -> "Sweep":
+        """Settle the stored members, or a random `sample` a cell. Returns the sweep with its census."""
+        from basinlab.sweep.analysing import add_census
+        from basinlab.sweep.publishing import publish
+        from basinlab.sweep.terminal import Terminal
+
+        sweep, terminal = Sweep(self.store, self.id, copy.deepcopy(self.manifest)), Terminal(quiet)
+        add_census(sweep, sample, terminal)
+        terminal.show(sweep)
+        publish(sweep, terminal)
+        sweep.raise_failures()
+        return sweep
+
+    def barrier(self, cell: int, first: int, second: int) -> "Barrier":
+        """The loss along the straight line between two minima of the cell's landscape, units aligned."""
+        from basinlab.analysis.census import barrier
+        from basinlab.sweep.again import stored_job
+        from basinlab.sweep.targets import Targets
+
+        ends = (self.minimum_weights(cell, minimum) for minimum in (first, second))
+        return barrier(stored_job(self, cell, Targets()).landscape, *ends)
 
 
 def load(sweep: str | None = None, store: str | os.PathLike[str] | None = None) -> Sweep:

@@ -26,8 +26,9 @@ def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
         "status": pd.Categorical.from_codes(part.status, STATUSES).astype(str),
         "epochs": part.epochs.astype(np.int64),
     }
+    varying = {name: values for name, values in job.given.items() if name != "table"}
     last = {name: curve[:, -1].astype(np.float64) for name, curve in figures.items()}
-    members = pd.DataFrame(columns | last | part.state.seen, copy=False)
+    members = pd.DataFrame(columns | varying | last | part.state.seen, copy=False)
     about = {
         "key": cell.key,
         "config": cell.config,
@@ -45,8 +46,8 @@ def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
         members,
         weights | dict(zip(map(str, job.snapshots), part.snapshots, strict=True)),
         {"epoch": np.array(job.curve_epochs)} | figures,
-        {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
-        | {"table": job.table},
+        {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves},
+        job.given,
     )
 
 

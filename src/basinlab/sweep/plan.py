@@ -9,26 +9,27 @@ import numpy as np
 import psutil
 
 from basinlab.analysis.intervals import Design
-from basinlab.data import Dataset, DataSpec, Source, load
+from basinlab.data import DataSpec, Source, load
 from basinlab.engine.job import Job
 from basinlab.engine.part import trace
 from basinlab.errors import InputError
 from basinlab.sweep import build, keys
+from basinlab.sweep.analyses import ANALYSES
+from basinlab.sweep.analyses.base import Subject
 from basinlab.sweep.compose import Composed
 from basinlab.sweep.resolve import output_unit, resolve
+from basinlab.sweep.schema import changed
 from basinlab.sweep.spec import Spec, dotted, parse
+from basinlab.sweep.starts import MAX_MEMBERS, beginning
 from basinlab.sweep.targets import Own, Targets, blamed
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
-    number: int
-    name: str
+class Cell(Subject):
     spec: Spec  # resolved
-    data: Dataset
-    job: Job
-    design: Design
+    name: str
     key: str
+    asked: dict[str, dict[str, Any]]  # each analysis's settings, before `auto` was resolved
 
     @property
     def config(self) -> dict[str, Any]:
@@ -53,7 +54,8 @@ def _check_memory(job: Job, state_bytes: int) -> None:
     needed, there = job.members * each, psutil.virtual_memory().total
     if needed > 0.8 * there:
         raise InputError(
-            f"{job.members:,} members of {weights:,} weights need about {needed / 2**30:,.0f} GiB, and this machine has "
+            f"{job.members:,} members of {weights:,} weights need about {needed / 2**30:,.0f} GiB, and "
+            "this machine has "
             f"{there / 2**30:.0f}; lower population.inits, model.hidden or the number of train.snapshots"
         )
 
@@ -63,7 +65,7 @@ class Planner:
 
     def __init__(self, given: Any = None) -> None:
         self.given, self.targets = given, Targets()
-        self._source, self._starts = cache(self._load), cache(build.read_starts)
+        self._source, self._beginning = cache(self._load), cache(beginning)
         self._digest = cache(lambda lowered: keys.digest(lowered.as_text()))
 
     def _load(self, spec: DataSpec, own: Own | None) -> Source:
@@ -73,12 +75,14 @@ class Planner:
         own = self.targets.build("data", spec.data_target) if spec.data_target.target else None
         source = self._source(spec.data, own)
         output = output_unit(spec, source.classes)
-        data, from_file = source.prepare(output), self._starts(spec.init)
-        spec = resolve(spec, output, data, None if from_file is None else len(from_file))
+        data = source.prepare(output)
+        spec = resolve(spec, output, data)
         objective = build.build_objective(spec, data, self.targets)
-        job = build.build_job(
-            spec, data, objective, build.build_starts(spec, objective, from_file), self.targets
-        )
+        begun = self._beginning(spec.init, spec.population, spec.seed, objective, data)
+        spec = changed(spec, init=begun.init, population=begun.population)
+        job = build.build_job(spec, data, objective, begun.starts, self.targets).with_given(begun.numbers)
+        if job.members > MAX_MEMBERS:
+            raise InputError(f"population.inits × population.orders must be at most {MAX_MEMBERS:,}")
         _check_memory(job, 0)
 
         nodes = {group: getattr(spec, group) for group in ("model", "loss", "optimizer", "order")}
@@ -88,14 +92,24 @@ class Planner:
         _check_memory(job, state_bytes)
         # The traced programs are a user's code exactly, with its helpers and constants, in a notebook too.
         own_code = keys.digest([self._digest(program) for program in programs]) if culprits else None
+        design = Design(
+            job.inits, job.orders, begun.random, job.program.order.random or job.program.optimizer.random
+        )
+        subject = Subject(number, spec, data, job, design, {})
+        for key, analysis in ANALYSES.items():
+            subject.settings[key] = analysis.resolve(getattr(spec, key), subject)
+        asked = {key: getattr(spec, key).model_dump(mode="json") for key in ANALYSES}
+        spec = changed(spec, **subject.settings)
         return Cell(
             number,
-            name,
             spec,
             data,
             job,
-            build.build_design(spec, job),
+            design,
+            subject.settings,
+            name,
             keys.cell_key(spec, data, job, own_code),
+            asked,
         )
 
 

@@ -3,23 +3,14 @@
 Keys that mean nothing for a cell take one neutral value, so that cells which train alike are stored once.
 """
 
-from functools import lru_cache
-from typing import Any, TypeVar
-
-import numpy as np
-
 from basinlab.data import Dataset
 from basinlab.errors import InputError
-from basinlab.sweep.spec import MAX_MEMBERS, Node, Spec, Training
-
-N = TypeVar("N", bound=Node)
+from basinlab.sweep.schema import changed
+from basinlab.sweep.spec import Spec, Training
+from basinlab.sweep.starts import input_power
 
 EXAMPLES_SEEN = 30_000  # by default: 200 epochs of iris
 MAX_UPDATES = 2**31 - 1  # Optax counts them in 32 bits
-
-
-def changed(node: N, **values: Any) -> N:
-    return node.model_copy(update=values)
 
 
 def is_perceptron(spec: Training) -> bool:
@@ -55,21 +46,15 @@ def output_unit(spec: Spec, classes: tuple[str, ...] | None) -> str:
             output = "softmax" if entropy and len(classes) > 2 else "logistic"
     if entropy and output not in ("logistic", "softmax"):
         raise InputError(
-            f"loss=cross_entropy takes model.output logistic or softmax, and this one is {output}; use loss=mse"
+            f"loss=cross_entropy takes model.output logistic or softmax, and this one is {output}; use "
+            "loss=mse"
         )
     return output
 
 
-@lru_cache(maxsize=8)
-def _input_power(data: Dataset) -> tuple[float, float]:
-    """The mean and the largest ‖x‖², with the bias input."""
-    squares = 1 + np.einsum("ij,ij->i", data.inputs, data.inputs)
-    return float(squares.mean()), float(squares.max())
-
-
 def default_rate(spec: Training, output: str, data: Dataset) -> float:
-    """A rate at which per-example descent is stable and learns. It does not depend on the order or the width."""
-    optimizer, (mean, largest) = spec.optimizer, _input_power(data)
+    """A rate at which per-example descent is stable and learns. Order and width play no part."""
+    optimizer, (mean, largest) = spec.optimizer, input_power(data)
     if optimizer.target or optimizer.name not in ("sgd", "momentum"):
         return 0.01
     if output == "sign":
@@ -84,9 +69,9 @@ def default_rate(spec: Training, output: str, data: Dataset) -> float:
     return float(f"{rate * (1 - momentum if isinstance(momentum, float) and 0 < momentum < 1 else 1):.1g}")
 
 
-def resolve(spec: Spec, output: str, data: Dataset, file_starts: int | None) -> Spec:
-    model, optimizer, order, init, train = spec.model, spec.optimizer, spec.order, spec.init, spec.train
-    examples, inputs = data.inputs.shape
+def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
+    model, optimizer, order, train = spec.model, spec.optimizer, spec.order, spec.train
+    examples = len(data.inputs)
 
     if not is_perceptron(spec):
         model = changed(model, output=output)
@@ -116,15 +101,4 @@ def resolve(spec: Spec, output: str, data: Dataset, file_starts: int | None) -> 
             optimizer, decay_epochs=max(epochs, 1) / (1 if optimizer.schedule in ("linear", "cosine") else 5)
         )
 
-    if init.name in ("zeros", "file", "model"):
-        init = changed(init, scale=None)
-    elif init.scale is None:
-        spread = float(f"{_input_power(data)[0] ** -0.5:.1g}") if inputs else 1.0
-        init = changed(init, scale=spread if init.name in ("normal", "uniform") else 1.0)
-
-    population = changed(spec.population, inits=file_starts or spec.population.inits)
-    if population.inits * (population.orders or 1) > MAX_MEMBERS:
-        raise InputError(f"population.inits × population.orders must be at most {MAX_MEMBERS:,}")
-    return changed(
-        spec, model=model, optimizer=optimizer, order=order, init=init, population=population, train=train
-    )
+    return changed(spec, model=model, optimizer=optimizer, order=order, train=train)

@@ -4,43 +4,17 @@ import difflib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError, create_model
 
 from basinlab.data import DataSpec
 from basinlab.errors import InputError
+from basinlab.sweep.analyses import ANALYSES
+from basinlab.sweep.executor import ExecutorSpec
+from basinlab.sweep.schema import Auto, Component, Count, Listed, N, Node, Number, Size, Text, Whole
+from basinlab.sweep.starts import InitSpec, PopulationSpec
 
-MAX_MEMBERS = 100_000_000
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
-Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
-Number = Annotated[float, BeforeValidator(_not_boolean)]
-Size = Annotated[Number, Field(ge=0)]
-Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
-Listed = BeforeValidator(lambda value: [value] if isinstance(value, int) else value)
-Auto = BeforeValidator(lambda value: None if value == "auto" else value)  # None until the data is known
-
-
-class Node(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
-
-
-class Component(Node):
-    """A part that a user can replace. Keys that are added to it are the arguments of its `_target_`."""
-
-    model_config = ConfigDict(extra="allow")
-
-    target: str | None = Field(default=None, alias="_target_")
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return dict(self.model_extra or {})
+# With data._target_, these are arguments of the user's function, as is any key that is added.
+_SOURCE_KEYS = ("path", "size", "noise", "bits", "turns", "cycles", "period", "eigenvalues", "coefficients")
 
 
 class ModelSpec(Component):
@@ -68,28 +42,12 @@ class OrderSpec(Component):
     batch_size: Count
 
 
-class InitSpec(Node):
-    name: Literal["normal", "uniform", "glorot", "he", "lecun", "zeros", "file", "model"]
-    scale: Annotated[Size | None, Auto]
-    path: Text | None
-
-
-class PopulationSpec(Node):
-    inits: Annotated[Count, Field(le=MAX_MEMBERS)]
-    orders: Annotated[Count, Field(le=MAX_MEMBERS)] | None
-
-
 class TrainSpec(Node):
     epochs: Annotated[Annotated[Whole, Field(le=10**9)] | None, Auto]
     precision: Literal["float32", "float64"]
     snapshots: Annotated[tuple[Whole, ...] | None, Listed]
     stop_loss: Number | None
     stop_grad: Size | None
-
-
-class ExecutorSpec(Node):
-    name: Literal["local"]
-    workers: Annotated[Count, Field(le=4096)] | None
 
 
 class Training(Node):
@@ -112,6 +70,10 @@ class Spec(Training):
     executor: ExecutorSpec
     data: DataSpec
     data_target: Component = Field(exclude=True)
+
+
+_settings: dict[str, Any] = {name: (analysis.settings, ...) for name, analysis in ANALYSES.items()}
+_WithAnalyses = create_model("Spec", __base__=Spec, **_settings)
 
 
 def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -138,8 +100,23 @@ def unknown_key(key: str, known: list[str]) -> InputError:
     return InputError(f"{key} is not a key; {where} takes {', '.join(names)}.{guess}{extra}")
 
 
+def validated(schema: type[N], values: Mapping[str, Any], prefix: str = "") -> N:
+    """Or an error that names the key at fault, and what it accepts."""
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    key = prefix + ".".join(part for part in fault["loc"][:2] if isinstance(part, str))
+    flat = {key: value for key, value in dotted(values, prefix).items() if not key.startswith("data_target")}
+    if fault["type"] == "extra_forbidden":
+        raise unknown_key(key, [each for each in flat if not f"{each}.".startswith(f"{key}.")])
+    if fault["type"] == "missing":
+        raise InputError(f"{key} is missing from the config")
+    rule = fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
+    raise InputError(f"{key}={flat.get(key, fault['input'])}: {rule[0].lower()}{rule[1:]}")
+
+
 def parse(config: dict[str, Any]) -> Spec:
-    """A composed config as a spec, or an error that names the key at fault and what it accepts."""
     data, own = config.get("data"), {}
     if isinstance(data, dict):
         data = dict(data)
@@ -148,27 +125,12 @@ def parse(config: dict[str, Any]) -> Spec:
             own |= {
                 key: data.pop(key)
                 for key in list(data)
-                if key not in DataSpec.model_fields or key in _GENERATED
+                if key not in DataSpec.model_fields or key in _SOURCE_KEYS
             }
-    try:
-        spec = Spec.model_validate({**config, "data": data, "data_target": own})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(part for part in fault["loc"][:2] if isinstance(part, str))
-        if fault["type"] == "extra_forbidden":
-            raise unknown_key(key, [each for each in dotted(config) if each != key]) from None
-        if fault["type"] == "missing":
-            raise InputError(f"{key} is missing from the config") from None
-        rule = fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
-        raise InputError(
-            f"{key}={dotted(config).get(key, fault['input'])}: {rule[0].lower()}{rule[1:]}"
-        ) from None
+    spec = validated(_WithAnalyses, {**config, "data": data, "data_target": own})
     for group in ("model", "loss", "order"):
         node = getattr(spec, group)
         if node.options and not node.target:
             known = [f"{group}.{field.alias or name}" for name, field in type(node).model_fields.items()]
             raise unknown_key(f"{group}.{next(iter(node.options))}", known)
     return spec
-
-
-_GENERATED = ("size", "noise", "bits", "turns", "cycles", "period", "eigenvalues", "coefficients", "path")

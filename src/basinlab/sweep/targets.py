@@ -14,8 +14,8 @@ from hydra._internal.utils import _locate
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from basinlab.errors import BasinlabError, InputError
-from basinlab.sweep.spec import Component
+from basinlab.errors import BasinlabError, InputError, one_line
+from basinlab.sweep.schema import Component
 
 
 @contextmanager
@@ -29,8 +29,7 @@ def blamed(what: str) -> Iterator[None]:
         cause: BaseException = error
         while isinstance(cause, ImportError | InstantiationException) and cause.__cause__ is not None:
             cause = cause.__cause__
-        first = next(iter(str(cause).strip().splitlines()), "")
-        raise InputError(f"{what}: {type(cause).__name__}: {first}") from error
+        raise InputError(f"{what}: {one_line(cause)}") from error
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import math
 import shlex
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +14,13 @@ from rich.measure import Measurement
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
+from basinlab.store.records import Listing
 from basinlab.store.results import Results
 
 if TYPE_CHECKING:
     from basinlab.sweep.plan import Cell
 
-MAX_ROWS = 60
+MAX_ROWS, MAX_MINIMA = 60, 12
 LOG_SECONDS = 5  # between lines of progress, where there is no terminal to draw a bar in
 
 
@@ -27,12 +28,20 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    length, unit = next(
+        (n, unit) for n, unit in ((3600, "hour"), (60, "minute"), (1, "second")) if seconds >= 2 * n or n == 1
+    )
+    return counted(round(seconds / length), unit)
+
+
 def _number(value: float) -> str:
     return "–" if math.isnan(value) else f"{value:.3g}"
 
 
-def interval(row: dict[str, Any], figure: str, value: str = "mean") -> str:
-    mean, low, high = (row.get(f"{figure}_{part}", math.nan) for part in (value, "low", "high"))
+def interval(row: Mapping[Any, Any], figure: str, centre: str | None = "mean") -> str:
+    keys = (f"{figure}_{centre}" if centre else figure, f"{figure}_low", f"{figure}_high")
+    mean, low, high = (row.get(key, math.nan) for key in keys)
     if math.isnan(low) or low == high:
         return _number(mean)
     # Enough digits that the two ends differ.
@@ -40,10 +49,14 @@ def interval(row: dict[str, Any], figure: str, value: str = "mean") -> str:
     return f"{mean:.{digits}g} [{low:.{digits}g}, {high:.{digits}g}]"
 
 
+def _settings(results: Results, listing: Listing) -> list[str]:
+    return [str(listing.config.get(key)).replace(", ", ",") for key in results.varied]
+
+
 class Tally:
     """Threads call `advance` with the work that they have done."""
 
-    def __init__(self, bar: Progress, cells: int, work: int) -> None:
+    def __init__(self, bar: Progress, cells: int, work: float) -> None:
         self._bar, self._cells, self._done, self._logged = bar, cells, 0, time.monotonic()
         self._task = bar.add_task(f"0/{cells} cells", total=work)
 
@@ -52,8 +65,19 @@ class Tally:
         if self._bar.disable and time.monotonic() - self._logged > LOG_SECONDS:
             self._logged = time.monotonic()
             self._bar.console.print(
-                f"{self._bar.tasks[0].percentage:.0f}% done, {self._done}/{self._cells} cells stored"
+                f"{self._bar.tasks[0].percentage:.0f}% done, {self._done}/{self._cells} cells"
             )
+
+    def share_of(self, work: float) -> Callable[[float], None]:
+        """For one piece of work, which reports the share of itself that is done."""
+        reported = 0.0
+
+        def report(share: float) -> None:
+            nonlocal reported
+            self.advance((share - reported) * work)
+            reported = share
+
+        return report
 
     def cell_done(self) -> None:
         self._done += 1
@@ -73,20 +97,19 @@ class Terminal:
         members = sum(cell.job.members for cell in cells)
         updates = sum(cell.job.members * cell.job.epochs * cell.job.steps for cell in cells)
         self.err.print(
-            f"{counted(len(cells), 'cell')}, {counted(members, 'member')}, up to {counted(updates, 'update')}."
+            f"{counted(len(cells), 'cell')}, {counted(members, 'member')}, up to "
+            f"{counted(updates, 'update')}."
         )
 
     @contextmanager
-    def progress(self, stored: int, cells: int, work: int) -> Iterator[Tally]:
-        if stored:
-            self.err.print(f"Already stored: {counted(stored, 'cell')}.")
+    def progress(self, verb: str, cells: int, work: float) -> Iterator[Tally]:
         began = time.monotonic()
         columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
         drawn = cells and not self.err.quiet and (self.err.is_terminal or self.err.is_jupyter)
         with Progress(*columns, console=self.err, transient=True, disable=not drawn) as bar:
             yield Tally(bar, cells, work)
         if cells:
-            self.err.print(f"Trained {counted(cells, 'cell')} in {time.monotonic() - began:.1f} s.")
+            self.err.print(f"{verb} {counted(cells, 'cell')} in {time.monotonic() - began:.1f} s.")
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         """Never cut to the terminal's width: a number with its end missing is a wrong number."""
@@ -101,6 +124,47 @@ class Terminal:
     def line(self, text: str = "") -> None:
         self.out.print(text, soft_wrap=True)
 
+    def _minima(self, results: Results, limit: int | None) -> None:
+        counted_cells = [each for each in results.manifest.cells if "census" in each.analyses][:limit]
+        if not counted_cells:
+            return
+        rows = []
+        for each in counted_cells:
+            summary, cell = each.summary, [str(each.cell), *_settings(results, each)]
+            shares = [interval(summary, "best_share", None), _number(summary["unseen_share"])]
+            moved = [_number(summary[name]) for name in ("moved_median", "lowered_median")]
+            unsettled = f"{summary['verdict_unsettled']}/{summary['census_members']}"
+            rows.append(
+                [
+                    *cell,
+                    str(summary["minima_found"]),
+                    _number(summary["best_loss"]),
+                    *shares,
+                    unsettled,
+                    *moved,
+                ]
+            )
+        self.line("\nCensus: where the gradient flow takes each member from the end of its training.")
+        headers = ["minima", "best loss", "share at best", "unseen", "unsettled", "moved", "lowered"]
+        self.table(["cell", *results.varied, *headers], rows)
+        self.line(
+            "The flow, not training, moved the median member's weights and lowered its loss by the last two."
+        )
+        if len(counted_cells) == 1 or limit is None:
+            minima = results.minima.groupby("cell").head(MAX_MINIMA)
+            rows = [
+                [
+                    *(str(row[key]) for key in ("cell", "minimum", "verdict")),
+                    f"{row['loss']:.6g}",
+                    interval(row, "share", None),
+                ]
+                for row in minima.to_dict("records")
+            ]
+            self.line()
+            self.table(["cell", "minimum", "verdict", "loss", "share"], rows)
+            if len(minima) < len(results.minima):
+                self.line(f"… and {len(results.minima) - len(minima):,} higher ones, in sweep.minima.")
+
     def show(self, results: Results, limit: int | None = MAX_ROWS) -> None:
         if self.out.quiet:
             return
@@ -112,9 +176,12 @@ class Terminal:
         rows = [
             [
                 str(each.cell),
-                *(str(each.config.get(key)).replace(", ", ",") for key in results.varied),
+                *_settings(results, each),
                 *(interval(each.summary, figure) for figure in figures),
-                *("failed" if each.error else f"{each.summary[n]}/{each.summary['members']}" for n in counts),
+                *(
+                    "failed" if not each.run_id else f"{each.summary[n]}/{each.summary['members']}"
+                    for n in counts
+                ),
             ]
             for each in listings[:limit]
         ]
@@ -123,6 +190,7 @@ class Terminal:
         if len(rows) < len(listings):
             self.line(f"… and {len(listings) - len(rows):,} more, which `basinlab show` lists.")
         self.line("Means over the members that did not diverge, with 95% intervals.")
+        self._minima(results, limit)
         where = str(results.store.location)
         which = f"{results.id[:8]} --store {shlex.quote(where)}"
         self.line(f"\nSweep {results.id} of the study {results.name!r} is in {where}. To look at it:")

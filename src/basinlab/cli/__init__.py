@@ -1,0 +1,37 @@
+"""The `basinlab` command. A module here adds its subcommands with `add_commands`.
+
+Each imports what it needs when it runs, so that --help answers at once.
+"""
+
+import argparse
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import basinlab
+from basinlab.cli.base import Commands
+from basinlab.errors import BasinlabError, InputError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    top = argparse.ArgumentParser("basinlab", description=basinlab.__doc__)
+    commands = Commands(top)
+    for name in sorted(
+        (found.name for found in pkgutil.iter_modules(__path__)), key=lambda name: name != "run"
+    ):
+        if name != "base":
+            import_module(f"{__name__}.{name}").add_commands(commands)
+    # Flags may stand between the overrides, which argparse allows only in a parser without subcommands.
+    parser = commands.parsers.get(words[0]) if words else None
+    args = parser.parse_intermixed_args(words[1:]) if parser else top.parse_args(words)
+    try:
+        args.action(args)
+    except BasinlabError as error:
+        print(f"basinlab: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("basinlab: stopped. What is stored is kept.", file=sys.stderr)
+        return 130
+    return 0

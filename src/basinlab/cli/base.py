@@ -1,0 +1,32 @@
+"""The arguments that subcommands share."""
+
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable
+from pathlib import Path
+
+
+class Commands:
+    def __init__(self, top: ArgumentParser) -> None:
+        self._commands = top.add_subparsers(metavar="COMMAND", required=True)
+        self.parsers = self._commands.choices
+
+    def add(
+        self, action: Callable[[Namespace], None], stored: bool = True, tables: bool = False
+    ) -> ArgumentParser:
+        """Named and described by `action`. It may work on a `stored` sweep, and may write `tables`."""
+        text = action.__doc__
+        parser = self._commands.add_parser(
+            action.__name__, help=text, description=text, formatter_class=RawDescriptionHelpFormatter
+        )
+        parser.set_defaults(action=action)
+        if stored:
+            parser.add_argument(
+                "sweep", nargs="?", metavar="SWEEP", help="its id, or the beginning (default: the latest)"
+            )
+            parser.add_argument(
+                "--store", help="a folder or a tracking URI (default: MLFLOW_TRACKING_URI, or results)"
+            )
+        if tables:
+            parser.add_argument("--out", type=Path, help="a folder (default: sweep-ID)")
+            parser.add_argument("--format", choices=["csv", "parquet"], default="csv")
+        return parser

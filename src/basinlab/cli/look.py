@@ -1,0 +1,66 @@
+"""The commands that look at a stored sweep."""
+
+import signal
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import basinlab
+from basinlab.cli.base import Commands
+
+
+def ls(args: Namespace) -> None:
+    """list the stored sweeps"""
+    from basinlab.store.records import list_sweeps
+    from basinlab.store.tracking import Store
+    from basinlab.sweep.terminal import Terminal
+
+    sweeps = list_sweeps(Store(args.store))
+    rows = [
+        [sweep[:8], f"{time.to_pydatetime().astimezone():%Y-%m-%d %H:%M}", study, str(cells), command]
+        for sweep, time, study, cells, command in sweeps.itertuples(index=False)
+        if sweep.startswith(args.sweep or "")
+    ]
+    Terminal().table(list(sweeps), rows)
+
+
+def show(args: Namespace) -> None:
+    """print a sweep's cells and minima"""
+    from basinlab.sweep.terminal import Terminal
+
+    sweep, terminal = basinlab.load(args.sweep, args.store), Terminal()
+    for name, text in sweep.provenance.items():
+        terminal.line(f"{name}: {text}")
+    terminal.show(sweep, limit=None)
+
+
+def export(args: Namespace) -> None:
+    """write a sweep's tables as CSV or Parquet"""
+    from basinlab.store.export import write_tables
+
+    sweep = basinlab.load(args.sweep, args.store)
+    print(*write_tables(sweep.tables(), args.out or Path(f"sweep-{sweep.id[:8]}"), args.format), sep="\n")
+
+
+def ui(args: Namespace) -> None:
+    """open the MLflow UI on a sweep's study"""
+    import webbrowser
+
+    from basinlab.store.ui import serving
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server goes when this does
+    with serving(basinlab.load(args.sweep, args.store), args.port) as (address, server):
+        print(address + ("\nCtrl-C stops the server." if server else ""), flush=True)
+        if args.browser and sys.stdout.isatty():
+            webbrowser.open(address)
+        if server:
+            server.wait()
+
+
+def add_commands(commands: Commands) -> None:
+    commands.add(ls)
+    commands.add(show)
+    commands.add(export, tables=True)
+    parser = commands.add(ui)
+    parser.add_argument("--port", type=int, help="default: 5000, or a free one")
+    parser.add_argument("--no-browser", dest="browser", action="store_false")

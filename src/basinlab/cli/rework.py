@@ -1,0 +1,45 @@
+"""The commands that compute more from a stored sweep."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import basinlab
+from basinlab.cli.base import Commands
+
+
+def replay(args: Namespace) -> None:
+    """train one member again, and write its every update"""
+    from basinlab.store.export import write_tables
+
+    sweep = basinlab.load(args.sweep, args.store)
+    path = sweep.replay(args.cell, args.member, args.every, args.until)
+    out, name, suffix = (
+        args.out or Path(f"sweep-{sweep.id[:8]}"),
+        f"replay-{args.cell}-{args.member}",
+        args.format,
+    )
+    if out.suffix in (".csv", ".parquet"):
+        out, name, suffix = out.parent, out.stem, out.suffix[1:]
+    (file,) = write_tables({name: path.table()}, out, suffix)
+    print(f"The replay ends on the stored weights. Its {len(path.weights):,} rows are in {file}")
+
+
+def census(args: Namespace) -> None:
+    """settle a sweep's members, and count its minima"""
+    from basinlab.store.export import write_tables
+
+    sweep = basinlab.load(args.sweep, args.store).census(args.sample)
+    if args.out:
+        print(*write_tables({"minima": sweep.minima}, args.out, args.format), sep="\n")
+
+
+def add_commands(commands: Commands) -> None:
+    parser = commands.add(replay, tables=True)
+    parser.add_argument("--cell", type=int, default=0)
+    parser.add_argument("--member", type=int, default=0)
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="keep every Nth update")
+    parser.add_argument("--until", type=int, metavar="N", help="keep the first N updates")
+    parser = commands.add(census, tables=True)
+    parser.add_argument(
+        "--sample", type=int, metavar="N", help="settle N members of each cell, drawn at random"
+    )

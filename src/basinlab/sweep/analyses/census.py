@@ -1,0 +1,100 @@
+"""The census of a cell."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from pydantic import Field
+
+from basinlab.analysis import census
+from basinlab.engine.outputs import figures
+from basinlab.errors import InputError
+from basinlab.store.records import Findings
+from basinlab.store.results import Results
+from basinlab.sweep.analyses.base import Analysis, Effort, Settings, Subject
+from basinlab.sweep.schema import Count, Whole, changed
+
+AUTO_SECONDS = 6.0
+
+# What a member was settled into must not be taken for what training reached.
+SETTLED = {name: f"settled_{name}" for name in ("loss", "data_loss", "gradient_norm", "steps")}
+
+
+class CensusSettings(Settings):
+    sample: Count | None
+    barriers: Annotated[Whole, Field(le=200)]
+
+
+def _seconds(settings: CensusSettings, subject: Subject) -> float:
+    job, spec = subject.job, subject.spec
+    activation = spec.model.activation if spec.model.hidden and not spec.model.target else "tanh"
+    members = min(job.members, settings.sample or job.members)
+    return census.census_seconds(
+        job.program.objective.size, job.examples, members, spec.loss.l2 > 0, activation
+    )
+
+
+def why_no_census(subject: Subject) -> str | None:
+    if subject.job.program.objective.loss == "perceptron":
+        return (
+            "a perceptron has no census: its loss is zero on a whole cone of weights, and at zero "
+            "weights too, "
+            "so it has no distinct minima. Its members' status says which of them separated the data"
+        )
+    if "l2" in subject.job.given:
+        return "a census needs one landscape, and here the weight decay varies by member"
+    return None
+
+
+def _resolve(settings: CensusSettings, subject: Subject) -> CensusSettings:
+    spec, loss, why_not = subject.spec, subject.job.program.objective.loss, why_no_census(subject)
+    if why_not and settings.enabled:
+        raise InputError(f"census.enabled=true: {why_not}")
+    if settings.enabled is not None:
+        return settings
+    # The sizes say nothing of what a user's model or loss costs, or of whether it has a second derivative.
+    known = loss == "value" or not (spec.model.target or spec.loss.target)
+    return changed(settings, enabled=known and not why_not and _seconds(settings, subject) <= AUTO_SECONDS)
+
+
+def _run(settings: CensusSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    job, cell, data = subject.job, subject.number, subject.data
+    chosen, design = census.sample_members(subject.design, settings.sample or job.members, subject.spec.seed)
+    held_out = data.validation or data.test
+    found = census.take_census(
+        job.landscape,
+        results.weights(cell)[chosen],
+        design,
+        diverged=(results.cell_members(cell)["status"] == "diverged").to_numpy()[chosen],
+        held_out=None if held_out is None else held_out.inputs,
+        classes=data.classes is not None,
+        workers=effort.workers,
+        progress=lambda done, count: effort.done(done / count),
+    )
+    members = found.members.rename(columns=SETTLED)
+    members.insert(0, "member", chosen)
+    ends = found.representatives
+    scores = {name: values for name, values in figures(job, ends.weights).items() if name not in found.minima}
+    minima = found.minima.assign(
+        representative=chosen[found.minima["representative"].to_numpy(int)], **scores
+    )
+    if "lr" not in job.given:  # above 1, batch descent at this rate cannot stay in the minimum
+        minima["lr_over_stable"] = job.numbers["lr"] / minima["stable_lr"]
+    barriers = census.barrier_table(job.landscape, ends.weights[: settings.barriers])
+    barriers = barriers.rename(columns={"other": "other_minimum"}).astype(
+        {"minimum": int, "other_minimum": int}
+    )
+    return Findings(
+        {"census_members": len(chosen)} | found.summary,
+        {"members": members, "minima": minima, "barriers": barriers},
+        {"settled": found.weights, "members": chosen} | {f"ends.{k}": v for k, v in ends.to_arrays().items()},
+        {"design": asdict(design)},
+    )
+
+
+ANALYSIS = Analysis(
+    CensusSettings,
+    _resolve,
+    _run,
+    ("analysis/census/*.py", "analysis/intervals.py", "sweep/analyses/census.py"),
+    seconds=_seconds,
+)

@@ -1,0 +1,46 @@
+"""Gives minima numbers that hold across the cells of a landscape, and judges "best" across them too."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from basinlab.analysis.census import Ends, match_minima, summarise
+from basinlab.analysis.intervals import Design
+from basinlab.store import records
+from basinlab.store.results import Results
+from basinlab.sweep import keys
+from basinlab.sweep.analyses.base import Subject
+from basinlab.sweep.analyses.census import SETTLED
+
+
+def _landscape(subject: Subject) -> str:
+    model, loss, data = subject.spec.model, subject.spec.loss, subject.data
+    built = {"name"} | (set() if model.hidden else {"activation"})  # an MLP with no hidden layer is one unit
+    return keys.digest(model.model_dump(exclude=built), loss.model_dump(), data.digest)
+
+
+def number_minima(results: Results, subjects: Sequence[Subject]) -> None:
+    groups: dict[str, list[int]] = defaultdict(list)
+    for subject in subjects:
+        if "census" in results.listing(subject.number).analyses:
+            groups[_landscape(subject)].append(subject.number)
+    for landscape, cells in enumerate(groups.values()):
+        ends = [
+            Ends.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
+            for cell in cells
+        ]
+        own_best = [results.listing(cell).summary["best_loss"] for cell in cells]
+        best = float(np.fmin.reduce(own_best))
+        for cell, numbers, own in zip(cells, match_minima(ends).numbers, own_best, strict=True):
+            listing = results.listing(cell)
+            if own != best and not np.isnan(best):
+                members = results.cell_table(cell, "members", "census")
+                members = members.rename(columns={new: old for old, new in SETTLED.items()})
+                summary = summarise(
+                    members, Design(**results.notes(cell, "census")["design"]), ends[0].loss_scale, best
+                )
+                shared = {name: value for name, value in summary.items() if name.startswith("best_")}
+                listing.summary |= shared
+                results.store.log(results.files(cell).run_id, shared)
+            listing.minima, listing.landscape = numbers.tolist(), landscape

@@ -1,0 +1,44 @@
+import shlex
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import basinlab
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _no_tracking_server(monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+
+
+@pytest.fixture(scope="session")
+def _empty_store(tmp_path_factory):
+    """MLflow takes a second to make a database, so tests copy this one."""
+    from basinlab.store.tracking import Store
+
+    folder = tmp_path_factory.mktemp("empty")
+    Store(folder, create=True)
+    return folder
+
+
+@pytest.fixture
+def store(tmp_path, _empty_store):
+    return shutil.copytree(_empty_store, tmp_path / "results")
+
+
+@pytest.fixture
+def run(store):
+    """`run("data=iris optimizer.lr=0.1,1")` into this test's store. A census must be asked for."""
+
+    def run(overrides="", **options):
+        lines = shlex.split(overrides)
+        census = [] if any(line.startswith("experiment=") for line in lines) else ["census.enabled=false"]
+        return basinlab.run([f"store='{store}'", *census, *lines], **{"quiet": True} | options)
+
+    return run
