@@ -7,6 +7,7 @@ from contextlib import closing
 from basinlab.errors import one_line
 from basinlab.store import records
 from basinlab.store.files import RunFiles
+from basinlab.store.location import Location
 from basinlab.store.records import Listing, Manifest, Outcome
 from basinlab.store.results import Results
 from basinlab.store.tracking import Entry, Store
@@ -60,8 +61,26 @@ class _Recorder:
         self.store.write(cell.spec.name, entry, {}, "FAILED")
 
 
-def run_cells(cells: Sequence[Cell], varied: list[str], origin: dict[str, str], terminal: Terminal) -> Sweep:
-    """Train what is missing, analyse it, and store the sweep. A failed cell is listed with its error."""
+def stored_keys(cells: Sequence[Cell]) -> set[str]:
+    """The keys of those cells that would not be trained again. Writes nothing, and creates no store."""
+    database = Location.of(cells[0].spec.store).database
+    if database and not database.exists():
+        return set()
+    store = Store(cells[0].spec.store)
+    return {cell.key for cell in cells if store.find("cell", cell.key, limit=1)}
+
+
+def run_cells(
+    cells: Sequence[Cell],
+    varied: list[str],
+    origin: dict[str, str],
+    terminal: Terminal,
+    write_sweep: bool = True,
+) -> Sweep:
+    """Train what is missing, analyse it, and store the sweep. A failed cell is listed with its error.
+
+    Without `write_sweep` only the cells are stored, and the sweep that is returned has the id "".
+    """
     first = cells[0].spec
     store = Store(first.store, create=True)
     recorder = _Recorder(store, cells)
@@ -90,4 +109,4 @@ def run_cells(cells: Sequence[Cell], varied: list[str], origin: dict[str, str], 
 
     manifest = Manifest(first.name, varied, origin, recorder.listings)
     analyse(Results(store, "", manifest), cells, first.executor.workers, terminal)
-    return Sweep(store, records.write_sweep(store, manifest), manifest)
+    return Sweep(store, records.write_sweep(store, manifest) if write_sweep else "", manifest)
