@@ -1,0 +1,57 @@
+"""Figures, drawn from a stored sweep alone. Nothing here trains, or imports a `_target_`.
+
+    ax = basinlab.figures.curves(sweep, ax=ax, metric="accuracy")   # takes and returns axes
+    basinlab.figures.curves.table(sweep)                            # the numbers that it draws
+    basinlab.figures.regions.sheet(sweep).figure                    # all its panels, at a journal's width
+
+**Adding one.** Any function in a module of this package that has `@figure` is found by itself, under the
+function's name (which must differ from every module's). It draws one panel, and returns the numbers that it
+drew, which become the CSV. Its docstring's first paragraph is its caption. Its options are keyword-only, with
+defaults and annotations, against which a config is checked before any training.
+
+    @figure(suits=having("census"), needs="a census", default=True)
+    def losses(ax: Axes, results: Results, cell: int, *, lowest: int = 5) -> pd.DataFrame:
+        '''The loss of each minimum.'''
+
+- A third parameter named `cell` makes a panel a cell. One named `cells` gets a list, for a panel that
+  compares them; the option `panels` then splits the cells into panels, by the values of config keys.
+- `suits(results, cell)` says which cells it can draw. `default` says when it is drawn without being asked
+  for: a bool, or a function of (results, the cells that suit).
+- Give artists a `label`, and axes their labels. Panel titles and one legend for all panels are added for you.
+- `style` has the palette, a minimum's colour, log axes, bands and colour bars. `labels` names keys and cells,
+  and its `plain` must wrap all text that a user could have written. `series` splits cells into lines.
+- The same sweep must give the same bytes: no run IDs, dates or unseeded draws. Rasterize dense artists.
+
+**Choosing them.** `figures.draw` in an experiment file replaces the defaults. Beside its own options, every
+figure takes those of `Arrangement`: `cells`, `where`, `panels`, `columns`, `width` and `share`.
+
+    figures:
+      draw:
+        - curves
+        - outcome: {metric: accuracy, panels: [model.hidden]}
+        - regions: {where: {optimizer.lr: 0.3}, columns: 3}
+
+**Studies.** The gallery is made from the comments that open each file in experiments/, and shows every figure
+in its `figures.draw`, so list one to three. Each part may run over several lines.
+
+    # @package _global_
+    # The question?
+    # Shows: what the figures show, in a few sentences.
+    # Small: population.inits=8 train.epochs=2
+
+`Small` holds the overrides with which the tests run and draw the study, in two or three seconds.
+"""
+
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    """A figure by name. Matplotlib is imported only then."""
+    from importlib.util import find_spec
+
+    if not name.startswith("_") and find_spec(f"{__name__}.{name}") is None:
+        from basinlab.figures.catalogue import catalogue
+
+        if name in catalogue():
+            return catalogue()[name]
+    raise AttributeError(f"module 'basinlab.figures' has no attribute {name!r}")

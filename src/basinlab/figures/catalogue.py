@@ -1,0 +1,58 @@
+"""Finds the figures, and reads a choice of them."""
+
+import pkgutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from basinlab.errors import InputError
+from basinlab.figures.base import Plot
+from basinlab.store.results import Results
+
+
+class Choice(NamedTuple):
+    name: str  # of its files: the figure's, with a number from the second time that it is chosen
+    plot: Plot
+    options: dict[str, Any]
+
+
+@cache
+def catalogue() -> dict[str, Plot]:
+    names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    members = [each for name in names for each in vars(import_module(f"{__package__}.{name}")).values()]
+    return {each.name: each for each in members if isinstance(each, Plot)}
+
+
+def parse(entries: Sequence[str | Mapping[str, Any]]) -> list[Choice]:
+    """Each entry is a figure's name, or {name: options}."""
+    choices, seen = [], Counter[str]()
+    for entry in entries:
+        named = {entry: None} if isinstance(entry, str) else entry
+        single = isinstance(named, Mapping) and len(named) == 1
+        if not single or not isinstance(options := next(iter(named.values())) or {}, Mapping):
+            raise InputError(
+                f"figures.draw takes entries such as curves or {{curves: {{metric: rmse}}}}, not {entry}"
+            )
+        (name,) = named
+        if name not in catalogue():
+            raise InputError(
+                f"there is no figure {name}; figures.draw takes {', '.join(sorted(catalogue()))}"
+            )
+        catalogue()[name].checked(options)
+        seen[name] += 1
+        choices.append(
+            Choice(name + (f"-{seen[name]}" if seen[name] > 1 else ""), catalogue()[name], dict(options))
+        )
+    return choices
+
+
+def choose(results: Results) -> list[Choice]:
+    """The figures that the sweep's config chose, or else those that apply to it."""
+    asked = [each.asked.get("figures", {}).get("draw") for each in results.manifest.cells]
+    distinct = {repr(entries): entries for entries in asked if entries is not None}
+    if distinct:
+        return parse([entry for entries in distinct.values() for entry in entries])
+    return parse([name for name, plot in catalogue().items() if plot.applies(results)])

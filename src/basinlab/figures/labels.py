@@ -1,0 +1,64 @@
+"""Words on figures."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from basinlab.store.results import Results
+
+_KEYS = {
+    "optimizer.lr": "learning rate",
+    "init.scale": "starting scale",
+    "model.hidden": "hidden units",
+    "model.activation": "activation",
+    "order.batch_size": "batch size",
+    "loss.l2": "weight decay",
+    "train.epochs": "epochs",
+    "data.size": "examples",
+    "population.inits": "starts",
+}
+_SHORT = {"optimizer.lr": "rate", "init.scale": "scale", "model.hidden": "hidden", "loss.l2": "decay"}
+LONGEST = 60
+
+
+def plain(text: object) -> str:
+    """Text that Matplotlib shows as it is: `$` starts no formula, and a leading `_` hides no legend entry."""
+    line = "".join(char if char.isprintable() else " " for char in str(text))
+    line = line if len(line) <= LONGEST else f"{line[: LONGEST - 1]}…"
+    return ("\N{ZERO WIDTH SPACE}" if line.startswith("_") else "") + line.replace("$", r"\$")
+
+
+def key_label(key: str) -> str:
+    """For an axis: `optimizer.lr` is "learning rate"."""
+    return plain(_KEYS.get(key, key.removesuffix(".name")))
+
+
+def metric_label(metric: str) -> str:
+    return plain(metric.replace("_", " ").replace("rmse", "RMS error"))
+
+
+def value_text(value: Any) -> str:
+    """A config value, not yet made plain."""
+    if isinstance(value, float):
+        return f"{value:.4g}" if float(f"{value:.4g}") == value or abs(value) < 1000 else f"{value:g}"
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def cell_label(results: Results, cell: int, keys: Sequence[str] | None = None) -> str:
+    """ "rate 0.1, reshuffle": the cell's values of `keys`, by default those that the sweep varied."""
+    config, parts = results.listing(cell).config, []
+    for key in results.varied if keys is None else keys:
+        value, name = config.get(key), _SHORT.get(key) or _KEYS.get(key) or key.rpartition(".")[2]
+        parts.append(plain(value if isinstance(value, str) else f"{name} {value_text(value)}"))
+    return ", ".join(parts)
+
+
+def minimum_label(results: Results, cell: int, minimum: int) -> str:
+    """ "minimum 2 (loss 0.0657)". Numbers hold within a landscape, so with several the loss is left out."""
+    if minimum < 0:
+        return "unsettled"
+    if len({each.landscape for each in results.manifest.cells} - {None}) > 1:
+        return f"minimum {minimum}"
+    found = results.minima[results.minima["minimum"] == minimum].iloc[0]
+    kind = "" if found["verdict"] == "minimum" else f"{found['verdict']}, "
+    return f"minimum {minimum} ({kind}loss {found['loss']:.3g})"

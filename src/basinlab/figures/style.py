@@ -1,0 +1,135 @@
+"""The look that all figures share."""
+
+import math
+from contextlib import AbstractContextManager
+from typing import Any, Literal
+
+import matplotlib.style
+import numpy as np
+from cycler import cycler
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import LogNorm, to_hex, to_rgb
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from numpy.typing import ArrayLike
+
+WIDTHS = {"single": 3.4, "double": 7.0}  # inches: 86 and 178 mm, a journal's column and page
+
+# Okabe and Ito's colours, then three of Paul Tol's. The tests simulate colour blindness on them.
+PALETTE = (
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#f0e442"),
+    *("#332288", "#882255", "#117733"),
+)
+MARKERS = "osD^vPX<>p"
+DIVERGED, UNSETTLED = "#000000", "#d9d9d9"
+THEORY: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}  # of a predicted line
+SEQUENTIAL = "viridis"
+
+_RC: dict[Any, Any] = {
+    "font.family": "DejaVu Sans",  # comes with Matplotlib, so it is the same on every machine
+    "font.size": 7.5,
+    "axes.titlesize": 7.5,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 1.6,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "image.cmap": SEQUENTIAL,
+    "image.interpolation": "nearest",
+    "pdf.fonttype": 42,  # embedded TrueType; journals refuse Type 3
+    "svg.fonttype": "path",
+    "svg.hashsalt": "basinlab",  # otherwise the ids are random
+}
+
+
+def styled() -> AbstractContextManager[None]:
+    """Matplotlib's own defaults lie beneath, so a user's matplotlibrc changes nothing."""
+    return matplotlib.style.context(["default", _RC])
+
+
+def colour(number: int) -> str:
+    """The palette, then its lighter tints, then its darker ones, and round again."""
+    lap, place = divmod(number % (3 * len(PALETTE)), len(PALETTE))
+    rgb = np.array(to_rgb(PALETTE[place]))
+    return to_hex(tuple((rgb, 0.55 * rgb + 0.45, 0.6 * rgb)[lap]))
+
+
+def ramp(count: int) -> list[str]:
+    """Colours for ordered values, dark to light. The palest yellow is left out, as it fades on white."""
+    return [to_hex(colormaps[SEQUENTIAL](share)) for share in np.linspace(0, 0.88, count)]
+
+
+def minimum_colour(minimum: int, diverged: bool = False) -> str:
+    """By the sweep's number for the minimum, so the same in every panel. −1 is unsettled, or diverged."""
+    return DIVERGED if diverged else UNSETTLED if minimum < 0 else colour(minimum)
+
+
+def swatch(ax: Axes, face: str, label: str, **look: Any) -> None:
+    """A legend entry for a colour that no labelled artist has, such as an image's."""
+    ax.add_artist(Rectangle((0, 0), 0, 0, facecolor=face, label=label, in_layout=False, **look))
+
+
+def band(ax: Axes, x: ArrayLike, mean: ArrayLike, low: Any, high: Any, color: str, **line: Any) -> None:
+    """A line with its interval."""
+    ax.fill_between(x, low, high, color=color, alpha=0.22, linewidth=0)
+    ax.plot(x, mean, color=color, **line)
+
+
+def bars(ax: Axes, x: ArrayLike, mean: Any, low: Any, high: Any, color: str, **line: Any) -> None:
+    """Points with their intervals. An interval that reaches 0 on a log axis runs off the bottom."""
+    ax.vlines(x, low, high, color=color, linewidth=0.9)
+    ax.plot(x, mean, color=color, **{"marker": "o"} | line)
+
+
+def _power(value: float, _: Any = None) -> str:
+    exponent = math.floor(math.log10(value) + 1e-9) if value > 0 else 0
+    if -2 <= exponent <= 3:
+        return f"{value:g}"
+    power = "10" + str(exponent).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    factor = f"{value / 10.0**exponent:g}"
+    return power if factor == "1" else f"{factor}×{power}"
+
+
+class _LogTicks(LogLocator):
+    """Powers of ten, with 2 and 5 times them where the axis is too short to show two."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        low, high = sorted((vmin, vmax))
+        if low > 0 and high < 4 * low:
+            return matplotlib.ticker.MaxNLocator(4).tick_values(low, high).clip(low)
+        return LogLocator(subs=(1, 2, 5) if 0 < low > high / 30 else (1,), numticks=7).tick_values(low, high)
+
+
+def _log_ticks(axis: Any) -> None:
+    # Plain text, and no minor ticks: mathtext and those ticks were most of the time that a figure took.
+    axis.set_major_locator(_LogTicks())
+    axis.set_major_formatter(FuncFormatter(_power))
+    axis.set_minor_locator(matplotlib.ticker.NullLocator())
+    axis.set_minor_formatter(NullFormatter())
+
+
+def log_axis(ax: Axes, which: Literal["x", "y", "xy"]) -> None:
+    for name in which:
+        ax.set(**{f"{name}scale": "log"})
+        _log_ticks(getattr(ax, f"{name}axis"))
+
+
+def colourbar(ax: Axes, image: ScalarMappable, label: str) -> Colorbar:
+    """Beside the panel, and as tall as it is."""
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label=label)
+    bar.outline.set_linewidth(0.4)
+    if isinstance(image.norm, LogNorm):
+        _log_ticks(bar.ax.yaxis)
+    return bar
