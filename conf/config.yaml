@@ -57,6 +57,10 @@ order:
   _target_: null
   name: reshuffle
   batch_size: 1
+  by: auto           # for sorted: class, column or loss
+  column: null       # for sorted: its name
+  descending: false  # for sorted
+  path: null         # for file
 
 init:
   name: normal
@@ -73,6 +77,8 @@ train:
   snapshots: null
   stop_loss: null
   stop_grad: null
+  basin_low: null   # time each member's first exit from this box of flat weights
+  basin_high: null
 
 census:
   enabled: auto

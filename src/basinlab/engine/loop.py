@@ -16,7 +16,7 @@ from basinlab.engine.layout import Layout, Tree
 from basinlab.engine.models import Weights
 from basinlab.engine.observers import Observer, Update
 from basinlab.engine.optimizers import Numbers, Optimizer
-from basinlab.engine.orders import Blind, Draw, Order
+from basinlab.engine.orders import Draw, Order
 
 RUNNING, BAD_INDEX = 0, -1
 
@@ -99,7 +99,7 @@ def _updates(
             def show(place: Array, order: Tree) -> Tree:
                 index = row(indices, place)
                 own = gradient if size == 1 else block.example_gradient(weights, examples, index)[1]
-                return program.order.observe(order, block, index, own)
+                return program.order.observe(order, block, place, index, own)
 
             order = lax.fori_loop(first, jnp.minimum(first + size, len(indices)), show, order)
 
@@ -148,7 +148,7 @@ def epochs(
     last: Array,
 ) -> tuple[Tape | None, State]:
     """Train one block through epochs `first` to `last` − 1, or until all its members have stopped."""
-    trusted = isinstance(program.order, Blind)
+    trusted, fuses = program.order.trusted, program.order.fuses
     can_stop = bool(program.stops) or not trusted
     count = len(shared.examples.inputs)
 
@@ -160,7 +160,7 @@ def epochs(
             stopped = jnp.where((indices >= count).any(0), BAD_INDEX, stopped)
             indices = jnp.minimum(indices, count - 1)
         args = (tape, old._replace(order=order), traits, shared.examples, indices, number)
-        tape, new = _updates(program, *args) if trusted else program.kernel(partial(_updates, program), *args)
+        tape, new = _updates(program, *args) if fuses else program.kernel(partial(_updates, program), *args)
         if can_stop:
             met = _met_a_stop_rule(program, new.weights, traits.numbers, shared.examples)
             new = new._replace(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from basinlab.engine import keys
-from basinlab.engine.block import Block, Examples
+from basinlab.engine.block import Block, Examples, row
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.layout import Tree
 from basinlab.engine.models import Weights
@@ -37,6 +37,8 @@ class Order:
 
     random = True  # whether two order numbers are two independent draws
     sees_gradients = False
+    fuses = True  # whether `epoch` can be in one kernel with the updates, as a sort or a scatter cannot
+    trusted = True  # whether its indices are sure to be in range
 
     def init(self, draw: Draw) -> Tree:
         return ()
@@ -44,7 +46,7 @@ class Order:
     def epoch(self, state: Tree, draw: Draw) -> tuple[Array, Tree]:
         raise NotImplementedError
 
-    def observe(self, state: Tree, block: Block, index: Array, gradient: Weights) -> Tree:
+    def observe(self, state: Tree, block: Block, place: Array, index: Array, gradient: Weights) -> Tree:
         """With `sees_gradients`, called for each example of a batch before the batch's update."""
         return state
 
@@ -60,12 +62,30 @@ class Blind(Order):
         return self.indices(draw), state
 
 
+def _flip_flop(draw: Draw) -> Array:
+    """An even epoch is that of `reshuffle`, and the next one is its reverse."""
+    odd = draw.epoch & 1
+    shuffled = permutations(draw.streams, draw.epoch - odd, draw.size)
+    return jnp.where(odd == 1, shuffled[::-1], shuffled)
+
+
+def _listed(draw: Draw) -> Array:
+    """The table is (orders, epochs, D). Its epochs repeat, and a single order serves every member."""
+    orders, epochs, _ = draw.table.shape
+    epoch = draw.epoch % U32(epochs)
+    if orders == 1:
+        return row(draw.table[0], epoch)
+    return draw.table.at[draw.numbers, epoch].get(mode="promise_in_bounds", wrap_negative_indices=False).T
+
+
+LISTED = Blind(_listed, random=False)
 _ROWS = Blind(lambda draw: jnp.arange(draw.size, dtype=U32), random=False)
 
 ORDERS: dict[str, Order] = {
     "reshuffle": Blind(lambda draw: permutations(draw.streams, draw.epoch, draw.size)),
     "shuffle_once": Blind(lambda draw: permutations(draw.streams, 0, draw.size)),
     "replacement": Blind(lambda draw: below(draw.streams, draw.epoch, jnp.full(draw.size, draw.size, U32))),
+    "flip_flop": Blind(_flip_flop),
     "cyclic": _ROWS,
     "batch": _ROWS,
 }
@@ -91,6 +111,7 @@ class MemberOrder(Order):
     """
 
     order: Any
+    fuses = trusted = False
 
     @property
     def random(self) -> bool:  # type: ignore[override]
@@ -136,7 +157,7 @@ class MemberOrder(Order):
             raise TypeError(f"an order must give {draw.size} whole numbers an epoch, not {got}")
         return indices.astype(U32), state
 
-    def observe(self, state: Tree, block: Block, index: Array, gradient: Weights) -> Tree:
+    def observe(self, state: Tree, block: Block, place: Array, index: Array, gradient: Weights) -> Tree:
         def member(state: Tree, index: Array, gradient: Weights) -> Tree:
             return self.order.observe(state, index.astype(jnp.int32), block.objective.flatten(gradient))
 

@@ -1,5 +1,6 @@
 """A resolved spec and its data → the engine's objects."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -13,10 +14,10 @@ from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout, choose_layout
 from basinlab.engine.loop import Program
 from basinlab.engine.models import Network
-from basinlab.engine.observers import Mistakes
-from basinlab.engine.orders import ORDERS, MemberOrder
+from basinlab.engine.observers import Escape, Mistakes, Observer
 from basinlab.errors import InputError
 from basinlab.sweep.optimizers import build_optimizer
+from basinlab.sweep.orders import build_order, sequences
 from basinlab.sweep.resolve import is_perceptron
 from basinlab.sweep.spec import Training
 from basinlab.sweep.targets import Targets, blamed
@@ -59,6 +60,24 @@ def _checked(objective: Objective, target: str | None) -> Objective:
     return objective
 
 
+def _observer(spec: Training, objective: Objective) -> Observer | None:
+    train = spec.train
+    if train.basin_low is None and train.basin_high is None:
+        return Mistakes() if is_perceptron(spec) else None
+    if is_perceptron(spec):
+        raise InputError("train.basin_low and train.basin_high do not suit a perceptron, which has no basins")
+    low = tuple(-math.inf if end is None else end for end in train.basin_low or [None])
+    high = tuple(math.inf if end is None else end for end in train.basin_high or [None])
+    if not {len(low), len(high)} <= {1, objective.size}:
+        raise InputError(
+            f"train.basin_low and train.basin_high each take one number, or one for each of the "
+            f"{objective.size} weights; null is no bound"
+        )
+    if not np.less(low, high).all():
+        raise InputError("train.basin_low must be below train.basin_high, for every weight")
+    return Escape(objective, low, high)
+
+
 def build_job(
     spec: Training,
     data: Dataset,
@@ -67,7 +86,7 @@ def build_job(
     targets: Targets,
     layout: Layout | None = None,
 ) -> Job:
-    """`layout` is that of a stored cell."""
+    """`layout` is that of a stored cell. Its order's table is stored too, and is left for `with_given`."""
     train, population, size = spec.train, spec.population, spec.order.batch_size
     assert train.epochs is not None and spec.optimizer.lr is not None
     optimizer = build_optimizer(spec.optimizer, targets)
@@ -79,11 +98,11 @@ def build_job(
         objective,
         layout or choose_layout(objective, population.inits * (population.orders or 1), size),
         optimizer,
-        targets.build("order", spec.order, MemberOrder) if spec.order.target else ORDERS[spec.order.name],
+        build_order(spec.order, targets),
         size,
         train.precision,
         (*thresholds, *(["separated"] if perceptron else [])),
-        Mistakes() if perceptron else None,
+        _observer(spec, objective),
     )
     numbers: dict[str, Any] = {
         "lr": spec.optimizer.lr,
@@ -104,4 +123,5 @@ def build_job(
         {"classification": "accuracy", "regression": "rmse"}.get(data.report["task"]),
         data.target_scale,
         train.snapshots or (),
+        np.zeros(0, np.uint32) if layout else sequences(spec.order, data),
     )

@@ -5,6 +5,7 @@ Keys that mean nothing for a cell take one neutral value, so that cells which tr
 
 from basinlab.data import Dataset
 from basinlab.errors import InputError
+from basinlab.sweep.orders import resolve_order
 from basinlab.sweep.schema import changed
 from basinlab.sweep.spec import Spec, Training
 from basinlab.sweep.starts import input_power
@@ -70,7 +71,7 @@ def default_rate(spec: Training, output: str, data: Dataset) -> float:
 
 
 def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
-    model, optimizer, order, train = spec.model, spec.optimizer, spec.order, spec.train
+    model, optimizer, train = spec.model, spec.optimizer, spec.train
     examples = len(data.inputs)
 
     if not is_perceptron(spec):
@@ -78,8 +79,8 @@ def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
     if model.name != "mlp" and not model.target:
         model = changed(model, hidden=())
 
-    whole = order.name == "batch" and not order.target
-    order = changed(order, batch_size=examples if whole else min(order.batch_size, examples))
+    order, orders = resolve_order(spec.order, data)
+    population = changed(spec.population, orders=orders or spec.population.orders)
 
     epochs = train.epochs
     if epochs is None:
@@ -101,4 +102,4 @@ def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
             optimizer, decay_epochs=max(epochs, 1) / (1 if optimizer.schedule in ("linear", "cosine") else 5)
         )
 
-    return changed(spec, model=model, optimizer=optimizer, order=order, train=train)
+    return changed(spec, model=model, optimizer=optimizer, order=order, population=population, train=train)

@@ -4,17 +4,23 @@ import difflib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, create_model
+from pydantic import BeforeValidator, Field, ValidationError, create_model
 
 from basinlab.data import DataSpec
 from basinlab.errors import InputError
 from basinlab.sweep.analyses import ANALYSES
 from basinlab.sweep.executor import ExecutorSpec
+from basinlab.sweep.orders import OrderSpec
 from basinlab.sweep.schema import Auto, Component, Count, Listed, N, Node, Number, Size, Text, Whole
 from basinlab.sweep.starts import InitSpec, PopulationSpec
 
 # With data._target_, these are arguments of the user's function, as is any key that is added.
 _SOURCE_KEYS = ("path", "size", "noise", "bits", "turns", "cycles", "period", "eigenvalues", "coefficients")
+
+Bounds = Annotated[
+    tuple[Number | None, ...] | None,
+    BeforeValidator(lambda value: [value] if isinstance(value, int | float) else value),
+]
 
 
 class ModelSpec(Component):
@@ -37,17 +43,14 @@ class OptimizerSpec(Component):
     decay_epochs: Annotated[Annotated[Number, Field(gt=0)] | None, Auto]
 
 
-class OrderSpec(Component):
-    name: Literal["reshuffle", "replacement", "batch", "cyclic", "shuffle_once"]
-    batch_size: Count
-
-
 class TrainSpec(Node):
     epochs: Annotated[Annotated[Whole, Field(le=10**9)] | None, Auto]
     precision: Literal["float32", "float64"]
     snapshots: Annotated[tuple[Whole, ...] | None, Listed]
     stop_loss: Number | None
     stop_grad: Size | None
+    basin_low: Bounds
+    basin_high: Bounds
 
 
 class Training(Node):

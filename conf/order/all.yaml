@@ -1,0 +1,2 @@
+# Every permutation, each repeated every epoch. It sets population.orders.
+name: all

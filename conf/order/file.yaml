@@ -1,0 +1,2 @@
+# Your own sequences of training rows, at order.path. They set population.orders.
+name: file

@@ -1,0 +1,2 @@
+# A fresh permutation, then its reverse.
+name: flip_flop

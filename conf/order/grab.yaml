@@ -1,0 +1,2 @@
+# Gradient balancing: each epoch's gradients decide the next epoch's order.
+name: grab
