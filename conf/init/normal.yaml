@@ -1,2 +1,3 @@
 # Normal weights and biases, with standard deviation init.scale.
 name: normal
+center: null  # P numbers to add to each draw

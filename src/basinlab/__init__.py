@@ -6,15 +6,22 @@ from typing import TYPE_CHECKING, Any
 from basinlab.errors import BasinlabError, InputError, ReplayError, StoreError, SweepError
 
 if TYPE_CHECKING:
-    from basinlab.analysis.basin_measures import basin_entropy, uncertainty_exponent
+    from basinlab.analysis.basin_measures import basin_areas, basin_entropy, uncertainty_exponent
+    from basinlab.store.maps import basin_map, stored_surface
     from basinlab.sweep.entry import run
     from basinlab.sweep.loaded import Sweep, load
+    from basinlab.sweep.probing import error_surface, perturb
 
 # Imported on first use, so that `basinlab --help` is quick and the engine works without Hydra or MLflow.
 _HOMES = {
     "run": "sweep.entry",
     "load": "sweep.loaded",
     "Sweep": "sweep.loaded",
+    "basin_map": "store.maps",
+    "stored_surface": "store.maps",
+    "error_surface": "sweep.probing",
+    "perturb": "sweep.probing",
+    "basin_areas": "analysis.basin_measures",
     "basin_entropy": "analysis.basin_measures",
     "uncertainty_exponent": "analysis.basin_measures",
 }
@@ -26,9 +33,14 @@ __all__ = [
     "StoreError",
     "Sweep",
     "SweepError",
+    "basin_areas",
     "basin_entropy",
+    "basin_map",
+    "error_surface",
     "load",
+    "perturb",
     "run",
+    "stored_surface",
     "uncertainty_exponent",
 ]
 

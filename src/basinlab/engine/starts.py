@@ -31,13 +31,15 @@ class Drawn:
     kind: str
     scale: float
     seed: int
+    center: tuple[float, ...] | None = None
 
     def __call__(self, numbers: range) -> np.ndarray:
         draws = streams.uniforms(self.seed, streams.STARTS, numbers, self.objective.size)
         draws = 2 * draws - 1 if self.kind == "uniform" else ndtri(draws)
         if self.kind in VARIANCES:
             draws *= self._deviations()
-        return (self.scale * draws).astype(np.float32)  # so both precisions start from the same numbers
+        draws = (self.scale * draws).astype(np.float32)  # so both precisions start from the same numbers
+        return draws if self.center is None else draws + np.array(self.center)
 
     def _deviations(self) -> np.ndarray:
         network = self.objective.model
@@ -68,3 +70,29 @@ def from_model(objective: Objective, seed: int, count: int) -> Given:
 
     with arithmetic("float32"):
         return Given(np.stack([draw(words) for words in streams.words(seed, streams.KEYS, np.arange(count))]))
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """A grid of starts, numbered with the first axis changing fastest.
+
+    Along axis k, pixel n adds `steps[k, n] × directions[k]` to the centre, after multiplying the centre by
+    `factors[k, n]`.
+    """
+
+    center: np.ndarray  # (P,)
+    directions: np.ndarray  # (axes, P)
+    steps: np.ndarray  # (axes, resolution)
+    factors: np.ndarray
+
+    def pixels(self, numbers: range) -> list[np.ndarray]:
+        """Each start's place along each axis."""
+        axes, resolution = self.steps.shape
+        return [np.asarray(numbers) // resolution**axis % resolution for axis in range(axes)]
+
+    def __call__(self, numbers: range) -> np.ndarray:
+        pixels = self.pixels(numbers)
+        weights = self.center * np.prod([f[n] for f, n in zip(self.factors, pixels, strict=True)], 0)[:, None]
+        for direction, steps, n in zip(self.directions, self.steps, pixels, strict=True):
+            weights += steps[n, None] * direction
+        return weights

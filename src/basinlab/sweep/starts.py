@@ -3,26 +3,53 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from basinlab.data import Dataset
 from basinlab.engine import starts
 from basinlab.engine.landscape import Objective
 from basinlab.engine.models import Network
 from basinlab.errors import InputError
-from basinlab.sweep.schema import Auto, Count, Node, Size, Text, changed
+from basinlab.sweep.planes import grid_of, resolve_plane
+from basinlab.sweep.schema import Auto, Count, Node, Number, Size, Text, Whole, changed
 from basinlab.sweep.targets import blamed
 
 MAX_MEMBERS = 100_000_000
 
 
+def _one_or_two(axes: Any) -> Any:
+    axes = (axes, axes) if isinstance(axes, str) else axes
+    listed = isinstance(axes, list | tuple) and len(axes) in (1, 2)
+    if not listed or any(isinstance(axis, bool) or not isinstance(axis, int | str) for axis in axes):
+        raise ValueError("should be a list of one or two flat indices or names, or one name for both axes")
+    return axes
+
+
+Axes = Annotated[tuple[int | str, ...], BeforeValidator(_one_or_two)]
+Point = tuple[Number, ...]
+
+
 class InitSpec(Node):
-    name: Literal["normal", "uniform", "glorot", "he", "lecun", "zeros", "file", "model"]
+    name: Literal["normal", "uniform", "glorot", "he", "lecun", "zeros", "plane", "file", "model"]
     scale: Annotated[Size | None, Auto]
     path: Text | None
+    center: Point | None = None
+
+    # For a plane; None means that a key is not set.
+    axes: Axes | None = None
+    extent: Annotated[Annotated[Number, Field(gt=0)] | None, Auto] = None
+    resolution: Annotated[Count, Field(ge=2, le=MAX_MEMBERS)] | None = None
+    offset: Point | None = None
+    ranges: tuple[tuple[Number, Number], ...] | None = None
+    spacing: Annotated[Literal["log", "linear"] | None, Auto] = None
+    minima: tuple[Whole, Whole, Whole] | None = None
+    sweep: Text | None = None
+    cell: Whole | None = None
+    store: Text | None = None
+    points: tuple[Point, Point, Point] | None = None
 
 
 class PopulationSpec(Node):
@@ -57,6 +84,21 @@ def _read(path: str, size: int) -> np.ndarray:
     return array.astype(np.float64)
 
 
+def _plane(
+    init: InitSpec, population: PopulationSpec, seed: int, objective: Objective, data: Dataset
+) -> Beginning:
+    inits, orders = (init.resolution or 1) ** len(init.axes or ()), population.orders or 1
+    if inits * orders > MAX_MEMBERS:
+        raise InputError(
+            f"init.resolution={init.resolution} makes {inits * orders:,} members, and the limit is "
+            f"{MAX_MEMBERS:,}"
+        )
+    init = resolve_plane(init, objective, data)
+    grid = grid_of(init, seed, objective)
+    population = changed(population, inits=inits, orders=orders)
+    return Beginning(init, population, grid.starts, False, grid.numbers(orders))
+
+
 def beginning(
     init: InitSpec, population: PopulationSpec, seed: int, objective: Objective, data: Dataset
 ) -> Beginning:
@@ -76,11 +118,19 @@ def beginning(
         spread = float(f"{input_power(data)[0] ** -0.5:.1g}")
         init = changed(init, scale=1.0 if init.name in starts.VARIANCES else spread)
 
+    if init.center is not None and len(init.center) != objective.size:
+        raise InputError(f"init.center takes {objective.size} numbers for this model, not {len(init.center)}")
+    if init.name == "plane":
+        return _plane(init, population, seed, objective, data)
+    init = changed(init, resolution=None)  # so that a sweep can mix maps with other cells
+    for key, about in InitSpec.model_fields.items():
+        shifts = key == "center" and init.name in ("normal", "uniform")
+        if not (about.is_required() or shifts) and getattr(init, key) is not None:
+            raise InputError(f"init.{key} goes with init=plane, and this is init={init.name}")
     if init.path is not None:
         given = _read(init.path, objective.size)
         return Beginning(init, changed(population, inits=len(given)), starts.Given(given), False)
     if init.name == "model":
         return Beginning(init, population, starts.from_model(objective, seed, population.inits), True)
-    return Beginning(
-        init, population, starts.Drawn(objective, init.name, init.scale or 0.0, seed), bool(init.scale)
-    )
+    drawn = starts.Drawn(objective, init.name, init.scale or 0.0, seed, init.center)
+    return Beginning(init, population, drawn, bool(init.scale))

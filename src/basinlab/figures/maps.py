@@ -1,0 +1,181 @@
+"""Maps over a grid of starts or settings."""
+
+import colorsys
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps, patheffects
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_hex, to_rgb
+from matplotlib.patches import Rectangle
+from pydantic import Field
+
+from basinlab.analysis.maps import CONVERGED, COPY_BASE, DIVERGED, FINISHED, UNSETTLED
+from basinlab.errors import InputError
+from basinlab.figures import style
+from basinlab.figures.base import figure, having
+from basinlab.figures.labels import key_label, minimum_label
+from basinlab.store import maps as stored
+from basinlab.store.results import Results
+
+LISTED = 10  # minima in the legend, from each panel
+FADE = 0.8  # of a pixel on which no two orders agree
+OUTLINED = [patheffects.withStroke(linewidth=2, foreground="white")]
+
+# Viridis without its darkest end, which would pass for the black of a diverged pixel.
+_RAMP = ListedColormap(colormaps[style.SEQUENTIAL](np.linspace(0.15, 1, 256)))
+_SPECIAL = {DIVERGED: (style.DIVERGED, "diverged"), UNSETTLED: (style.UNSETTLED, "unsettled")}
+_STATUS = {FINISHED: ("#a89f91", "ran to the last epoch"), CONVERGED: ("#44aa99", "converged")}
+_WORDS = {"copy": "symmetric copy", "status": "how training ended", "loss": "final loss"}
+
+
+def _shade(minimum: int, copy: int) -> str:
+    """The minimum's hue. Golden-ratio steps keep the first few copies far apart in lightness."""
+    hue, lightness, saturation = colorsys.rgb_to_hls(*to_rgb(style.minimum_colour(minimum)))
+    if copy:
+        lightness = 0.18 + (lightness - 0.18 + 0.68 * 0.618 * copy) % 0.68
+        hue += 0.025 * ((copy + 1) % 3 - 1)
+    return to_hex(colorsys.hls_to_rgb(hue % 1, lightness, saturation))
+
+
+def _labelled(ax: Axes, results: Results, cell: int, found: stored.BasinMap) -> np.ndarray:
+    """The pixels' colours, with their legend entries."""
+    labels, codes = np.unique(found.values, return_inverse=True)
+    named = _SPECIAL | (_STATUS if found.by == "status" else {})
+    base = COPY_BASE if found.by == "copy" else 1
+    colours = [named[label][0] if label in named else _shade(*divmod(int(label), base)) for label in labels]
+    if found.by != "status":
+        minima = pd.Series(found.values[found.values >= 0] // base).value_counts().index
+        for minimum in minima[:LISTED]:
+            style.swatch(ax, style.minimum_colour(minimum), minimum_label(results, cell, minimum))
+        if len(minima) > LISTED:
+            style.swatch(ax, "none", "smaller basins are not listed")
+    for label in labels:
+        if label in named:
+            style.swatch(ax, *named[label])
+    if found.by == "copy":
+        style.swatch(ax, "none", "shades: its copies, panel by panel")
+    pixels = np.array([to_rgb(colour) for colour in colours])[codes.reshape(found.values.shape)]
+    if found.certainty is not None and found.certainty.min() < 1:
+        style.swatch(ax, "none", "paler: fewer of the orders agree")
+        pixels += FADE * (1 - found.certainty[..., None]) * (1 - pixels)
+    return pixels
+
+
+def _graded(ax: Axes, values: np.ndarray, label: str, norm: Normalize | None = None) -> np.ndarray:
+    """The pixels' colours, with their bar."""
+    finite, pixels = np.isfinite(values), np.zeros((*values.shape, 3))
+    if finite.any():
+        low, high = values[finite].min(), values[finite].max()
+        if norm is None:
+            norm = LogNorm(low, high) if 0 < low < high / 8 else Normalize(low, high)
+        scale = ScalarMappable(norm, _RAMP)
+        style.colourbar(ax, scale, label)
+        pixels[finite] = scale.to_rgba(values[finite])[:, :3]
+    for mask, colour, name in (
+        (np.isnan(values), style.UNSETTLED, "did not converge"),
+        (np.isinf(values), style.DIVERGED, "diverged"),
+    ):
+        if mask.any():
+            pixels[mask] = to_rgb(colour)
+            style.swatch(ax, colour, name)
+    return pixels
+
+
+def _edges(centres: np.ndarray, log: bool) -> np.ndarray:
+    low, high = np.log(centres[[0, -1]]) if log else centres[[0, -1]]
+    half = (high - low) / (len(centres) - 1) / 2
+    edges = np.linspace(low - half, high + half, len(centres) + 1)
+    return np.exp(edges) if log else edges
+
+
+def _mark_zooms(ax: Axes, results: Results, cell: int) -> None:
+    """A frame for each other cell that is this one with a smaller window."""
+
+    def window(cell: int) -> dict[str, object]:
+        kept = ("init", "seed", "data", "model", "loss", "optimizer", "order")
+        config = results.listing(cell).config.items()
+        moved = ("init.extent", "init.offset", "init.resolution")
+        return {key: value for key, value in config if key.split(".")[0] in kept and key not in moved}
+
+    extent = results.listing(cell).config["init.extent"]
+    for other in results.manifest.cells:
+        smaller = "maps" in other.analyses and (other.config["init.extent"] or np.inf) < (extent or 0)
+        if smaller and window(other.cell) == window(cell):
+            x, y = results.arrays(other.cell, "maps", "coordinates")["coordinates"]
+            frame = Rectangle((x[0], y[0]), np.ptp(x), np.ptp(y), fill=False, lw=0.8, path_effects=OUTLINED)
+            ax.add_artist(frame)
+
+
+def _paint(ax: Axes, results: Results, cell: int, found: stored.BasinMap, pixels: np.ndarray) -> pd.DataFrame:
+    """Returns each pixel's coordinates."""
+    x, y, *_ = [*map(_edges, found.coordinates, found.log), np.arange(2)]
+    ax.pcolormesh(x, y, pixels.reshape(len(y) - 1, len(x) - 1, 3), rasterized=True)
+    ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]], box_aspect=1 if len(found.axes) == 2 else 0.3)
+    ax.spines[:].set_visible(True)
+    for which, name, log in zip("xy", found.axes, found.log, strict=False):
+        ax.set(**{f"{which}label": key_label(name)})
+        if log:
+            style.log_axis(ax, "x" if which == "x" else "y")
+    if len(found.axes) == 1:
+        ax.set_yticks([])
+    else:
+        _mark_zooms(ax, results, cell)
+    for letter, point in zip("ABC", found.points, strict=False):
+        ax.plot(*point, "o", color="black", markeredgecolor="white")
+        ax.annotate(letter, point, (3, 3), textcoords="offset points", path_effects=OUTLINED)
+    grids = np.meshgrid(*found.coordinates)
+    return pd.DataFrame({name: grid.ravel() for name, grid in zip("xy", grids, strict=False)})
+
+
+@figure(suits=having("maps"), needs="init=plane", default=True, aspect=0.95)
+def basin_map(
+    ax: Axes,
+    results: Results,
+    cell: int,
+    *,
+    colour: Literal["auto", "minimum", "copy", "status", "epochs", "loss"] = "auto",
+    order: Annotated[int, Field(ge=0)] | None = None,
+) -> pd.DataFrame:
+    """Where training ends from each pixel; a panel's title says what its colours are. Under several orders a
+    pixel has its commonest label, or its median value.
+
+    `colour=auto` is the minimum; with no census, epochs to converge where any pixel did, or else final loss.
+    """
+    listing, census = results.listing(cell), "minimum" in results.notes(cell, "maps")["labellings"]
+    if colour == "auto":
+        colour = "minimum" if census else "epochs" if listing.summary["converged"] else "loss"
+    stops = any(listing.config[f"train.stop_{rule}"] is not None for rule in ("loss", "grad"))
+    if colour == "epochs" and not (stops or listing.config["loss.name"] == "perceptron"):
+        raise InputError("a map of epochs to converge needs train.stop_loss or train.stop_grad")
+    found = stored.basin_map(results, cell, colour, order)
+    words = _WORDS.get(colour, "epochs to converge" if colour == "epochs" else colour)
+    if found.certainty is None:
+        pixels, columns = _graded(ax, found.values, words), {colour: found.values}
+    else:
+        pixels, columns = _labelled(ax, results, cell, found), {"label": found.values}
+        if results.design(cell).shape[1] > 1:
+            columns["certainty"] = found.certainty
+    ax.set_title(f"by {words}" + "\n(no census: not basins)" * (not census))
+    table = _paint(ax, results, cell, found, pixels)
+    return table.assign(by=colour, **{name: values.ravel() for name, values in columns.items()})
+
+
+@figure(
+    suits=lambda results, cell: "status_certainty" in results.listing(cell).summary,
+    needs="init=plane with several population.orders",
+    default=True,
+    aspect=0.85,
+)
+def map_certainty(
+    ax: Axes, results: Results, cell: int, *, by: Literal["auto", "minimum", "copy", "status"] = "auto"
+) -> pd.DataFrame:
+    """The share of the orders that take a pixel to its commonest label."""
+    label = results.notes(cell, "maps")["labellings"][0] if by == "auto" else by
+    found = stored.basin_map(results, cell, label)
+    assert found.certainty is not None
+    pixels = _graded(ax, found.certainty, "share of orders that agree", Normalize(0, 1))
+    ax.set_title(f"on {_WORDS.get(label, 'the minimum')}")
+    return _paint(ax, results, cell, found, pixels).assign(by=label, certainty=found.certainty.ravel())
