@@ -64,10 +64,15 @@ def test_nothing_random_has_no_error():
 
 
 def test_one_draw_never_gives_zero_width():
-    one_order = Design(3, 1, random_inits=False)
-    for values, design in ([2], Design(1)), ([2, np.nan], Design(2)), ([1, 2, 3], one_order):
+    for values, design in ([2], Design(1)), ([2, np.nan], Design(2)):
         np.testing.assert_equal(tuple(mean_interval(values, design, (0, 9))), (2, np.nan, np.nan))
-    assert share_interval([1, 1, 1], one_order)[1:] == wilsons(1, 1)
+    assert share_interval([1], Design(1))[1:] == wilsons(1, 1)
+
+
+def test_a_grid_under_one_order_is_conditional_on_that_order():
+    design = Design(4, 1, random_inits=False)
+    assert mean_interval([1, 2, 3, 6], design) == (3, 3, 3)
+    assert share_interval([1, 0, 0, 0], design) == (0.25, 0.25, 0.25)
 
 
 def test_no_members_and_infinite_values():

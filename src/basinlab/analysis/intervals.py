@@ -24,7 +24,7 @@ class Design:
     With `orders=None` every start has its own order. Otherwise every start meets the same orders, and
     member = start × orders + order. A factor that is not random is a fixed set (a grid, a file, all
     permutations), and adds no sampling error. Where one factor of a crossed design has a single level and
-    the other is a sample, intervals are conditional on that level.
+    the other is a sample, intervals are conditional on that level. So they are where a grid shares one order.
     """
 
     inits: int
@@ -49,6 +49,8 @@ class Design:
         """Whether the rows, and the columns, of `table` are random draws."""
         if self.orders is None:
             return self.random_inits or self.random_orders, False
+        if self.orders == 1 < self.inits:
+            return self.random_inits, False
         if self.random_inits and self.random_orders and min(self.shape) == 1:
             return self.orders == 1, self.orders > 1
         return self.random_inits, self.random_orders

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize
 
 from basinlab.analysis.intervals import Floats
 from basinlab.errors import InputError
@@ -96,6 +95,8 @@ def lms_excess_error(eigenvalues: ArrayLike, lr: float) -> float:
 
 def lms_rate_bound(eigenvalues: ArrayLike) -> float:
     """The rate at which `lms_excess_error` becomes infinite, under the same assumptions."""
+    from scipy import optimize  # slow to import, and every run imports this module
+
     values = _spectrum(eigenvalues)
     if not values.any():
         return math.inf

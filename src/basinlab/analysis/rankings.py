@@ -63,7 +63,8 @@ def rank_orders(
 
     `mean` is over the starts. `effect`, which sets the rank, is the mean gap to each start's own mean over
     these orders: the starts' differences cancel in it. `left_out` counts NaN values, such as diverged
-    members, which flatter an order. The intervals hold one at a time: the best of many is flattered too.
+    members. They would flatter an order, so one with more of them ranks lower whatever its effect. The
+    intervals hold one at a time: the best of many orders looks better than it is.
     """
     starts, orders = originals(design, init_ids, order_ids)
     kept = pd.DataFrame(design.table(values, float)[np.ix_(starts, orders)])
@@ -80,5 +81,5 @@ def rank_orders(
     table.insert(0, "order", np.flatnonzero(orders))
     table["left_out"] = kept.isna().sum().to_numpy()
     ranks = table["effect"].rank(method="min", ascending=not higher_is_better, na_option="bottom")
-    table.insert(0, "rank", ranks.astype(int))
+    table.insert(0, "rank", (table["left_out"] * len(table) + ranks).rank(method="min").astype(int))
     return table.sort_values("rank", kind="stable", ignore_index=True)

@@ -78,7 +78,7 @@ class GraB(Order):
         layout, axis = block.layout, 0 if block.layout.lanes else 1
         centred = jax.tree.map(jnp.subtract, gradient, state.mean)
         products = jax.tree.leaves(jax.tree.map(jnp.multiply, state.total, centred))
-        front = sum(layout.each(jnp.sum)(product) for product in products) < 0
+        front = jnp.less(sum(layout.each(jnp.sum)(product) for product in products), 0)
         count = state.indices.shape[axis]
         return state._replace(
             front=lax.dynamic_update_index_in_dim(state.front, front, place, axis),

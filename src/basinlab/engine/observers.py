@@ -55,7 +55,7 @@ class Escape:
 
     def _inside(self, weights: Weights) -> Array:
         def within(w: Array, low: np.ndarray, high: np.ndarray) -> Array:
-            return ((low.astype(w.dtype) < w) & (w < high.astype(w.dtype))).all()
+            return ((w > low.astype(w.dtype)) & (w < high.astype(w.dtype))).all()
 
         size = self.objective.size
         ends = (self.objective.unflatten(np.broadcast_to(end, size)) for end in (self.low, self.high))

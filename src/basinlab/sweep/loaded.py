@@ -5,6 +5,8 @@ import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from basinlab.store import records
 from basinlab.store.results import Results
@@ -13,6 +15,7 @@ from basinlab.store.tracking import Store
 if TYPE_CHECKING:
     from basinlab.analysis.census import Barrier
     from basinlab.engine.replay import Replay
+    from basinlab.sweep.comparing import Paired
 
 
 class Sweep(Results):
@@ -54,6 +57,18 @@ class Sweep(Results):
 
         ends = (self.minimum_weights(cell, minimum) for minimum in (first, second))
         return barrier(stored_job(self, cell, Targets()).landscape, *ends)
+
+    def compare(self, a: int, b: int) -> "Paired":
+        """Cell b less cell a, on the starts that they share, and which minimum in a became which in b."""
+        from basinlab.sweep.comparing import compare
+
+        return compare(self, a, b)
+
+    def variance(self, cell: int, column: str | ArrayLike = "loss") -> pd.DataFrame:
+        """The variance due to start, order and interaction, of a member column or of one value a member."""
+        from basinlab.sweep.crossed import Crossed
+
+        return Crossed.stored(self, cell).variance(column)
 
 
 def load(sweep: str | None = None, store: str | os.PathLike[str] | None = None) -> Sweep:

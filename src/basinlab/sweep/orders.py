@@ -149,7 +149,7 @@ def _read(path: str | None, examples: int) -> np.ndarray:
         raise InputError(f"order.path={path} must hold whole numbers")
     if (outside := (rows < 0) | (rows >= examples)).any():
         raise InputError(
-            f"order.path={path}: order {np.argwhere(outside)[0, 0]} names row {rows[outside][0]:.0f}, and the "
-            f"training rows are 0 to {examples - 1}"
+            f"order.path={path}: order {np.argwhere(outside)[0, 0]} names row {rows[outside][0]:.0f}, and "
+            f"the training rows are 0 to {examples - 1}"
         )
     return rows.reshape(len(rows), -1, examples).astype(np.uint32)

@@ -93,7 +93,7 @@ def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def unknown_key(key: str, known: list[str]) -> InputError:
     group = key.rpartition(".")[0]
     siblings = [each for each in known if each.rpartition(".")[0] == group]
-    choices = siblings or known
+    choices = siblings if group and siblings else known
     guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(key, known, 1, 0.7))
     names = dict.fromkeys(each.removeprefix(f"{group}.").split(".")[0] for each in choices)
     where = group if group and siblings else "the config"

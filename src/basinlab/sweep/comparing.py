@@ -1,0 +1,85 @@
+"""Two stored cells, compared on the starts that they share."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from basinlab.analysis.census import Ends, at_best
+from basinlab.analysis.intervals import Design
+from basinlab.analysis.paired import Comparison, paired_difference, paired_share_difference, transitions
+from basinlab.errors import InputError
+from basinlab.store import records
+from basinlab.store.results import Results
+from basinlab.sweep.analyses.census import SETTLED
+from basinlab.sweep.crossed import Crossed, census_levels, columns_of
+
+
+class Paired(NamedTuple):
+    differences: pd.DataFrame  # by figure: a, b, difference (b − a) with its interval, pairs, left_out
+    transitions: pd.DataFrame  # a_minimum, b_minimum, count, share with its interval; −1 is no minimum
+    notes: list[str]  # what could not be compared, and why
+
+
+class _Census(NamedTuple):
+    minimum: np.ndarray  # (starts, orders)
+    best: np.ndarray
+    design: Design
+
+
+def _check_starts(results: Results, cells: tuple[int, int]) -> None:
+    a, b = (results.weights(cell, "start")[:: results.design(cell).shape[1]] for cell in cells)
+    shared = min(len(a), len(b))
+    if not np.array_equal(a[:shared].astype(np.float32), b[:shared].astype(np.float32)):
+        raise InputError(
+            f"cells {cells[0]} and {cells[1]} have different starts, so they do not pair; that takes the "
+            "same seed, init and shape of model"
+        )
+
+
+def _census(results: Results, cell: int, starts: np.ndarray) -> _Census:
+    """Of these starts, which the cell's census must have settled."""
+    settled, _, design = census_levels(results, cell)
+    members = results.cell_table(cell, "members", "census")
+    members = members.rename(columns={new: old for old, new in SETTLED.items()})
+    ends = Ends.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
+    best = at_best(members, ends.loss_scale, results.listing(cell).summary["best_loss"])
+    rows = np.searchsorted(settled, starts)
+    sample = replace(
+        design, inits=len(starts), random_inits=design.random_inits or len(starts) < len(settled)
+    )
+    return _Census(design.table(members["minimum"])[rows], design.table(best)[rows], sample)
+
+
+def compare(results: Results, a: int, b: int) -> Paired:
+    """Cells with as many orders as each other pair member by member, and others start by start."""
+    cells, found, notes = (a, b), dict[str, Comparison](), []
+    _check_starts(results, cells)
+    x, y = (Crossed(results.cell_members(cell), results.design(cell), {}) for cell in cells)
+    first, second = (results.listing(cell) for cell in cells)
+    for figure in x.members:
+        if all(f"{figure}_mean" in each.summary for each in (first, second)):
+            found[figure] = paired_difference(x.values(figure), y.values(figure), x.design, y.design)
+    found["diverged_share"] = paired_share_difference(~x.sound, ~y.sound, x.design, y.design)
+
+    moves = pd.DataFrame(columns=["a", "b", "count", "share", "share_low", "share_high"])
+    if first.landscape is None or second.landscape is None:
+        notes.append("Minima are not compared: that takes a census of both cells.")
+    elif first.landscape != second.landscape:
+        notes.append("The cells have different landscapes: two losses are compared, and no minima.")
+    elif not len(starts := np.intersect1d(census_levels(results, a)[0], census_levels(results, b)[0])):
+        notes.append("Minima are not compared: the two censuses' samples have no start in common.")
+    else:
+        p, q = (_census(results, cell, starts) for cell in cells)
+        found["best_share"] = paired_share_difference(p.best, q.best, p.design, q.design)
+        moves = transitions(p.minimum, q.minimum, p.design, q.design)
+
+    rows = {
+        figure: {"a": each.a, "b": each.b}
+        | columns_of("difference", each.difference)
+        | {"pairs": each.pairs, "left_out": each.left_out}
+        for figure, each in found.items()
+    }
+    differences = pd.DataFrame.from_dict(rows, orient="index").rename_axis("figure")
+    return Paired(differences, moves.rename(columns={"a": "a_minimum", "b": "b_minimum"}), notes)
