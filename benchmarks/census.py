@@ -1,6 +1,8 @@
 """The figures in docs/census.md. Times are process CPU time, so pin the run to one core.
 
 python benchmarks/census.py [scipy] [speed] [grouping] [cost] [spurious] [map]     (default: all)
+
+The first census of a network includes its compilation: run one part at a time to see that.
 """
 
 import resource
@@ -11,7 +13,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-from scipy.integrate import solve_ivp
+from scipy.integrate import LSODA
 from scipy.stats import binomtest
 from sklearn.datasets import load_digits, load_iris
 
@@ -64,14 +66,17 @@ def verdicts(settled):
 
 
 def scipy_flow(landscape, ends, rtol):
-    """LSODA with compiled derivatives, to time 1e12; also its seconds a member."""
+    """LSODA with compiled derivatives, to time 1e12; also its seconds a member. NaN where it stalls."""
     with jax.enable_x64(True):
         slope = jax.jit(jax.grad(lambda w: -landscape.loss(w)))
         jacobian = jax.jit(jax.jacfwd(slope))
 
         def integrate(end):
             options = {"jac": lambda _, w: np.asarray(jacobian(w)), "rtol": rtol, "atol": rtol / 100}
-            return solve_ivp(lambda _, w: np.asarray(slope(w)), (0, 1e12), end, "LSODA", **options).y[:, -1]
+            solver = LSODA(lambda _, w: np.asarray(slope(w)), 0, end, 1e12, **options)
+            while solver.status == "running" and solver.nfev < 50_000:  # now and then it stalls for good
+                solver.step()
+            return solver.y if solver.status == "finished" else end * np.nan
 
         slope(ends[0]), jacobian(ends[0])
         found, seconds = timed(lambda: np.array([integrate(end) for end in ends]))
@@ -79,22 +84,23 @@ def scipy_flow(landscape, ends, rtol):
 
 
 def scipy():
-    row("Net", "l2", "Members", "Agree with LSODA", "Verdicts")
+    row("Net", "l2", "Members", "LSODA finished", "Agree with it", "Verdicts")
     for hidden, l2, count in [((2,), 1e-4, 1000), ((2,), 0.0, 1000), ((3, 3), 1e-3, 300), ((2, 2), 0.0, 300)]:
         landscape = xor(l2, hidden)
         ends = trained(landscape, count)
         settled = settle(landscape, ends)
-        pair = [settled.weights, scipy_flow(landscape, ends, 1e-8)[0]]
+        pair = [settled.weights, scipy_flow(landscape, ends, 1e-7)[0]]
         if not l2:
-            pair = [np.asarray(jax.vmap(landscape.outputs)(weights))[..., 0] for weights in pair]
-        row(hidden, l2, count, (abs(pair[0] - pair[1]).max(1) < 1e-3).sum(), verdicts(settled))
+            with jax.enable_x64(True):
+                pair = [np.asarray(jax.vmap(landscape.outputs)(weights))[..., 0] for weights in pair]
+        gap = abs(pair[0] - pair[1]).max(1)
+        row(hidden, l2, count, np.isfinite(gap).sum(), (gap < 1e-3).sum(), verdicts(settled))
 
 
 def speed():
-    row("l2", "Census of 10,000, compiling (s)", "Again (s)", "LSODA, from 100 (s)", "Ratio")
+    row("l2", "Census of 10,000 (s)", "Again (s)", "LSODA, from 100 (s)", "Ratio")
     for l2 in (1e-4, 0.0):
         ends = trained(xor(l2), 10_000)
-        jax.clear_caches()
         first, again = (timed(take_census, xor(l2), ends)[1] for _ in range(2))
         each = scipy_flow(xor(l2), ends[:100], 1e-6)[1] * len(ends)
         row(l2, f"{first:.1f}", f"{again:.1f}", f"{each:.0f}", f"{each / first:.0f}")
@@ -132,7 +138,6 @@ def cost():
     ]
     for name, landscape, count, scale, lr in cases:
         ends, objective = trained(landscape, count, scale, lr), landscape.objective
-        jax.clear_caches()
         settled, seconds = timed(settle, landscape, ends)
         sizes = objective.size, len(landscape.inputs), count, landscape.l2 > 0, objective.model.activation
         row(

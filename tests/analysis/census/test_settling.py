@@ -79,7 +79,7 @@ def test_nor_do_they_where_lapack_does_the_work():
 def test_the_hessian_by_units_is_the_hessian(hidden, activation, bias):
     landscape, weights = wide(hidden, activation, bias)
     with jax.enable_x64(True):
-        found = expand(Field(landscape), weights[:2].T)[2][..., 1]
+        found = expand(jax.device_put(Field(landscape)), weights[:2].T)[2][..., 1]
         np.testing.assert_allclose(found, jax.jit(jax.hessian(landscape.loss))(weights[1]), atol=1e-13)
 
 

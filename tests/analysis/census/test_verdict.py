@@ -126,6 +126,21 @@ def test_a_points_verdict_is_the_same_in_any_units(units):
     assert found == [expected for *_, expected in points]
 
 
+@pytest.mark.parametrize("units", UNITS[-2:])
+def test_weights_that_grow_like_a_power_of_time_stay_infinite_in_any_units(units):
+    landscape = curve(noise=0.1)
+    settled = settle(landscape, np.random.default_rng(0).normal(0, 1.5, (24, 7)))
+    changed = [in_other_units(landscape, w, *units) for w in settled.weights[settled.verdict == "infinite"]]
+    assert set(verdicts(changed[0][0], *(point for _, point in changed))) == {"infinite"}
+
+
+def test_identical_units_stay_identical_and_end_on_a_saddle():
+    twins = np.array([0.1, 0.5, 0.1, 0.5, 0, 0.3, 0.3])
+    settled = settle(curve(noise=0.1), [twins, twins + 1e-6 * np.eye(7)[0]])
+    assert settled.verdict.tolist() == ["saddle", "minimum"]
+    np.testing.assert_array_equal(settled.weights[0, [0, 1, 5]], settled.weights[0, [2, 3, 6]])
+
+
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_xor_stays_infinite_in_any_units(scale):
     settled = settle(xor(), xor_ends(0.0, 16))

@@ -3,7 +3,6 @@
 from itertools import combinations
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from basinlab.analysis.census.alignment import align
 from basinlab.analysis.census.field import Field, in_float64, losses
 from basinlab.analysis.census.settling import checked_weights
 from basinlab.analysis.census.symmetry import Symmetry
+from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.errors import InputError
 
@@ -43,7 +43,7 @@ def barrier(
         end = align(Symmetry.of(field.landscape), start, end)
 
     def along(fractions: np.ndarray) -> np.ndarray:
-        with jax.enable_x64(True):
+        with arithmetic("float64"):
             return losses(field, np.outer(1 - fractions, start) + np.outer(fractions, end))
 
     fractions = np.linspace(0, 1, points)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -14,6 +13,7 @@ from basinlab.analysis.census.settling import Progress, Settled, settle
 from basinlab.analysis.census.shares import minimum_shares, summarise
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.intervals import Design
+from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.errors import InputError
 
@@ -60,7 +60,7 @@ def count_minima(
     """
     design, landscape = design or Design(len(settled.loss)), in_float64(landscape)
     objective, spread = landscape.objective, settled.spread
-    with jax.enable_x64(True):
+    with arithmetic("float64"):
         scales = scales_of(landscape)
         fit = outputs(Field(landscape), settled.weights[spread]) / scales.outputs
         fit = fit.reshape(spread.sum(), np.shape(landscape.inputs)[0] * objective.outputs)
@@ -110,7 +110,7 @@ def _disagreement(field: Field, weights: np.ndarray) -> tuple[float, float]:
     First the standard deviation of an output over members, as a root mean square over rows and outputs. Then
     the chance that two of the members put a row in different classes, averaged over rows.
     """
-    with jax.enable_x64(True):
+    with arithmetic("float64"):
         found = outputs(field, weights)
     if found.shape[2] > 1:
         labels = found.argmax(2)

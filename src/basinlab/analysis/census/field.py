@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from basinlab.analysis.census.program import program
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.losses import example_loss
 from basinlab.engine.models import ACTIVATIONS, Network
@@ -48,6 +49,7 @@ class Field:
 
     landscape: Landscape
     rounding: ArrayLike = 0.0
+    ties: ArrayLike | None = None  # (P,) labels: the loss sees only the mean of the weights that share one
 
     @property
     def width(self) -> int:
@@ -57,6 +59,10 @@ class Field:
     def loss(self, block: Array) -> Array:
         if not isinstance(self.landscape.objective.model, Network):
             return jax.vmap(self.landscape.loss, 1)(block)
+        if self.ties is not None:
+            same = jnp.asarray(self.ties)
+            totals = jnp.zeros_like(block).at[same].add(block)
+            block = totals[same] / jnp.bincount(same, length=len(block))[same, None]
         return _over_members(self._loss, block) + 0.5 * self.landscape.l2 * (block**2).sum(0)
 
     def gradient(self, block: Array) -> Array:
@@ -73,7 +79,7 @@ class Field:
         def by_units() -> Array:
             return jax.vmap(self._layered_hessian, 1, 2)(block) + self.landscape.l2 * axes
 
-        if not isinstance(objective.model, Network) or len(block) <= SMALL_LIMIT:
+        if not isinstance(objective.model, Network) or len(block) <= SMALL_LIMIT or self.ties is not None:
             return by_weights()
         if has_kinks(objective):  # with no penalty the band ties the examples together
             return jax.lax.cond(jnp.asarray(self.landscape.l2) > 0, by_units, by_weights)
@@ -169,14 +175,14 @@ def _rounded_relu(net: Array, band: Array) -> Array:
     return jnp.where(band > 0, width * jax.nn.softplus(net / width), jax.nn.relu(net))
 
 
-@jax.jit
+@program
 def expand(field: Field, block: Array) -> tuple[Array, Array, Array | None]:
     """The loss, the gradient and, unless it is too large, the Hessian."""
     hessian = field.hessian(block) if len(block) <= DENSE_LIMIT else None
     return field.loss(block), field.gradient(block), hessian
 
 
-@jax.jit
+@program
 def hessian_product(field: Field, block: Array, vectors: Array) -> Array:
     return jax.jvp(field.gradient, (block,), (vectors,))[1]
 
@@ -217,6 +223,6 @@ def outputs(field: Field, weights: np.ndarray) -> np.ndarray:
     return each_member(_block_outputs, field, weights)
 
 
-_block_losses = jax.jit(Field.loss)
-_block_margins = jax.jit(Field.margin)
-_block_outputs = jax.jit(lambda field, block: jax.vmap(field.landscape.outputs, 1, -1)(block))
+_block_losses = program(Field.loss)
+_block_margins = program(Field.margin)
+_block_outputs = program(lambda field, block: jax.vmap(field.landscape.outputs, 1, -1)(block))

@@ -9,14 +9,16 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from basinlab.analysis.census.field import Field, expand, has_kinks
+from basinlab.analysis.census.field import DENSE_LIMIT, Field, expand, has_kinks
+from basinlab.analysis.census.program import program
 from basinlab.analysis.census.scales import Scales
 from basinlab.analysis.census.solvers import conjugate_gradients, factorise
 
 HORIZON = 1e12  # in the landscape's own unit of time: that of its slowest weight, scale² / loss
 TOLERANCE = 1e-3  # of a step; 2,047 of 2,048 XOR members ended as at 1e-5, in a third of the time
 BAND_TOLERANCE = 0.12  # of a kink's band; at 0.8, 5% of ReLU XOR members stepped to and fro across it
-MAX_STEPS = 1000
+MAX_STEPS = 3000  # XOR needs at most 600; a tanh fit whose weights grow like a power of time, over 1,000
+FAILED_SOLVE = 100  # steps charged when conjugate gradients fail, which can take as long as that many
 STILL = 1e-11
 
 # RODAS3 (Sandu et al. 1997): a Rosenbrock method of order 3, L-stable, with an embedded error estimate.
@@ -71,7 +73,9 @@ def follow(
     floors = np.broadcast_to(floor, count)
     first_step *= (scales.weights.min() / scales.weights.max()) ** 2
     tolerance = min(TOLERANCE, float(np.asarray(field.rounding)) * BAND_TOLERANCE or 1.0)
-    max_steps = MAX_STEPS * (4 if has_kinks(field.landscape.objective) else 1)
+    max_steps = MAX_STEPS * (2 if has_kinks(field.landscape.objective) else 1)
+    if weights.shape[1] > DENSE_LIMIT:  # each step may cost thousands of Hessian-vector products
+        max_steps = MAX_STEPS // 3
     field, scale, limits = jax.device_put(
         (field, scales.weights[:, None], np.array([scales.loss, horizon, tolerance, max_steps]))
     )
@@ -97,7 +101,7 @@ def follow(
         block, rest = map(np.array, state)
 
 
-@jax.jit
+@program
 def _advance(
     field: Field,
     scale: Array,
@@ -125,10 +129,10 @@ def _advance(
     def stage(sums: Sums, row: tuple[Array, ArrayLike, ArrayLike]) -> tuple[Sums, None]:
         offsets, carried, _ = sums
         i, a, c = map(jnp.asarray, row)
-        slope = jax.lax.cond(
+        there = jax.lax.cond(
             jnp.asarray(A.any(1))[i], lambda: field.gradient(block + offsets[i]), lambda: gradient
         )
-        k = solve(rate * carried[i] - slope)
+        k = solve(rate * carried[i] - there)
         return (offsets + a[:, None, None] * k, carried + c[:, None, None] * k, k), None
 
     zeros = jnp.zeros((len(A), *block.shape))
@@ -146,7 +150,9 @@ def _advance(
     growth = jnp.where(failed, 0.25, jnp.where(lanes.blocked > 0, jnp.minimum(growth, 1.5), growth))
     time = lanes.time + jnp.where(accepted, step, 0.0)
     # A step that is mostly error, on next to no gradient, follows rounding noise along a valley.
-    noise = (error > 0.3) & (length < 3 * tolerance) & (abs(gradient * scale).max(0) < 1e-12 * loss_unit)
+    # One that is far longer than the gradient explains is leaving a saddle instead.
+    slope = abs(gradient * scale).max(0) / loss_unit
+    noise = (error > 0.3) & (slope < 1e-12) & (length < jnp.minimum(3 * tolerance, 10 * step * slope))
     end = jnp.select(
         [
             ~running,
@@ -164,7 +170,7 @@ def _advance(
         time,
         lanes.floor,
         failed,
-        lanes.steps + running,
+        lanes.steps + running * jnp.where(failed & (hessian is None), FAILED_SOLVE, 1),
         end,
     )
     return after.weights, jnp.stack(after[1:])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import jax
 import numpy as np
 
+from basinlab.analysis.census.program import program
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.models import Network
 
@@ -32,7 +33,7 @@ def scales_of(landscape: Landscape) -> Scales:
         loss = outputs**2
     else:
         draws = np.random.default_rng(0).normal(size=(16, objective.size)) * weights / objective.size**0.5
-        losses = np.asarray(_losses(landscape, draws))
+        losses = np.asarray(_losses(*jax.device_put((landscape, draws))))
         losses = losses[np.isfinite(losses)]
         loss = (float(np.ptp(losses)) if losses.size else 0.0) or 1.0
     if l2 := float(np.asarray(landscape.l2)):
@@ -61,7 +62,7 @@ def standard_units(landscape: Landscape) -> tuple[Landscape, np.ndarray, np.ndar
     return standard, first, np.r_[spread, centre]
 
 
-@jax.jit
+@program
 def _losses(landscape: Landscape, weights: jax.Array) -> jax.Array:
     return jax.vmap(landscape.data_loss)(weights)
 

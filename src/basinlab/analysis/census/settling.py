@@ -5,18 +5,19 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from basinlab.analysis.census.field import BAND_REACH, Field, has_kinks, in_float64, losses, margins
-from basinlab.analysis.census.flow import End, follow
-from basinlab.analysis.census.scales import scales_of
+from basinlab.analysis.census.flow import End, Flowed, follow
+from basinlab.analysis.census.scales import Scales, scales_of
 from basinlab.analysis.census.spectrum import spectrum
 from basinlab.analysis.census.symmetry import Symmetry
-from basinlab.analysis.census.verdict import UNBOUNDED, VERDICT_TYPE, Judge
+from basinlab.analysis.census.twins import by_ties
+from basinlab.analysis.census.verdict import PLATEAU, UNBOUNDED, VERDICT_TYPE, Judge
+from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.errors import InputError
 
@@ -81,7 +82,7 @@ def settle(
     length = max(width, min(width * max(width // 2, 8) if width > 1 else 1, math.ceil(count / workers)))
 
     def work(start: int) -> Settled:
-        with jax.enable_x64(True), np.errstate(all="ignore"):
+        with arithmetic("float64"), np.errstate(all="ignore"):
             return _settle(landscape, weights[start : start + length], skip[start : start + length])
 
     parts, pool = [], ThreadPoolExecutor(workers)
@@ -105,6 +106,27 @@ def checked_weights(landscape: Landscape, weights: ArrayLike) -> np.ndarray:
     return array
 
 
+def _descend(stages: list[Field], scales: Scales, weights: np.ndarray, floor: np.ndarray) -> Flowed:
+    """Follow each field in turn: a narrower rounding matters only to the members on a kink."""
+    points, end, steps = weights.copy(), np.zeros(len(weights), int), np.zeros(len(weights), int)
+    rows = np.arange(len(points))
+    for field in stages:
+        flowed = follow(field, scales, points[rows], floor=floor[rows])
+        points[rows], end[rows] = flowed.weights, flowed.end
+        steps[rows] += flowed.steps
+        rows = rows[
+            (flowed.end != End.BUDGET) & (margins(field, flowed.weights) < BAND_REACH * field.rounding)
+        ]
+    # A long last step along a curved valley ends up to 1e-7 off its floor. A few short ones go back down.
+    rows = np.flatnonzero(end == End.HORIZON)
+    points[rows] = follow(field, scales, points[rows], horizon=1e5, first_step=1e4).weights
+    if field.ties is not None:
+        same = np.asarray(field.ties)
+        for label in np.flatnonzero(np.bincount(same) > 1):
+            points[:, same == label] = np.ascontiguousarray(points[:, same == label]).mean(1, keepdims=True)
+    return Flowed(points, end, steps)
+
+
 def _settle(landscape: Landscape, weights: np.ndarray, skip: np.ndarray) -> Settled:
     symmetry, scales, exact = Symmetry.of(landscape), scales_of(landscape), Field(landscape)
     rounded = [Field(landscape, band) for band in ROUNDINGS] if has_kinks(landscape.objective) else [exact]
@@ -114,21 +136,22 @@ def _settle(landscape: Landscape, weights: np.ndarray, skip: np.ndarray) -> Sett
     points = weights[alive]
 
     end, steps = np.full(len(points), End.STILL), np.zeros(len(points), int)
-    rows = np.flatnonzero(~judge.on_saddle(points))
+    saddle, still = judge.at_rest(points)
+    moving = np.flatnonzero(~saddle)
     floor = np.minimum(before[alive], 0) - UNBOUNDED * scales.loss
-    for field in rounded:
-        flowed = follow(field, scales, points[rows], floor=floor[rows])
-        points[rows], end[rows] = flowed.weights, flowed.end
-        steps[rows] += flowed.steps
-        rows = rows[
-            (flowed.end != End.BUDGET) & (margins(field, flowed.weights) < BAND_REACH * field.rounding)
-        ]
-
-    # A long last step along a curved valley ends up to 1e-7 off its floor. A few short ones go back down.
-    rows = np.flatnonzero(end == End.HORIZON)
-    points[rows] = follow(rounded[-1], scales, points[rows], horizon=1e5, first_step=1e4).weights
-
+    for part, ties in by_ties(symmetry, points[moving]):
+        rows = moving[part]
+        tied = [replace(field, ties=ties) for field in rounded]
+        points[rows], end[rows], steps[rows] = _descend(tied, scales, points[rows], floor[rows])
     verdict, spread = judge.verdicts(points, end)
+
+    # In awkward units the flow can lose its way from a point that was at rest already, and has a verdict.
+    rows = np.flatnonzero(still & (verdict == "unsettled"))
+    rows = rows[before[alive][rows] - losses(exact, points[rows]) < PLATEAU * scales.loss]
+    verdict[rows], spread[rows] = judge.verdicts(weights[alive][rows], np.full(len(rows), End.HORIZON))
+    rows = rows[verdict[rows] != "unsettled"]
+    points[rows] = weights[alive][rows]
+
     here = spectrum(exact, symmetry, scales, points, natural=False)
     gradient = here.gradient
     if (

@@ -18,6 +18,7 @@ ZERO_CURVATURE = 1e-9  # members on their way to infinity have a curvature of or
 PROBE = 100 * HORIZON
 KICK = 0.01
 SAME_LOSS = 1e-10
+PLATEAU = 1e-5  # a member at rest whose loss then falls by this much was on a plateau
 UNBOUNDED = 1e9  # a loss this far below zero is taken to fall for ever
 ASYMPTOTES = {"logistic": (0, 1), "softmax": (0, 1), "tanh": (-1, 1)}
 SATURATED = {"tanh": 12.0, "logistic": 24.0}  # net inputs at which the slope is under 2e-10
@@ -32,9 +33,10 @@ class Judge:
             field = replace(field, landscape=standard_units(field.landscape)[0])
         self.field, self.symmetry, self.scales = field, symmetry, scales_of(field.landscape)
 
-    def on_saddle(self, weights: np.ndarray) -> np.ndarray:
-        """Members that the flow would carry off a saddle by rounding errors alone."""
-        return _is_saddle(spectrum(self.field, self.symmetry, self.scales, self._points(weights), below=1e-6))
+    def at_rest(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Members on a saddle, which only rounding would carry off, and all with next to no gradient."""
+        here = spectrum(self.field, self.symmetry, self.scales, self._points(weights), below=1e-6)
+        return _is_saddle(here), here.gradient < 1e-8
 
     def verdicts(self, weights: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each member's verdict, and whether it is one of a continuum of points that no symmetry relates."""
@@ -85,8 +87,7 @@ class Judge:
         fall = loss - losses(self.field, later.weights) / self.scales.loss
         growing = (abs(after) - abs(before)).max(1) > 0.1
         growing &= np.linalg.norm(after, axis=1) > np.linalg.norm(before, axis=1)
-        # A large fall means that the member was on a plateau, and has now left it.
-        growing &= (later.end == End.HORIZON) & (fall < 1e-5) & self._can_escape()
+        growing &= (later.end == End.HORIZON) & (fall < PLATEAU) & self._can_escape()
         stayed = (later.end == End.HORIZON) & (abs(after - before).max(1) <= 0.1) & (fall <= SAME_LOSS)
         return np.where(growing, "infinite", "unsettled"), stayed
 
