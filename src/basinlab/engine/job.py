@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 
 from basinlab.engine import streams
 from basinlab.engine.block import Examples
+from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.loop import Program, Shared, Traits
 from basinlab.engine.measures import Meter
@@ -102,6 +103,13 @@ class Job:
             starts = self.starts(range(int(numbers[0]), int(numbers[-1]) + 1)).astype(self.program.dtype)
         return starts[numbers - numbers[0]]
 
+    def starts_of(self, members: np.ndarray) -> np.ndarray:
+        """`start_weights` of rising numbers with gaps. Short gaps are drawn too, to save on calls."""
+        stretches = np.split(members, np.flatnonzero(np.diff(members) > 8) + 1)
+        return np.concatenate(
+            [self.start_weights(range(each[0], each[-1] + 1))[each - each[0]] for each in stretches]
+        )
+
     def traits(self, members: np.ndarray) -> Traits:
         dtype, orders = self.program.dtype, self.order_numbers(members)
         numbers = {
@@ -122,4 +130,10 @@ class Job:
         return self._arrays(lambda array, dtype: jax.ShapeDtypeStruct(array.shape, dtype))
 
     def on_device(self) -> Arrays:
-        return self._arrays(lambda array, dtype: jax.device_put(array.astype(dtype, copy=False)))
+        return _on_device(self)
+
+
+@lru_cache(maxsize=2)  # a job's parts share one copy of its data, and jobs that are over do not keep theirs
+def _on_device(job: Job) -> Arrays:
+    with arithmetic(job.program.dtype):
+        return job._arrays(lambda array, dtype: jax.device_put(array.astype(dtype, copy=False)))

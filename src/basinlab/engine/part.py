@@ -1,7 +1,9 @@
 """Trains some of a cell's members: the unit of work that threads and workers share out."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import jax
 import numpy as np
@@ -10,7 +12,7 @@ from jax.stages import Lowered
 from basinlab.engine.compiler import arithmetic, compile_once, lower
 from basinlab.engine.job import Job, rungs
 from basinlab.engine.layout import Tree
-from basinlab.engine.loop import BAD_INDEX, RUNNING, State, advance, begin
+from basinlab.engine.loop import BAD_INDEX, RUNNING, State, Traits, advance, begin
 from basinlab.errors import InputError
 
 STATUSES = ("finished", "converged", "diverged")
@@ -32,11 +34,12 @@ def padded(rows: np.ndarray, capacity: int) -> np.ndarray:
 class Part:
     """Members at the end of `epoch`. It is NumPy arrays alone, and training can go on from it.
 
-    A member that is still running has the status FINISHED.
+    A member that is still running has the status FINISHED. Its results do not depend on which others share
+    its part.
     """
 
-    members: range
-    epoch: int
+    members: np.ndarray  # their numbers, rising
+    epoch: int  # −1 until the starts have been measured
     start: np.ndarray  # (members, P)
     state: State
     status: np.ndarray
@@ -44,83 +47,84 @@ class Part:
     curves: np.ndarray  # (figures, members, len(job.curve_epochs))
     snapshots: np.ndarray  # (len(job.snapshots), members, P)
 
+    def arrays(self) -> Tree:
+        """Views of all that it holds for its members, each with the members first."""
+        wide = (self.curves.swapaxes(0, 1), self.snapshots.swapaxes(0, 1))
+        return self.start, self.state, self.status, self.epochs, *wide
+
+
+def blank_part(job: Job, members: np.ndarray, epoch: int = -1) -> Part:
+    """Its starts, state and snapshots are yet to be filled in."""
+    count, dtype, size = len(members), job.program.dtype, job.program.objective.size
+    return Part(
+        members,
+        epoch,
+        np.empty((count, size), dtype),
+        jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), _begin(job).out_info),
+        np.full(count, FINISHED, np.int8),
+        np.zeros(count, np.int32),
+        np.full((len(job.meter.names), count, len(job.curve_epochs)), np.nan, dtype),
+        np.zeros((len(job.snapshots), count, size), dtype),
+    )
+
 
 class Whole:
-    """Gathers a cell's parts, in any order, into one."""
+    """Gathers a cell's finished parts, in any order, into one."""
 
     part: Part
 
-    def __init__(self, members: int) -> None:
-        self._members = self._missing = members
+    def __init__(self, job: Job) -> None:
+        self._job, self._missing = job, job.members
 
     def add(self, part: Part) -> bool:
         """Whether it is complete now."""
-        if len(part.members) == self._members:
+        if len(part.members) == self._job.members:
             self.part = part
             return True
-        pieces = _members_first(part)
-        if self._missing == self._members:
-            empty = jax.tree.map(lambda a: np.empty((self._members, *a.shape[1:]), a.dtype), pieces[:-2])
-            wide = (
-                np.empty((len(a), self._members, a.shape[2]), a.dtype) for a in (part.curves, part.snapshots)
-            )
-            self.part = Part(range(self._members), part.epoch, *empty, *wide)
-        for whole, piece in zip(
-            jax.tree.leaves(_members_first(self.part)), jax.tree.leaves(pieces), strict=True
-        ):
-            whole[part.members.start : part.members.stop] = piece
+        if self._missing == self._job.members:
+            self.part = blank_part(self._job, np.arange(self._job.members), part.epoch)
+        for whole, piece in zip(*map(jax.tree.leaves, (self.part.arrays(), part.arrays())), strict=True):
+            whole[part.members] = piece
         self._missing -= len(part.members)
         return not self._missing
 
 
-def _members_first(part: Part) -> tuple[Tree, ...]:
-    return (
-        part.start,
-        part.state,
-        part.status,
-        part.epochs,
-        part.curves.swapaxes(0, 1),
-        part.snapshots.swapaxes(0, 1),
+def _traits(job: Job) -> Traits:
+    """The shapes of a full part's traits."""
+    capacity = job.program.layout.capacity
+    return jax.tree.map(
+        lambda a: jax.ShapeDtypeStruct((capacity, *a.shape[1:]), a.dtype), job.traits(np.arange(1))
     )
+
+
+@lru_cache(maxsize=8)
+def _begin(job: Job) -> Lowered:
+    program = job.program
+    starts = jax.ShapeDtypeStruct((program.layout.capacity, program.objective.size), program.dtype)
+    with arithmetic(program.dtype):
+        return lower(begin, program, starts, _traits(job), job.shapes()[0])
 
 
 def trace(job: Job) -> tuple[list[Lowered], int]:
     """The job's programs, not yet compiled, and the bytes of a member's state. A model's faults show here."""
-    program, capacity = job.program, job.program.layout.capacity
+    program, beginning = job.program, _begin(job)
     with arithmetic(program.dtype):
-        shared, splits, units = job.shapes()
-        traits = jax.tree.map(
-            lambda a: jax.ShapeDtypeStruct((capacity, *a.shape[1:]), a.dtype), job.traits(np.arange(1))
-        )
-        starts = jax.ShapeDtypeStruct((capacity, program.objective.size), program.dtype)
-        beginning = lower(begin, program, starts, traits, shared)
-        state = beginning.out_info
-        training = lower(advance, program, state, traits, shared, np.zeros(3, np.uint32))
+        (shared, splits, units), state = job.shapes(), beginning.out_info
+        training = lower(advance, program, state, _traits(job), shared, np.zeros(3, np.uint32))
         measuring = job.meter.lower(state.weights, splits, units)
-    return [beginning, training, measuring], sum(
-        a.size * a.dtype.itemsize for a in jax.tree.leaves(state)
-    ) // capacity
+    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    return [beginning, training, measuring], size // program.layout.capacity
 
 
-def first_part(job: Job, members: range) -> Part:
+def first_part(job: Job, members: range | np.ndarray) -> Part:
     """At most `layout.capacity` members at their starts."""
-    program, count = job.program, len(members)
-    start, rows = job.start_weights(members), padded(np.arange(count), program.layout.capacity)
+    program, part = job.program, blank_part(job, np.asarray(members))
+    part.start, places = job.starts_of(part.members), np.arange(len(members))
+    rows = padded(places, program.layout.capacity)
     with arithmetic(program.dtype):
-        args = (start[rows], job.traits(members.start + rows), job.on_device()[0])
-        state = take(compile_once(lower(begin, program, *args), False)(*args), np.arange(count))
-    curves = np.full((len(job.meter.names), count, len(job.curve_epochs)), np.nan, program.dtype)
-    snapshots = np.empty((len(job.snapshots), *start.shape), program.dtype)
-    return Part(
-        members,
-        -1,
-        start,
-        state,
-        np.full(count, FINISHED, np.int8),
-        np.zeros(count, np.int32),
-        curves,
-        snapshots,
-    )
+        args = (part.start[rows], job.traits(part.members[rows]), job.on_device()[0])
+        part.state = take(compile_once(_begin(job), False)(*args), places)
+    return part
 
 
 class Training:
@@ -151,7 +155,7 @@ class Training:
         part = self.part()
         self._rows = np.flatnonzero(part.status == FINISHED)
         rows = padded(self._rows, self.job.program.layout.capacity)
-        traits = self.job.traits(part.members.start + rows)
+        traits = self.job.traits(part.members[rows])
         self._l2 = np.asarray(traits.numbers["l2"])[: len(self._rows)]
         self._state, self._traits = jax.device_put((take(part.state, rows), traits))
 
@@ -222,3 +226,18 @@ class Training:
             part.curves[:, rows, point:] = figures[:, converged, None]
             part.status[self._rows[diverged]] = DIVERGED
             part.curves[:, self._rows[diverged], point:] = np.nan
+
+
+def train_for(
+    job: Job, begun: Part | np.ndarray, seconds: float, go_on: Callable[[float], bool] = lambda share: True
+) -> Part:
+    """A part, or these members from their starts, trained until the time is up or the last epoch is over.
+
+    `go_on` is told the share that is done, and can end the training sooner.
+    """
+    training = Training(job, begun if isinstance(begun, Part) else first_part(job, begun))
+    deadline = time.monotonic() + seconds
+    for share in training:
+        if not go_on(share) or time.monotonic() > deadline:
+            break
+    return training.part()

@@ -12,6 +12,8 @@ from mlflow.tracking._tracking_service.utils import get_tracking_uri
 from sqlalchemy import make_url
 
 SCHEME = "basinlab"
+FOLDER = "artifacts"
+ROOT = f"{SCHEME}:/{FOLDER}"
 
 
 class BesideDatabase(LocalArtifactRepository):
@@ -22,7 +24,7 @@ class BesideDatabase(LocalArtifactRepository):
         if tracking_uri.startswith("sqlite:"):
             folder = Path(make_url(tracking_uri).database or "").resolve().parent
             place = (folder / urlparse(artifact_uri).path.lstrip("/")).resolve()
-            if place.is_relative_to((folder / "artifacts").resolve()):
+            if place.is_relative_to((folder / FOLDER).resolve()):
                 super().__init__(place.as_uri(), tracking_uri, registry_uri)
                 return
         raise OSError(f"{artifact_uri} lies beside a SQLite database; open that store by its folder")

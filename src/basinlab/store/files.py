@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
+from basinlab.store.faults import DamageError
 from basinlab.store.tracking import Store
 
 Writer = Callable[[Path], object]
@@ -37,9 +38,14 @@ class RunFiles:
             try:
                 return parse(path)
             except (ValueError, EOFError, KeyError, BadZipFile) as error:
-                raise OSError(f"{self.folder}{name} of run {self.run_id} is damaged ({error})") from error
+                raise DamageError(f"{self.folder}{name} of run {self.run_id} is damaged ({error})") from error
 
         return self.store.read(self.run_id, self.folder + name, checked)
+
+    def missing(self, *names: str) -> list[str]:
+        """Those of these files that are absent or empty."""
+        sizes = self.store.sizes(self.run_id, self.folder.rstrip("/") or None)
+        return [name for name in names if not sizes.get(self.folder + name)]
 
     def bytes(self, name: str) -> bytes:
         return self._read(name, Path.read_bytes)

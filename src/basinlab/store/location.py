@@ -1,6 +1,6 @@
 """Where a store is, and how to open it."""
 
-import logging
+import hashlib
 import os
 import re
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 from sqlalchemy import URL, make_url
 
 from basinlab.errors import StoreError
+from basinlab.store.artifacts import ROOT
 
 DATABASE = "mlflow.db"
 
@@ -41,6 +42,14 @@ class Location:
     def uri(self) -> str:
         return self.remote or _sqlite_uri(self.database)
 
+    @property
+    def checkpoints(self) -> Path:
+        """Beside the database. A server's are on this machine, where they outlast a lost connection."""
+        if self.database:
+            return self.database.with_name("checkpoints")
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        return cache / "basinlab" / "checkpoints" / hashlib.sha256(str(self).encode()).hexdigest()[:16]
+
     def __str__(self) -> str:
         """What `store` and `--store` take."""
         if self.database is None or self.database.name != DATABASE:
@@ -62,6 +71,8 @@ class Location:
     @staticmethod
     def _create(database: Path) -> None:
         """Under a lock and another name: MLflow's migrations survive neither a rival nor a kill."""
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore  # half a second to import
+
         database.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{database}.lock"):
             if database.exists():
@@ -69,13 +80,8 @@ class Location:
             for leftover in database.parent.glob("*.basinlab-draft*"):
                 leftover.unlink()
             draft = database.with_name(f"{os.urandom(8).hex()}.basinlab-draft")
-            chatter = logging.getLogger("mlflow.store.db.utils")
-            level = chatter.level
-            chatter.setLevel(logging.WARNING)
-            try:
-                MlflowClient(_sqlite_uri(draft))
-            finally:
-                chatter.setLevel(level)
+            # Not through the client, which would write the working directory into the database.
+            SqlAlchemyStore(_sqlite_uri(draft), ROOT).engine.dispose()
             draft.replace(database)
 
 

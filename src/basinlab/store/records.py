@@ -1,8 +1,9 @@
 """What is stored for a data set, a cell and a sweep. docs/store.md describes the format."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ import pandas as pd
 from basinlab.data import Dataset
 from basinlab.errors import StoreError
 from basinlab.store.files import RunFiles, Writer, arrays_file, json_file, table_file
-from basinlab.store.tracking import Entry, Store
+from basinlab.store.tracking import KEY_TAG, Entry, Store
 
 DATA_STUDY = "basinlab data"
 CELL, MEMBERS, WEIGHTS = "cell.json", "members.parquet", "weights.npz"
 CURVES, STATE, GIVEN = "curves.npz", "state.npz", "given.npz"
+CELL_FILES = (CELL, MEMBERS, WEIGHTS, CURVES, STATE, GIVEN)
 FINDINGS, ARRAYS = "findings.json", "arrays.npz"
 SWEEP, DATA = "sweep.json", "data.npz"
 
@@ -100,12 +102,26 @@ class Manifest:
     cells: list[Listing]
 
 
-def write_data(store: Store, data: Dataset) -> str:
-    """Once for each content."""
-    for run in store.find("data", data.digest, limit=1):
-        return run.info.run_id
-    entry = Entry("data", data.digest, data.digest[:12], tags={"mlflow.note.content": data.describe()})
-    return store.write(DATA_STUDY, entry, {DATA: lambda path: path.write_bytes(data.to_bytes())})
+def intact(store: Store, run_id: str, *names: str) -> bool:
+    """Whether a run has these files. One that has lost any, as in half a copy, is marked as FAILED."""
+    if lost := RunFiles(store, run_id).missing(*names):
+        store.retire(run_id, f"{lost[0]} is missing or empty")
+    return not lost
+
+
+def write_data(store: Store, datasets: Iterable[Dataset]) -> dict[str, str]:
+    """Once for each content. The run of each digest."""
+    distinct = {data.digest: data for data in datasets}
+    stored, runs = store.look_up(KEY_TAG, distinct), {}
+    for digest, data in distinct.items():
+        found = next((run.run_id for run in stored[digest] if intact(store, run.run_id, DATA)), None)
+        entry = Entry("data", digest, digest[:12], tags={"mlflow.note.content": data.describe()})
+        runs[digest] = found or store.write(DATA_STUDY, entry, {DATA: partial(_save_data, data)})
+    return runs
+
+
+def _save_data(data: Dataset, path: Path) -> None:
+    path.write_bytes(data.to_bytes())
 
 
 def read_data(store: Store, run_id: str) -> Dataset:

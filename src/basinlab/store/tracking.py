@@ -1,31 +1,39 @@
-"""Runs in MLflow. A run counts only once it is FINISHED, which is written last, so it is whole or absent."""
+"""Runs in MLflow. A run counts only once it is FINISHED, which comes last, so it is whole or absent."""
 
 import math
 import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock
-from mlflow.entities import Metric, Param, Run, ViewType
+from mlflow.entities import Metric, Run, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
-from sqlalchemy.exc import SQLAlchemyError
 
 from basinlab.errors import StoreError
-from basinlab.store.artifacts import SCHEME
-from basinlab.store.location import Location, redacted
+from basinlab.store.artifacts import ROOT
+from basinlab.store.database import Database
+from basinlab.store.faults import faults
+from basinlab.store.ledger import Found, Ledger, NewRun, StudyDeletedError, pages
+from basinlab.store.location import Location
+from basinlab.store.server import Server
 
 FORMAT = 1
 FORMAT_TAG, KIND_TAG, KEY_TAG = "basinlab.format", "basinlab.kind", "basinlab.key"
+FAMILY_TAG = "basinlab.family"
+# A power cut leaves a small file whole or empty, which is seen; flushing each cost a tiny cell up to 25 ms.
+SMALL_BYTES = 2**16
 
 T = TypeVar("T")
 Files = Mapping[str, Callable[[Path], object]]  # a file's name, and what writes it to a path
@@ -58,25 +66,36 @@ def _metrics(values: Mapping[str, float | Mapping[int, float]]) -> list[Metric]:
     ]
 
 
+def _flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+def write_whole(path: Path, write: Callable[[Path], object], drafts: Path) -> None:
+    """A reader finds the old file or the new one. `drafts` is a folder on the same disk."""
+    with tempfile.TemporaryDirectory(dir=drafts, prefix=".draft", ignore_cleanup_errors=True) as folder:
+        write(draft := Path(folder, path.name))
+        _flush(draft)
+        draft.replace(path)
+
+
 class Store:
     def __init__(self, store: str | os.PathLike[str] | None = None, create: bool = False) -> None:
         self.location = Location.of(store)
         self._artifacts: dict[str, str] = {}
         self._studies: dict[str, str] = {}
+        self._repository = lru_cache(maxsize=16)(self._open_repository)
         with self._faults("open"):
             self.client = self.location.connect(create)
             self._experiments = self._list_experiments()
+        database = self.location.database
+        self._ledger: Ledger = Database(database) if database else Server(self.client)
 
-    @contextmanager
-    def _faults(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except (MlflowException, SQLAlchemyError, OSError) as error:
-            cause = redacted(str(error).strip().splitlines()[0])
-            raise StoreError(f"cannot {verb} the store {self.location}: {cause}") from error
+    def _faults(self, verb: str) -> AbstractContextManager[None]:
+        return faults(verb, self.location)
 
     def _list_experiments(self) -> list[str]:
-        found = list(_pages(lambda token: self.client.search_experiments(ViewType.ALL, page_token=token)))
+        found = list(pages(lambda at: self.client.search_experiments(ViewType.ALL, page_token=at)))
         for experiment in found:
             self._check_format(experiment.tags)
         return [each.experiment_id for each in found if each.lifecycle_stage == "active"]
@@ -85,8 +104,7 @@ class Store:
         if int(tags.get(FORMAT_TAG, FORMAT)) > FORMAT:
             raise StoreError(
                 f"the store {self.location} has format {tags[FORMAT_TAG]}, and this basinlab reads up to "
-                "format "
-                f"{FORMAT}; upgrade basinlab"
+                f"format {FORMAT}; upgrade basinlab"
             )
 
     def study(self, name: str) -> str:
@@ -102,7 +120,7 @@ class Store:
         for title in (name if number == 1 else f"{name} ({number})" for number in count(1)):
             experiment = self.client.get_experiment_by_name(title)
             if experiment is None:
-                place = f"{SCHEME}:/artifacts" if self.location.database else None
+                place = ROOT if self.location.database else None
                 try:
                     return self.client.create_experiment(title, place, {FORMAT_TAG: str(FORMAT)})
                 except MlflowException as error:
@@ -116,10 +134,9 @@ class Store:
                 return experiment.experiment_id
         raise AssertionError
 
-    def find(self, kind: str, key: str | None = None, limit: int | None = None) -> list[Run]:
+    def find(self, kind: str, limit: int | None = None) -> list[Run]:
         """Whole runs that have not been deleted, newest first."""
-        terms = ["attributes.status = 'FINISHED'", f"tags.`{KIND_TAG}` = '{kind}'"]
-        query = " and ".join(terms if key is None else [f"tags.`{KEY_TAG}` = '{key}'", *terms])
+        query = f"attributes.status = 'FINISHED' and tags.`{KIND_TAG}` = '{kind}'"
 
         def page(token: str | None) -> list[Run]:
             return self.client.search_runs(
@@ -127,28 +144,48 @@ class Store:
             )
 
         with self._faults("read"):
-            runs = [] if not self._experiments else list(page(None) if limit else _pages(page))
+            runs = [] if not self._experiments else list(page(None) if limit else pages(page))
         for run in runs:
             self._check_format(run.data.tags)
             self._artifacts[run.info.run_id] = run.info.artifact_uri
         return runs
 
+    def look_up(self, tag: str, digests: Iterable[str]) -> dict[str, list[Found]]:
+        """For each digest, the whole and undeleted runs that have it as this tag, newest first."""
+        found = defaultdict(list)
+        with self._faults("read"):
+            for run in self._ledger.look_up(self._experiments, tag, set(digests)):
+                self._artifacts[run.run_id] = run.artifact_uri
+                found[run.value].append(run)
+        return found
+
     def write(self, study: str, entry: Entry, files: Files, status: str = "FINISHED") -> str:
-        tags = {**entry.tags, FORMAT_TAG: str(FORMAT), KIND_TAG: entry.kind, KEY_TAG: entry.key}
-        params = [Param(_safe(name), str(value)[:6000]) for name, value in entry.params.items()]
+        tags = {name: text[:8000] for name, text in entry.tags.items()}
+        tags |= {FORMAT_TAG: str(FORMAT), KIND_TAG: entry.kind, KEY_TAG: entry.key}
+        params = {_safe(name): str(value)[:6000] for name, value in entry.params.items()}
+        run = NewRun(entry.name[:250], status, tags, params, _metrics(entry.metrics))
+
+        def put(run_id: str, uri: str) -> None:
+            self._artifacts[run_id] = uri
+            self._put(run_id, files, seen=False)
+
         with self._faults("write to"):
-            tags = {name: text[:8000] for name, text in tags.items()}
-            run = self.client.create_run(self.study(study), tags=tags, run_name=entry.name[:250]).info
-            self._artifacts[run.run_id] = run.artifact_uri
-            try:
-                self._put(run.run_id, files)
-                self.client.log_batch(run.run_id, _metrics(entry.metrics), params, synchronous=True)
-                self.client.set_terminated(run.run_id, status)
-            except BaseException:
-                with suppress(MlflowException):
-                    self.client.set_terminated(run.run_id, "FAILED")
-                raise
-        return run.run_id
+            while True:
+                try:
+                    return self._ledger.add(self.study(study), run, put)
+                except StudyDeletedError:  # while this command ran
+                    del self._studies[study]
+
+    def tidy(self) -> None:
+        """After commands that were killed."""
+        with self._faults("write to"):
+            self._ledger.tidy(self._experiments)
+
+    def retire(self, run_id: str, why: str) -> None:
+        """Mark a run as FAILED, so that it is never answered from again."""
+        with self._faults("write to"):
+            self.client.set_tag(run_id, "basinlab.error", why, synchronous=True)
+            self.client.set_terminated(run_id, "FAILED")
 
     def attach(self, run_id: str, files: Files, metrics: Mapping[str, float]) -> None:
         """Add to a run. The last file comes last, so it can stand for the whole."""
@@ -159,34 +196,48 @@ class Store:
             self._put(run_id, dict([last]))
 
     def log(self, run_id: str, metrics: Mapping[str, float]) -> None:
+        """A deleted run takes no metrics. The sweeps that list it read its files, and so miss nothing."""
         with self._faults("write to"):
-            self.client.log_batch(run_id, _metrics(metrics), synchronous=True)
+            try:
+                self.client.log_batch(run_id, _metrics(metrics), synchronous=True)
+            except MlflowException as error:
+                refused = error.error_code == "INVALID_PARAMETER_VALUE"
+                if not refused or self.client.get_run(run_id).info.lifecycle_stage == "active":
+                    raise
 
-    def _repository(self, run_id: str) -> ArtifactRepository:
+    def _open_repository(self, run_id: str) -> ArtifactRepository:
         # Not the client's own, which is cached by run id and so shared between a store and its copy.
         if run_id not in self._artifacts:
             self._artifacts[run_id] = self.client.get_run(run_id).info.artifact_uri
         return get_artifact_repository(self._artifacts[run_id], tracking_uri=self.location.uri)
 
-    def _put(self, run_id: str, files: Files) -> None:
+    def _put(self, run_id: str, files: Files, seen: bool = True) -> None:
+        """`seen` says that the run is whole already, and may be read meanwhile."""
         repository = self._repository(run_id)
         local = Path(repository.artifact_dir) if isinstance(repository, LocalArtifactRepository) else None
-        if local:
-            local.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=local, prefix=".draft") as drafts:
-            for name, write in files.items():
-                path, draft = Path(name), Path(drafts, Path(name).name)
-                write(draft)
-                if local:
-                    (local / path).parent.mkdir(parents=True, exist_ok=True)
-                    draft.replace(local / path)
-                else:
-                    repository.log_artifact(str(draft), path.parent.as_posix() if path.parent.name else None)
+        for name, write in files.items():
+            path = Path(name)
+            if local is None:
+                with tempfile.TemporaryDirectory() as drafts:
+                    write(draft := Path(drafts, path.name))
+                    folder = path.parent.as_posix() if path.parent.name else None
+                    repository.log_artifact(str(draft), folder)
+                continue
+            (local / path).parent.mkdir(parents=True, exist_ok=True)
+            if seen:
+                write_whole(local / path, write, local.parent)
+            else:
+                write(local / path)
+                if (local / path).stat().st_size > SMALL_BYTES:
+                    _flush(local / path)
+
+    def sizes(self, run_id: str, folder: str | None = None) -> dict[str, int | None]:
+        """The paths of a run's files, with their bytes, and of its folders."""
+        with self._faults("read"):
+            return {found.path: found.file_size for found in self._repository(run_id).list_artifacts(folder)}
 
     def names(self, run_id: str, folder: str | None = None) -> list[str]:
-        """The paths of a run's files and folders."""
-        with self._faults("read"):
-            return [found.path for found in self._repository(run_id).list_artifacts(folder)]
+        return list(self.sizes(run_id, folder))
 
     def read(self, run_id: str, name: str, parse: Callable[[Path], T]) -> T:
         with self._faults("read"):
@@ -195,12 +246,3 @@ class Store:
                 return parse(Path(repository.get_local_path(name)))
             with tempfile.TemporaryDirectory() as folder:
                 return parse(Path(repository.download_artifacts(name, folder)))
-
-
-def _pages(page: Callable[[str | None], list[T]]) -> Iterator[T]:
-    token = None
-    while True:
-        found = page(token)
-        yield from found
-        if not (token := getattr(found, "token", None)):
-            return

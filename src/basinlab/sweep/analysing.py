@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from basinlab.errors import StoreError, one_line
+from basinlab.engine.part import trace
+from basinlab.errors import InputError, StoreError, one_line
 from basinlab.store import records
 from basinlab.store.records import Listing
 from basinlab.store.results import Results
@@ -12,7 +13,7 @@ from basinlab.sweep.analyses import ANALYSES
 from basinlab.sweep.analyses.base import Effort, Subject
 from basinlab.sweep.analyses.census import why_no_census
 from basinlab.sweep.compose import Composer
-from basinlab.sweep.executor import cores
+from basinlab.sweep.machine import cores
 from basinlab.sweep.numbering import number_minima
 from basinlab.sweep.spec import dotted, validated
 from basinlab.sweep.targets import Targets
@@ -41,6 +42,8 @@ def _list(results: Results, cell: int, name: str, folder: str) -> bool:
 
 def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int, terminal: Terminal) -> None:
     analysis = ANALYSES[name]
+    if analysis.run is None:  # it has settings, and finds nothing in a cell
+        return
     folders = {s.number: _folder(name, s, results.listing(s.number)) for s in subjects}
     missing = [s for s in subjects if not _list(results, s.number, name, folders[s.number])]
     costs = [analysis.seconds(subject.settings[name], subject) for subject in missing]
@@ -68,17 +71,23 @@ def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int,
             progress.cell_done()
 
 
-def analyse(results: Results, subjects: Sequence[Subject], workers: int | None, terminal: Terminal) -> None:
+def analyse(results: Results, subjects: Sequence[Subject], workers: int, terminal: Terminal) -> None:
     """Fills in the listings of `results`, which must hold no findings yet."""
     for name in ANALYSES:
         wanted = [s for s in subjects if s.settings[name].enabled and not results.listing(s.number).error]
-        _run(name, results, wanted, workers or cores(), terminal)
+        _run(name, results, wanted, workers, terminal)
     number_minima(results, subjects)
 
 
 def _rebuilt(results: Results, listing: Listing, targets: Targets) -> Subject:
     cell = listing.cell
     job = stored_job(results, cell, targets)
+    trained = results.files(cell).json(records.CELL)["own_code"]
+    if trained and (trained["opaque"] or keys.OwnCode.of(trace(job)[0]).digest != trained["digest"]):
+        raise InputError(
+            f"cell {cell} was trained with other code of yours, or other libraries, than these, or its code "
+            "calls back into Python; run its command again with census.enabled=true"
+        )
     return Subject(cell, stored_spec(results, cell), results.data(cell), job, results.design(cell), {})
 
 
@@ -105,5 +114,5 @@ def add_census(results: Results, sample: int | None, terminal: Terminal) -> None
             None,
             None,
         )
-    analyse(results, subjects, None, terminal)
+    analyse(results, subjects, cores(), terminal)
     records.rewrite_sweep(results.store, results.id, results.manifest)

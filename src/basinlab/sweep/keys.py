@@ -1,33 +1,46 @@
-"""The key under which a cell is stored: all that its results depend on, and nothing else."""
+"""The key under which a cell is stored: all that its results depend on, and nothing else.
+
+Workers import this module, so it stays clear of Hydra and MLflow.
+"""
 
 import hashlib
 import json
+import os
 import platform
-from collections.abc import Iterable
-from dataclasses import asdict
-from functools import cache
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache, lru_cache
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import jax
 import numpy as np
+from jax.stages import Lowered
 
-from basinlab.data import Dataset
 from basinlab.engine.job import Job
 from basinlab.engine.starts import Given
-from basinlab.sweep.spec import Training
 
-_PACKAGE = Path(__file__).parents[1]
 TRAINING_CODE = (
     "engine/*.py",
     "sweep/build.py",
     "sweep/optimizers.py",
+    "sweep/orders.py",
+    "sweep/planes.py",
     "sweep/starts.py",
+    "sweep/resuming.py",
     "sweep/outcome.py",
     "analysis/summary.py",
     "analysis/intervals.py",
 )
+
+# Read now, because a file that is edited while a notebook is open is not the code that the notebook runs.
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = {
+    PurePosixPath("/", *path.relative_to(_PACKAGE).parts): path.read_text("utf-8")
+    for path in _PACKAGE.rglob("[!.]*.py")
+}
 
 
 def digest(*parts: Any) -> str:
@@ -37,28 +50,60 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=plain).encode()).hexdigest()
 
 
-def _source(patterns: Iterable[str]) -> str:
-    return digest(
-        [path.read_text("utf-8") for pattern in patterns for path in sorted(_PACKAGE.glob(pattern))]
-    )
+def libraries() -> dict[str, str]:
+    return {name: version(name) for name in ("jax", "jaxlib", "optax", "numpy", "scipy")}
 
 
 @cache
 def code(patterns: tuple[str, ...]) -> str:
     """The source files, the numerical libraries and the backend."""
-    libraries = {name: version(name) for name in ("jax", "jaxlib", "optax", "numpy", "scipy")}
-    return digest(_source(patterns), libraries, backend())
+    source = [
+        _SOURCES[path] for pattern in patterns for path in sorted(_SOURCES) if path.match(f"/{pattern}")
+    ]
+    rounding = re.findall(r"\S*(?:fast_m|max_isa)\S*", os.environ.get("XLA_FLAGS", ""))
+    return digest(source, libraries(), backend(), rounding)
 
 
 def backend() -> str:
     return f"{jax.devices()[0].device_kind} {platform.machine()}"
 
 
-def cell_key(spec: Training, data: Dataset, job: Job, own_code: str | None) -> str:
-    """Files count by their content. `own_code` stands for a user's components."""
-    settings = spec.model_dump(mode="json", include=set(Training.model_fields))
-    del settings["init"]["path"]
-    given = job.starts.weights if isinstance(job.starts, Given) else None
-    return digest(
-        settings, data.digest, given, job.given, asdict(job.program.layout), own_code, code(TRAINING_CODE)
-    )
+@dataclass(frozen=True)
+class OwnCode:
+    """A user's components, by their traced programs. Those hold every helper, constant and array that the
+    components use, wherever it was defined. They do not hold what a callback into Python does.
+    """
+
+    digest: str
+    opaque: bool  # whether they call back
+
+    @classmethod
+    def of(cls, programs: Sequence[Lowered]) -> "OwnCode":
+        each = [_own_code(program) for program in programs]
+        return cls(digest([one.digest for one in each]), any(one.opaque for one in each))
+
+
+@lru_cache(maxsize=128)
+def _own_code(program: Lowered) -> OwnCode:
+    text = program.as_text()
+    return OwnCode(digest(text), re.search(r"custom_call @\w*python\w*callback", text) is not None)
+
+
+def cell_keys(training: dict[str, Any], data: str, job: Job, design: Any, own: str | None) -> tuple[str, str]:
+    """The cell's key, and its family's: the cells that differ in their epochs, snapshots and members alone.
+
+    Files count by their content and not by their name. `data` and `own` are digests of the data and of a
+    user's components.
+    """
+    settings = training | {"init": _without(training["init"], "path", "sweep", "cell", "minima", "store")}
+    if not settings["order"]["_target_"]:
+        settings["order"] = _without(settings["order"], "path")
+    layout, given = job.program.layout, job.starts.weights if isinstance(job.starts, Given) else np.zeros(0)
+    shared = _without(settings, "population") | {"train": _without(settings["train"], "epochs", "snapshots")}
+    blocks = asdict(replace(layout, blocks=0))  # how many a part has plays no part in the rounding
+    family = digest(shared, data, given[:1], job.given, blocks, own, code(TRAINING_CODE))
+    return digest(family, settings, given, asdict(layout), asdict(design)), family
+
+
+def _without(node: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in node.items() if key not in keys}

@@ -10,9 +10,15 @@ import pandas as pd
 from basinlab.analysis.summary import summarise
 from basinlab.engine.part import DIVERGED, STATUSES, Part
 from basinlab.store.records import Outcome, provenance_tags
-from basinlab.store.tracking import Entry
+from basinlab.store.tracking import FAMILY_TAG, Entry
 from basinlab.sweep.plan import Cell
 from basinlab.sweep.spec import Training
+
+
+def state_arrays(part: Part) -> dict[str, np.ndarray]:
+    """The optimizer's and the order's own arrays, by their path."""
+    leaves = jax.tree.leaves_with_path({"optimizer": part.state.optimizer, "order": part.state.order})
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
 def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
@@ -33,6 +39,7 @@ def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
         "key": cell.key,
         "config": cell.config,
         "training": cell.spec.model_dump(mode="json", include=set(Training.model_fields)),
+        "own_code": cell.own_code and asdict(cell.own_code),
         "layout": asdict(job.program.layout),
         "design": asdict(cell.design),
         "data": {"digest": cell.data.digest, "report": cell.data.report},
@@ -40,18 +47,17 @@ def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
         "provenance": provenance,
     }
     weights = {"start": part.start, "end": job.program.objective.flatten(part.state.weights, 1)}
-    leaves = jax.tree.leaves_with_path({"optimizer": part.state.optimizer, "order": part.state.order})
     return Outcome(
         about,
         members,
         weights | dict(zip(map(str, job.snapshots), part.snapshots, strict=True)),
         {"epoch": np.array(job.curve_epochs)} | figures,
-        {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves},
+        state_arrays(part),
         job.given,
     )
 
 
-def entry_of(cell: Cell, outcome: Outcome) -> Entry:
+def entry_of(cell: Cell, outcome: Outcome, built_on: str | None) -> Entry:
     """The cell as MLflow shows it. The means of a few figures have their curves as their history."""
     config, metrics = cell.config, dict[str, Any](outcome.about["summary"])
     sound = (outcome.members["status"] != STATUSES[DIVERGED]).to_numpy()
@@ -71,6 +77,8 @@ def entry_of(cell: Cell, outcome: Outcome) -> Entry:
     tags = provenance_tags(outcome.about["provenance"]) | {
         "basinlab.data_digest": cell.data.digest,
         "basinlab.data": cell.data.describe(),
+        FAMILY_TAG: cell.family,
     }
+    tags |= {"basinlab.built_on": built_on} if built_on else {}
     params = {key: value for key, value in config.items() if value is not None}
     return Entry("cell", cell.key, cell.name, params, metrics, tags)

@@ -1,26 +1,24 @@
 """Composed configs → cells that are checked, keyed and ready to train."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
-
-import numpy as np
-import psutil
 
 from basinlab.analysis.intervals import Design
 from basinlab.data import DataSpec, Source, load
-from basinlab.engine.job import Job
 from basinlab.engine.part import trace
 from basinlab.errors import InputError
-from basinlab.sweep import build, keys
+from basinlab.sweep import build, keys, limits
 from basinlab.sweep.analyses import ANALYSES
 from basinlab.sweep.analyses.base import Subject
 from basinlab.sweep.compose import Composed
+from basinlab.sweep.orders import check_order_keys
 from basinlab.sweep.resolve import output_unit, resolve
 from basinlab.sweep.schema import changed
-from basinlab.sweep.spec import Spec, dotted, parse
-from basinlab.sweep.starts import MAX_MEMBERS, beginning
+from basinlab.sweep.spec import Spec, Training, dotted, parse
+from basinlab.sweep.starts import beginning
 from basinlab.sweep.targets import Own, Targets, blamed
 
 
@@ -29,9 +27,11 @@ class Cell(Subject):
     spec: Spec  # resolved
     name: str
     key: str
+    family: str  # the key that it shares with the cells that it can build on
+    own_code: keys.OwnCode | None
     asked: dict[str, dict[str, Any]]  # each analysis's settings, before `auto` was resolved
 
-    @property
+    @cached_property
     def config(self) -> dict[str, Any]:
         """By dotted key. A part that `_target_` replaces is named after it. `store` may hold a password."""
         tree = self.spec.model_dump(mode="json", exclude={"store"})
@@ -41,23 +41,9 @@ class Cell(Subject):
                 node["name"] = node["_target_"]
         if self.job.program.objective.loss == "perceptron":
             tree["loss"]["name"] = "perceptron"
-        return dotted(tree)
-
-
-def _check_memory(job: Job, state_bytes: int) -> None:
-    weights, item = job.program.objective.size, np.dtype(job.program.dtype).itemsize
-    each = (
-        state_bytes
-        + item * (weights * (2 + len(job.snapshots)) + len(job.meter.names) * len(job.curve_epochs))
-        + 200
-    )
-    needed, there = job.members * each, psutil.virtual_memory().total
-    if needed > 0.8 * there:
-        raise InputError(
-            f"{job.members:,} members of {weights:,} weights need about {needed / 2**30:,.0f} GiB, and "
-            "this machine has "
-            f"{there / 2**30:.0f}; lower population.inits, model.hidden or the number of train.snapshots"
-        )
+        # A setting that varies over a map's pixels has no one value.
+        mapped = [axis for axis in self.spec.init.axes or () if isinstance(axis, str) and "." in axis]
+        return dotted(tree) | dict.fromkeys(mapped)
 
 
 class Planner:
@@ -66,7 +52,8 @@ class Planner:
     def __init__(self, given: Any = None) -> None:
         self.given, self.targets = given, Targets()
         self._source, self._beginning = cache(self._load), cache(beginning)
-        self._digest = cache(lambda lowered: keys.digest(lowered.as_text()))
+        self._threads = cache(lambda executor: 0 if executor.address else executor.threads)
+        self._once = os.urandom(16).hex()  # keys code whose changes cannot be seen
 
     def _load(self, spec: DataSpec, own: Own | None) -> Source:
         return load(spec, self.given if own is None else own.component)
@@ -78,20 +65,18 @@ class Planner:
         data = source.prepare(output)
         spec = resolve(spec, output, data)
         objective = build.build_objective(spec, data, self.targets)
+        limits.check_starts(spec.init, spec.population, objective.size)
         begun = self._beginning(spec.init, spec.population, spec.seed, objective, data)
         spec = changed(spec, init=begun.init, population=begun.population)
         job = build.build_job(spec, data, objective, begun.starts, self.targets).with_given(begun.numbers)
-        if job.members > MAX_MEMBERS:
-            raise InputError(f"population.inits × population.orders must be at most {MAX_MEMBERS:,}")
-        _check_memory(job, 0)
+        limits.check_job(job, 0, self._threads(spec.executor))
 
         nodes = {group: getattr(spec, group) for group in ("model", "loss", "optimizer", "order")}
         culprits = [f"{group}._target_={node.target}" for group, node in nodes.items() if node.target]
         with blamed(", ".join(culprits) or f"optimizer.name={spec.optimizer.name}"):
             programs, state_bytes = trace(job)
-        _check_memory(job, state_bytes)
-        # The traced programs are a user's code exactly, with its helpers and constants, in a notebook too.
-        own_code = keys.digest([self._digest(program) for program in programs]) if culprits else None
+        limits.check_job(job, state_bytes, self._threads(spec.executor))
+        code = keys.OwnCode.of(programs) if culprits else None
         design = Design(
             job.inits, job.orders, begun.random, job.program.order.random or job.program.optimizer.random
         )
@@ -100,23 +85,17 @@ class Planner:
             subject.settings[key] = analysis.resolve(getattr(spec, key), subject)
         asked = {key: getattr(spec, key).model_dump(mode="json") for key in ANALYSES}
         spec = changed(spec, **subject.settings)
-        return Cell(
-            number,
-            spec,
-            data,
-            job,
-            design,
-            subject.settings,
-            name,
-            keys.cell_key(spec, data, job, own_code),
-            asked,
-        )
+        training = spec.model_dump(mode="json", include=set(Training.model_fields))
+        own_key = None if code is None else code.digest + self._once * code.opaque
+        key, family = keys.cell_keys(training, data.digest, job, design, own_key)
+        return Cell(number, spec, data, job, design, subject.settings, name, key, family, code, asked)
 
 
 def plan(composed: Sequence[Composed], given: Any = None) -> list[Cell]:
     """Raises InputError for the first cell that cannot be trained."""
     planner, cells = Planner(given), []
     specs = [parse(each.config) for each in composed]
+    check_order_keys([spec.order for spec in specs])
     for key in ("store", "executor"):
         if any(getattr(spec, key) != getattr(specs[0], key) for spec in specs):
             raise InputError(f"{key} takes one value for the whole sweep")

@@ -1,0 +1,43 @@
+"""Arrays saved for cells that are not stored yet, in a folder for each cell's key."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from zipfile import BadZipFile
+
+import numpy as np
+
+from basinlab.store.faults import faults
+from basinlab.store.files import arrays_file
+from basinlab.store.location import Location
+from basinlab.store.tracking import write_whole
+
+
+class Checkpoints:
+    def __init__(self, location: Location) -> None:
+        self._location, self._folder = location, location.checkpoints
+
+    def save(self, key: str, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """In place of the one of this name."""
+        folder = self._folder / key
+        # Another command removes the folder when it has stored the same cell.
+        with faults(f"save a checkpoint in {self._folder} for", self._location), suppress(FileNotFoundError):
+            folder.mkdir(parents=True, exist_ok=True)
+            write_whole(folder / f"{name}.npz", arrays_file(arrays), folder)
+
+    def read(self, key: str) -> Iterator[dict[str, np.ndarray]]:
+        """Those that are sound, one at a time. The work in a damaged one is simply done again."""
+        for path in sorted((self._folder / key).glob("*.npz")):
+            try:
+                with path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
+                    arrays = dict(file)
+            except (OSError, ValueError, EOFError, BadZipFile):
+                continue
+            yield arrays
+
+    def keys(self) -> set[str]:
+        return set(os.listdir(self._folder)) if self._folder.is_dir() else set()
+
+    def drop(self, key: str) -> None:
+        shutil.rmtree(self._folder / key, ignore_errors=True)

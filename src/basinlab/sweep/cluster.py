@@ -1,0 +1,126 @@
+"""A pool of Dask workers. Everything travels through the scheduler, so they need no shared disk."""
+
+import logging
+import site
+import sys
+import sysconfig
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from basinlab.engine.job import Job
+from basinlab.engine.loop import Program
+from basinlab.engine.part import Part
+from basinlab.errors import BasinlabError, InputError, one_line
+from basinlab.sweep import keys, worker
+from basinlab.sweep.executor import Begun, ExecutorSpec, Pool, Report
+
+try:
+    import cloudpickle
+    from distributed import Client, LocalCluster
+except ImportError as error:
+    raise InputError("executor=dask needs Dask: pip install 'basinlab[dask]'") from error
+
+CONNECT_SECONDS = 10
+LOOPBACK = "127.0.0.1"
+
+
+def _own_modules() -> list[ModuleType]:
+    """Those that were imported from the user's files, and not from an installed package."""
+    homes = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    installed = [Path(home).resolve() for home in homes]
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        and module.__name__ == name
+        and name.partition(".")[0] != "basinlab"
+        and (file := vars(module).get("__file__") or "").endswith(".py")
+        and not any(map(Path(file).resolve().is_relative_to, installed))
+    ]
+
+
+@contextmanager
+def _own_code_by_value() -> Iterator[None]:
+    """Pickles then carry the user's code itself, where they would name a file that workers may not have."""
+    already = cloudpickle.list_registry_pickle_by_value()
+    with ExitStack() as stack:
+        for module in _own_modules():
+            if module.__name__ not in already:
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
+class Workers:
+    def __init__(self, client: Client, least: int, own_code: Mapping[Job, keys.OwnCode | None]) -> None:
+        self._client, self._least, self._own_code = client, least, own_code
+        self._executor = client.get_executor(pure=False)
+        self._counted, self._threads = -float("inf"), 0
+        self._splits: dict[tuple[int, ...], Any] = {}
+        # What falls out of these is released on the cluster once no task needs it.
+        self._program, self._parcel = lru_cache(128)(self._pickle), lru_cache(8)(self._send)
+
+    @property
+    def workers(self) -> int:
+        """Batch jobs join and leave while a sweep runs."""
+        if time.monotonic() - self._counted > 1:
+            self._counted, self._threads = time.monotonic(), sum(self._client.nthreads().values())
+        return max(self._threads, self._least)
+
+    def _pickle(self, program: Program) -> bytes:
+        return cloudpickle.dumps(program)
+
+    def _hold(self, value: object) -> Any:
+        return self._client.submit(worker.hold, value, pure=False)
+
+    def _send(self, job: Job) -> Any:
+        bare = cloudpickle.dumps(replace(job, program=None, splits={}))  # type: ignore[arg-type]
+        return self._hold(worker.Parcel(self._program(job.program), bare, self._own_code[job]))
+
+    def submit(self, job: Job, begun: Begun, seconds: float, report: Report) -> Future[Part]:
+        data = tuple(id(array) for pair in job.splits.values() for array in pair)
+        with warnings.catch_warnings():
+            # Dask advises scattering, but scattered data dies with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            if data not in self._splits:
+                self._splits[data] = self._hold(job.splits)
+            args = (keys.code(keys.TRAINING_CODE), self._parcel(job), self._splits[data], begun, seconds)
+            return self._executor.submit(worker.train, *args)
+
+    def halt(self) -> bool:
+        return False
+
+
+@contextmanager
+def cluster(
+    spec: ExecutorSpec, own_code: Mapping[Job, keys.OwnCode | None], say: Callable[[str], None]
+) -> Iterator[Pool]:
+    with ExitStack() as stack:
+        where = spec.address or stack.enter_context(
+            LocalCluster(
+                n_workers=spec.threads,
+                threads_per_worker=1,
+                host=LOOPBACK,
+                dashboard_address=f"{LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=None,  # the plan has checked it, and Dask would kill a worker at its share
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        try:
+            client = stack.enter_context(Client(where, timeout=CONNECT_SECONDS, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise BasinlabError(f"cannot reach executor.address={spec.address}: {one_line(error)}") from error
+        if any(own_code.values()):
+            stack.enter_context(_own_code_by_value())
+        count = len(client.nthreads())
+        say(f"Dask workers: {count}." if count else f"Waiting for workers to join {spec.address}.")
+        yield Workers(client, spec.workers or 1, own_code)

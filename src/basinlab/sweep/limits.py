@@ -1,0 +1,86 @@
+"""Refuses a cell that cannot fit in the memory or on the disk, before anything large is allocated."""
+
+import shutil
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from basinlab.engine.job import Job
+from basinlab.errors import InputError, StoreError
+from basinlab.store.location import Location
+from basinlab.sweep import machine
+from basinlab.sweep.starts import MAX_MEMBERS, InitSpec, PopulationSpec
+
+IMPORTS = 500 * 2**20  # the peak of a command that trains next to nothing
+ROW_BYTES = 250  # a member's row of the table, and the copies that its summary makes
+PART_COPIES = 5  # of a part's state: on the host, padded, on the device before and after a call, and queued
+
+_memory = cache(machine.memory)
+
+
+def _size(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"
+
+
+def check_memory(needed: int, what: str, lower: str) -> None:
+    if IMPORTS + needed > _memory():
+        raise InputError(
+            f"{what} would need about {_size(IMPORTS + needed)} of memory, and this process can have "
+            f"{_size(_memory())}; lower {lower}"
+        )
+
+
+def check_starts(init: InitSpec, population: PopulationSpec, weights: int) -> None:
+    """A file's starts, and those that a user's model draws, are all held from the plan on."""
+    if init.path is not None and (path := Path(init.path).expanduser()).is_file():
+        check_memory(3 * path.stat().st_size, f"init.path={init.path}", "its number of rows")
+    elif init.name == "model":
+        what = f"{population.inits:,} starts of {weights:,} weights"
+        check_memory(population.inits * (16 * weights + ROW_BYTES), what, "population.inits")
+
+
+def _kept(job: Job) -> int:
+    """The bytes of a member's starting weights, snapshots and curves, and of its weights at the end."""
+    numbers = job.program.objective.size * (2 + len(job.snapshots))
+    return (numbers + len(job.meter.names) * len(job.curve_epochs)) * np.dtype(job.program.dtype).itemsize
+
+
+def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
+    """The whole cell as it is gathered, its data, and the parts that `workers` threads here have in hand."""
+    layout, item = job.program.layout, np.dtype(job.program.dtype).itemsize
+    data = sum(array.size for pair in job.splits.values() for array in pair) * (8 + item)
+    whole = job.members * (_kept(job) + state_bytes + ROW_BYTES)
+    drawn = 24 * job.program.objective.size  # starts are drawn in 64 bits
+    part = (
+        layout.capacity * (_kept(job) + PART_COPIES * state_bytes + drawn) + 8 * layout.width * job.examples
+    )
+    return data + whole + min(workers, -(-job.members // layout.width)) * part
+
+
+def check_job(job: Job, state_bytes: int, workers: int) -> None:
+    """`state_bytes` are those of one member's weights, optimizer and order."""
+    if job.members > MAX_MEMBERS:
+        raise InputError(
+            f"population.inits × population.orders is {job.members:,}, and the limit is {MAX_MEMBERS:,}"
+        )
+    check_memory(
+        memory_needed(job, state_bytes, workers),
+        f"{job.members:,} members of {job.program.objective.size:,} weights",
+        "population.inits, population.orders, init.resolution, model.hidden or the number of train.snapshots",
+    )
+
+
+def check_disk(location: Location, jobs: Sequence[Job]) -> None:
+    """By the weights and curves alone, so that nothing which would fit is refused."""
+    if location.database:
+        needed, free = (
+            sum(job.members * _kept(job) for job in jobs),
+            shutil.disk_usage(location.database).free,
+        )
+        if needed > free:
+            raise StoreError(
+                f"the missing cells need at least {_size(needed)} in the store {location}, and its disk has "
+                f"{_size(free)} free; make room, or lower the number of cells, members or train.snapshots"
+            )
