@@ -8,13 +8,14 @@ from basinlab.errors import BasinlabError, InputError, ReplayError, StoreError, 
 if TYPE_CHECKING:
     from basinlab.analysis.basin_measures import basin_areas, basin_entropy, uncertainty_exponent
     from basinlab.store.maps import basin_map, stored_surface
-    from basinlab.sweep.entry import run
+    from basinlab.sweep.entry import dry_run, run
     from basinlab.sweep.loaded import Sweep, load
     from basinlab.sweep.probing import error_surface, perturb
 
 # Imported on first use, so that `basinlab --help` is quick and the engine works without Hydra or MLflow.
 _HOMES = {
     "run": "sweep.entry",
+    "dry_run": "sweep.entry",
     "load": "sweep.loaded",
     "Sweep": "sweep.loaded",
     "basin_map": "store.maps",
@@ -36,6 +37,7 @@ __all__ = [
     "basin_areas",
     "basin_entropy",
     "basin_map",
+    "dry_run",
     "error_surface",
     "load",
     "perturb",

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from basinlab.analysis.intervals import UNDEFINED, Design, Interval, mean_interval
+from basinlab.analysis.intervals import UNDEFINED, Design, Interval, design_error
 from basinlab.engine.job import Job
 from basinlab.engine.loop import Traits
 from basinlab.engine.part import Part, Training, first_part
 
-MIN_CHANGES = 5  # with fewer, the logarithm of a share is off by more than 0.45 in one standard error
+MIN_CHANGES = 10  # with fewer, the logarithm of a share has a standard error over 0.3
 MAX_SHARE = 0.3  # a share cannot pass the chance that two unrelated starts differ, and bends well before it
 
 
@@ -85,9 +85,11 @@ def perturbed_endings(
     for first in range(0, len(members), job.program.layout.capacity):
         rows = slice(first, first + job.program.layout.capacity)
         count = len(members[rows])
-        chosen = _Chosen(
-            **{field.name: getattr(job, field.name) for field in fields(Job)}
-            | {"inits": count, "orders": None, "snapshots": tuple(epochs)},
+        chosen = replace(
+            _Chosen(*(getattr(job, field.name) for field in fields(Job))),
+            inits=count,
+            orders=None,
+            snapshots=tuple(epochs),
             source=job,
             numbers_in_source=members[rows],
             weights=starts[rows],
@@ -115,5 +117,7 @@ def change_exponent(changed: np.ndarray, known: np.ndarray, sizes: np.ndarray, d
         return UNDEFINED
     shares, x = counts[used] / pairs[used], np.log(sizes[used])
     slope = (x - x.mean()) / np.square(x - x.mean()).sum()
-    influence = known[used] * (changed[used] - shares[:, None]) * (design.members / counts[used, None])
-    return mean_interval((slope[:, None] * (np.log(shares)[:, None] + influence)).sum(0), design)
+    influence = (known[used] * (changed[used] - shares[:, None]) * (slope / counts[used])[:, None]).sum(0)
+    margin = design_error(design.table(influence), np.ones(design.shape, bool), design.sampled).margin
+    alpha = float((slope * np.log(shares)).sum())
+    return Interval(alpha, alpha - margin, alpha + margin)

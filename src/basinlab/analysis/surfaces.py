@@ -91,11 +91,11 @@ def _named(
         points = np.vstack([center, *(path.weights for path in paths)]) - center
         _, spreads, vectors = np.linalg.svd(points, full_matrices=False)
         shares = spreads[:2] ** 2 / (np.square(spreads).sum() or 1)
-        names = [f"principal direction {k + 1} ({share:.1%} of the spread)" for k, share in enumerate(shares)]
+        names = [f"principal axis {k + 1} ({share:.1%})" for k, share in enumerate(shares)]
     else:
         values, vectors = curvatures(landscape, center, kind == "hessian")
         word = "stiffest" if kind == "hessian" else "flattest"
-        names = [f"{'second ' * k}{word} direction (curvature {v:.2g})" for k, v in enumerate(values)]
+        names = [f"{'next ' * k}{word} (λ = {v:.2g})" for k, v in enumerate(values)]
     return list(zip(names, _signed(vectors[:2]), strict=True))
 
 
@@ -140,10 +140,12 @@ def error_surface(
     names, directions = _directions(axes, landscape, center, trajectories, seed)
     origin = np.array([center[axis] if isinstance(axis, int) else 0.0 for axis in axes])
     paths = []
-    for *about, weights in trajectories:
+    for member, order, twin, cut, updates, weights in trajectories:
         along = np.einsum("np,kp->nk", weights - center, directions)
-        off = weights - center - np.einsum("nk,kp->np", along, directions)
-        paths.append(Path(*about, origin + along, np.linalg.norm(off, axis=1), loss_at(landscape, weights)))  # type: ignore[call-arg]
+        off = np.linalg.norm(weights - center - np.einsum("nk,kp->np", along, directions), axis=1)
+        paths.append(
+            Path(member, order, twin, cut, updates, origin + along, off, loss_at(landscape, weights))
+        )
 
     middle = origin
     if extent is None:

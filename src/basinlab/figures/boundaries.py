@@ -15,7 +15,8 @@ from basinlab.store.results import Results
 
 By = Literal["auto", "minimum", "copy", "status"]
 
-# Shares of 250 runs a range that failed, from an independent NumPy script at the settings in `_RECOMPUTED_AT`.
+# The shares of 250 runs a range that failed in an independent recomputation, at the settings below.
+# There, a run failed if it never had all four outputs on the right side of 0.5.
 RECOMPUTED = {0.5: 0.06, 2.0: 0.29, 4.0: 0.47, 10.0: 0.76}
 _RECOMPUTED_AT = {
     "data.name": "xor",
@@ -102,10 +103,10 @@ def failures(ax: Axes, results: Results, cells: list[int], *, x: str = "init.sca
     table = _along(ax, results, pd.DataFrame(shares, index=cells), x)
     configs = [results.listing(cell).config for cell in cells]
     if x == "init.scale" and all(
-        np.array_equal(config[key], value) for config in configs for key, value in _RECOMPUTED_AT.items()
+        config[key] == value for config in configs for key, value in _RECOMPUTED_AT.items()
     ):
         look = {"color": "black", "fillstyle": "none", "markersize": 6}
-        ax.plot(list(RECOMPUTED), list(RECOMPUTED.values()), "s", label="NumPy, 250 runs each", **look)  # type: ignore[arg-type]
+        ax.plot(list(RECOMPUTED), list(RECOMPUTED.values()), "s", label="independent runs, 250 each", **look)  # type: ignore[arg-type]
         table["recomputed"] = table["x"].map(RECOMPUTED)
     ax.set(ylabel="share that fails", ylim=(0, 1))
     return table
@@ -134,6 +135,11 @@ def sensitivity(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd
         ax.plot(rows["size"][~seen], rows["share_high"][~seen], "v", color=colour, fillstyle="none")
     style.log_axis(ax, "xy")
     ax.set_xlabel("length ε of the nudge")
+    fits = results.cell_table(cell, "perturbation_exponents").dropna()
+    for fit in fits[(fits["by"] == table["by"].iloc[0]) & (fits["epoch"] == 0)].itertuples():
+        ax.set_title(
+            f"slope at the start {fit.exponent:.2f} [{fit.exponent_low:.2f}, {fit.exponent_high:.2f}]"
+        )
     return table
 
 

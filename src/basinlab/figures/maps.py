@@ -21,7 +21,8 @@ from basinlab.store import maps as stored
 from basinlab.store.results import Results
 
 LISTED = 10  # minima in the legend, from each panel
-FADE = 0.8  # of a pixel on which no two orders agree
+FADE = 0.55  # the grey that uncertain pixels tend to; paler tints would pass for other minima
+OUTLIERS = 0.01  # at each end of a colour bar: a few all but diverged pixels would flatten the rest
 OUTLINED = [patheffects.withStroke(linewidth=2, foreground="white")]
 
 # Viridis without its darkest end, which would pass for the black of a diverged pixel.
@@ -59,21 +60,26 @@ def _labelled(ax: Axes, results: Results, cell: int, found: stored.BasinMap) -> 
         style.swatch(ax, "none", "shades: its copies, panel by panel")
     pixels = np.array([to_rgb(colour) for colour in colours])[codes.reshape(found.values.shape)]
     if found.certainty is not None and found.certainty.min() < 1:
-        style.swatch(ax, "none", "paler: fewer of the orders agree")
-        pixels += FADE * (1 - found.certainty[..., None]) * (1 - pixels)
+        style.swatch(ax, "none", "greyer: fewer of the orders agree")
+        pixels += (1 - found.certainty[..., None]) * (FADE - pixels)
     return pixels
 
 
-def _graded(ax: Axes, values: np.ndarray, label: str, norm: Normalize | None = None) -> np.ndarray:
+def _norm(values: np.ndarray) -> Normalize:
+    low, high = np.quantile(values, [OUTLIERS, 1 - OUTLIERS], method="nearest")
+    if low == high:
+        low, high = values.min(), values.max()
+    least = max(low, values.min(where=values > 0, initial=np.inf))
+    return LogNorm(least, high) if low >= 0 and least < high / 8 else Normalize(low, high)
+
+
+def _graded(ax: Axes, values: np.ndarray, norm: Normalize | None = None) -> np.ndarray:
     """The pixels' colours, with their bar."""
     finite, pixels = np.isfinite(values), np.zeros((*values.shape, 3))
     if finite.any():
-        low, high = values[finite].min(), values[finite].max()
-        if norm is None:
-            norm = LogNorm(low, high) if 0 < low < high / 8 else Normalize(low, high)
-        scale = ScalarMappable(norm, _RAMP)
-        style.colourbar(ax, scale, label)
-        pixels[finite] = scale.to_rgba(values[finite])[:, :3]
+        scale = ScalarMappable(norm or _norm(values[finite]), _RAMP)
+        style.colourbar(ax, scale, "")  # the title names it, which leaves more room for the map
+        pixels[finite] = scale.to_rgba(values[finite].clip(scale.norm.vmin, scale.norm.vmax))[:, :3]
     for mask, colour, name in (
         (np.isnan(values), style.UNSETTLED, "did not converge"),
         (np.isinf(values), style.DIVERGED, "diverged"),
@@ -92,7 +98,7 @@ def _edges(centres: np.ndarray, log: bool) -> np.ndarray:
 
 
 def _mark_zooms(ax: Axes, results: Results, cell: int) -> None:
-    """A frame for each other cell that is this one with a smaller window."""
+    """A frame for each other cell that is this one with a smaller window, if that is large enough to see."""
 
     def window(cell: int) -> dict[str, object]:
         kept = ("init", "seed", "data", "model", "loss", "optimizer", "order")
@@ -102,7 +108,9 @@ def _mark_zooms(ax: Axes, results: Results, cell: int) -> None:
 
     extent = results.listing(cell).config["init.extent"]
     for other in results.manifest.cells:
-        smaller = "maps" in other.analyses and (other.config["init.extent"] or np.inf) < (extent or 0)
+        smaller = "maps" in other.analyses and (extent or 0) / 50 < (other.config["init.extent"] or 0) < (
+            extent or 0
+        )
         if smaller and window(other.cell) == window(cell):
             x, y = results.arrays(other.cell, "maps", "coordinates")["coordinates"]
             frame = Rectangle((x[0], y[0]), np.ptp(x), np.ptp(y), fill=False, lw=0.8, path_effects=OUTLINED)
@@ -130,7 +138,7 @@ def _paint(ax: Axes, results: Results, cell: int, found: stored.BasinMap, pixels
     return pd.DataFrame({name: grid.ravel() for name, grid in zip("xy", grids, strict=False)})
 
 
-@figure(suits=having("maps"), needs="init=plane", default=True, aspect=0.95)
+@figure(suits=having("maps"), needs="init=plane", default=True, aspect=1.0)
 def basin_map(
     ax: Axes,
     results: Results,
@@ -140,7 +148,7 @@ def basin_map(
     order: Annotated[int, Field(ge=0)] | None = None,
 ) -> pd.DataFrame:
     """Where training ends from each pixel; a panel's title says what its colours are. Under several orders a
-    pixel has its commonest label, or its median value.
+    pixel has its commonest label, or its median value. A colour bar ends short of the extreme 1% of pixels.
 
     `colour=auto` is the minimum; with no census, epochs to converge where any pixel did, or else final loss.
     """
@@ -152,13 +160,14 @@ def basin_map(
         raise InputError("a map of epochs to converge needs train.stop_loss or train.stop_grad")
     found = stored.basin_map(results, cell, colour, order)
     words = _WORDS.get(colour, "epochs to converge" if colour == "epochs" else colour)
+    columns: dict[str, np.ndarray]
     if found.certainty is None:
-        pixels, columns = _graded(ax, found.values, words), {colour: found.values}
+        pixels, columns = _graded(ax, found.values), {colour: found.values}
     else:
         pixels, columns = _labelled(ax, results, cell, found), {"label": found.values}
         if results.design(cell).shape[1] > 1:
             columns["certainty"] = found.certainty
-    ax.set_title(f"by {words}" + "\n(no census: not basins)" * (not census))
+    ax.set_title(f"by {words}" + "\n(no census, so not basins)" * (not census))
     table = _paint(ax, results, cell, found, pixels)
     return table.assign(by=colour, **{name: values.ravel() for name, values in columns.items()})
 
@@ -176,6 +185,6 @@ def map_certainty(
     label = results.notes(cell, "maps")["labellings"][0] if by == "auto" else by
     found = stored.basin_map(results, cell, label)
     assert found.certainty is not None
-    pixels = _graded(ax, found.certainty, "share of orders that agree", Normalize(0, 1))
-    ax.set_title(f"on {_WORDS.get(label, 'the minimum')}")
+    pixels = _graded(ax, found.certainty, Normalize(0, 1))
+    ax.set_title(f"share of orders that agree\non {_WORDS.get(label, 'the minimum')}")
     return _paint(ax, results, cell, found, pixels).assign(by=label, certainty=found.certainty.ravel())

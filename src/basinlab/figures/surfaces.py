@@ -34,10 +34,10 @@ def _contours(ax: Axes, found: Surface) -> None:
     low = max(low, high / 10**DECADES) if log else low
     levels = (np.geomspace if log else np.linspace)(low, high, LEVELS + 1)
     norm = (LogNorm if log else Normalize)(low, high)
-    loss = loss.clip(levels[0], levels[-1])
-    ax.contourf(*found.coordinates, loss, levels, cmap=_GROUND, norm=norm, extend="both")
-    ax.contour(*found.coordinates, loss, levels[1:-1], colors="0.3", linewidths=0.25, linestyles="solid")
-    style.colourbar(ax, ScalarMappable(norm, _GROUND), "loss on the plane")
+    heights = loss.clip(levels[0], levels[-1])
+    ax.contourf(*found.coordinates, heights, levels, cmap=_GROUND, norm=norm, extend="both")
+    ax.contour(*found.coordinates, heights, levels[1:-1], colors="0.3", linewidths=0.25, linestyles="solid")
+    style.colourbar(ax, ScalarMappable(norm, _GROUND), "loss")
 
 
 def _path(ax: Axes, path: Path, points: np.ndarray) -> None:

@@ -1,0 +1,41 @@
+# @package _global_
+# How sensitive is back-propagation on XOR to its starting weights?
+# Shows: the pattern that Kolen and Pollack found in 1990. Failures grow with the range of the starts. Over a
+#   plane of two starting weights, the time to converge under momentum has bands within bands: each panel is the
+#   frame in the one before, ten times larger. Their paper does not give its loss's scaling, so
+#   only the pattern is reproduced.
+# Small: population.inits=8 train.epochs=2 init.resolution=8
+defaults:
+  - override /order: batch
+
+model:
+  activation: logistic
+init:
+  resolution: 384
+population:
+  inits: 1024
+census:
+  enabled: false
+figures:
+  draw:
+    - failures
+    - basin_map: {colour: epochs, panels: [init.extent]}
+
+# Seven cells: four ranges, the plane and two zooms. Weights 1 and 7 lead into and out of one hidden unit.
+# Rate 13 on our mean loss is 3.25 on the sum over the four examples.
+sweep:
+  together:
+    [init, optimizer, optimizer.lr, train.epochs, train.stop_loss,
+     init.scale, init.axes, init.extent, init.offset]
+hydra:
+  sweeper:
+    params:
+      init: uniform,uniform,uniform,uniform,plane,plane,plane
+      optimizer: sgd,sgd,sgd,sgd,momentum,momentum,momentum
+      optimizer.lr: 4,4,4,4,13,13,13
+      train.epochs: 50000,50000,50000,50000,200,200,200
+      train.stop_loss: null,null,null,null,0.01,0.01,0.01
+      init.scale: 0.5,2,4,10,1,1,1
+      ++init.axes: "null,null,null,null,[1,7],[1,7],[1,7]"
+      ++init.extent: null,null,null,null,10,1,0.1
+      ++init.offset: "null,null,null,null,[0,0],[-0.5,8],[-0.3,8.5]"
