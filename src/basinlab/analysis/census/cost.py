@@ -11,7 +11,7 @@ def census_seconds(
 ) -> float:
     """Seconds on one core of the machine in docs/census.md, for P = `size` weights.
 
-    The constants were fitted to `benchmarks/census.py cost`. The number of steps depends on the landscape
+    The constants are checked by `benchmarks/census.py cost`. The number of steps depends on the landscape
     and on how far training got, so expect to be out by a factor of three either way.
     """
     kinks = activation == "relu"

@@ -17,7 +17,7 @@ from basinlab.engine.models import ACTIVATIONS, Network
 
 DENSE_LIMIT = 400  # weights; above it the Hessian is never formed
 BAND_REACH = 30  # widths from a kink at which softplus's slope is within 1e-13 of ReLU's
-SMALL_LIMIT = 24  # weights; up to here, arithmetic along the member axis beats a library call a member
+SMALL_LIMIT = 24  # weights; up to here, arithmetic runs along the member axis, with no library call a member
 
 
 def block_width(size: int, examples: int, kinks: bool) -> int:
