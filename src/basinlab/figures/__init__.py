@@ -20,6 +20,7 @@ defaults and annotations, against which a config is checked before any training.
 - Give artists a `label`, and axes their labels. Panel titles and one legend for all panels are added for you.
 - `style` has the palette, a minimum's colour, log axes, bands and colour bars. `labels` names keys and cells,
   and its `plain` must wrap all text that a user could have written. `series` splits cells into lines.
+- Say what a panel left out in `table.attrs["note"]`, which joins the caption.
 - The same sweep must give the same bytes: no run IDs, dates or unseeded draws. Rasterize dense artists.
 
 **Choosing them.** `figures.draw` in an experiment file replaces the defaults. Beside its own options, every

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -47,7 +47,7 @@ class Plot:
     suits: Suits
     needs: str
     default: bool | OfCells
-    panels: OfCells | None
+    panels: Callable[..., list[str]] | None
     aspect: float
     share: str
     timed: bool
@@ -152,9 +152,11 @@ class Plot:
         if self.per_cell:
             groups, keys = [[cell] for cell in cells], keys or series.varying(results, cells)
         else:
-            keys = self.panels(results, cells) if chosen.panels is None and self.panels else keys
+            if chosen.panels is None and self.panels:
+                wanted = inspect.signature(self.panels).parameters.keys() & self.options.keys()
+                keys = self.panels(results, cells, **{name: getattr(chosen, name) for name in wanted})
             groups = series.grouped(results, cells, keys)
-        return sheets.lay_out(
+        sheet = sheets.lay_out(
             lambda ax, group: self._panel(ax, results, group, chosen),
             results,
             groups,
@@ -167,6 +169,11 @@ class Plot:
                 chosen.cells is not None,
             ),
         )
+        count = len(results.manifest.cells)
+        if len(cells) < count and chosen.cells is None and not chosen.where:
+            left_out = f"It needs {self.needs}: {len(cells):,} of the {count:,} cells."
+            return replace(sheet, note=f"{left_out} {sheet.note}".strip())
+        return sheet
 
     def table(self, results: Results, **options: Any) -> pd.DataFrame:
         """The numbers that `sheet` draws."""
@@ -178,7 +185,7 @@ def figure(
     suits: Suits = lambda results, cell: True,
     needs: str = "a trained cell",
     default: bool | OfCells = False,
-    panels: OfCells | None = None,
+    panels: Callable[..., list[str]] | None = None,
     aspect: float = 0.75,
     share: Literal["x", "y", "xy", "none"] = "none",
     timed: bool = False,
@@ -186,7 +193,8 @@ def figure(
     """Declares a figure; the package's docstring shows how.
 
     `needs` says in words what `suits` asks of a cell. `panels(results, cells)` gives the keys by which a
-    figure of several cells is split, unless the user names others. `aspect` is a panel's height over its
+    figure of several cells is split, unless the user names others; it also gets any of the figure's
+    options that it has a parameter for. `aspect` is a panel's height over its
     width, and `share` the axes whose limits its panels share. A `timed` figure shows measured seconds, and so
     differs from run to run.
     """

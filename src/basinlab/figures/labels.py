@@ -14,6 +14,7 @@ _KEYS = {
     "order.batch_size": "batch size",
     "loss.l2": "weight decay",
     "train.epochs": "epochs",
+    "data.lags": "lags",
     "data.size": "examples",
     "population.inits": "starts",
 }
@@ -37,24 +38,39 @@ def metric_label(metric: str) -> str:
     return plain(metric.replace("_", " ").replace("rmse", "RMS error"))
 
 
-def value_text(value: Any) -> str:
-    """A config value, not yet made plain."""
+def value_text(value: Any, digits: int = 15) -> str:
+    """A config value as an override would give it, not yet made plain."""
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(value_text(each, digits) for each in value) + "]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{value_text(each)}" for key, each in value.items()) + "}"
     if isinstance(value, float):
-        return f"{value:.4g}" if float(f"{value:.4g}") == value or abs(value) < 1000 else f"{value:g}"
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e6 else f"{value:.{digits}g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def value_labels(found: Sequence[Any]) -> list[str]:
+    """Plain, and with the fewest digits from three that tell the values apart."""
+    count = len({value_text(value) for value in found})
+    digits = next(n for n in range(3, 16) if len({value_text(value, n) for value in found}) >= count)
+    return [plain(value_text(value, digits)) for value in found]
 
 
 def cell_label(results: Results, cell: int, keys: Sequence[str] | None = None) -> str:
-    """ "rate 0.1, reshuffle": the cell's values of `keys`, by default those that the sweep varied."""
+    """The cell's values of `keys`, by default those that the sweep varied, as in "rate 0.1, reshuffle"."""
     config, parts = results.listing(cell).config, []
     for key in results.varied if keys is None else keys:
         value, name = config.get(key), _SHORT.get(key) or _KEYS.get(key) or key.rpartition(".")[2]
-        parts.append(plain(value if isinstance(value, str) else f"{name} {value_text(value)}"))
+        if isinstance(value, str) and (key.endswith(".name") or key in ("model.activation", "name")):
+            parts.append(plain(value))
+        else:
+            texts = value_labels([each.config.get(key) for each in results.manifest.cells])
+            parts.append(f"{plain(name)} {texts[cell]}")
     return ", ".join(parts)
 
 
 def minimum_label(results: Results, cell: int, minimum: int) -> str:
-    """ "minimum 2 (loss 0.0657)". Numbers hold within a landscape, so with several the loss is left out."""
+    """As in "minimum 2 (loss 0.0657)". Numbers hold within a landscape, so with several it has no loss."""
     if minimum < 0:
         return "unsettled"
     if len({each.landscape for each in results.manifest.cells} - {None}) > 1:

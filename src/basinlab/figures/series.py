@@ -1,19 +1,30 @@
 """Splits a sweep's cells into panels and lines, by the values of config keys."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from basinlab.errors import InputError
 from basinlab.figures import style
 from basinlab.figures.labels import cell_label
 from basinlab.store.results import Results
 
+MOST = 12  # panels on a page, and lines on a panel
+
+T = TypeVar("T")
+
 
 class Line(NamedTuple):
+    results: Results
     cells: list[int]
-    label: str
+    keys: list[str]  # those that set it apart from the other lines
     colour: str
     marker: str
+
+    @property
+    def label(self) -> str:
+        return cell_label(self.results, self.cells[0], self.keys)
 
 
 def values(results: Results, cells: Sequence[int], key: str) -> list[Any]:
@@ -66,7 +77,37 @@ def lines(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -> 
     colours = style.ramp(count) if ordered and count > 4 else [*map(style.colour, range(count))]
     here = set(cells)
     return [
-        Line(own, cell_label(results, own[0], keys), colours[n], style.MARKERS[n % len(style.MARKERS)])
+        Line(results, own, keys, colours[n], style.marker(n))
         for n, level in enumerate(levels)
         if (own := [cell for cell in level if cell in here])
     ]
+
+
+def thinned(items: Sequence[T], noun: str) -> tuple[list[T], str]:
+    """At most MOST of them, the first and the last included, and a sentence that says so."""
+    if len(items) <= MOST:
+        return list(items), ""
+    kept = [items[round(place)] for place in np.linspace(0, len(items) - 1, MOST)]
+    return (
+        kept,
+        f"Of {len(items):,} {noun}, {MOST} evenly spaced ones are drawn; `cells` and `where` choose others.",
+    )
+
+
+def main_key(results: Results, cells: Sequence[int], beside: Sequence[str] = ()) -> str:
+    """The key to draw along: a number before any other kind, then the one of most values, then the rate."""
+
+    def rank(key: str) -> tuple[bool, int, bool]:
+        count = len(grouped(results, cells, [key]))
+        return count > 2 and numeric(values(results, cells, key)), count, key == "optimizer.lr"
+
+    keys = apart_from(results, cells, beside) if beside else varying(results, cells)
+    return max(keys, key=rank, default="optimizer.lr")
+
+
+def crowded(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -> list[str]:
+    """The key by which to split cells into panels, where one panel would have over six lines."""
+    keys = apart_from(results, cells, along)
+    if len(keys) < 2 or len(grouped(results, cells, keys)) <= 6:
+        return []
+    return [key for key in keys if len(grouped(results, cells, [key])) <= 4][:1]

@@ -16,7 +16,6 @@ from basinlab.figures import series, style
 from basinlab.figures.labels import cell_label
 from basinlab.store.results import Results
 
-MAX_PANELS = 12  # unless cells are named by number
 CHARACTER, LINE = 0.058, 0.145  # inches that a character and a line of a legend take, measured at 7 points
 
 
@@ -44,19 +43,23 @@ def with_settings(table: pd.DataFrame, results: Results, cells: Sequence[int]) -
         differing = series.varying(results, cells)
         keys, owners = [key for key in results.varied if key not in differing], np.full(len(table), cells[0])
     settings = results.cells[[key for key in keys if key not in table and key in results.cells]].iloc[owners]
-    return pd.concat([settings.reset_index(drop=True), table.reset_index(drop=True)], axis=1)
+    joined = pd.concat([settings.reset_index(drop=True), table.reset_index(drop=True)], axis=1)
+    joined.attrs = table.attrs
+    return joined
 
 
 def legend_entries(axes: Sequence[Axes]) -> dict[str, Artist]:
-    """Each label once. Minima come in the order of their numbers, whichever panel showed them first."""
+    """Each label once. Minima come by number and divergence last, whichever panel showed them first."""
     entries: dict[str, Artist] = {}
     for ax in axes:
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
             entries.setdefault(label, handle)
 
-    def rank(label: str) -> float:
+    def rank(label: str) -> tuple[bool, float]:
         word, number, *_ = [*label.split(), "", ""]
-        return int(number) if word == "minimum" and number.isdecimal() else math.inf
+        return label.endswith("diverged"), int(
+            number
+        ) if word == "minimum" and number.isdecimal() else math.inf
 
     return {label: entries[label] for label in sorted(entries, key=rank)}
 
@@ -90,10 +93,7 @@ def lay_out(
     shape: Shape,
 ) -> Sheet:
     """A panel for each group of cells, titled with its values of `keys`."""
-    note = ""
-    if len(groups) > MAX_PANELS and not shape.every_panel:
-        note = f"{MAX_PANELS} of {len(groups):,} panels, evenly spaced; cells and where choose others."
-        groups = [groups[round(place)] for place in np.linspace(0, len(groups) - 1, MAX_PANELS)]
+    groups, note = (groups, "") if shape.every_panel else series.thinned(groups, "panels")
     columns = min(shape.columns or _columns(results, groups, keys), len(groups))
     rows = -(-len(groups) // columns)
     width = style.WIDTHS[shape.width or ("single" if columns == 1 else "double")]
@@ -117,8 +117,11 @@ def lay_out(
                 ax.xaxis.label.set_visible(lowest)
             if "y" in shape.share:
                 ax.yaxis.label.set_visible(number % columns == 0)
-        height = rows * ((width / columns - 0.3) * shape.aspect + LINE * title_lines + 0.1) + 0.3
+        height = (
+            rows * ((width / columns - 0.3 - 0.3 / columns) * shape.aspect + LINE * title_lines + 0.1) + 0.3
+        )
         figure.set_size_inches(width, round(height + add_legend(figure, axes, width), 2))
-    return Sheet(
-        figure, pd.concat(tables, ignore_index=True), [cell for group in groups for cell in group], note
-    )
+    table = pd.concat(tables, ignore_index=True)
+    notes = dict.fromkeys([note, *(each.attrs.get("note", "") for each in tables)])
+    cells = dict.fromkeys(cell for group in groups for cell in group)
+    return Sheet(figure, table, list(cells), " ".join(filter(None, notes)))

@@ -1,6 +1,5 @@
 """The look that all figures share."""
 
-import math
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
@@ -13,7 +12,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import LogNorm, to_hex, to_rgb
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 WIDTHS = {"single": 3.4, "double": 7.0}  # inches: 86 and 178 mm, a journal's column and page
@@ -66,6 +65,10 @@ def colour(number: int) -> str:
     return to_hex(tuple((rgb, 0.55 * rgb + 0.45, 0.6 * rgb)[lap]))
 
 
+def marker(number: int) -> str:
+    return MARKERS[number % len(MARKERS)]
+
+
 def ramp(count: int) -> list[str]:
     """Colours for ordered values, dark to light. The palest yellow is left out, as it fades on white."""
     return [to_hex(colormaps[SEQUENTIAL](share)) for share in np.linspace(0, 0.88, count)]
@@ -90,34 +93,45 @@ def band(ax: Axes, x: ArrayLike, mean: ArrayLike, low: Any, high: Any, color: st
 def bars(ax: Axes, x: ArrayLike, mean: Any, low: Any, high: Any, color: str, **line: Any) -> None:
     """Points with their intervals. An interval that reaches 0 on a log axis runs off the bottom."""
     ax.vlines(x, low, high, color=color, linewidth=0.9)
-    ax.plot(x, mean, color=color, **{"marker": "o"} | line)
+    line.setdefault("marker", "o")
+    ax.plot(x, mean, color=color, **line)
 
 
-def _power(value: float, _: Any = None) -> str:
-    exponent = math.floor(math.log10(value) + 1e-9) if value > 0 else 0
-    if -2 <= exponent <= 3:
-        return f"{value:g}"
-    power = "10" + str(exponent).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-    factor = f"{value / 10.0**exponent:g}"
-    return power if factor == "1" else f"{factor}×{power}"
+def _power(value: float) -> str:
+    factor, exponent = f"{value:e}".split("e")
+    power = "10" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return power if float(factor) == 1 else f"{float(factor):g}×{power}"
+
+
+class _LogLabels(Formatter):
+    """Decimals where all of an axis's ticks are short that way, and otherwise powers of ten."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        return f"{x:g}" if low > 1e-4 and high < 1e5 else _power(x)
 
 
 class _LogTicks(LogLocator):
-    """Powers of ten, with 2 and 5 times them where the axis is too short to show two."""
+    """Powers of ten, and more ticks between them the shorter the axis is."""
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
         low, high = sorted((vmin, vmax))
         if low > 0 and high < 4 * low:
-            return matplotlib.ticker.MaxNLocator(4).tick_values(low, high).clip(low)
-        return LogLocator(subs=(1, 2, 5) if 0 < low > high / 30 else (1,), numticks=7).tick_values(low, high)
+            return [tick for tick in MaxNLocator(4).tick_values(low, high) if tick > 0]
+        between = (1, 2, 5) if 0 < low > high / 20 else (1, 3) if 0 < low > high / 200 else (1,)
+        return LogLocator(subs=between, numticks=7).tick_values(low, high)
+
+
+def whole_ticks(ax: Axes) -> None:
+    """For an x axis that counts."""
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
 
 def _log_ticks(axis: Any) -> None:
     # Plain text, and no minor ticks: mathtext and those ticks were most of the time that a figure took.
     axis.set_major_locator(_LogTicks())
-    axis.set_major_formatter(FuncFormatter(_power))
-    axis.set_minor_locator(matplotlib.ticker.NullLocator())
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_major_formatter(_LogLabels())
+    axis.set_minor_locator(NullLocator())
 
 
 def log_axis(ax: Axes, which: Literal["x", "y", "xy"]) -> None:

@@ -1,0 +1,26 @@
+# @package _global_
+# What do a squashing output and a hidden layer each add on Fisher's irises?
+# Shows: Versicolor lies between the other two species, where no one unit's output can peak. Linear units pay most
+#   for that, with about a fifth of the test flowers wrong. Logistic units recover most of them, and four
+#   hidden units give versicolor a band of its own. The regions are for the two petal measurements alone.
+# Small: population.inits=8 train.epochs=60
+defaults:
+  - override /data: iris
+
+data:
+  test_fraction: 0.3
+model:
+  hidden: [4]
+census:
+  enabled: false
+
+figures:
+  draw:
+    - regions
+    - outcome: {metric: test_accuracy, x: model.name}
+
+hydra:
+  sweeper:
+    params:
+      data.features: "[petal_length,petal_width],[0,1,2,3]"
+      model: adaline,soft_threshold,mlp

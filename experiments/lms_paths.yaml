@@ -1,0 +1,36 @@
+# @package _global_
+# What does it cost to descend a quadratic bowl one example at a time?
+# Shows: Batch descent glides to the bottom. LMS follows the same route on average, but never comes to rest: its
+#   loss stays above the optimum's by c/(1 − c) of it, where c = Σ rate·λ / (2(1 − rate·λ)).
+# Small: population.inits=64 data.size=500 optimizer.lr=0.01,0.1 surface.resolution=21
+defaults:
+  - override /data: linear
+  - override /model: adaline
+  - override /order: replacement
+
+data:
+  size: 4000  # enough rows that their fourth moments are near a Gaussian's, as the theory assumes
+  noise: 1.0
+model:
+  bias: false
+init:
+  scale: 2
+population:
+  inits: 2000
+train:
+  epochs: 1
+census:
+  enabled: false
+surface:
+  enabled: true
+  axes: [0, 1]
+
+figures:
+  draw:
+    - surface: {where: {optimizer.lr: [0.01, 0.1]}}
+    - excess_error
+
+hydra:
+  sweeper:
+    params:
+      optimizer.lr: 0.003,0.01,0.03,0.1,0.15

@@ -1,0 +1,42 @@
+"""The command that draws a stored sweep."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import basinlab
+from basinlab.cli.base import Commands
+from basinlab.errors import InputError
+
+
+def _list() -> None:
+    from basinlab.figures.catalogue import catalogue
+
+    for name, plot in sorted(catalogue().items()):
+        options = ", ".join(f"{option}={each.default}" for option, each in plot.options.items())
+        print(f"{name}({options})\n    {plot.caption} Needs {plot.needs}.")
+
+
+def figures(args: Namespace) -> None:
+    """draw a sweep's figures as PDF, SVG and PNG, with their numbers and a report"""
+    if args.list:
+        return _list()
+    from basinlab.sweep.publishing import write_figures
+
+    sweep = basinlab.load(args.sweep, args.store)
+    paths, faults = write_figures(sweep, args.out or Path(f"sweep-{sweep.id[:8]}"), args.draw)
+    print(*paths, sep="\n")
+    if faults:
+        raise InputError("; ".join(f"{name} was not drawn: {why}" for name, why in faults.items()))
+
+
+def add_commands(commands: Commands) -> None:
+    parser = commands.add(figures)
+    parser.add_argument("--out", type=Path, help="a folder (default: sweep-ID)")
+    parser.add_argument(
+        "--draw",
+        action="append",
+        default=[],
+        metavar="FIGURE",
+        help="instead of the sweep's own choice: curves, or 'curves: {metric: accuracy}'; may be repeated",
+    )
+    parser.add_argument("--list", action="store_true", help="list the figures and their options")

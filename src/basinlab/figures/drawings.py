@@ -1,0 +1,93 @@
+"""A figure as files. The same sweep gives the same bytes; only the provenance file names its runs."""
+
+import io
+import json
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from basinlab.errors import InputError, StoreError, one_line
+from basinlab.store.export import write_table
+from basinlab.store.results import Results
+
+if TYPE_CHECKING:
+    from basinlab.figures.catalogue import Choice
+
+FORMATS = ("pdf", "svg", "png")
+PRINT_DPI, SCREEN_DPI = 300, 160
+_UNDATED: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str
+    about: dict[
+        str, Any
+    ]  # the figure, its options, caption, cells and width in inches, and whether it is timed
+    files: dict[str, bytes]  # by suffix
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(table, Path(folder, "table.csv"))
+        return Path(folder, "table.csv").read_bytes()
+
+
+def draw(results: Results, choice: "Choice", formats: Sequence[str], dpi: int) -> Drawing:
+    from basinlab.figures.style import styled  # imports Matplotlib, which stored drawings do not need
+
+    sheet = choice.plot.sheet(results, **choice.options)
+    figure, files = sheet.figure, {"csv": csv_bytes(sheet.table)}
+    with styled():
+        # Laid out once, so that all formats agree and none pays for it again.
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+        figure.set_layout_engine(None)
+        for suffix in formats:
+            figure.savefig(file := io.BytesIO(), format=suffix, dpi=dpi, metadata=_UNDATED[suffix])
+            files[suffix] = file.getvalue()
+    about = {
+        "figure": choice.plot.name,
+        "options": choice.options,
+        "caption": f"{choice.plot.caption} {sheet.note}".strip(),
+        "cells": sheet.cells,
+        "inches": float(figure.get_figwidth()),
+        "timed": choice.plot.timed,
+    }
+    return Drawing(choice.name, about, files)
+
+
+def draw_all(
+    results: Results, choices: Sequence["Choice"], formats: Sequence[str], dpi: int
+) -> tuple[list[Drawing], dict[str, str]]:
+    """The figures, and the reason for each that could not be drawn. One fault does not cost the others."""
+    drawings, faults = [], {}
+    for choice in choices:
+        try:
+            drawings.append(draw(results, choice, formats, dpi))
+        except StoreError:
+            raise
+        except Exception as error:
+            faults[choice.name] = str(error) if isinstance(error, InputError) else one_line(error)
+    return drawings, faults
+
+
+def provenance(results: Results, drawing: Drawing) -> bytes:
+    runs = {str(cell): results.listing(cell).run_id for cell in drawing.about["cells"]}
+    drawn_with = ", ".join(f"{name} {version(name)}" for name in ("basinlab", "matplotlib", "pandas"))
+    about = {key: value for key, value in drawing.about.items() if key != "cells"}
+    about |= {"study": results.name, "sweep": results.id, **results.provenance, "drawn_with": drawn_with}
+    return json.dumps(about | {"run_ids": runs}, indent=1, ensure_ascii=False).encode()
+
+
+def files_of(results: Results, drawings: Sequence[Drawing]) -> dict[str, bytes]:
+    """By file name: each figure's images, its CSV, and its provenance as JSON."""
+    return {
+        f"{each.name}.{suffix}": content
+        for each in drawings
+        for suffix, content in (each.files | {"json": provenance(results, each)}).items()
+    }

@@ -1,0 +1,96 @@
+"""What the trained networks compute, over one input or two."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+
+from basinlab.data import Dataset
+from basinlab.figures import style
+from basinlab.figures.base import Suits, figure
+from basinlab.figures.labels import plain
+from basinlab.store.results import Results, position
+
+MOST_POINTS = 2000  # of the data, on one panel
+
+
+def _saved(kind: str) -> Suits:
+    def suits(results: Results, cell: int) -> bool:
+        return "fits" in results.listing(cell).analyses and results.notes(cell, "fits")["kind"] == kind
+
+    return suits
+
+
+def _training_rows(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """A seeded sample of them, and their inputs in the user's units."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(data.inputs))[:MOST_POINTS])
+    return rows, data.inputs[rows] * data.input_scale + data.input_offset
+
+
+def class_points(ax: Axes, data: Dataset) -> None:
+    """The training rows of a task with two inputs. Each class has a shape as well as a colour."""
+    assert data.classes is not None and data.labels is not None
+    rows, inputs = _training_rows(data)
+    size = 30 if len(rows) <= 16 else 9 if len(rows) <= 300 else 4
+    look: dict[str, Any] = {"edgecolors": "black", "linewidths": 0.2, "zorder": 3}
+    for number, name in enumerate(data.classes):
+        x, y = inputs[data.labels[rows] == number].T
+        label = plain(name) if len(data.classes) <= 30 else None
+        ax.scatter(x, y, s=size, c=style.colour(number), marker=style.marker(number), label=label, **look)
+    ax.set(xlabel=plain(data.input_names[0]), ylabel=plain(data.input_names[1]))
+
+
+@figure(
+    suits=_saved("regions"), needs="classes over two inputs, and fits.enabled=true", default=True, aspect=0.9
+)
+def regions(ax: Axes, results: Results, cell: int) -> pd.DataFrame:
+    """Decision regions, under the training rows. The colour is the class that most members choose, paler
+    where they disagree. The lines are the boundaries of one member, by default that of median loss."""
+    data, saved = results.data(cell), results.arrays(cell, "fits")
+    assert data.classes is not None
+    x, y, votes, scores = saved["x"], saved["y"], saved["votes"], saved["scores"]
+    class_points(ax, data)
+    ax.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]))
+    if not len(saved["members"]):
+        ax.set_title("all diverged")
+        return pd.DataFrame({"cell": []}, dtype=int)
+    winner, agreement, chance = votes.argmax(0), votes.max(0) / len(saved["members"]), 1 / len(votes)
+    colours = np.array([to_rgb(style.colour(number)) for number in range(len(votes))])
+    strength = 0.5 * (agreement - chance)[..., None] / (1 - chance)
+    half = (x[1] - x[0]) / 2, (y[1] - y[0]) / 2
+    extent = (x[0] - half[0], x[-1] + half[0], y[0] - half[1], y[-1] + half[1])
+    ax.imshow(1 - strength * (1 - colours[winner]), extent=extent, origin="lower", aspect="auto")
+    own = scores.argmax(0)
+    for number in np.unique(own)[:-1]:  # the last class's boundaries are all another's too
+        lead = scores[number] - np.delete(scores, number, 0).max(0)
+        ax.contour(x, y, lead, [0], colors="black", linewidths=0.6)
+    names, (across, up) = np.array(data.classes), np.meshgrid(x, y)
+    columns = {
+        "x": across,
+        "y": up,
+        "class": names[winner],
+        "agreement": agreement,
+        "member_class": names[own],
+    }
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+
+
+@figure(suits=_saved("functions"), needs="one numeric input, and fits.enabled=true", default=True, share="xy")
+def functions(ax: Axes, results: Results, cell: int, *, output: int = 0) -> pd.DataFrame:
+    """Fitted functions, over the training rows. The band holds the middle 90% of the members: it is their
+    spread, and not an interval for the true function."""
+    data, saved = results.data(cell), results.arrays(cell, "fits")
+    output = position("output", output, data.targets.shape[1])
+    rows, inputs = _training_rows(data)
+    ax.scatter(
+        inputs[:, 0], data.decode(data.targets[rows])[:, output], 4, "#777777", lw=0, label="training rows"
+    )
+    ax.set(xlabel=plain(data.input_names[0]), ylabel=plain(data.target_names[output]))
+    if not len(saved["members"]):
+        ax.set_title("all diverged")
+        return pd.DataFrame({"cell": []}, dtype=int)
+    low, median, high = np.quantile(saved["outputs"][..., output], [0.05, 0.5, 0.95], axis=0)
+    style.band(ax, saved["x"], median, low, high, style.colour(0), label="median of the members")
+    return pd.DataFrame({"x": saved["x"], "median": median, "quantile_05": low, "quantile_95": high})

@@ -1,0 +1,160 @@
+"""How the end of training depends on what a sweep varied."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+
+from basinlab.errors import InputError
+from basinlab.figures import series, style
+from basinlab.figures.base import figure
+from basinlab.figures.estimates import (
+    ALL_DIVERGED,
+    CROSS,
+    SOME_DIVERGED,
+    category_ticks,
+    estimate_label,
+    estimates,
+    headline,
+    key_axis,
+    positive_throughout,
+    spans_decades,
+)
+from basinlab.figures.labels import key_label, value_labels
+from basinlab.store.results import Results
+
+
+def _varies(results: Results, cells: list[int]) -> bool:
+    return bool(series.varying(results, cells))
+
+
+def _outcome_panels(results: Results, cells: list[int], x: str | None = None) -> list[str]:
+    return series.crowded(results, cells, [x or series.main_key(results, cells)])
+
+
+@figure(default=_varies, panels=_outcome_panels, share="xy")
+def outcome(
+    ax: Axes,
+    results: Results,
+    cells: list[int],
+    *,
+    metric: str | None = None,
+    x: str | None = None,
+    log: Literal["auto", "x", "y", "xy", "none"] = "auto",
+) -> pd.DataFrame:
+    """Where training ended, against a setting, with 95% intervals. A mean leaves out the members that
+    diverged, and a cross marks the cells that had any."""
+    metric, key = metric or headline(results, cells), x or series.main_key(results, cells)
+    lines, note = series.thinned(series.lines(results, cells, [key]), "lines")
+    cells = [cell for line in lines for cell in line.cells]
+    places = key_axis(ax, results, cells, key, None if log == "auto" else "x" in log)
+    joined = series.numeric(series.values(results, cells, key))
+    table = estimates(results, cells, metric).set_index("cell", drop=False)
+    table["x"] = pd.Series(places)
+    for number, line in enumerate(lines):
+        if not joined:  # side by side, so that their intervals do not hide each other
+            table.loc[line.cells, "x"] += (number - (len(lines) - 1) / 2) * min(0.15, 0.7 / len(lines))
+        rows = table.loc[line.cells].sort_values("x")
+        look = {"linestyle": "-" if joined else "", "marker": line.marker if len(rows) <= 40 else ""}
+        high = rows["high"].where(np.isfinite(rows["high"]))
+        style.bars(ax, rows["x"], rows["value"], rows["low"], high, line.colour, label=line.label, **look)
+        _mark_gaps(ax, rows, line.colour)
+    values = table["value"]
+    wide = spans_decades(values) and positive_throughout(results, metric)
+    wide = wide and not metric.endswith(("share", "accuracy", "converged", "diverged"))
+    if wide if log == "auto" else "y" in log and (values > 0).any():
+        style.log_axis(ax, "y")
+    ax.set_ylabel(estimate_label(results, cells[0], metric))
+    table = table.drop(columns="x")
+    table.insert(0, key, series.values(results, cells, key))
+    table.attrs["note"] = note
+    return table
+
+
+def _mark_gaps(ax: Axes, rows: pd.DataFrame, colour: str) -> None:
+    """What has no place on the axis is marked along its top."""
+    drawn, lost = np.isfinite(rows["value"]), rows["diverged"] == rows["members"]
+    top: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+    if (some := drawn & (rows["diverged"] > 0)).any():
+        ax.plot(rows["x"][some], rows["value"][some], label=SOME_DIVERGED, markersize=6, zorder=3, **CROSS)
+    for mask, marker, label in ((~drawn & lost, "X", ALL_DIVERGED), (~drawn & ~lost, "^", "no finite value")):
+        if mask.any():
+            ax.plot(
+                rows["x"][mask],
+                np.ones(mask.sum()),
+                marker,
+                color=colour,
+                fillstyle="none",
+                ms=5,
+                mew=0.7,
+                **top,
+            )
+            ax.plot([], [], marker, color="black", fillstyle="none", ms=5, mew=0.7, label=label)
+    # An interval without an upper end, such as a censored median's.
+    for row in rows[drawn & np.isposinf(rows["high"])].to_dict("records"):
+        arrow = {"arrowstyle": "<-", "color": colour, "linewidth": 0.9, "shrinkA": 0, "shrinkB": 0}
+        ax.annotate("", (row["x"], row["low"]), (row["x"], 1), textcoords=top["transform"], arrowprops=arrow)
+
+
+def _two_keys(results: Results, cells: list[int], x: str | None, y: str | None) -> tuple[str, str]:
+    x = x or series.main_key(results, cells, [y] if y else [])
+    if y is None and not series.apart_from(results, cells, [x]):
+        raise InputError("the figure heat_map needs a sweep over two keys")
+    return x, y or series.main_key(results, cells, [x])
+
+
+def _heat_panels(results: Results, cells: list[int], x: str | None = None, y: str | None = None) -> list[str]:
+    return series.apart_from(results, cells, _two_keys(results, cells, x, y))
+
+
+def _grid_of_cells(results: Results, cells: list[int]) -> bool:
+    if len(series.apart_from(results, cells, [])) < 2:
+        return False
+    return all(
+        len(series.grouped(results, cells, [key])) >= 3 for key in _two_keys(results, cells, None, None)
+    )
+
+
+@figure(default=_grid_of_cells, panels=_heat_panels, aspect=0.8)
+def heat_map(
+    ax: Axes,
+    results: Results,
+    cells: list[int],
+    *,
+    metric: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+) -> pd.DataFrame:
+    """Where training ended, over two settings. Crosses mark the cells in which members diverged.
+    The intervals are in the CSV."""
+    metric, keys = metric or headline(results, cells), _two_keys(results, cells, x, y)
+    if others := series.apart_from(results, cells, keys):
+        raise InputError(f"the cells of one heat_map also differ in {others[0]}; choose with where or panels")
+    everything = [each.cell for each in results.manifest.cells if each.run_id]
+    scale = estimates(results, everything, metric).set_index("cell", drop=False)  # one scale for all panels
+    table, places = scale.loc[cells].copy(), []
+    for key, axis in zip(keys, (ax.xaxis, ax.yaxis), strict=True):
+        found = series.values(results, cells, key)
+        levels = [group[0] for group in series.grouped(results, cells, [key])]
+        names = series.values(results, levels, key)
+        names = sorted(names) if series.numeric(names) else names
+        places.append(np.array([names.index(value) for value in found]))
+        category_ticks(axis, value_labels(names))
+        axis.set_label_text(key_label(key))
+        table.insert(0, key, found)
+    column, row = places
+    grid = np.full((row.max() + 1, column.max() + 1), np.nan)
+    grid[row, column] = table["value"]
+    gone = (table["diverged"] == table["members"]).to_numpy()
+    finite = scale["value"][np.isfinite(scale["value"])]
+    limits = (finite.min(), finite.max()) if len(finite) else (0, 1)
+    norm = (LogNorm if spans_decades(finite) and "share" not in metric else Normalize)(*limits)
+    image = ax.imshow(grid, norm=norm, cmap=style.SEQUENTIAL, origin="lower", aspect="auto")
+    style.colourbar(ax, image, estimate_label(results, cells[0], metric))
+    if gone.any():
+        ax.plot(column[gone], row[gone], "X", mfc="white", mec="black", mew=0.7, ms=5, label=ALL_DIVERGED)
+    if (some := (table["diverged"] > 0).to_numpy() & ~gone).any():
+        ax.plot(column[some], row[some], "X", mfc="black", mec="white", mew=0.5, ms=5, label=SOME_DIVERGED)
+    return table

@@ -1,0 +1,145 @@
+"""Single units: the perceptron's hyperplanes and mistakes, and the stability of the linear unit."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from pydantic import Field
+
+from basinlab.analysis.intervals import mean_interval
+from basinlab.analysis.perceptron_theory import mistake_bound, widest_margin
+from basinlab.figures import series, style
+from basinlab.figures.base import figure
+from basinlab.figures.estimates import spans_decades
+from basinlab.figures.fitted import class_points
+from basinlab.figures.labels import key_label
+from basinlab.store import records
+from basinlab.store.results import Results
+
+_PLAIN_DESCENT = {"optimizer.name": "sgd", "optimizer.schedule": "constant", "optimizer.momentum": None}
+
+
+def _has(results: Results, cell: int, settings: dict[str, Any]) -> bool:
+    """Under `init=plane` the rate may differ by member, so such a cell has no one setting."""
+    config = results.listing(cell).config
+    same = all(config.get(key) == value for key, value in settings.items())
+    return same and config["init.name"] != "plane" and config["optimizer.lr"] > 0
+
+
+def _one_boundary(results: Results, cell: int) -> bool:
+    if results.listing(cell).config["model.name"] not in ("perceptron", "adaline", "soft_threshold"):
+        return False
+    data = results.data(cell)
+    return data.classes is not None and (data.inputs.shape[1], data.targets.shape[1]) == (2, 1)
+
+
+@figure(suits=_one_boundary, needs="a single unit that divides two classes over two inputs", aspect=0.9)
+def hyperplanes(
+    ax: Axes, results: Results, cell: int, *, members: Annotated[int, Field(ge=1, le=1000)] = 40
+) -> pd.DataFrame:
+    """Where each of the first members puts the boundary between the classes, at the end of its training."""
+    data, table = results.data(cell), results.cell_members(cell)[["member", "status"]].head(members)
+    weights = results.weights(cell)[:members].astype(float)
+    slopes = weights[:, -2:] / data.input_scale
+    constant = weights[:, :-2].sum(1) - slopes @ data.input_offset
+    class_points(ax, data)
+    ax.margins(0.3)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    for (a, b), c, status in zip(slopes, constant, table["status"], strict=True):
+        if status != "diverged" and (a or b):
+            nearest = -c * np.array([a, b]) / (a * a + b * b)
+            along = nearest + np.array([-b, a]) / np.hypot(a, b)
+            ax.axline(tuple(nearest), tuple(along), color="#444444", alpha=0.45, linewidth=0.6)
+    return table.assign(constant=constant, x_weight=slopes[:, 0], y_weight=slopes[:, 1])
+
+
+def _rosenblatt(results: Results, cell: int) -> bool:
+    return _has(
+        results, cell, _PLAIN_DESCENT | {"model.name": "perceptron", "order.batch_size": 1, "loss.l2": 0}
+    )
+
+
+@figure(suits=_rosenblatt, needs="a perceptron under plain descent on single examples", panels=series.crowded)
+def mistakes(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
+    """Each member's mistakes, against Novikoff's bound for its start: (R/γ)² from zero weights. Classes that
+    no hyperplane separates have no bound, and are marked at the right edge."""
+    lines, note = series.thinned(series.lines(results, cells), "lines")
+    tables = []
+    for line in lines:
+        for cell in line.cells:
+            data, config = results.data(cell), results.listing(cell).config
+            margin = widest_margin(data.inputs, data.targets, config["model.bias"])
+            bound = mistake_bound(margin, results.weights(cell, "start"), config["optimizer.lr"])
+            table = results.cell_members(cell)[["member", "status", "mistakes"]].assign(bound=bound)
+            look: dict[str, Any] = {"color": line.colour, "linestyle": "", "label": line.label, "alpha": 0.6}
+            if margin.margin:
+                ax.plot(
+                    bound, table["mistakes"], marker=line.marker, mew=0, rasterized=len(table) > 1000, **look
+                )
+            else:
+                edge: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "clip_on": False}
+                ax.plot(np.ones(len(table)), table["mistakes"], marker=">", mew=0, **look | edge)
+            tables.append(table.assign(cell=cell))
+    table = pd.concat(tables)[["cell", "member", "status", "mistakes", "bound"]]
+    if (bounds := table["bound"][np.isfinite(table["bound"])]).size:
+        wide = spans_decades(bounds) and table["mistakes"].min() > 0
+        ends = [bounds.min() if wide else 0, bounds.max()]
+        ax.plot(ends, ends, label="the bound", **style.THEORY)
+        if wide:
+            style.log_axis(ax, "xy")
+    ax.set(xlabel="bound on the mistakes", ylabel="mistakes made")
+    table.attrs["note"] = note
+    return table
+
+
+def _batch_adaline(results: Results, cell: int) -> bool:
+    linear = {"model.name": "adaline", "model.output": "linear", "loss.name": "mse", "order.name": "batch"}
+    return _has(results, cell, _PLAIN_DESCENT | linear) and results.listing(cell).config["train.epochs"] > 0
+
+
+def _factors(results: Results, cell: int, optimum: float) -> np.ndarray:
+    """Each member's factor an epoch, over its last recorded stretch that rounding has not spoilt."""
+    arrays = results.files(cell).arrays(records.CURVES, "epoch", "loss")
+    loss, epochs = arrays["loss"], arrays["epoch"]
+    excess, stopped = loss.astype(float) - optimum, results.cell_members(cell)["epochs"].to_numpy()
+    rounding = np.finfo(loss.dtype).eps * (1000 * optimum + np.finfo(loss.dtype).eps * 1e6 * excess[:, :1])
+    clear = np.logical_and.accumulate(
+        np.isfinite(excess) & (excess > rounding) & (epochs <= stopped[:, None]), 1
+    )
+    last, rows = clear.sum(1) - 1, np.arange(len(loss))
+    with np.errstate(all="ignore"):
+        ratio = excess[rows, last] / excess[rows, last - 1]
+        return np.where(last >= 1, ratio ** (0.5 / (epochs[last] - epochs[last - 1])), np.nan)
+
+
+def _beside_rate(results: Results, cells: list[int]) -> list[str]:
+    return series.apart_from(results, cells, ["optimizer.lr"])
+
+
+@figure(suits=_batch_adaline, needs="an Adaline under plain batch descent", panels=_beside_rate, share="y")
+def stability(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
+    """The factor by which an epoch multiplies the distance to the optimum, once the slowest mode leads.
+    Points are measured from the members' losses, with 95% intervals; dashes are max |1 − rate·λ|."""
+    from basinlab.analysis.linear_theory import linear_modes  # imports SciPy's optimizers
+
+    rows = []
+    for line in series.lines(results, cells, ["optimizer.lr"]):
+        data, config = results.data(line.cells[0]), results.listing(line.cells[0]).config
+        modes = linear_modes(data.inputs, data.targets, config["model.bias"], config["loss.l2"])
+        # A direction that no input spans holds no loss, so it cannot be seen to shrink.
+        values = modes.eigenvalues[modes.eigenvalues > 1e-10 * modes.eigenvalues[-1]]
+        rates, edge = np.array(series.values(results, line.cells, "optimizer.lr")), 2 / values[-1]
+        found = [
+            mean_interval(_factors(results, cell, modes.loss), results.design(cell)) for cell in line.cells
+        ]
+        mean, low, high = zip(*found, strict=True)
+        style.bars(ax, rates, mean, low, high, line.colour, linestyle="", label=line.label or "measured")
+        span = np.array([0, 2 / (values[0] + values[-1]), max(edge, rates.max())])  # its ends and its corner
+        predicted = np.abs(1 - np.outer(np.r_[span, rates], values)).max(1)
+        ax.plot(span, predicted[:3], label="predicted", **style.THEORY)
+        ax.axvline(edge, color=style.colour(3), linewidth=0.8, label="2/λmax")
+        rows += [(c, *f, p, edge) for c, f, p in zip(line.cells, found, predicted[3:], strict=True)]
+    ax.axhline(1, color="#999999", linewidth=0.5)
+    ax.set(xlabel=key_label("optimizer.lr"), ylabel="factor an epoch")
+    return pd.DataFrame(rows, columns=["cell", "factor", "low", "high", "predicted", "lr_bound"])
