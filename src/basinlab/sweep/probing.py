@@ -22,6 +22,7 @@ def _findings(name: str, sweep: Results, cell: int, options: dict[str, Any]) -> 
     subject = Subject(cell, stored_spec(sweep, cell), sweep.data(cell), job, sweep.design(cell), {})
     plain = {key: v.tolist() if isinstance(v, np.ndarray | np.generic) else v for key, v in options.items()}
     asked = validated(analysis.settings, Composer().config([])[name] | plain | {"enabled": True}, f"{name}.")
+    assert analysis.run is not None
     return analysis.run(analysis.resolve(asked, subject), subject, sweep, Effort(cores(), lambda share: None))
 
 

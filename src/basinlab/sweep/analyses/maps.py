@@ -36,9 +36,13 @@ def _check_grid(subject: Subject) -> None:
         group, _, option = axis.name.partition(".")
         if group == "optimizer" and option not in ("lr", *program.optimizer.varying):
             raise InputError(f"init.axes has {axis.name}, so give the optimizer that option, with any value")
-        sizes = abs(grid.starts.center) if direction.any() else np.zeros(1)
-        size = np.maximum(abs(axis.values[1:]), sizes[direction != 0].max() if direction.any() else 0)
-        if (np.diff(axis.values) < MIN_SPACING * np.finfo(program.dtype).eps * size).any():
+        size = np.maximum(abs(axis.values[1:]), abs(grid.starts.center[direction != 0]).max(initial=0))
+        if abs(axis.values).max() > float(np.finfo(program.dtype).max):
+            raise InputError(f"the values along {axis.name} are too large for {program.dtype}")
+        if (
+            np.diff(axis.values) * (abs(direction).max() or 1)
+            < MIN_SPACING * np.finfo(program.dtype).eps * size
+        ).any():
             hint = "train.precision=float64, or " * (program.dtype == "float32")
             raise InputError(
                 f"the pixels along {axis.name} are too close for {program.dtype} to tell apart; use {hint}"
