@@ -3,7 +3,8 @@
 # Shows: one plane of starts, each pixel coloured by the minimum that it settles into. At rate 1 the two
 #   descents have much the same smooth basins. As the rate grows the boundaries shred, and the basin entropy
 #   rises: sooner under stochastic descent, which makes four updates an epoch where batch descent makes one.
-#   All pixels of a stochastic map share one order.
+#   At rate 16 it never comes to rest, and the map shows only where the last update left it. All pixels of a
+#   stochastic map share one order.
 # Small: init.resolution=8 train.epochs=2
 defaults:
   - override /init: plane

@@ -20,7 +20,7 @@ from basinlab.figures.labels import key_label, minimum_label
 from basinlab.store import maps as stored
 from basinlab.store.results import Results
 
-LISTED = 10  # minima in the legend, from each panel
+LISTED = 12  # basins in the legend, from each panel
 FADE = 0.55  # the grey that uncertain pixels tend to; paler tints would pass for other minima
 OUTLIERS = 0.01  # at each end of a colour bar: a few all but diverged pixels would flatten the rest
 OUTLINED = [patheffects.withStroke(linewidth=2, foreground="white")]
@@ -37,7 +37,7 @@ def _shade(minimum: int, copy: int) -> str:
     hue, lightness, saturation = colorsys.rgb_to_hls(*to_rgb(style.minimum_colour(minimum)))
     if copy:
         lightness = 0.18 + (lightness - 0.18 + 0.68 * 0.618 * copy) % 0.68
-        hue += 0.025 * ((copy + 1) % 3 - 1)
+        hue += 0.012 * ((copy + 1) % 3 - 1)
     return to_hex(colorsys.hls_to_rgb(hue % 1, lightness, saturation))
 
 
@@ -48,16 +48,17 @@ def _labelled(ax: Axes, results: Results, cell: int, found: stored.BasinMap) -> 
     base = COPY_BASE if found.by == "copy" else 1
     colours = [named[label][0] if label in named else _shade(*divmod(int(label), base)) for label in labels]
     if found.by != "status":
-        minima = pd.Series(found.values[found.values >= 0] // base).value_counts().index
-        for minimum in minima[:LISTED]:
-            style.swatch(ax, style.minimum_colour(minimum), minimum_label(results, cell, minimum))
-        if len(minima) > LISTED:
-            style.swatch(ax, "none", "smaller basins are not listed")
+        largest = pd.Series(found.values[found.values >= 0]).value_counts().index
+        for minimum, copy in sorted(divmod(int(label), base) for label in largest[:LISTED]):
+            name = f"minimum {minimum} copy {copy}" if base > 1 else minimum_label(results, cell, minimum)
+            style.swatch(ax, _shade(minimum, copy), name)
+        if len(largest) > LISTED:
+            style.swatch(ax, "none", "(smaller ones unlisted)")
     for label in labels:
         if label in named:
             style.swatch(ax, *named[label])
     if found.by == "copy":
-        style.swatch(ax, "none", "shades: its copies, panel by panel")
+        style.swatch(ax, "none", "(numbered by panel)")
     pixels = np.array([to_rgb(colour) for colour in colours])[codes.reshape(found.values.shape)]
     if found.certainty is not None and found.certainty.min() < 1:
         style.swatch(ax, "none", "greyer: fewer of the orders agree")
@@ -121,7 +122,11 @@ def _paint(ax: Axes, results: Results, cell: int, found: stored.BasinMap, pixels
     """Returns each pixel's coordinates."""
     x, y, *_ = [*map(_edges, found.coordinates, found.log), np.arange(2)]
     ax.pcolormesh(x, y, pixels.reshape(len(y) - 1, len(x) - 1, 3), rasterized=True)
-    ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]], box_aspect=1 if len(found.axes) == 2 else 0.3)
+    ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
+    if len(found.axes) == 1:
+        ax.set_box_aspect(0.3)
+    elif ax.child_axes:  # without a colour bar it is about square, and forcing it makes the layout overlap
+        ax.set_box_aspect(1)
     ax.spines[:].set_visible(True)
     for which, name, log in zip("xy", found.axes, found.log, strict=False):
         ax.set(**{f"{which}label": key_label(name)})
@@ -138,7 +143,7 @@ def _paint(ax: Axes, results: Results, cell: int, found: stored.BasinMap, pixels
     return pd.DataFrame({name: grid.ravel() for name, grid in zip("xy", grids, strict=False)})
 
 
-@figure(suits=having("maps"), needs="init=plane", default=True, aspect=1.0)
+@figure(suits=having("maps"), needs="init=plane", default=True, aspect=0.95)
 def basin_map(
     ax: Axes,
     results: Results,

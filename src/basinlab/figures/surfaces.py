@@ -72,7 +72,7 @@ def draw_surface(ax: Axes, found: Surface) -> None:
         ax.spines[:].set_visible(True)
     else:
         ax.plot(found.coordinates[0], found.loss, color="black", linewidth=1, label="loss on the line")
-        ax.set(ylabel="loss", box_aspect=1)
+        ax.set_ylabel("loss")
     for path in found.paths:
         _path(ax, path, path.place if len(names) == 2 else np.column_stack([path.place, path.loss]))
     ax.set(xlabel=names[0], xlim=found.coordinates[0, [0, -1]], title=_distances(found))

@@ -15,7 +15,7 @@ from basinlab.sweep.planes import Grid, grid_of
 from basinlab.sweep.schema import Auto, Count, changed
 
 BOX = 5  # as in Daza et al. (2016)
-BOXES = (4, 6, 8, 12, 16, 24, 32)  # with these a straight boundary gives α = 1.12, and with 2 to 8, 1.38
+BOXES = (4, 6, 8, 12, 16, 24, 32)  # with these a straight boundary gives α = 1.12, and with 2 to 8, 1.39
 RANKED_AREAS = 8
 MIN_SPACING = 4  # between pixels, in units of the last place of a weight
 
