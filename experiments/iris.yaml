@@ -3,7 +3,7 @@
 # Shows: Versicolor lies between the other two species, where no one unit's output can peak. Linear units pay most
 #   for that, with about a fifth of the test flowers wrong. Logistic units recover most of them, and four
 #   hidden units give versicolor a band of its own. The regions are for the two petal measurements alone.
-# Small: population.inits=8 train.epochs=60
+# Small: population.inits=8 train.epochs=5 data.features=[2,3] model=adaline,mlp
 defaults:
   - override /data: iris
 

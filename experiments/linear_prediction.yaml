@@ -3,7 +3,7 @@
 # Shows: The series is x[t] = 1.2·x[t−1] − 0.6·x[t−2] + noise of size 0.5. With two lags the weights find those
 #   coefficients, and the error on the series' unseen end falls to the noise. One lag is too few; four only
 #   slow the learning.
-# Small: data.size=2000
+# Small: data.size=2000 data.lags=2
 defaults:
   - override /data: ar
   - override /model: adaline

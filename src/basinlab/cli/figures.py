@@ -8,18 +8,13 @@ from basinlab.cli.base import Commands
 from basinlab.errors import InputError
 
 
-def _list() -> None:
-    from basinlab.figures.catalogue import catalogue
-
-    for name, plot in sorted(catalogue().items()):
-        options = ", ".join(f"{option}={each.default}" for option, each in plot.options.items())
-        print(f"{name}({options})\n    {plot.caption} Needs {plot.needs}.")
-
-
 def figures(args: Namespace) -> None:
     """draw a sweep's figures as PDF, SVG and PNG, with their numbers and a report"""
     if args.list:
-        return _list()
+        from basinlab.figures.catalogue import catalogue
+
+        print(*(plot for _, plot in sorted(catalogue().items())), sep="\n")
+        return
     from basinlab.sweep.publishing import write_figures
 
     sweep = basinlab.load(args.sweep, args.store)

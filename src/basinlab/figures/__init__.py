@@ -1,13 +1,16 @@
 """Figures, drawn from a stored sweep alone. Nothing here trains, or imports a `_target_`.
 
-    ax = basinlab.figures.curves(sweep, ax=ax, metric="accuracy")   # takes and returns axes
-    basinlab.figures.curves.table(sweep)                            # the numbers that it draws
-    basinlab.figures.regions.sheet(sweep).figure                    # all its panels, at a journal's width
+    from basinlab import figures
+
+    ax = figures.curves(sweep, ax=ax, metric="accuracy")   # takes and returns axes
+    figures.curves.table(sweep)                            # the numbers that it draws
+    figures.regions.sheet(sweep).figure                    # all its panels, at a journal's width
 
 **Adding one.** Any function in a module of this package that has `@figure` is found by itself, under the
 function's name (which must differ from every module's). It draws one panel, and returns the numbers that it
 drew, which become the CSV. Its docstring's first paragraph is its caption. Its options are keyword-only, with
-defaults and annotations, against which a config is checked before any training.
+defaults and annotations, against which a config is checked before any training. One that names a
+config key is a `Key`.
 
     @figure(suits=having("census"), needs="a census", default=True)
     def losses(ax: Axes, results: Results, cell: int, *, lowest: int = 5) -> pd.DataFrame:

@@ -1,14 +1,24 @@
 """What a figure is."""
 
+import difflib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import pandas as pd
 from matplotlib.axes import Axes
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+)
 
 from basinlab.errors import InputError
 from basinlab.figures import series, sheets, style
@@ -21,14 +31,24 @@ OfCells = Callable[[Results, list[int]], Any]
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, int | str) else value)
 
 
+def _known(key: str, info: ValidationInfo) -> str:
+    if info.context and key not in info.context:
+        guess = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(key, info.context, 1))
+        raise ValueError(f"{key} is not a config key{guess}")
+    return key
+
+
+Key = Annotated[str, AfterValidator(_known)]
+
+
 class Arrangement(BaseModel):
     """The options that every figure takes."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     cells: Annotated[list[Annotated[int, Field(ge=0)]] | None, OneOrMore] = None  # by number
-    where: dict[str, Any] = {}  # the cells that have these config values
-    panels: Annotated[list[str] | None, OneOrMore] = None  # a panel for each value of these keys
+    where: dict[Key, Any] = {}  # the cells that have these config values
+    panels: Annotated[list[Key] | None, OneOrMore] = None  # a panel for each value of these keys
     columns: Annotated[int, Field(ge=1, le=8)] | None = None
     width: Literal["single", "double"] | None = None  # by default, single for one column of panels
     share: Literal["x", "y", "xy", "none"] | None = None  # the axes whose limits all panels share
@@ -39,7 +59,7 @@ def having(analysis: str) -> Suits:
     return lambda results, cell: analysis in results.listing(cell).analyses
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Plot:
     """A figure. `figure` describes the fields."""
 
@@ -51,6 +71,10 @@ class Plot:
     aspect: float
     share: str
     timed: bool
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={each.default}" for name, each in self.options.items())
+        return f"{self.name}({options})\n    {self.caption} Needs {self.needs}."
 
     @property
     def name(self) -> str:
@@ -76,9 +100,10 @@ class Plot:
         }
         return create_model(self.name, __base__=Arrangement, **fields)
 
-    def checked(self, options: Mapping[str, Any]) -> Arrangement:
+    def checked(self, options: Mapping[str, Any], keys: Collection[str] = ()) -> Arrangement:
+        """`keys` are those of the sweep's configs, where they are known."""
         try:
-            return self._schema.model_validate(options)
+            return self._schema.model_validate(options, context=keys)
         except ValidationError as error:
             fault = error.errors()[0]
         option = fault["loc"][0]
@@ -156,11 +181,15 @@ class Plot:
                 wanted = inspect.signature(self.panels).parameters.keys() & self.options.keys()
                 keys = self.panels(results, cells, **{name: getattr(chosen, name) for name in wanted})
             groups = series.grouped(results, cells, keys)
+        # A title also names what sets all the drawn cells apart from those left out.
+        fixed = [key for key in results.varied if key not in (*keys, *series.varying(results, cells))]
+        fixed = [key for key in fixed if key in series.varying(results, range(len(results.manifest.cells)))]
         sheet = sheets.lay_out(
             lambda ax, group: self._panel(ax, results, group, chosen),
             results,
             groups,
             keys,
+            [] if self.per_cell and chosen.panels is not None else fixed,
             sheets.Shape(
                 self.aspect,
                 chosen.share or self.share,

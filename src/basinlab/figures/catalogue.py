@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -26,8 +26,8 @@ def catalogue() -> dict[str, Plot]:
     return {each.name: each for each in members if isinstance(each, Plot)}
 
 
-def parse(entries: Sequence[str | Mapping[str, Any]]) -> list[Choice]:
-    """Each entry is a figure's name, or {name: options}."""
+def parse(entries: Sequence[str | Mapping[str, Any]], keys: Collection[str] = ()) -> list[Choice]:
+    """Each entry is a figure's name, or {name: options}. Config keys in them must be among any `keys`."""
     choices, seen = [], Counter[str]()
     for entry in entries:
         named = {entry: None} if isinstance(entry, str) else entry
@@ -41,7 +41,7 @@ def parse(entries: Sequence[str | Mapping[str, Any]]) -> list[Choice]:
             raise InputError(
                 f"there is no figure {name}; figures.draw takes {', '.join(sorted(catalogue()))}"
             )
-        catalogue()[name].checked(options)
+        catalogue()[name].checked(options, keys)
         seen[name] += 1
         choices.append(
             Choice(name + (f"-{seen[name]}" if seen[name] > 1 else ""), catalogue()[name], dict(options))

@@ -10,7 +10,7 @@ from pydantic import Field
 from basinlab.analysis.intervals import Design, share_interval
 from basinlab.errors import InputError
 from basinlab.figures import series, style
-from basinlab.figures.base import figure, having
+from basinlab.figures.base import Key, figure, having
 from basinlab.figures.estimates import category_ticks, key_axis
 from basinlab.figures.labels import minimum_label
 from basinlab.store.results import Results
@@ -85,7 +85,7 @@ def _one_landscape_each(results: Results, cells: list[int], x: str | None = None
     suits=having("census"), needs="a census", default=_along_numbers, panels=_one_landscape_each, share="xy"
 )
 def shares_along(
-    ax: Axes, results: Results, cells: list[int], *, x: str | None = None, most: Most = 6
+    ax: Axes, results: Results, cells: list[int], *, x: Key | None = None, most: Most = 6
 ) -> pd.DataFrame:
     """The share of members that settle in each minimum as a setting changes, with 95% intervals. Minima are
     numbered from the lowest loss."""

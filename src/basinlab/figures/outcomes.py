@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm, Normalize
 
 from basinlab.errors import InputError
 from basinlab.figures import series, style
-from basinlab.figures.base import figure
+from basinlab.figures.base import Key, figure
 from basinlab.figures.estimates import (
     ALL_DIVERGED,
     CROSS,
@@ -41,7 +41,7 @@ def outcome(
     cells: list[int],
     *,
     metric: str | None = None,
-    x: str | None = None,
+    x: Key | None = None,
     log: Literal["auto", "x", "y", "xy", "none"] = "auto",
 ) -> pd.DataFrame:
     """Where training ended, against a setting, with 95% intervals. A mean leaves out the members that
@@ -124,8 +124,8 @@ def heat_map(
     cells: list[int],
     *,
     metric: str | None = None,
-    x: str | None = None,
-    y: str | None = None,
+    x: Key | None = None,
+    y: Key | None = None,
 ) -> pd.DataFrame:
     """Where training ended, over two settings. Crosses mark the cells in which members diverged.
     The intervals are in the CSV."""

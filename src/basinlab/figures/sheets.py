@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 from basinlab.figures import series, style
@@ -71,9 +72,11 @@ def add_legend(figure: Any, axes: Sequence[Axes], width: float) -> float:
         return 0.0
     fitting = max(1, int(width / (0.36 + CHARACTER * max(map(len, entries)))))
     rows = -(-len(entries) // fitting)
-    figure.legend(
-        entries.values(), entries.keys(), loc="outside lower center", ncols=-(-len(entries) // rows)
-    )
+    columns = -(-len(entries) // rows)
+    legend = figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+    for handle in legend.legend_handles:
+        if isinstance(handle, PathCollection):  # points that are tiny on a crowded panel
+            handle.set_sizes([20])
     return 0.1 + LINE * rows
 
 
@@ -90,9 +93,10 @@ def lay_out(
     results: Results,
     groups: list[list[int]],
     keys: Sequence[str],
+    fixed: Sequence[str],
     shape: Shape,
 ) -> Sheet:
-    """A panel for each group of cells, titled with its values of `keys`."""
+    """A panel for each group of cells, titled with its values of `fixed`, which all share, and `keys`."""
     groups, note = (groups, "") if shape.every_panel else series.thinned(groups, "panels")
     columns = min(shape.columns or _columns(results, groups, keys), len(groups))
     rows = -(-len(groups) // columns)
@@ -107,7 +111,7 @@ def lay_out(
             spare.remove()
         for number, (ax, group) in enumerate(zip(axes, groups, strict=True)):
             tables.append(draw(ax, group))
-            title = textwrap.wrap(cell_label(results, group[0], keys), int(width / columns / 0.07))
+            title = textwrap.wrap(cell_label(results, group[0], [*fixed, *keys]), int(width / columns / 0.07))
             title += ax.get_title().splitlines()
             ax.set_title("\n".join(title))
             title_lines = max(title_lines, len(title))

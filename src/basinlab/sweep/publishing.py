@@ -5,6 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -18,8 +19,19 @@ from basinlab.store.files import RunFiles, Writer, json_file
 from basinlab.store.results import Results
 from basinlab.sweep.terminal import Terminal
 
+if TYPE_CHECKING:
+    from basinlab.sweep.plan import Cell
+
 REPORT, INDEX = "report.html", "figures/index.json"
 LOOK_BACK = 100  # sweeps, for one that has the same figures
+
+
+def check_figures(cells: Sequence["Cell"]) -> None:
+    """A config key that a chosen figure names must be one that some cell has."""
+    if chosen := {repr(draw): draw for cell in cells if (draw := cell.settings["figures"].draw)}:
+        from basinlab.figures.catalogue import parse
+
+        parse([entry for draw in chosen.values() for entry in draw], {key for c in cells for key in c.config})
 
 
 def _key(results: Results) -> str:

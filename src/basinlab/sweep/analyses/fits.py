@@ -63,7 +63,7 @@ def _run(settings: FitSettings, subject: Subject, results: Results, effort: Effo
     members = results.cell_members(subject.number)
     sound = members[members["status"] != "diverged"]
     rng = np.random.default_rng(subject.spec.seed)
-    chosen = np.sort(rng.permutation(sound["member"].to_numpy())[: settings.members])
+    chosen = np.sort(rng.permutation(sound["member"].to_numpy(copy=True))[: settings.members])
     if _kind(data) == "functions":
         (x,) = _axes(data, settings.resolution, 0.0)
         found = data.decode(outputs(objective, weights[chosen], data.encode(x[:, None])))
