@@ -3,14 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: help run test lint types imports wheel bench
+.PHONY: help run test lint types imports wheel bench figures
 .DEFAULT_GOAL := help
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
 
-run: $(READY) ## Sweep architecture, rate and starting scale on iris; ARGS='key=value …' changes it
-	$(BIN)/basinlab run experiment=iris_sweep $(ARGS)
+run: $(READY) ## Sweep architecture, rate and starting scale on iris, with a census; ARGS='key=value …' changes it
+	$(BIN)/basinlab run experiment=iris_minima $(ARGS)
 	@echo "The command is $(BIN)/basinlab; '. $(BIN)/activate' puts it on your path."
 
 test: $(READY) ## Run the tests
@@ -28,6 +28,9 @@ imports: $(READY) ## Check that imports run one way
 
 wheel: $(READY) ## Build a wheel, install it afresh, and run it outside the checkout
 	bash .ci/try-wheel $(BIN)
+
+figures: $(READY) ## Run every study, and draw docs/gallery.md
+	$(BIN)/python docs/gallery.py $(ARGS)
 
 bench: $(READY) ## Time training beside hand-written JAX
 	$(BIN)/python benchmarks/training.py $(ARGS)

@@ -2,12 +2,17 @@ import shlex
 import shutil
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import basinlab
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("quick")
 
@@ -34,11 +39,13 @@ def store(tmp_path, _empty_store):
 
 @pytest.fixture
 def run(store):
-    """`run("data=iris optimizer.lr=0.1,1")` into this test's store. A census must be asked for."""
+    """`run("data=iris optimizer.lr=0.1,1")` into this test's store. Ask for a census or figures."""
 
     def run(overrides="", **options):
         lines = shlex.split(overrides)
         census = [] if any(line.startswith("experiment=") for line in lines) else ["census.enabled=false"]
-        return basinlab.run([f"store='{store}'", *census, *lines], **{"quiet": True} | options)
+        return basinlab.run(
+            [f"store='{store}'", "figures.enabled=false", *census, *lines], **{"quiet": True} | options
+        )
 
     return run

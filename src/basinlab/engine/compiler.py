@@ -4,6 +4,7 @@ Everything here is set program by program. Nothing depends on `XLA_FLAGS`, or on
 started before basinlab was imported.
 """
 
+import re
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -36,7 +37,10 @@ _KERNEL_PRIMITIVES = frozenset(
     squeeze stack stop_gradient sub tan tanh transpose unstack while xor""".split()  # noqa: SIM905
 )
 
-_compiling = threading.Lock()
+# LAPACK on a batch of matrices waits on XLA's thread pool from inside it. Two such programs can deadlock.
+_BATCHED_LAPACK = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')
+
+_compiling, _in_lapack = threading.Lock(), threading.Lock()
 
 
 @contextmanager
@@ -64,11 +68,13 @@ def one_kernel(function: Callable[..., Any], *args: Any) -> Any:
     Otherwise XLA's runtime dispatches each fused operation, which takes longer than a small net's update.
     """
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
-    values = [*traced.consts, *jax.tree.leaves(args)]
-    count = len(traced.consts)
+    # XLA aborts on a kernel that is handed a constant array, so those stay inside it.
+    outer = [i for i, const in enumerate(traced.consts) if isinstance(const, jax.core.Tracer)]
+    values = [*(traced.consts[i] for i in outer), *jax.tree.leaves(args)]
 
     def evaluate(values: list[Any]) -> list[Any]:
-        return jax.core.eval_jaxpr(traced.jaxpr, values[:count], *values[count:])
+        consts = dict(enumerate(traced.consts)) | dict(zip(outer, values, strict=False))
+        return jax.core.eval_jaxpr(traced.jaxpr, list(consts.values()), *values[len(outer) :])
 
     @jax.jit
     def kernel(used: dict[int, Any]) -> tuple[list[Any], jax.Array]:
@@ -106,7 +112,15 @@ def lower(function: Callable[..., Any], static: Hashable, *args: Any) -> jax.sta
 @lru_cache(maxsize=128)
 def _compiled(lowered: jax.stages.Lowered, matrix: bool) -> Callable[..., Any]:
     options = _MATRIX_OPTIONS if matrix else _OPTIONS | {"xla_disable_hlo_passes": _SERIAL}
-    return lowered.compile(options if on_cpu() else None)  # type: ignore[arg-type]
+    program = lowered.compile(options if on_cpu() else None)  # type: ignore[arg-type]
+    if not _BATCHED_LAPACK.search(lowered.as_text()):
+        return program
+
+    def alone(*args: Any) -> Any:
+        with _in_lapack:
+            return jax.block_until_ready(program(*args))
+
+    return alone
 
 
 def compile_once(lowered: jax.stages.Lowered, matrix: bool) -> Callable[..., Any]:

@@ -23,7 +23,10 @@ OUTPUTS: dict[str, Callable[[Array], Array]] = {
 def example_loss(loss: str | Loss, output: str, net: Array, target: Array) -> Array:
     """`value` takes the model's own output as the loss, for landscapes that have no data."""
     if callable(loss):
-        return loss(OUTPUTS[output](net), target)
+        value = jnp.asarray(loss(OUTPUTS[output](net), target))
+        if value.ndim:
+            raise TypeError(f"a loss must return one number for an example, not the shape {value.shape}")
+        return value
     if loss == "mse":
         return optax.l2_loss(OUTPUTS[output](net), target).sum(0)
     if loss == "perceptron":  # its gradient is Rosenblatt's rule, on the boundary too

@@ -19,7 +19,7 @@ def outputs(objective: Objective, weights: np.ndarray, inputs: np.ndarray) -> np
     """(members, n, K), in the precision of the flat `weights`."""
     with arithmetic(weights.dtype):
         args = (weights, inputs.astype(weights.dtype))
-        return np.asarray(compile_once(lower(_predict, objective, *args), True)(*args))
+        return np.array(compile_once(lower(_predict, objective, *args), True)(*args))
 
 
 def figures(job: Job, weights: np.ndarray) -> dict[str, np.ndarray]:

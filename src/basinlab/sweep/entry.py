@@ -4,26 +4,52 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
+
 from basinlab.errors import InputError
-from basinlab.sweep.compose import Composed, Composer
+from basinlab.sweep import plugins
+from basinlab.sweep.compose import Composed, Composer, Request, faults
 from basinlab.sweep.loaded import Sweep
-from basinlab.sweep.plan import plan
+from basinlab.sweep.plan import Cell, plan
 from basinlab.sweep.provenance import provenance
-from basinlab.sweep.publishing import publish
-from basinlab.sweep.running import run_cells
+from basinlab.sweep.publishing import check_figures, publish
+from basinlab.sweep.running import run_cells, stored_keys
 from basinlab.sweep.terminal import Terminal
 
+Folder = str | os.PathLike[str] | None
 
-def _varied(composed: Sequence[Composed], config: dict[str, Any]) -> list[str]:
-    keys = dict.fromkeys(key for each in composed for key in each.swept)
-    return [f"{key}.name" if f"{key}.name" in config else key for key in keys]
+
+def _requests(overrides: Sequence[str], config_dir: Folder, config_name: str) -> list[Request]:
+    if isinstance(overrides, str) or not all(isinstance(line, str) for line in overrides):
+        raise InputError(
+            'overrides must be a list of strings, such as ["data=iris", "optimizer.lr=0.01,0.1"]'
+        )
+    with faults():
+        return list(Composer(config_dir, config_name).requests(overrides))
+
+
+def _grid(request: Request, data: Any) -> list[Composed]:
+    with faults():
+        return request.composer.spread(request, own_data=data is not None)
+
+
+def _checked(composed: Sequence[Composed], data: Any) -> list[Cell]:
+    cells = plan(composed, data)
+    check_figures(cells)
+    return cells
+
+
+def _varied(composed: Sequence[Composed], cells: Sequence[Cell]) -> list[str]:
+    """As columns of the cells' table, where the choice of a group is its `name`."""
+    keys, columns = dict.fromkeys(key for each in composed for key in each.swept), cells[0].config
+    return list(dict.fromkeys(f"{key}.name" if f"{key}.name" in columns else key for key in keys))
 
 
 def run(
     overrides: Sequence[str] = (),
     *,
     data: Any = None,
-    config_dir: str | os.PathLike[str] | None = None,
+    config_dir: Folder = None,
     config_name: str = "config",
     quiet: bool = False,
 ) -> Sweep:
@@ -34,20 +60,58 @@ def run(
 
     Raises InputError before any training where a cell is at fault, and SweepError after it where one failed.
     """
-    if isinstance(overrides, str) or not all(isinstance(line, str) for line in overrides):
-        raise InputError(
-            'overrides must be a list of strings, such as ["data=iris", "optimizer.lr=0.01,0.1"]'
-        )
-    terminal = Terminal(quiet)
-    composed = Composer(config_dir, config_name).cells(overrides, own_data=data is not None)
-    cells = plan(composed, data)
-    terminal.planned(cells)
-
+    terminal, requests = Terminal(quiet), _requests(overrides, config_dir, config_name)
     flags = ["--config-dir", os.fspath(config_dir)] if config_dir else []
     flags += ["--config-name", config_name] if config_name != "config" else []
     origin = provenance(["run", "-m", *flags, *overrides])
-    sweep = run_cells(cells, _varied(composed, cells[0].config), origin, terminal)
+
+    if searching := any(plugins.chosen(request, "sweeper") for request in requests):
+        if len(requests) > 1:
+            raise InputError("hydra/sweeper searches one experiment at a time")
+        grids = [plugins.search(requests[0], data, origin)]
+    else:
+        grids = [_grid(request, data) for request in requests]
+    composed = [cell for grid in grids for cell in grid]
+    cells = _checked(composed, data)
+    terminal.planned(cells)
+    for request, grid in zip(requests, grids, strict=True):
+        if not searching and plugins.chosen(request, "launcher"):
+            stored = stored_keys(cells)
+            missing = {
+                cell.key: each
+                for cell, each in zip(cells, composed, strict=True)
+                if cell.key not in stored and each in grid
+            }
+            if missing:
+                plugins.launch(request, list(missing.values()), data, origin)
+
+    sweep = run_cells(cells, _varied(composed, cells), origin, terminal)
     terminal.show(sweep)
+    if searching:
+        terminal.line(plugins.verdict(requests[0], sweep))
     publish(sweep, terminal)
     sweep.raise_failures()
     return sweep
+
+
+def dry_run(
+    overrides: Sequence[str] = (), *, data: Any = None, config_dir: Folder = None, config_name: str = "config"
+) -> pd.DataFrame:
+    """Check the cells that `run` would make, and list them. Nothing is trained or written.
+
+    A row a cell: what varies, its members and weights, the most updates it can take, and whether it is stored.
+    """
+    requests = _requests(overrides, config_dir, config_name)
+    if any(plugins.chosen(request, "sweeper") for request in requests):
+        raise InputError("a dry run lists a grid; hydra/sweeper chooses its cells as it goes")
+    composed = [cell for request in requests for cell in _grid(request, data)]
+    cells = _checked(composed, data)
+    varied, stored = _varied(composed, cells), stored_keys(cells)
+    return pd.DataFrame(
+        {"cell": cell.number}
+        | {key: config.get(key) for key in varied}
+        | {"members": job.members, "weights": job.program.objective.size, "epochs": job.epochs}
+        | {"updates": job.members * job.epochs * job.steps, "stored": cell.key in stored}
+        for cell in cells
+        for job, config in [(cell.job, cell.config)]
+    )

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -25,7 +25,7 @@ def _optax_optimizers() -> dict[str, Callable[..., Any]]:
     return {
         name: make
         for name, make in found.items()
-        if inspect.isfunction(make)
+        if (inspect.isfunction(make) or isinstance(make, partial))
         and not name.startswith(("_", "scale_by", "lbfgs"))
         and next(iter(inspect.signature(make).parameters), "").endswith("learning_rate")
     } | {"momentum": momentum}
@@ -40,7 +40,7 @@ def _frozen(value: Any) -> Any:
 
 def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
     if node.target:
-        return Optimizer(targets.build("optimizer", node, wrap=lambda make: make, call=False), node.schedule)
+        return Optimizer(targets.build("optimizer", node, wrap=partial, call=False), node.schedule)
     if node.name not in OPTIMIZERS:
         raise InputError(
             f"optimizer.name={node.name} is not a first-order Optax optimizer; it takes "

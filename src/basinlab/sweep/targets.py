@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib import invalidate_caches
 from typing import Any
 
@@ -16,6 +17,8 @@ from hydra.utils import instantiate
 
 from basinlab.errors import BasinlabError, InputError, one_line
 from basinlab.sweep.schema import Component
+
+_SET_BY_THE_ENGINE = {"name", "target", "output", "lr", "schedule", "decay_epochs", "l2"}
 
 
 @contextmanager
@@ -66,39 +69,33 @@ class Targets:
     def build(self, group: str, node: Component, wrap: Callable[[Any], Any] = Own, call: bool = True) -> Any:
         """The target, given the added keys and any of the group's own keys that it names as arguments.
 
-        It is called where those are all that it needs, as with a class or a factory. A function that needs
-        more is the component itself.
+        A class is called, and so is a function that needs nothing more. An object, or a function that still
+        takes arguments, is the component itself.
         """
         with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
-            found = _locate(node.target or "")
-            if not callable(found) or (not inspect.isclass(found) and hasattr(found, "init")):
-                if node.options:
-                    raise TypeError(f"it is an object already, and takes no {next(iter(node.options))}")
-                options, call = {}, False
-            else:
+            found, options = _locate(node.target or ""), node.options
+            if callable(found) and (inspect.isclass(found) or not hasattr(found, "init")):
                 named = inspect.signature(found).parameters.keys() & type(node).model_fields.keys()
-                options = {
-                    name: getattr(node, name) for name in sorted(named - _SET_BY_THE_ENGINE)
-                } | node.options
-            key = json.dumps([group, node.target, options], sort_keys=True)
-            if key not in self._built:
-                if options:
-                    call = not options.pop("_partial_", False) and call
-                    found = instantiate({"_target_": node.target, **options}, _partial_=True, _convert_="all")
-                self._built[key] = wrap(
-                    found()
-                    if call and (inspect.isclass(getattr(found, "func", found)) or _needs_nothing(found))
-                    else found
+                options = {name: getattr(node, name) for name in sorted(named - _SET_BY_THE_ENGINE)} | options
+                call = call and not options.pop("_partial_", False)
+                inspect.signature(found).bind_partial(**options)  # names an option that it does not take
+                call = call and (
+                    group in ("model", "data") or inspect.isclass(found) or _is_complete(found, options)
                 )
+            elif options:
+                raise TypeError(f"it is an object already, and takes no {next(iter(options))}")
+            else:
+                call = False
+            key = json.dumps([group, node.target, options, call], sort_keys=True)
+            if key not in self._built:
+                if options:  # which may have targets of their own
+                    found = partial(found, **instantiate(options, _convert_="all"))
+                self._built[key] = wrap(found() if call else found)
             return self._built[key]
 
 
-_SET_BY_THE_ENGINE = {"name", "target", "output", "lr", "schedule", "decay_epochs", "l2"}
-
-
-def _needs_nothing(function: Callable[..., Any]) -> bool:
-    try:
-        inspect.signature(function).bind()
-    except TypeError:
-        return False
-    return True
+def _is_complete(function: Callable[..., Any], options: dict[str, Any]) -> bool:
+    return all(
+        name in options or each.default is not each.empty or each.kind is each.VAR_KEYWORD
+        for name, each in inspect.signature(function).parameters.items()
+    )

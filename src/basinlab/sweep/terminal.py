@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.measure import Measurement
@@ -92,6 +93,8 @@ class Terminal:
         self.out, self.err = Console(**plain), Console(stderr=True, soft_wrap=True, **plain)
 
     def planned(self, cells: Sequence["Cell"]) -> None:
+        from basinlab.sweep.stability import rate_warnings  # needs JAX, which `show` does not
+
         for text in dict.fromkeys(cell.data.describe() for cell in cells):
             self.err.print(text)
         members = sum(cell.job.members for cell in cells)
@@ -100,6 +103,9 @@ class Terminal:
             f"{counted(len(cells), 'cell')}, {counted(members, 'member')}, up to "
             f"{counted(updates, 'update')}."
         )
+
+        for text in rate_warnings(cells):
+            self.err.print(text)
 
     @contextmanager
     def progress(self, verb: str, cells: int, work: float) -> Iterator[Tally]:
@@ -123,6 +129,16 @@ class Terminal:
 
     def line(self, text: str = "") -> None:
         self.out.print(text, soft_wrap=True)
+
+    def dry_run(self, cells: pd.DataFrame) -> None:
+        shown = cells.assign(
+            updates=cells["updates"].map("{:,}".format),
+            stored=cells["stored"].map({True: "yes", False: "no"}),
+        )
+        self.table(list(shown), shown.astype(object).map(str).to_numpy().tolist())
+        missing = cells[~cells["stored"]]
+        updates = counted(sum(map(int, missing["updates"])), "update")
+        self.line(f"{len(missing):,} of {counted(len(cells), 'cell')} to train, in up to {updates}.")
 
     def _minima(self, results: Results, limit: int | None) -> None:
         counted_cells = [each for each in results.manifest.cells if "census" in each.analyses][:limit]
@@ -166,6 +182,8 @@ class Terminal:
                 self.line(f"… and {len(results.minima) - len(minima):,} higher ones, in sweep.minima.")
 
     def show(self, results: Results, limit: int | None = MAX_ROWS) -> None:
+        from basinlab.sweep.order_terminal import show_orders
+
         if self.out.quiet:
             return
         listings = results.manifest.cells
@@ -191,6 +209,7 @@ class Terminal:
             self.line(f"… and {len(listings) - len(rows):,} more, which `basinlab show` lists.")
         self.line("Means over the members that did not diverge, with 95% intervals.")
         self._minima(results, limit)
+        show_orders(self, results, limit)
         where = str(results.store.location)
         which = f"{results.id[:8]} --store {shlex.quote(where)}"
         self.line(f"\nSweep {results.id} of the study {results.name!r} is in {where}. To look at it:")

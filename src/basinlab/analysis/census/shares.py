@@ -43,21 +43,33 @@ def unseen_share(minimum: np.ndarray, design: Design) -> float:
     return float(np.count_nonzero(reached_by[found] == 1) / table.size)
 
 
+def _counted(members: pd.DataFrame) -> pd.Series:
+    """Saddles have numbers, but are not counted as minima."""
+    return (members["minimum"] >= 0) & (members["verdict"] != "saddle")
+
+
+def _levels(members: pd.DataFrame) -> pd.Series:
+    return members[_counted(members)].groupby("minimum")["loss"].min()
+
+
+def at_best(members: pd.DataFrame, loss_scale: float = 1.0, best_loss: float | None = None) -> np.ndarray:
+    """The members at the lowest loss found, or at `best_loss` if another cell found a lower one.
+
+    Minima that tie for it all count: a symmetry of the data makes such ties, and only rounding orders them.
+    """
+    levels = _levels(members)
+    best_loss = levels.min() if best_loss is None else best_loss
+    best = levels.index[levels <= best_loss + 1e-8 * (loss_scale + abs(best_loss))]
+    return (_counted(members) & members["minimum"].isin(best)).to_numpy()
+
+
 def summarise(
     members: pd.DataFrame, design: Design, loss_scale: float = 1.0, best_loss: float | None = None
 ) -> dict[str, float]:
-    """A cell's figures, from its members' `verdict`, `minimum`, `loss`, `moved` and `lowered`.
-
-    `best_share` counts the members at the lowest loss found, or at `best_loss` if another cell found a lower
-    one. Minima that tie for it all count: a symmetry of the data makes such ties, and only rounding orders
-    them. Saddles have numbers, but are not counted as minima.
-    """
-    counted = (members["minimum"] >= 0) & (members["verdict"] != "saddle")
-    minimum = np.where(counted, members["minimum"], -1)
-    levels = members[counted].groupby("minimum")["loss"].min()
+    """A cell's figures, from its members' `verdict`, `minimum`, `loss`, `moved` and `lowered`."""
+    minimum, levels = np.where(_counted(members), members["minimum"], -1), _levels(members)
     best_loss = levels.min() if best_loss is None else best_loss
-    best = levels.index[levels <= best_loss + 1e-8 * (loss_scale + abs(best_loss))]
-    share = share_interval(np.isin(minimum, best), design)
+    share = share_interval(at_best(members, loss_scale, best_loss), design)
     return {
         "minima_found": len(levels),
         "best_loss": float(best_loss),

@@ -1,6 +1,7 @@
 """Solving (H + diag(damping)) x = b on a block. The answer is NaN unless the matrix is positive definite."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +22,11 @@ def factorise(hessian: Array, damping: Array) -> Solve:
     identity = jnp.eye(size)[..., None]
     matrix = hessian + identity * damping
     if size > SMALL_LIMIT:
-        lower = jax.lax.linalg.cholesky(jnp.moveaxis(matrix, 2, 0), symmetrize_input=False)
-        return lambda b: cho_solve((lower, True), b.T[..., None])[..., 0].T
+        # One matrix at a time, since programs that give LAPACK a batch cannot run side by side.
+        lower = jax.lax.map(
+            partial(jax.lax.linalg.cholesky, symmetrize_input=False), jnp.moveaxis(matrix, 2, 0)
+        )
+        return lambda b: jax.lax.map(lambda pair: cho_solve((pair[0], True), pair[1]), (lower, b.T)).T
 
     def eliminate(i: Array, both: Array) -> Array:
         below = (jnp.arange(size) > i)[:, None]

@@ -43,12 +43,12 @@ class Analysis:
 
     `resolve` runs before any training. It turns each `auto` into a value, or raises InputError. `run` sees
     the cell as stored, with the findings of `uses` and the cell's own numbers for its minima. `seconds`
-    estimates its time on one core.
+    estimates its time on one core. Without `run` it only has settings, and stores nothing with a cell.
     """
 
     settings: type[Settings]
     resolve: Callable[[Any, Subject], Settings]
-    run: Callable[[Any, Subject, Results, Effort], Findings]
+    run: Callable[[Any, Subject, Results, Effort], Findings] | None
     code: tuple[str, ...]  # patterns of source files in the package
     uses: tuple[str, ...] = ()
     seconds: Callable[[Any, Subject], float] = lambda settings, subject: 0.1

@@ -1,0 +1,37 @@
+# @package _global_
+# Can a single logistic unit have many minima?
+# Shows: Auer, Herbster and Warmuth's two examples give one weight two minima. Repeated along d axes they give
+# 2ᵈ, and all are found. Each weight takes its poor minimum with probability 0.4115, so the best one's share
+# falls as 0.5885ᵈ.
+# Small: population.inits=8 train.epochs=2 data.axes=1,2
+defaults:
+  - override /data: file
+  - override /model: soft_threshold
+  - override /order: batch
+  - override /init: uniform
+
+data:
+  _target_: basinlab.problems.two_minima
+  axes: 1
+  task: regression
+  standardize: false
+model:
+  bias: false
+optimizer:
+  lr: 0.2
+init:
+  scale: 3
+population:
+  inits: 4000
+census:
+  enabled: true
+
+figures:
+  draw:
+    - shares: {where: {data.axes: [1, 2, 3]}}
+    - outcome: {metric: best_share}
+
+hydra:
+  sweeper:
+    params:
+      data.axes: 1,2,3,4,5
