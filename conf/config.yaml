@@ -85,6 +85,10 @@ census:
   sample: null  # settle this many members, drawn at random
   barriers: 6   # between each pair of this many of the lowest minima
 
+sweep:
+  together: null   # keys that vary in step, as [optimizer.lr,train.epochs]
+  objective: null  # the summary that a sweeper such as Optuna optimises
+
 executor:
   name: local
   workers: null

@@ -51,3 +51,8 @@ def test_missing_the_hardest_start_does_not_make_an_order_best():
 
 def test_identical_orders_tie():
     assert rank_orders(np.repeat([0.1, 0.7, 0.3], 3), Design(3, 3))["rank"].tolist() == [1, 1, 1]
+
+
+def test_an_order_is_not_flattered_by_the_members_that_it_lost():
+    table = rank_orders([[0.0, 2.0, 1.0], [np.nan, 2.0, 1.0]], Design(2, 3))
+    assert list(table["order"]) == [2, 1, 0] and list(table["rank"]) == [1, 2, 3]

@@ -123,3 +123,15 @@ def test_what_cannot_be_estimated():
         variance_components([1, 2], Design(2))
     with pytest.raises(InputError, match="order_ids"):
         variance_components([1, 2, 3, 4], Design(2, 2), order_ids=[0])
+
+
+def test_bounds_allow_for_rare_fragile_starts():
+    """One start in twenty lies on a boundary. A third of the samples hold none."""
+    rng, held = np.random.default_rng(0), 0
+    for _ in range(100):
+        ends = np.where(
+            rng.random((20, 1)) < 0.05, rng.integers(2, size=(20, 20)), rng.integers(2, size=(20, 1))
+        )
+        found = variance_components(ends + 1e-3 * rng.normal(size=(20, 20)), Design(20, 20))
+        held += found.interaction_share.low <= 0.05 <= found.interaction_share.high
+    assert held >= 93

@@ -14,7 +14,7 @@ from basinlab.engine.compiler import arithmetic, compile_once, lower
 from basinlab.engine.landscape import Landscape
 from basinlab.errors import InputError
 
-POINTS = 2**14  # on the study's logistic unit, four times as many changed no chance by 0.002
+POINTS = 2**14  # on the study's logistic unit, four times as many changed no chance by 0.003
 MOST_EXAMPLES = 512
 MOST_WORK = 4e9  # examples × points × updates: about ten seconds
 WIDENINGS = 8

@@ -126,12 +126,14 @@ def survival_recursion(
     survival = np.empty(updates + 1)
     survival[0] = mass.sum()
     for n in range(1, updates + 1):
-        missing += float(off_grid @ mass)
+        missing += float((off_grid * mass).sum())  # as a BLAS product, its threads took ten times as long
+        if missing > MOST_LOST:
+            break
         mass = update @ mass
         survival[n] = mass.sum()
     if missing > MOST_LOST:
         raise InputError(
-            f"The weight runs off the grid, inside the basin, with chance {missing:.2g}: widen grid."
+            f"The weight runs off the grid, inside the basin, with a chance over {MOST_LOST:g}: widen grid."
         )
     return np.minimum(survival, 1.0)
 

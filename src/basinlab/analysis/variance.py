@@ -20,6 +20,7 @@ from basinlab.analysis.intervals import (
     Z,
     design_error,
     independent_error,
+    wilson,
 )
 
 # Confidence distributions are tabled at these probabilities. 260 puts one on 2.5% and one on 97.5%.
@@ -60,7 +61,7 @@ def variance_components(
 
     The bounds are percentiles of generalised pivots (Weerahandi 1993), widened for heavy tails.
     Everything is NaN where a sampled factor has one level, and the shares are where nothing varies. The
-    intervals are too short where a few rare starts or orders, not in the sample, carry the variance.
+    bounds allow for fragile starts that the sample missed, but not for a rare kind of order.
     """
     firsts = originals(design, init_ids, order_ids)
     random = design.random_inits, design.random_orders
@@ -88,7 +89,33 @@ def variance_components(
     total = _Estimate(sum(part.value for part in parts), np.sum([part.draws for part in parts], axis=0))
     init, order, interaction, whole = (_interval(part, scale * scale) for part in (*parts, total))
     shares = [_share(part, total) for part in parts]
-    return VarianceComponents(init, order, interaction, whole, shares[0], shares[1], shares[2], members)
+    found = VarianceComponents(init, order, interaction, whole, shares[0], shares[1], shares[2], members)
+    # Without ids, columns that agree everywhere are taken for copies.
+    orders_differ = table.shape[1] > 1 and (order_ids is not None or fit.residuals.any())
+    return _with_unseen_starts(found, len(table)) if sampled[0] and orders_differ else found
+
+
+def _with_unseen_starts(found: VarianceComponents, starts: int) -> VarianceComponents:
+    """Allow for a share p of starts, as large as Wilson's bound for none seen, at which the order decides.
+
+    If their members vary as the whole table does, they give the interaction up to p of the total, and the
+    order up to p². At low rates only the few starts near a boundary depend on the order. Without this,
+    20 × 20 samples of XOR at rate 0.5 covered the interaction 34% of the time, and the order 49%.
+    """
+    if not found.total.value > 0:
+        return found
+    p, total = wilson(0, starts).high, found.total.value
+
+    def reaching(interval: Interval, high: float) -> Interval:
+        return interval._replace(high=max(interval.high, high))
+
+    return found._replace(
+        order=reaching(found.order, p * p * total),
+        interaction=reaching(found.interaction, p * total),
+        init_share=found.init_share._replace(low=min(found.init_share.low, 1 - p)),
+        order_share=reaching(found.order_share, p * p),
+        interaction_share=reaching(found.interaction_share, p),
+    )
 
 
 @cache

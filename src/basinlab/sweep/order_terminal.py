@@ -59,7 +59,8 @@ def _effects(terminal: Terminal, results: Results, cells: list[Listing]) -> None
     terminal.line(
         f"\nStart against order: their shares of the variance of {column}. Estimates can pass 0 or 1."
     )
-    _table(terminal, results, cells, {f"{column}_{key}_share": name for key, name in sources.items()} | FLIPS)
+    shares = {f"{column}_{key}_share": name for key, name in sources.items()}
+    _table(terminal, results, cells, {f"{column}_total_variance": "variance"} | shares | FLIPS)
     if any("order_flip_rate" in each.summary for each in cells):
         terminal.line(
             "A flip rate is the chance that another order, or another start, leads to another minimum."

@@ -128,7 +128,7 @@ def parse(config: dict[str, Any]) -> Spec:
             own |= {
                 key: data.pop(key)
                 for key in list(data)
-                if key not in DataSpec.model_fields or key in _SOURCE_KEYS
+                if key not in DataSpec.model_fields or (key in _SOURCE_KEYS and data[key] is not None)
             }
     spec = validated(_WithAnalyses, {**config, "data": data, "data_target": own})
     for group in ("model", "loss", "order"):

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from basinlab.analysis import linear_theory
+from basinlab.analysis.serial import on_one_thread
 from basinlab.data import Dataset
 from basinlab.data.table import listing
 from basinlab.engine.models import Network
@@ -41,6 +42,7 @@ def descent_of(subject: "Subject") -> Descent | None:
 
 
 @lru_cache(maxsize=16)
+@on_one_thread
 def _bounds(data: Dataset, bias: bool, l2: float, descent: Descent, single: bool) -> dict[str, float]:
     bounds = {"lr_bound": linear_theory.rate_bound(data.inputs, bias, l2, *descent)}
     if not descent.momentum:

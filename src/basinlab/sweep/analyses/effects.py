@@ -13,6 +13,7 @@ from basinlab.analysis.levels import order_ids, row_ids
 from basinlab.analysis.pair_measures import POINTS, PairMeter
 from basinlab.analysis.pairs import Shared, pair_interval, sample_pairs
 from basinlab.analysis.rankings import fragile_starts, rank_orders
+from basinlab.analysis.serial import on_one_thread
 from basinlab.errors import InputError
 from basinlab.store.records import Findings
 from basinlab.store.results import Results
@@ -76,8 +77,8 @@ def _variances(found: Findings, crossed: Crossed, figures: list[str], shown: tup
     found.tables["variance"] = pd.concat(tables, names=["column"]).reset_index(0).reset_index(drop=True)
     for column in shown:
         rows = tables[column].set_index("source")
-        for kind in ("variance", "share"):
-            for source in SOURCES:
+        for kind, sources in (("variance", (*SOURCES, "total")), ("share", SOURCES)):
+            for source in sources:
                 interval = Interval(*rows.loc[source, [kind, f"{kind}_low", f"{kind}_high"]])
                 found.summary |= columns_of(f"{column}_{source}_{kind}", interval)
 
@@ -120,6 +121,7 @@ def _pairs(
     found.tables["pairs"] = pd.concat(tables, ignore_index=True)
 
 
+@on_one_thread
 def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
     job, cell = subject.job, subject.number
     assert settings.columns

@@ -8,6 +8,7 @@ import pandas as pd
 from basinlab.analysis import linear_theory, order_theory
 from basinlab.analysis.curves import loss_curve
 from basinlab.analysis.intervals import mean_interval
+from basinlab.analysis.serial import on_one_thread
 from basinlab.errors import InputError
 from basinlab.store.records import CURVES, Findings
 from basinlab.store.results import Results
@@ -68,6 +69,7 @@ def _predictions(subject: Subject, modes: linear_theory.Modes, starts: np.ndarra
         )
 
 
+@on_one_thread
 def _run(settings: Settings, subject: Subject, results: Results, effort: Effort) -> Findings:
     cell, spec, data, design = subject.number, subject.spec, subject.data, subject.design
     modes = linear_theory.linear_modes(data.inputs, data.targets, spec.model.bias, spec.loss.l2)

@@ -22,7 +22,7 @@ REPEATS = 5  # the quickest counts, since other work on the machine only ever ad
 
 
 def epoch_seconds(job: Job) -> float:
-    """What an epoch of one block takes, over its members. Compiling and measuring the loss are left out."""
+    """Processor time for an epoch of one block, over its members. Compiling and measuring are left out."""
     program, members = job.program, min(job.members, job.program.layout.width)
     rows = padded(np.arange(members), program.layout.capacity)
     state = take(first_part(job, range(members)).state, rows)
@@ -31,9 +31,9 @@ def epoch_seconds(job: Job) -> float:
         train = compile_once(lower(advance, program, *args, np.zeros(3, np.uint32)), program.layout.matrix)
 
         def timed(epochs: int) -> float:
-            began = time.perf_counter()
+            began = time.process_time()
             jax.block_until_ready(train(*args, np.array([1, 0, epochs], np.uint32)))
-            return time.perf_counter() - began
+            return time.process_time() - began
 
         epochs = 1
         while timed(epochs) < LONG_ENOUGH:

@@ -1,0 +1,153 @@
+"""What the order of the examples does, beside the start."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize, to_rgb
+
+from basinlab.analysis.intervals import Design, share_interval
+from basinlab.errors import InputError
+from basinlab.figures import series, style
+from basinlab.figures.base import figure, having
+from basinlab.figures.estimates import category_ticks, estimates, key_axis, spans_decades
+from basinlab.figures.labels import metric_label, minimum_label
+from basinlab.store.results import Results
+
+MOST_STARTS, MOST_ORDERS, MOST_NAMED = 200, 60, 8
+SOURCES = {"init": "start", "order": "order", "interaction": "interaction"}
+
+
+def _panels(results: Results, cells: list[int], x: str | None = None) -> list[str]:
+    varies = series.varying(results, cells)
+    return series.apart_from(results, cells, [x or series.main_key(results, cells)]) if varies else []
+
+
+def _side_by_side(
+    ax: Axes, results: Results, cells: list[int], x: str | None, tables: Mapping[str, pd.DataFrame]
+) -> pd.DataFrame:
+    """Each table has a value and its interval for each cell, and is drawn against the setting `x`."""
+    if not series.varying(results, cells):
+        category_ticks(ax.xaxis, list(tables))
+        ax.set_xlim(-0.5, len(tables) - 0.5)
+        for number, table in enumerate(tables.values()):
+            style.bars(
+                ax, [number] * len(table), table["value"], table["low"], table["high"], style.colour(number)
+            )
+        return pd.concat(tables.values())
+    key = x or series.main_key(results, cells)
+    if others := series.apart_from(results, cells, [key]):
+        raise InputError(f"the cells of one panel also differ in {others[0]}; choose with where or panels")
+    places, joined = key_axis(ax, results, cells, key), series.numeric(series.values(results, cells, key))
+    for number, (label, table) in enumerate(tables.items()):
+        at = table["cell"].map(places) + (0 if joined else 0.2 * (number - (len(tables) - 1) / 2))
+        rows = table.assign(x=at).sort_values("x")
+        look = {"linestyle": "-" if joined else "", "marker": style.MARKERS[number], "label": label}
+        style.bars(ax, rows["x"], rows["value"], rows["low"], rows["high"], style.colour(number), **look)
+    return pd.concat(tables.values())
+
+
+@figure(
+    suits=having("effects"), needs="population.orders of 2 or more", default=True, panels=_panels, share="xy"
+)
+def variance_shares(
+    ax: Axes, results: Results, cells: list[int], *, metric: str = "loss", x: str | None = None
+) -> pd.DataFrame:
+    """The shares of a final figure's variance that are due to the start, to the order and to their
+    interaction, with 95% intervals. The estimates are unbiased, so one can fall outside 0 to 1."""
+    table = pd.concat(results.cell_table(cell, "variance").assign(cell=cell) for cell in cells)
+    if metric not in set(table["column"]):
+        raise InputError(f"metric={metric}: the variance is split for {', '.join(table['column'].unique())}")
+    table = table[table["column"] == metric][["cell", "column", "source", "share", "share_low", "share_high"]]
+    table = table.rename(columns={"share": "value", "share_low": "low", "share_high": "high"})
+    ax.axhline(0, color=style.UNSETTLED, linewidth=0.6, zorder=0)
+    ax.set_ylabel(f"share of the variance of {metric_label(metric)}")
+    sources = {label: table[table["source"] == source] for source, label in SOURCES.items()}
+    return _side_by_side(ax, results, cells, x, sources)
+
+
+def _flips(results: Results, cell: int) -> bool:
+    summary = results.listing(cell).summary
+    return bool(np.isfinite(summary.get("order_flip_rate", np.nan)))
+
+
+@figure(suits=_flips, needs="a census of a crossed design", default=True, panels=_panels, share="xy")
+def flip_rates(ax: Axes, results: Results, cells: list[int], *, x: str | None = None) -> pd.DataFrame:
+    """The chance that another start, or another order, leads to another minimum, with 95% intervals."""
+    ax.set(ylabel="chance of another minimum", ylim=(-0.02, 1.02))
+    rates = {f"another {SOURCES[name]}": f"{name}_flip_rate" for name in ("init", "order")}
+    return _side_by_side(ax, results, cells, x, {k: estimates(results, cells, v) for k, v in rates.items()})
+
+
+def _one_cell(results: Results, cells: list[int]) -> bool:
+    return len(cells) == 1
+
+
+@figure(
+    suits=having("effects"), needs="population.orders of 2 or more", default=_one_cell, aspect=1.1, share="xy"
+)
+def starts_by_orders(ax: Axes, results: Results, cell: int, *, metric: str | None = None) -> pd.DataFrame:
+    """Where each start (a row) ends under each order (a column). A row of one colour does not depend on the
+    order, and a column's stripe is an order's own effect. The first 200 starts and 60 orders are shown."""
+    members = results.cell_members(cell)
+    whole = results.listing(cell).summary.get("census_members") == len(members)
+    metric = metric or ("minimum" if whole and (members["minimum"] >= 0).any() else "loss")
+    if metric not in (known := members.select_dtypes("number")):
+        raise InputError(f"metric={metric}: the members have {', '.join(known)}")
+    members = members[(members["init"] < MOST_STARTS) & (members["order"] < MOST_ORDERS)]
+    shape = members["init"].nunique(), members["order"].nunique()
+    diverged, values = (members["status"] == "diverged").to_numpy(), members[metric].to_numpy()
+    if metric == "minimum":
+        colours = [to_rgb(style.minimum_colour(*end)) for end in zip(values, diverged, strict=True)]
+        ax.imshow(np.reshape(colours, (*shape, 3)), aspect="auto")
+        for minimum in members["minimum"][~diverged].value_counts().index[:MOST_NAMED]:
+            style.swatch(ax, style.minimum_colour(minimum), minimum_label(results, cell, minimum))
+    else:
+        values = np.where(diverged, np.nan, values)
+        norm = LogNorm() if spans_decades(values) else Normalize()
+        style.colourbar(ax, ax.imshow(values.reshape(shape), norm=norm, aspect="auto"), metric_label(metric))
+        ax.imshow(np.where(diverged, 0, np.nan).reshape(shape), cmap="gray", vmin=0, vmax=1, aspect="auto")
+    if diverged.any():
+        style.swatch(ax, style.DIVERGED, "diverged")
+    ax.locator_params(integer=True)
+    ax.set(xlabel="order", ylabel="start")
+    return members[list(dict.fromkeys(["init", "order", "status", metric]))]
+
+
+def _one_rate(results: Results, cell: int) -> bool:
+    return having("census")(results, cell) and bool(results.listing(cell).config["optimizer.lr"])
+
+
+@figure(suits=_one_rate, needs="a census at one learning rate", share="y")
+def poor_minima(
+    ax: Axes,
+    results: Results,
+    cells: list[int],
+    *,
+    above: float = 0.01,
+    equal: Literal["rate", "step"] = "rate",
+) -> pd.DataFrame:
+    """The share of members that settled in a poor minimum, or in none, with 95% intervals. At equal rate an
+    epoch of small batches moves further than one batch update does. At equal step per epoch, which is the
+    rate times the updates in an epoch, both go as far."""
+    tables = []
+    for line in series.lines(results, cells, ["optimizer.lr"]):
+        rows = []
+        for cell in line.cells:
+            listing, members = results.listing(cell), results.cell_table(cell, "members", "census")
+            rate = listing.config["optimizer.lr"]
+            good = (members["minimum"] >= 0) & (members["settled_loss"] <= above)
+            steps = -(-len(results.data(cell).inputs) // listing.config["order.batch_size"])
+            share = share_interval(~good, Design(**results.notes(cell, "census")["design"]))
+            rows.append((cell, rate, rate * steps, above, *share))
+        table = pd.DataFrame(rows, columns=["cell", "rate", "step", "above", "share", "low", "high"])
+        tables.append(table := table.sort_values(equal))
+        look = {"marker": line.marker, "label": line.label}
+        style.bars(ax, table[equal], table["share"], table["low"], table["high"], line.colour, **look)
+    style.log_axis(ax, "x")
+    ax.set_ylabel(f"share that settles above a loss of {above:g}")
+    ax.set_xlabel("learning rate" if equal == "rate" else "step per epoch: rate × updates in an epoch")
+    ax.set_title("at equal rate" if equal == "rate" else "at equal step per epoch")
+    return pd.concat(tables)

@@ -1,0 +1,58 @@
+"""The loss against what it cost."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from basinlab.figures import series, style
+from basinlab.figures.base import figure, having
+from basinlab.store.results import Results
+
+WHOLE = "#555555"
+
+
+def _whole_batch(results: Results, cell: int) -> bool:
+    return results.listing(cell).config["order.name"] == "batch"
+
+
+def _against(ax: Axes, results: Results, cells: list[int], cost: str) -> pd.DataFrame:
+    lines, note = series.thinned(series.lines(results, cells), "lines")
+    by_batch = set(series.apart_from(results, cells, [])) <= {"order.name", "order.batch_size"}
+    tables = []
+    for line in lines:
+        for cell in line.cells:
+            curve = results.cell_table(cell, "timing")
+            curve = curve.loc[curve["epoch"] > 0, ["epoch", cost, "loss", "loss_low", "loss_high"]]
+            colour, label = line.colour, line.label
+            if _whole_batch(results, cell) and by_batch:  # its size differs by panel, and its look must not
+                colour, label = WHOLE, "full batch"
+            style.band(
+                ax, curve[cost], curve["loss"], curve["loss_low"], curve["loss_high"], colour, label=label
+            )
+            tables.append(curve.assign(cell=cell))
+    table = pd.concat(tables)
+    style.log_axis(ax, "xy" if (table["loss"] > 0).any() else "x")
+    ax.set_ylabel("mean loss")
+    table.attrs["note"] = note
+    return table
+
+
+@figure(suits=having("timing"), needs="timing.enabled=true", default=True, panels=series.crowded, share="xy")
+def loss_by_examples(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
+    """The mean loss against the examples seen, from the first epoch's end, with its 95% interval."""
+    ax.set_xlabel("examples seen")
+    return _against(ax, results, cells, "examples_seen")
+
+
+@figure(
+    suits=having("timing"),
+    needs="timing.enabled=true",
+    default=True,
+    panels=series.crowded,
+    share="xy",
+    timed=True,
+)
+def loss_by_seconds(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
+    """The mean loss against the processor time that a member's updates took. The seconds belong to
+    the machine that ran the study, and differ from run to run."""
+    ax.set_xlabel("seconds")
+    return _against(ax, results, cells, "seconds")
