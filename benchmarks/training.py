@@ -1,8 +1,8 @@
 """Reshuffled per-example SGD through `basinlab.run`, beside a hand-written JAX loop. Needs Linux.
 
-basinlab's time is the whole of a second call, with composing, curves and storing; only imports and compilation
-are left out. The yardstick gets the better of two population sizes. `--baseline FILE` takes a yardstick of
-your own: a script that defines `updates_per_second(sizes, examples, members, epochs)`.
+basinlab's time is the whole of a second call, with composing, curves and storing; only imports and
+compilation are left out. The yardstick gets the better of two population sizes. `--baseline FILE` takes one
+of your own: a script that defines `updates_per_second(sizes, examples, members, epochs)`.
 """
 
 import argparse
@@ -79,14 +79,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--baseline", metavar="FILE")
     script, missed = parser.parse_args().baseline, []
-    print(
-        f"{'million updates a second':26}{'by hand':>9}{'basinlab':>10}{'ratio':>8}{'two cores':>11}{'gain':>7}"
-    )
+    print("million updates a second    by hand  basinlab   ratio  two cores   gain")
     for name, (overrides, sizes, examples, shapes, least) in NETS.items():
         hand = on_cores(1, yardstick, script, sizes, examples, shapes)
         one, two = (on_cores(count, through_run, overrides)[0] for count in (1, 2))
         print(
-            f"{name:26}{hand / 1e6:9.1f}{one / 1e6:10.1f}{one / hand:7.1f}×{two / 1e6:11.1f}{two / one:6.2f}×",
+            f"{name:26}{hand / 1e6:9.1f}{one / 1e6:10.1f}{one / hand:7.1f}×"
+            f"{two / 1e6:11.1f}{two / one:6.2f}×",
             flush=True,
         )
         missed += [f"{name}: under {least}×"] * int(one / hand < least)

@@ -48,7 +48,8 @@ def test_hydras_flags_print_the_config(command):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; sys.modules.update(jax=None, mlflow=None, numpy=None, hydra=None); import basinlab.__main__"
+    script = "import sys; sys.modules.update(jax=None, mlflow=None, numpy=None, hydra=None)\n"
+    script += "import basinlab.__main__"
     printed = subprocess.run(
         [sys.executable, "-c", script, "--help"], check=True, capture_output=True, text=True
     )

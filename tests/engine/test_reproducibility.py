@@ -126,8 +126,10 @@ def test_cells_that_differ_in_numbers_share_their_programs(run):
         if event.endswith("backend_compile_duration"):
             compiled.append(details["fun_name"])
 
-    base = "model.hidden=[7] optimizer=momentum optimizer.schedule=inverse train.stop_loss=1e-9 executor.workers=4"
-    numbers = "optimizer.lr=0.1,0.2 init.scale=1,2 seed=0,1 loss.l2=0,0.1 train.epochs=3,40 optimizer.momentum=0,0.5"
+    base = "model.hidden=[7] optimizer=momentum optimizer.schedule=inverse"
+    base += " train.stop_loss=1e-9 executor.workers=4"
+    numbers = "optimizer.lr=0.1,0.2 init.scale=1,2 seed=0,1 loss.l2=0,0.1"
+    numbers += " train.epochs=3,40 optimizer.momentum=0,0.5"
     compiler._lowered.cache_clear()
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -94,6 +96,4 @@ def test_snapshots_and_curves_are_the_path_at_those_epochs(run):
 def test_curves_have_a_bounded_number_of_points(epochs):
     points = curve_epochs(epochs)
     assert points[0] == 0 and points[-1] == epochs and len(points) <= CURVE_POINTS
-    assert all(
-        0 < later - earlier <= max(earlier, 1) for earlier, later in zip(points, points[1:], strict=False)
-    )
+    assert all(0 < later - earlier <= max(earlier, 1) for earlier, later in pairwise(points))

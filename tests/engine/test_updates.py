@@ -31,8 +31,10 @@ def check_path(sweep, rule, cell=0, member=1):
         "data=iris model.hidden=[5,3] loss=cross_entropy order.batch_size=32 loss.l2=0.01",
         "data=iris model.hidden=[3] model.output=softmax order.batch_size=32 population.inits=2",
         f"{SMALL} model.hidden=[4,3,2] model.activation=relu init.scale=1 model.output=tanh",
-        "data=curve data.size=9 model.activation=logistic model.bias=false order.batch_size=2 population.inits=2",
-        "data=digits model.hidden=[16] model.activation=linear order.batch_size=3 train.epochs=1 optimizer.lr=0.05",
+        "data=curve data.size=9 model.activation=logistic model.bias=false order.batch_size=2 "
+        "population.inits=2",
+        "data=digits model.hidden=[16] model.activation=linear order.batch_size=3 train.epochs=1 "
+        "optimizer.lr=0.05",
     ],
 )
 def test_models_follow_the_numpy_loop_and_report_its_figures(run, overrides):

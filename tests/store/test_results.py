@@ -84,7 +84,14 @@ def test_every_training_setting_is_in_the_key():
     from basinlab.sweep.compose import Composer
     from basinlab.sweep.plan import plan
 
-    changes = ["seed=1", "data=or", "data.standardize=true", "model.hidden=[3]", "model.activation=relu", "model.output=tanh", "model.bias=false", "loss=cross_entropy", "loss.l2=0.1", "optimizer=adam", "optimizer.lr=0.123", "optimizer.schedule=cosine", "order=cyclic", "order.batch_size=2", "init=uniform", "init.scale=3", "population.inits=101", "population.orders=1", "train.epochs=9", "train.precision=float64", "train.snapshots=[1]", "train.stop_loss=0.1", "train.stop_grad=0.1"]
+    settings = (
+        "seed=1 data=or data.standardize=true model.hidden=[3] model.activation=relu model.output=tanh "
+        "model.bias=false loss=cross_entropy loss.l2=0.1 optimizer=adam optimizer.lr=0.123 "
+        "optimizer.schedule=cosine order=cyclic order.batch_size=2 init=uniform init.scale=3 "
+        "population.inits=101 population.orders=1 train.epochs=9 train.precision=float64 "
+        "train.snapshots=[1] train.stop_loss=0.1 train.stop_grad=0.1"
+    )
+    changes = settings.split()
     composer = Composer()
     keys = [
         cell.key for cell in plan([composer.cells(lines)[0] for lines in [[], *([each] for each in changes)]])

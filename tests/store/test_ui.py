@@ -21,7 +21,8 @@ PATIENCE = 90_000
 @pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs Chromium")
 def test_the_ui_shows_the_cells_a_chart_and_the_report(run, store, tmp_path):
     sweep = run(
-        "model.hidden=[2],[10] optimizer.lr=0.1,1 train.epochs=20 population.inits=8 figures.enabled=true figures.draw=[curves]"
+        "model.hidden=[2],[10] optimizer.lr=0.1,1 train.epochs=20 population.inits=8 "
+        "figures.enabled=true figures.draw=[curves]"
     )
     moved = store.rename(tmp_path / "moved")
     command = [sys.executable, "-m", "basinlab", "ui", "--store", str(moved)]

@@ -92,7 +92,8 @@ def test_a_stored_perceptron_says_why_it_has_none(run):
 def test_a_plain_function_of_the_weights(run, monkeypatch):
     """A tilted double well. Its minima and its pass are the roots of 4w³ − 4w + ½."""
     monkeypatch.setattr("__main__.well", lambda w: (w[0] ** 2 - 1) ** 2 + w[0] / 2, raising=False)
-    model = "model._target_=basinlab.landscapes.Formula +model.function._target_=__main__.well +model.function._partial_=true +model.size=1"
+    model = "model._target_=basinlab.landscapes.Formula +model.size=1"
+    model += " +model.function._target_=__main__.well +model.function._partial_=true"
     sweep = run(f"data=none {model} optimizer.lr=0.01 train.epochs=10 census.enabled=auto")
     low, between, high = np.sort(np.roots([4, 0, -4, 0.5]))
     np.testing.assert_allclose(

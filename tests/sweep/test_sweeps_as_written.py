@@ -61,7 +61,8 @@ def test_a_dry_run_lists_the_cells_and_writes_nothing(run, store, tmp_path, caps
 
 
 def test_an_experiment_file_anywhere_and_without_its_header(run, tmp_path):
-    text = "defaults: [{override /data: or}]\nseed: 5\nhydra: {sweeper: {params: {+optimizer.momentum: '0.1,0.2'}}}\n"
+    text = "defaults: [{override /data: or}]\nseed: 5\n"
+    text += "hydra: {sweeper: {params: {+optimizer.momentum: '0.1,0.2'}}}\n"
     (tmp_path / "iris_minima.yaml").write_text(text)
     line = f"experiment={tmp_path}/iris_minima.yaml {SMALL} census.enabled=false"
     cells = run(line).cells
@@ -84,7 +85,8 @@ def test_a_sweep_in_a_swept_group_is_not_dropped_silently(tmp_path):
 
 def test_the_joblib_launcher_trains_the_same_bits_in_other_processes(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    lines = f"experiment=iris_minima {SMALL} model.hidden=[2] init.scale=1 optimizer.lr=0.01,0.02 census.enabled=false"
+    lines = f"experiment=iris_minima {SMALL} model.hidden=[2] init.scale=1"
+    lines += " optimizer.lr=0.01,0.02 census.enabled=false"
     local = run(f"{lines} store={tmp_path}/local")
     monkeypatch.setattr("basinlab.engine.part.compile_once", None)  # this process can train no more
     launched = run(f"{lines} hydra/launcher=joblib hydra.launcher.n_jobs=2")
@@ -98,7 +100,8 @@ def test_optuna_optimises_the_named_objective(run, tmp_path, monkeypatch, capsys
     search = (
         "hydra/sweeper=optuna hydra.sweeper.n_trials=10 hydra.sweeper.n_jobs=1 hydra.sweeper.sampler.seed=0"
     )
-    search += f" hydra.sweeper.sampler.n_startup_trials=6 {SMALL} order=batch optimizer.lr=tag(log,interval(1e-6,30))"
+    search += f" hydra.sweeper.sampler.n_startup_trials=6 {SMALL}"
+    search += " order=batch optimizer.lr=tag(log,interval(1e-6,30))"
     sweep = run(f"{search} sweep.objective=loss_mean hydra.sweep.dir=jobs", quiet=False)
     cells = sweep.cells
     assert len(cells) == 10 and sweep.varied == ["optimizer.lr"]

@@ -99,7 +99,7 @@ def dry_run(
 ) -> pd.DataFrame:
     """Check the cells that `run` would make, and list them. Nothing is trained or written.
 
-    A row a cell: what varies, its members and weights, the most updates it can take, and whether it is stored.
+    A row a cell: what varies, its members and weights, its most updates, and whether it is stored.
     """
     requests = _requests(overrides, config_dir, config_name)
     if any(plugins.chosen(request, "sweeper") for request in requests):

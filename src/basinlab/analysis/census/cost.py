@@ -2,7 +2,7 @@
 
 from basinlab.analysis.census.field import DENSE_LIMIT, SMALL_LIMIT
 
-AUTO_SECONDS = 15.0
+AUTO_SECONDS = 6.0  # a cell: a sweep has several
 COMPILE_SECONDS = 2.0
 
 

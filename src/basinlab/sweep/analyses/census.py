@@ -13,8 +13,6 @@ from basinlab.store.results import Results
 from basinlab.sweep.analyses.base import Analysis, Effort, Settings, Subject
 from basinlab.sweep.schema import Count, Whole, changed
 
-AUTO_SECONDS = 6.0
-
 # What a member was settled into must not be taken for what training reached.
 SETTLED = {name: f"settled_{name}" for name in ("loss", "data_loss", "gradient_norm", "steps")}
 
@@ -24,13 +22,11 @@ class CensusSettings(Settings):
     barriers: Annotated[Whole, Field(le=200)]
 
 
-def _seconds(settings: CensusSettings, subject: Subject) -> float:
+def _sizes(settings: CensusSettings, subject: Subject) -> tuple[int, int, int, bool, str]:
     job, spec = subject.job, subject.spec
     activation = spec.model.activation if spec.model.hidden and not spec.model.target else "tanh"
     members = min(job.members, settings.sample or job.members)
-    return census.census_seconds(
-        job.program.objective.size, job.examples, members, spec.loss.l2 > 0, activation
-    )
+    return job.program.objective.size, job.examples, members, spec.loss.l2 > 0, activation
 
 
 def why_no_census(subject: Subject) -> str | None:
@@ -53,7 +49,7 @@ def _resolve(settings: CensusSettings, subject: Subject) -> CensusSettings:
         return settings
     # The sizes say nothing of what a user's model or loss costs, or of whether it has a second derivative.
     known = loss == "value" or not (spec.model.target or spec.loss.target)
-    return changed(settings, enabled=known and not why_not and _seconds(settings, subject) <= AUTO_SECONDS)
+    return changed(settings, enabled=known and not why_not and census.is_quick(*_sizes(settings, subject)))
 
 
 def _run(settings: CensusSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
@@ -96,5 +92,5 @@ ANALYSIS = Analysis(
     _resolve,
     _run,
     ("analysis/census/*.py", "analysis/intervals.py", "sweep/analyses/census.py"),
-    seconds=_seconds,
+    seconds=lambda settings, subject: census.census_seconds(*_sizes(settings, subject)),
 )
