@@ -5,9 +5,13 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from basinlab import InputError
+from basinlab.data import DataSpec, load
+from basinlab.sweep.orders import OrderSpec, sequences
 
 LINEAR = "data=linear data.size=11 data.noise=1 model=adaline train.precision=float64 optimizer.lr=0.05"
 # Members in lanes, one by one, and through matrix products.
@@ -63,6 +67,17 @@ def test_sorted_keeps_ties_in_row_order_either_way(run):
     for cell, column in enumerate(np.repeat(["kind", "Size", "colour"], 2)):
         expected = sorted(range(30), key=frame[column].get, reverse=bool(cell % 2))  # Python's sort is stable
         assert (epochs_of(sweep, cell, 1) == expected).all()
+
+
+@given(st.lists(st.sampled_from([-0.0, 0.0, 0.1, 0.3, -7.0, 1e6]), min_size=3, max_size=20), st.booleans())
+def test_standardising_neither_makes_nor_breaks_ties(column, descending):
+    spec = DataSpec(
+        name="file", task="regression", standardize=True, validation_fraction=0, test_fraction=0, seed=0
+    )
+    data = load(spec, (np.array(column), np.arange(len(column)) / 2)).prepare("linear")
+    order = OrderSpec(name="sorted", batch_size=1, by="column", column="x", descending=descending, path=None)
+    expected = sorted(range(len(column)), key=column.__getitem__, reverse=descending)
+    assert sequences(order, data).ravel().tolist() == expected
 
 
 def test_sorted_by_a_numeric_target(run):
