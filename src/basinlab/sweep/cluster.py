@@ -100,21 +100,33 @@ class Workers:
 
 
 @contextmanager
+def _local_cluster(workers: int) -> Iterator[LocalCluster]:
+    # A new process first runs the script that `__main__` names, and so would start the sweep again.
+    main = vars(sys.modules["__main__"])
+    named = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    main.update(dict.fromkeys(named))
+    try:
+        with LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=LOOPBACK,
+            dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=None,  # the plan has checked it, and Dask would kill a worker at its share
+            silence_logs=logging.CRITICAL,
+            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],  # Ctrl-C is the driver's
+        ) as made:
+            yield made
+    finally:
+        main.update(named)
+
+
+@contextmanager
 def cluster(
     spec: ExecutorSpec, own_code: Mapping[Job, keys.OwnCode | None], say: Callable[[str], None]
 ) -> Iterator[Pool]:
     with ExitStack() as stack:
-        where = spec.address or stack.enter_context(
-            LocalCluster(
-                n_workers=spec.threads,
-                threads_per_worker=1,
-                host=LOOPBACK,
-                dashboard_address=f"{LOOPBACK}:0",
-                scheduler_kwargs={"dashboard": False},
-                memory_limit=None,  # the plan has checked it, and Dask would kill a worker at its share
-                silence_logs=logging.CRITICAL,
-            )
-        )
+        where = spec.address or stack.enter_context(_local_cluster(spec.threads))
         try:
             client = stack.enter_context(Client(where, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:

@@ -1,0 +1,117 @@
+"""A real `mlflow server` on loopback as the store."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from commands import Command, assert_same_bits, at_call, statuses, until
+
+import basinlab
+from basinlab.store import server, writers
+from basinlab.store.tracking import Entry, Store
+from basinlab.sweep import running
+
+TINY = "population.inits=8 train.epochs=10"
+
+
+def listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+        return True
+    return False
+
+
+@pytest.fixture(scope="module")
+def serving(tmp_path_factory, _empty_store):
+    folder = shutil.copytree(_empty_store, tmp_path_factory.mktemp("server") / "its own")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
+    process = subprocess.Popen(
+        [*command, "--workers", "1", "--backend-store-uri", "sqlite:///mlflow.db"],
+        cwd=folder,
+        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+    def kill():
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    try:
+        until(lambda: listening(port))
+        yield f"http://127.0.0.1:{port}", kill
+    finally:
+        kill()
+
+
+@pytest.fixture
+def store(serving, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return serving[0]
+
+
+def test_a_sweep_is_stored_reused_built_on_and_loaded(run, store, afresh, trained, monkeypatch, capfd):
+    first = run(f"{TINY} seed=0,1")
+    monkeypatch.setattr(server, "FEW", 1)
+    trained.clear()
+    assert run(f"{TINY} seed=0,1").cells["run_id"].tolist() == first.cells["run_id"].tolist()
+    run(f"{TINY} train.epochs=15")
+    assert trained == [(8, 10, 15)]
+    assert_same_bits(basinlab.load(store=store), afresh(f"{TINY} train.epochs=15"))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_killed_commands_run_is_closed_and_a_live_ones_is_not(run, store, afresh, tmp_path, monkeypatch):
+    kill = at_call("numpy:savez", 3, "os.kill(os.getpid(), signal.SIGKILL)")
+    assert Command(store, f"{TINY} seed=5", tmp_path / "log", kill).wait() == -signal.SIGKILL
+    opened = Store(store)
+    client, study = opened.client, opened.study("basinlab")
+    (dead,) = client.search_runs([study], "attributes.status = 'RUNNING'")
+
+    def begun(writer, **options):
+        return client.create_run(study, tags={server.WRITER_TAG: writer} if writer else {}, **options)
+
+    live = [begun(writers.this_process()), begun("elsewhere-1"), begun(None, start_time=1)]
+    forgotten = begun("elsewhere-1", start_time=1)
+    sweep = run(f"{TINY} seed=5")
+    after = [client.get_run(each.info.run_id).info.status for each in (dead, forgotten, *live)]
+    assert after == ["KILLED", "KILLED", "RUNNING", "RUNNING", "RUNNING"]
+    assert statuses(sweep).count("RUNNING") == 3
+    assert_same_bits(sweep, afresh(f"{TINY} seed=5"))
+
+
+def test_a_study_that_is_deleted_meanwhile_gets_a_successor(store):
+
+    opened = Store(store)
+    opened.client.delete_experiment(opened.study("short-lived"))
+    run = opened.client.get_run(opened.write("short-lived", Entry("cell", "key", "name"), {}))
+    assert opened.client.get_experiment(run.info.experiment_id).name == "short-lived (2)"
+
+
+def test_a_server_that_goes_away_is_named_and_the_trained_cell_is_kept(
+    run, store, serving, tmp_path, monkeypatch
+):
+
+    usual = running.outcome_of
+    monkeypatch.setattr(running, "outcome_of", lambda *args: (serving[1](), usual(*args))[1])
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with pytest.raises(
+        basinlab.StoreError, match=f"cannot write to the store {store}: .*Finished work is kept"
+    ):
+        run(f"{TINY} seed=6")
+    (saved,) = (tmp_path / "cache").rglob("*.npz")
+    assert np.load(saved)["epoch"] == 10
+
+    monkeypatch.delenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES")
+    with pytest.raises(basinlab.StoreError, match=f"^cannot open the store {store}: .*Connection refused$"):
+        run(TINY)
+    assert "MLFLOW_HTTP_REQUEST_MAX_RETRIES" not in os.environ
