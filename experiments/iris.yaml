@@ -16,7 +16,7 @@ census:
 
 figures:
   draw:
-    - regions
+    - regions: {panels: [model.name]}
     - outcome: {metric: test_accuracy, x: model.name}
 
 hydra:

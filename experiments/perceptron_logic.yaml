@@ -16,8 +16,8 @@ train:
 
 figures:
   draw:
-    - hyperplanes: {where: {data.name: [and, or], init.name: normal}}
-    - weight_paths: {where: {init.name: zeros}, last: 28}
+    - hyperplanes: {where: {data.name: [and, or], init.name: normal}, panels: [data.name]}
+    - weight_paths: {where: {init.name: zeros}, last: 28, panels: [data.name]}
     - mistakes: {where: {data.name: [and, or]}}
 
 hydra:

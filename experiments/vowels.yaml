@@ -3,6 +3,7 @@
 # Shows: Under squared error, logistic units alone cannot pick out the vowels in the middle of Peterson and
 #   Barney's chart. Hidden units bend the boundaries round them. Under cross-entropy, softmax units
 #   compete, and their straight boundaries already do as well: the vowels overlap, so a quarter stay wrong.
+#   The vowels are named in X-SAMPA.
 # Small: population.inits=8 train.epochs=2 model.hidden=[16] fits.resolution=30
 defaults:
   - override /data: vowels

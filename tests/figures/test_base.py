@@ -5,7 +5,8 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from basinlab import InputError, figures
-from basinlab.figures.catalogue import catalogue, choose
+from basinlab.figures import drawings
+from basinlab.figures.catalogue import catalogue, choose, parse
 from basinlab.store.tracking import Store
 
 TINY = "population.inits=8 train.epochs=2"
@@ -27,6 +28,7 @@ def test_no_module_hides_a_figure_and_each_has_a_caption():
         ("[{outcome:{x:optimizer.l}}]", "optimizer.l is not a config key; did you mean optimizer.lr"),
         ("[{curves:{where:{rate:1}}}]", "rate is not a config key"),
         ("[{curves:loss}]", "figures.draw takes entries such as"),
+        ("[{curves:{font:Nosuch}}]", "an installed font"),
         ("[3]", "figures.draw takes entries such as"),
     ],
 )
@@ -79,3 +81,13 @@ def test_many_cells_are_thinned_and_the_caption_says_so(run):
     assert len(curves.figure.axes[0].lines) == 12 and "Of 20 lines" in curves.note
     assert len(figures.outcome.table(sweep)) == 20
     assert figures.regions.sheet(sweep, cells=7).figure.axes[0].get_title() == "seed 7"
+
+
+def test_unlike_losses_are_not_compared_by_default(run):
+    assert set(figures.outcome.table(run(f"{TINY} loss.l2=0,0.1"))["metric"]) == {"accuracy"}
+
+
+def test_a_chosen_font_is_the_one_embedded(run):
+    (choice,) = parse([{"curves": {"font": "DejaVu Serif"}}])
+    pdf = drawings.draw(run(TINY), choice, ["pdf"], 72).files["pdf"]
+    assert b"DejaVuSerif" in pdf and b"DejaVuSans" not in pdf

@@ -31,7 +31,7 @@ def test_the_gallery_page_comes_from_the_studies_comments(store, tmp_path):
     assert "basinlab run experiment=noise_cancellation" in page
     assert "the filter that the noise passed through" in page  # across a line break of the comment
     assert "![signals](gallery/noise_cancellation/1-signals.png)" in page
-    assert "Small" not in page
+    assert "Small:" not in page and "data.size=400" not in page
 
 
 def test_a_study_that_does_not_say_what_it_shows_is_refused(tmp_path):

@@ -13,7 +13,7 @@ def figures(args: Namespace) -> None:
     if args.list:
         from basinlab.figures.catalogue import catalogue
 
-        print(*(plot for _, plot in sorted(catalogue().items())), sep="\n")
+        print(*catalogue().values(), sep="\n")
         return
     from basinlab.sweep.publishing import write_figures
 

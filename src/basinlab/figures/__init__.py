@@ -27,7 +27,7 @@ config key is a `Key`.
 - The same sweep must give the same bytes: no run IDs, dates or unseeded draws. Rasterize dense artists.
 
 **Choosing them.** `figures.draw` in an experiment file replaces the defaults. Beside its own options, every
-figure takes those of `Arrangement`: `cells`, `where`, `panels`, `columns`, `width` and `share`.
+figure takes those of `Arrangement`: `cells`, `where`, `panels`, `columns`, `width`, `share` and `font`.
 
     figures:
       draw:

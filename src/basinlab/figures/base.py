@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import pandas as pd
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from pydantic import (
     AfterValidator,
@@ -38,6 +39,12 @@ def _known(key: str, info: ValidationInfo) -> str:
     return key
 
 
+def _installed(font: str) -> str:
+    if font not in font_manager.get_font_names():
+        raise ValueError("should be the family name of an installed font, such as DejaVu Serif")
+    return font
+
+
 Key = Annotated[str, AfterValidator(_known)]
 
 
@@ -52,6 +59,7 @@ class Arrangement(BaseModel):
     columns: Annotated[int, Field(ge=1, le=8)] | None = None
     width: Literal["single", "double"] | None = None  # by default, single for one column of panels
     share: Literal["x", "y", "xy", "none"] | None = None  # the axes whose limits all panels share
+    font: Annotated[str, AfterValidator(_installed)] | None = None  # DejaVu Sans fills its gaps
 
 
 def having(analysis: str) -> Suits:
@@ -158,7 +166,7 @@ class Plot:
         if ax is None:
             from matplotlib import pyplot  # so that a notebook shows it
 
-            with style.styled():
+            with style.styled(chosen.font):
                 size = style.WIDTHS[chosen.width or "single"]
                 ax = pyplot.subplots(figsize=(size, size * self.aspect + 0.6), layout="constrained")[1]
                 self._panel(ax, results, cells, chosen)
@@ -181,9 +189,7 @@ class Plot:
                 wanted = inspect.signature(self.panels).parameters.keys() & self.options.keys()
                 keys = self.panels(results, cells, **{name: getattr(chosen, name) for name in wanted})
             groups = series.grouped(results, cells, keys)
-        # A title also names what sets all the drawn cells apart from those left out.
-        fixed = [key for key in results.varied if key not in (*keys, *series.varying(results, cells))]
-        fixed = [key for key in fixed if key in series.varying(results, range(len(results.manifest.cells)))]
+        fixed = [key for key in series.in_common(results, cells) if key not in keys]
         sheet = sheets.lay_out(
             lambda ax, group: self._panel(ax, results, group, chosen),
             results,
@@ -195,12 +201,13 @@ class Plot:
                 chosen.share or self.share,
                 chosen.columns,
                 chosen.width,
+                chosen.font,
                 chosen.cells is not None,
             ),
         )
         count = len(results.manifest.cells)
         if len(cells) < count and chosen.cells is None and not chosen.where:
-            left_out = f"It needs {self.needs}: {len(cells):,} of the {count:,} cells."
+            left_out = f"Only {len(cells):,} of the {count:,} cells have what it needs: {self.needs}."
             return replace(sheet, note=f"{left_out} {sheet.note}".strip())
         return sheet
 

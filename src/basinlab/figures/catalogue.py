@@ -23,7 +23,7 @@ class Choice(NamedTuple):
 def catalogue() -> dict[str, Plot]:
     names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)])]
     members = [each for name in names for each in vars(import_module(f"{__package__}.{name}")).values()]
-    return {each.name: each for each in members if isinstance(each, Plot)}
+    return dict(sorted({each.name: each for each in members if isinstance(each, Plot)}.items()))
 
 
 def parse(entries: Sequence[str | Mapping[str, Any]], keys: Collection[str] = ()) -> list[Choice]:
@@ -38,9 +38,7 @@ def parse(entries: Sequence[str | Mapping[str, Any]], keys: Collection[str] = ()
             )
         (name,) = named
         if name not in catalogue():
-            raise InputError(
-                f"there is no figure {name}; figures.draw takes {', '.join(sorted(catalogue()))}"
-            )
+            raise InputError(f"there is no figure {name}; figures.draw takes {', '.join(catalogue())}")
         catalogue()[name].checked(options, keys)
         seen[name] += 1
         choices.append(

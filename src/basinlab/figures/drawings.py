@@ -43,7 +43,7 @@ def draw(results: Results, choice: "Choice", formats: Sequence[str], dpi: int) -
 
     sheet = choice.plot.sheet(results, **choice.options)
     figure, files = sheet.figure, {"csv": csv_bytes(sheet.table)}
-    with styled():
+    with styled(choice.options.get("font")):
         # Laid out once, so that all formats agree and none pays for it again.
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)

@@ -18,9 +18,11 @@ CROSS: dict[str, Any] = {"marker": "x", "linestyle": "", "color": style.DIVERGED
 SOME_DIVERGED, ALL_DIVERGED = "some members diverged", "all diverged"
 
 
-def headline(results: Results, cells: Sequence[int]) -> str:
-    """The validation score where every cell has one, and otherwise the loss. Never a test figure."""
-    for metric in ("validation_accuracy", "validation_rmse"):
+def headline(results: Results) -> str:
+    """The validation score; else the loss, or the training score where the cells' losses are unlike."""
+    cells = [each.cell for each in results.manifest.cells if each.run_id]
+    unlike = len(series.grouped(results, cells, ["loss.name", "loss.l2", "model.output"])) > 1
+    for metric in ("validation_accuracy", "validation_rmse", *(("accuracy", "rmse") if unlike else ())):
         if all(f"{metric}_mean" in results.listing(cell).summary for cell in cells):
             return metric
     return "loss"
@@ -106,9 +108,9 @@ def key_axis(
     return {cell: float(names.index(text)) for cell, text in zip(cells, texts, strict=True)}
 
 
-def category_ticks(axis: Any, names: Sequence[str]) -> None:
-    """At 0, 1, …, and at most 12 of them."""
-    shown = range(0, len(names), -(-len(names) // 12))
+def category_ticks(axis: Any, names: Sequence[str], most: int = 20) -> None:
+    """At 0, 1, …, with some left out where there are over `most`."""
+    shown = range(0, len(names), -(-len(names) // most))
     slanted = axis.axis_name == "x" and len(shown) * max(map(len, names)) > 26
     look = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axis.set_ticks(list(shown), [names[place] for place in shown], **look)

@@ -23,6 +23,11 @@ def _saved(kind: str) -> Suits:
     return suits
 
 
+def _enough(results: Results, cells: list[int]) -> bool:
+    """The first few cells of a large sweep say little about it."""
+    return 4 * len(cells) >= len(results.manifest.cells)
+
+
 def _training_rows(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """A seeded sample of them, and their inputs in the user's units."""
     rows = np.sort(np.random.default_rng(0).permutation(len(data.inputs))[:MOST_POINTS])
@@ -43,7 +48,10 @@ def class_points(ax: Axes, data: Dataset) -> None:
 
 
 @figure(
-    suits=_saved("regions"), needs="classes over two inputs, and fits.enabled=true", default=True, aspect=0.9
+    suits=_saved("regions"),
+    needs="classes over two inputs, and fits.enabled=true",
+    default=_enough,
+    aspect=0.9,
 )
 def regions(ax: Axes, results: Results, cell: int) -> pd.DataFrame:
     """Decision regions, under the training rows. The colour is the class that most members choose, paler
@@ -77,7 +85,9 @@ def regions(ax: Axes, results: Results, cell: int) -> pd.DataFrame:
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
 
 
-@figure(suits=_saved("functions"), needs="one numeric input, and fits.enabled=true", default=True, share="xy")
+@figure(
+    suits=_saved("functions"), needs="one numeric input, and fits.enabled=true", default=_enough, share="xy"
+)
 def functions(ax: Axes, results: Results, cell: int, *, output: int = 0) -> pd.DataFrame:
     """Fitted functions, over the training rows. The band holds the middle 90% of the members: it is their
     spread, and not an interval for the true function."""

@@ -74,6 +74,8 @@ def curves(
     wide = spans_decades(table["value"]) and positive_throughout(results, metric)
     if wide if log == "auto" else "y" in log and (table["value"] > 0).any():
         style.log_axis(ax, "y")
+    if table["value"].isna().all():
+        ax.set_xlim(table["epoch"].min(), longest)
     _remarks(ax, remarks)
     ax.set(xlabel="epoch", ylabel=f"mean {metric_label(metric)}")
     table.attrs["note"] = note
@@ -82,7 +84,8 @@ def curves(
 
 def _few_populations(results: Results, cells: list[int]) -> bool:
     summaries = [results.listing(cell).summary for cell in cells]
-    return len(cells) <= 6 and all(s["members"] > 1 and "minima_found" not in s for s in summaries)
+    several = any(s["members"] - s["diverged"] > 1 for s in summaries)
+    return len(cells) <= 6 and several and not any("minima_found" in s for s in summaries)
 
 
 @figure(default=_few_populations, panels=series.crowded, share="xy")

@@ -46,7 +46,7 @@ def outcome(
 ) -> pd.DataFrame:
     """Where training ended, against a setting, with 95% intervals. A mean leaves out the members that
     diverged, and a cross marks the cells that had any."""
-    metric, key = metric or headline(results, cells), x or series.main_key(results, cells)
+    metric, key = metric or headline(results), x or series.main_key(results, cells)
     lines, note = series.thinned(series.lines(results, cells, [key]), "lines")
     cells = [cell for line in lines for cell in line.cells]
     places = key_axis(ax, results, cells, key, None if log == "auto" else "x" in log)
@@ -129,7 +129,7 @@ def heat_map(
 ) -> pd.DataFrame:
     """Where training ended, over two settings. Crosses mark the cells in which members diverged.
     The intervals are in the CSV."""
-    metric, keys = metric or headline(results, cells), _two_keys(results, cells, x, y)
+    metric, keys = metric or headline(results), _two_keys(results, cells, x, y)
     if others := series.apart_from(results, cells, keys):
         raise InputError(f"the cells of one heat_map also differ in {others[0]}; choose with where or panels")
     everything = [each.cell for each in results.manifest.cells if each.run_id]
@@ -141,7 +141,7 @@ def heat_map(
         names = series.values(results, levels, key)
         names = sorted(names) if series.numeric(names) else names
         places.append(np.array([names.index(value) for value in found]))
-        category_ticks(axis, value_labels(names))
+        category_ticks(axis, value_labels(names), 6 if series.numeric(names) else 20)
         axis.set_label_text(key_label(key))
         table.insert(0, key, found)
     column, row = places

@@ -49,7 +49,8 @@ def _table(frame: pd.DataFrame, most: int) -> Table:
 
 def _cells(results: Results) -> pd.DataFrame:
     listings = results.manifest.cells
-    summaries = dict.fromkeys(name for each in listings for name in each.summary)
+    names = dict.fromkeys(name for each in listings for name in each.summary)
+    summaries = sorted(names, key=lambda name: name.startswith(("finished", "converged", "diverged_")))
     settings = {key: [value_text(each.config.get(key)) for each in listings] for key in results.varied}
     table = results.cells[["cell", *summaries, *(["error"] if "error" in results.cells else [])]]
     return pd.concat(

@@ -66,6 +66,17 @@ def apart_from(results: Results, cells: Sequence[int], keys: Sequence[str]) -> l
     return others
 
 
+def in_common(results: Results, cells: Sequence[int]) -> list[str]:
+    """Keys whose one value in these cells sets them apart from the others. Each rules out some more."""
+    differing, own = varying(results, cells), results.listing(cells[0]).config
+    alike, keys = results.manifest.cells, []
+    for key in results.varied:
+        fewer = [each for each in alike if each.config.get(key) == own.get(key)]
+        if key not in differing and own.get(key) is not None and len(fewer) < len(alike):
+            alike, keys = fewer, [*keys, key]
+    return keys
+
+
 def lines(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -> list[Line]:
     """A line for each setting of what varies beside `along`. A setting has one look in every panel."""
     keys = apart_from(results, cells, along)
@@ -74,7 +85,7 @@ def lines(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -> 
     if ordered:
         levels.sort(key=lambda level: results.listing(level[0]).config[keys[0]])
     count = len(levels)
-    colours = style.ramp(count) if ordered and count > 4 else [*map(style.colour, range(count))]
+    colours = style.ramp(count) if count > (4 if ordered else MOST) else [*map(style.colour, range(count))]
     here = set(cells)
     return [
         Line(results, own, keys, colours[n], style.marker(n))
@@ -90,7 +101,7 @@ def thinned(items: Sequence[T], noun: str) -> tuple[list[T], str]:
     kept = [items[round(place)] for place in np.linspace(0, len(items) - 1, MOST)]
     return (
         kept,
-        f"Of {len(items):,} {noun}, {MOST} evenly spaced ones are drawn; `cells` and `where` choose others.",
+        f"Of {len(items):,} {noun}, {MOST} evenly spaced ones are drawn; the option where chooses others.",
     )
 
 

@@ -25,6 +25,7 @@ class Shape(NamedTuple):
     share: str
     columns: int | None
     width: str | None
+    font: str | None
     every_panel: bool
 
 
@@ -101,7 +102,7 @@ def lay_out(
     columns = min(shape.columns or _columns(results, groups, keys), len(groups))
     rows = -(-len(groups) // columns)
     width = style.WIDTHS[shape.width or ("single" if columns == 1 else "double")]
-    with style.styled():
+    with style.styled(shape.font):
         figure = Figure(layout="constrained")
         grid = figure.subplots(
             rows, columns, squeeze=False, sharex="x" in shape.share, sharey="y" in shape.share

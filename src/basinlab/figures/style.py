@@ -53,9 +53,10 @@ _RC: dict[Any, Any] = {
 }
 
 
-def styled() -> AbstractContextManager[None]:
+def styled(font: str | None = None) -> AbstractContextManager[None]:
     """Matplotlib's own defaults lie beneath, so a user's matplotlibrc changes nothing."""
-    return matplotlib.style.context(["default", _RC])
+    families = [font, _RC["font.family"]] if font else _RC["font.family"]
+    return matplotlib.style.context(["default", _RC | {"font.family": families}])
 
 
 def colour(number: int) -> str:
