@@ -69,7 +69,7 @@ def apart_from(results: Results, cells: Sequence[int], keys: Sequence[str]) -> l
 def in_common(results: Results, cells: Sequence[int]) -> list[str]:
     """Keys whose one value in these cells sets them apart from the others. Each rules out some more."""
     differing, own = varying(results, cells), results.listing(cells[0]).config
-    alike, keys = results.manifest.cells, []
+    alike, keys = results.manifest.cells, list[str]()
     for key in results.varied:
         fewer = [each for each in alike if each.config.get(key) == own.get(key)]
         if key not in differing and own.get(key) is not None and len(fewer) < len(alike):
