@@ -36,18 +36,23 @@ def duration(seconds: float) -> str:
     return counted(round(seconds / length), unit)
 
 
-def _number(value: float) -> str:
-    return "–" if math.isnan(value) else f"{value:.3g}"
+def _number(value: float, digits: int = 3) -> str:
+    if math.isnan(value):
+        return "–"
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:.{digits}g}"
 
 
 def interval(row: Mapping[Any, Any], figure: str, centre: str | None = "mean") -> str:
     keys = (f"{figure}_{centre}" if centre else figure, f"{figure}_low", f"{figure}_high")
     mean, low, high = (row.get(key, math.nan) for key in keys)
-    if math.isnan(low) or low == high:
+    if math.isnan(mean) or low == high:
         return _number(mean)
-    # Enough digits that the two ends differ.
-    digits = next((n for n in range(3, 7) if f"{low:.{n}g}" != f"{high:.{n}g}"), 7)
-    return f"{mean:.{digits}g} [{low:.{digits}g}, {high:.{digits}g}]"
+    if math.isnan(low) or math.isnan(high):
+        return f"{_number(mean)} [?]"  # too few members for an interval
+    digits = next(
+        (n for n in range(3, 7) if _number(low, n) != _number(high, n)), 7
+    )  # so that the ends differ
+    return f"{_number(mean, digits)} [{_number(low, digits)}, {_number(high, digits)}]"
 
 
 def _settings(results: Results, listing: Listing) -> list[str]:
