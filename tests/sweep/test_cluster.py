@@ -50,7 +50,12 @@ def workers(scheduler, tmp_path_factory):
 
 @pytest.fixture
 def dask(scheduler, workers):
-    return f"executor=dask executor.address={scheduler.scheduler.address}"
+    """A sweep waits for its workers without end, and a test must not."""
+    usual = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the sweep hangs"))
+    signal.alarm(300)
+    yield f"executor=dask executor.address={scheduler.scheduler.address}"
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, usual)
 
 
 def test_a_cell_is_spread_over_workers_and_survives_one_being_killed(
@@ -71,7 +76,8 @@ def test_a_cell_is_spread_over_workers_and_survives_one_being_killed(
     assert not any(scheduler.run(lambda: "mlflow" in __import__("sys").modules).values())
 
 
-def test_a_users_files_travel_with_the_job(run, afresh, dask, tmp_path, monkeypatch):
+def test_a_users_files_travel_with_the_job(run, afresh, dask, scheduler, tmp_path, monkeypatch):
+    monkeypatch.setattr("basinlab.sweep.cluster.SMALL_BYTES", 0)  # as large data goes
     monkeypatch.chdir(tmp_path)
     (tmp_path / "far_helper.py").write_text("POWER = 4\ndef raised(x):\n    return x ** POWER\n")
     (tmp_path / "far_loss.py").write_text(
@@ -80,6 +86,7 @@ def test_a_users_files_travel_with_the_job(run, afresh, dask, tmp_path, monkeypa
     (tmp_path / "rows.csv").write_text("x,y\n0,a\n1,b\n2,a\n")
     overrides = "data=file data.path=rows.csv loss._target_=far_loss.loss population.inits=2 train.epochs=3"
     assert_same_bits(run(f"{overrides} {dask}"), afresh(overrides))
+    assert not scheduler.list_datasets()
 
 
 def test_a_worker_with_other_code_is_refused(run, dask, monkeypatch):

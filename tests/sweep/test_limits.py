@@ -8,6 +8,8 @@ import pytest
 
 import basinlab
 from basinlab.sweep import limits, machine
+from basinlab.sweep.compose import Composer
+from basinlab.sweep.plan import plan
 
 GIB = 2**30
 
@@ -89,6 +91,14 @@ def test_what_cannot_fit_is_refused_before_a_store_is_made(tmp_path, monkeypatch
     with pytest.raises(basinlab.InputError, match=message):
         basinlab.run(overrides.split(), quiet=True)
     assert os.listdir() == ["sparse.npy"]
+
+
+def test_the_data_of_all_cells_counts_once_for_each_distinct_set(monkeypatch):
+    monkeypatch.setattr(limits, "_memory", lambda: limits.IMPORTS + 8 * 2**20)
+    shared = ["data=curve", "data.size=50000", "population.inits=1"]  # 0.8 MB
+    assert len(plan(Composer().cells([*shared, "seed=range(20)"]))) == 20
+    with pytest.raises(basinlab.InputError, match=r"the cells' data.*lower the number of cells.*cell 10"):
+        plan(Composer().cells([*shared, "data.seed=range(20)"]))
 
 
 def test_cells_that_the_disk_cannot_hold_are_refused_before_training(run, monkeypatch):

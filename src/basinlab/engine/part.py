@@ -1,7 +1,7 @@
 """Trains some of a cell's members: the unit of work that threads and workers share out."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -54,7 +54,7 @@ class Part:
 
 
 def blank_part(job: Job, members: np.ndarray, epoch: int = -1) -> Part:
-    """Its starts, state and snapshots are yet to be filled in."""
+    """Its starts, state, curves and snapshots are yet to be filled in, and take no memory until then."""
     count, dtype, size = len(members), job.program.dtype, job.program.objective.size
     return Part(
         members,
@@ -63,9 +63,19 @@ def blank_part(job: Job, members: np.ndarray, epoch: int = -1) -> Part:
         jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), _begin(job).out_info),
         np.full(count, FINISHED, np.int8),
         np.zeros(count, np.int32),
-        np.full((len(job.meter.names), count, len(job.curve_epochs)), np.nan, dtype),
+        np.zeros((len(job.meter.names), count, len(job.curve_epochs)), dtype),
         np.zeros((len(job.snapshots), count, size), dtype),
     )
+
+
+def part_from(
+    job: Job, members: np.ndarray, epoch: int, arrays: Iterable[np.ndarray], rows: np.ndarray
+) -> Part:
+    """From these rows of the leaves of another part's `arrays`."""
+    part = blank_part(job, members, epoch)
+    for leaf, array in zip(jax.tree.leaves(part.arrays()), arrays, strict=True):
+        leaf[:] = array[rows]
+    return part
 
 
 class Whole:
@@ -87,6 +97,10 @@ class Whole:
             whole[part.members] = piece
         self._missing -= len(part.members)
         return not self._missing
+
+    def piece(self, members: np.ndarray) -> Part:
+        """A copy of a part that was added."""
+        return part_from(self._job, members, self.part.epoch, jax.tree.leaves(self.part.arrays()), members)
 
 
 def _traits(job: Job) -> Traits:
@@ -120,6 +134,7 @@ def first_part(job: Job, members: range | np.ndarray) -> Part:
     """At most `layout.capacity` members at their starts."""
     program, part = job.program, blank_part(job, np.asarray(members))
     part.start, places = job.starts_of(part.members), np.arange(len(members))
+    part.curves.fill(np.nan)
     rows = padded(places, program.layout.capacity)
     with arithmetic(program.dtype):
         args = (part.start[rows], job.traits(part.members[rows]), job.on_device()[0])

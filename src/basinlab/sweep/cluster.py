@@ -5,30 +5,33 @@ import site
 import sys
 import sysconfig
 import time
+import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from basinlab.engine.job import Job
-from basinlab.engine.loop import Program
 from basinlab.engine.part import Part
 from basinlab.errors import BasinlabError, InputError, one_line
-from basinlab.sweep import keys, worker
-from basinlab.sweep.executor import Begun, ExecutorSpec, Pool, Report
+from basinlab.sweep import keys
+from basinlab.sweep.executor import LOST, Begun, ExecutorSpec, Pool, Report
 
 try:
     import cloudpickle
     from distributed import Client, LocalCluster
+
+    from basinlab.sweep import worker
 except ImportError as error:
     raise InputError("executor=dask needs Dask: pip install 'basinlab[dask]'") from error
 
 CONNECT_SECONDS = 10
+SMALL_BYTES = 2**16  # up to here a pickle goes with each task, which saves a round trip to the scheduler
 LOOPBACK = "127.0.0.1"
 
 
@@ -64,36 +67,48 @@ class Workers:
         self._client, self._least, self._own_code = client, least, own_code
         self._executor = client.get_executor(pure=False)
         self._counted, self._threads = -float("inf"), 0
-        self._splits: dict[tuple[int, ...], Any] = {}
-        # What falls out of these is released on the cluster once no task needs it.
-        self._program, self._parcel = lru_cache(128)(self._pickle), lru_cache(8)(self._send)
+        self._splits: dict[tuple[int, ...], worker.Parcel] = {}
+        self._program, self._bare = cache(self._pack), cache(self._pack_bare)
+        self._published: list[str] = []
 
     @property
     def workers(self) -> int:
         """Batch jobs join and leave while a sweep runs."""
         if time.monotonic() - self._counted > 1:
-            self._counted, self._threads = time.monotonic(), sum(self._client.nthreads().values())
+            try:
+                self._counted, self._threads = time.monotonic(), sum(self._client.nthreads().values())
+            except Exception as error:  # which one depends on how far Dask has got with reconnecting
+                raise BasinlabError(LOST) from error
         return max(self._threads, self._least)
 
-    def _pickle(self, program: Program) -> bytes:
-        return cloudpickle.dumps(program)
+    def _pack(self, value: object) -> worker.Parcel:
+        """A large one is kept by the scheduler. As a worker's data it would die with that worker, and as a
+        task's result Dask can hang on making it again.
+        """
+        name, content = f"basinlab-{uuid.uuid4().hex}", cloudpickle.dumps(value)
+        if len(content) <= SMALL_BYTES:
+            return worker.Parcel(name, content)
+        self._client.publish_dataset(content, name=name)
+        self._published.append(name)
+        return worker.Parcel(name, None)
 
-    def _hold(self, value: object) -> Any:
-        return self._client.submit(worker.hold, value, pure=False)
-
-    def _send(self, job: Job) -> Any:
-        bare = cloudpickle.dumps(replace(job, program=None, splits={}))  # type: ignore[arg-type]
-        return self._hold(worker.Parcel(self._program(job.program), bare, self._own_code[job]))
+    def _pack_bare(self, job: Job) -> worker.Parcel:
+        return self._pack(replace(job, program=None, splits={}))  # type: ignore[arg-type]
 
     def submit(self, job: Job, begun: Begun, seconds: float, report: Report) -> Future[Part]:
         data = tuple(id(array) for pair in job.splits.values() for array in pair)
+        if data not in self._splits:
+            self._splits[data] = self._pack(job.splits)
+        parcels = [self._bare(job), self._program(job.program), self._splits[data]]
         with warnings.catch_warnings():
-            # Dask advises scattering, but scattered data dies with its worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            if data not in self._splits:
-                self._splits[data] = self._hold(job.splits)
-            args = (keys.code(keys.TRAINING_CODE), self._parcel(job), self._splits[data], begun, seconds)
-            return self._executor.submit(worker.train, *args)
+            warnings.filterwarnings("ignore", "Sending large graph")  # a part is sent once, to one worker
+            code = keys.code(keys.TRAINING_CODE)
+            return self._executor.submit(worker.train, code, self._own_code[job], parcels, begun, seconds)
+
+    def close(self) -> None:
+        with suppress(Exception):  # a scheduler that is lost holds nothing
+            for name in self._published:
+                self._client.unpublish_dataset(name)
 
     def halt(self) -> bool:
         return False
@@ -103,7 +118,7 @@ class Workers:
 def _local_cluster(workers: int) -> Iterator[LocalCluster]:
     # A new process first runs the script that `__main__` names, and so would start the sweep again.
     main = vars(sys.modules["__main__"])
-    named = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    named: dict[str, Any] = {name: main[name] for name in ("__file__", "__spec__") if name in main}
     main.update(dict.fromkeys(named))
     try:
         with LocalCluster(
@@ -126,6 +141,10 @@ def cluster(
     spec: ExecutorSpec, own_code: Mapping[Job, keys.OwnCode | None], say: Callable[[str], None]
 ) -> Iterator[Pool]:
     with ExitStack() as stack:
+        # It logs a traceback for a lost scheduler, which is reported in one line.
+        chatter = logging.getLogger("distributed.client")
+        stack.callback(chatter.setLevel, chatter.level)
+        chatter.setLevel(logging.CRITICAL)
         where = spec.address or stack.enter_context(_local_cluster(spec.threads))
         try:
             client = stack.enter_context(Client(where, timeout=CONNECT_SECONDS, set_as_default=False))
@@ -135,4 +154,4 @@ def cluster(
             stack.enter_context(_own_code_by_value())
         count = len(client.nthreads())
         say(f"Dask workers: {count}." if count else f"Waiting for workers to join {spec.address}.")
-        yield Workers(client, spec.workers or 1, own_code)
+        yield stack.enter_context(closing(Workers(client, spec.workers or 1, own_code)))

@@ -18,6 +18,7 @@ from basinlab.sweep.schema import Count, Node, Size, Text
 from basinlab.sweep.signals import Stop
 
 SPLIT_WORK = 10**8  # weights × examples seen: under this, about 20 ms, a second part costs more than it saves
+LOST = "the scheduler was lost. Finished work is kept, and the same command goes on from there"
 
 Begun = Part | np.ndarray  # a part to go on with, or the numbers of members to train from their starts
 Report = Callable[[float], None]
@@ -107,7 +108,7 @@ class _Open:
     number: int
     job: Job
     whole: Whole
-    unsaved: list[Part] = field(default_factory=list)  # finished since `since`
+    unsaved: list[np.ndarray] = field(default_factory=list)  # the members of parts finished since `since`
     since: float = field(default_factory=time.monotonic)
     failed: bool = False
 
@@ -158,7 +159,7 @@ class Trainer:
     def _take(self, future: Future[Part], cell: _Open, report: Report) -> Part | Exception | None:
         """The cell's end, if this was it."""
         if future.cancelled():
-            raise BasinlabError("the connection to the workers was lost; the same command goes on from here")
+            raise BasinlabError(LOST)
         try:
             part = future.result()
             report(max(part.epoch, 0) / cell.job.epochs if cell.job.epochs else 1.0)
@@ -168,7 +169,7 @@ class Trainer:
             cell.failed = True
             return error
         if part.epoch == cell.job.epochs:
-            cell.unsaved.append(part)
+            cell.unsaved.append(part.members)
         else:
             self._memory.save(cell.number, part)
             if not self._stop.asked:
@@ -181,7 +182,7 @@ class Trainer:
                 cell.since = time.monotonic()
             elif time.monotonic() - cell.since >= older:
                 while cell.unsaved:
-                    self._memory.save(cell.number, cell.unsaved.pop())
+                    self._memory.save(cell.number, cell.whole.piece(cell.unsaved.pop()))
                 cell.since = time.monotonic()
 
     def train(self, jobs: Sequence[Job]) -> Generator[tuple[int, Part | Exception]]:
@@ -201,5 +202,6 @@ class Trainer:
                 if not cell.failed and (end := self._take(future, cell, report)) is not None:
                     del self._open[cell.number]
                     yield cell.number, end
+                    del cell.whole, end  # before the next cell takes as much memory
             self._save_finished(self._seconds)
         self._save_finished(0)

@@ -50,7 +50,7 @@ class Planner:
     """Reads each file, and builds each of the user's components, once for a sweep."""
 
     def __init__(self, given: Any = None) -> None:
-        self.given, self.targets = given, Targets()
+        self.given, self.targets, self._held = given, Targets(), limits.Held()
         self._source, self._beginning = cache(self._load), cache(beginning)
         self._threads = cache(lambda executor: 0 if executor.address else executor.threads)
         self._once = os.urandom(16).hex()  # keys code whose changes cannot be seen
@@ -65,11 +65,12 @@ class Planner:
         data = source.prepare(output)
         spec = resolve(spec, output, data)
         objective = build.build_objective(spec, data, self.targets)
-        limits.check_starts(spec.init, spec.population, objective.size)
+        limits.check_starts(spec, objective.size)
         begun = self._beginning(spec.init, spec.population, spec.seed, objective, data)
         spec = changed(spec, init=begun.init, population=begun.population)
         job = build.build_job(spec, data, objective, begun.starts, self.targets).with_given(begun.numbers)
         limits.check_job(job, 0, self._threads(spec.executor))
+        self._held.add(job)
 
         nodes = {group: getattr(spec, group) for group in ("model", "loss", "optimizer", "order")}
         culprits = [f"{group}._target_={node.target}" for group, node in nodes.items() if node.target]

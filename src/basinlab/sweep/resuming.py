@@ -14,13 +14,13 @@ import pandas as pd
 
 from basinlab.engine.job import Job, curve_epochs, rungs
 from basinlab.engine.loop import RUNNING
-from basinlab.engine.part import DIVERGED, STATUSES, Part, blank_part
+from basinlab.engine.part import DIVERGED, STATUSES, Part, blank_part, part_from, trace
 from basinlab.errors import StoreError
 from basinlab.store.checkpoints import Checkpoints
 from basinlab.store.files import RunFiles
 from basinlab.store.records import CELL, Outcome
 from basinlab.store.tracking import FAMILY_TAG, Store
-from basinlab.sweep import keys
+from basinlab.sweep import keys, limits
 from basinlab.sweep.outcome import state_arrays
 from basinlab.sweep.plan import Cell
 
@@ -115,12 +115,10 @@ class Earlier:
         cell = self._cells[number]
         for arrays in self.checkpoints.read(cell.key) if cell.key in self._saved else ():
             # Commands that ran side by side may have split the cell differently.
-            if (new := ~covered[arrays["members"]]).any():
-                part = blank_part(cell.job, arrays["members"][new], int(arrays["epoch"]))
-                for place, leaf in enumerate(jax.tree.leaves(part.arrays())):
-                    leaf[:] = arrays[str(place)][new]
+            members, epoch = arrays.pop("members"), int(arrays.pop("epoch"))
+            if (new := ~covered[members]).any():
                 self.resumed.add(number)
-                yield part
+                yield part_from(cell.job, members[new], epoch, arrays.values(), new)
 
     def _built(self, number: int, covered: np.ndarray, size: int) -> Iterator[Part]:
         job, family = self._cells[number].job, self._families.get(self._cells[number].family, ())
@@ -129,6 +127,10 @@ class Earlier:
             return
         run_id = max(worth, key=worth.__getitem__)
         try:
+            size_stored = sum(filter(None, self._store.sizes(run_id).values()))
+            workers = self._cells[number].spec.executor.threads
+            if not limits.fits(size_stored + limits.memory_needed(job, trace(job)[1], workers)):
+                return
             stored = Outcome.read(RunFiles(self._store, run_id))
         except StoreError:  # a damaged cell is not built on
             return

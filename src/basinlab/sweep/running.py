@@ -115,6 +115,7 @@ def _train(
                 with suppress(StoreError):
                     earlier.save(number, result)
             progress.cell_done()
+            del result  # before the next cell takes as much memory
         if lost is not None:
             raise lost
         if stop.asked:

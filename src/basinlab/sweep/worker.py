@@ -1,49 +1,44 @@
 """What runs on a Dask worker. It reads no file of the user's, and does not import MLflow."""
 
 import pickle
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from distributed import get_client
 
 from basinlab.engine.job import Job
-from basinlab.engine.loop import Program
 from basinlab.engine.part import Part, trace, train_for
 from basinlab.errors import BasinlabError
 from basinlab.sweep import keys
 
-_programs: dict[bytes, Program] = {}
 
-
-@dataclass
+@dataclass(frozen=True)
 class Parcel:
-    """A job without its data, which cells share. Its code is unpickled in the task, so that a fault there
-    fails the cell with a message.
+    """A pickle, or the name that the scheduler has it under. It is opened in the task, so that a fault there
+    fails just its cell.
     """
 
-    program: bytes
-    job: bytes
-    own_code: keys.OwnCode | None
+    name: str
+    content: bytes | None = field(compare=False)
 
-    @cached_property
-    def opened(self) -> Job:
-        # Each unpickling makes new functions, and so would mean a new compilation.
-        if self.program not in _programs:
-            _programs[self.program] = pickle.loads(self.program)
-        return replace(pickle.loads(self.job), program=_programs[self.program])
+    def open(self) -> Any:
+        return pickle.loads(self.content or get_client().get_dataset(self.name))
 
 
-def hold(value: object) -> object:
-    """As a task's result, a value stays with the scheduler, which can send it again when a worker dies."""
-    return value
+# Each opening makes new functions, and so would mean a new compilation.
+_program = lru_cache(maxsize=128)(Parcel.open)
+_splits = lru_cache(maxsize=2)(Parcel.open)
+
+
+@lru_cache(maxsize=2)
+def _job(bare: Parcel, program: Parcel, splits: Parcel) -> Job:
+    return replace(bare.open(), program=_program(program), splits=_splits(splits))
 
 
 def train(
-    code: str,
-    parcel: Parcel,
-    splits: dict[str, tuple[np.ndarray, np.ndarray]],
-    begun: Part | np.ndarray,
-    seconds: float,
+    code: str, own: keys.OwnCode | None, parcels: list[Parcel], begun: Part | np.ndarray, seconds: float
 ) -> Part:
     """Refuses where the results would not be those that the cell's key stands for."""
     if keys.code(keys.TRAINING_CODE) != code:
@@ -52,8 +47,7 @@ def train(
             f"a worker has another basinlab, other libraries or another backend than this command: "
             f"{versions} on {keys.backend()}. Give both the same environment"
         )
-    job = replace(parcel.opened, splits=splits)
-    own = parcel.own_code
+    job = _job(*parcels)
     if own and not own.opaque and keys.OwnCode.of(trace(job)[0]) != own:
         raise BasinlabError(
             "your _target_ is other code on a worker than here; install the same version on both"
