@@ -45,3 +45,13 @@ def test_what_cannot_be_compared(run):
     paired = sweep.compare(cells[0, 1e-4], cells[0, 1e-3])
     assert paired.transitions.empty and "best_share" not in paired.differences.index
     assert "different landscapes" in paired.notes[0]
+
+
+def test_a_sampled_census_pairs_with_a_whole_one_on_the_members_of_both(run):
+    sweep = run(
+        f"{XOR} optimizer.lr=4 population.inits=12 order=all census.enabled=true census.sample=null,100"
+    )
+    sampled, paired = sweep.cell_members(1).dropna(subset="verdict"), sweep.compare(0, 1)
+    assert (sampled.groupby("init")["minimum"].nunique() > 1).any()
+    assert paired.transitions["a_minimum"].equals(paired.transitions["b_minimum"])  # the same trainings
+    assert paired.differences.loc["best_share", ["difference", "pairs"]].tolist() == [0, 100]

@@ -136,3 +136,32 @@ def test_aligning_removes_a_renumbering_of_units(run, tmp_path):
 def test_bad_settings_are_refused(run, overrides, cause):
     with pytest.raises(InputError, match=cause):
         run(overrides)
+
+
+def test_a_sampled_census_of_fixed_sets_has_a_sampling_error(run):
+    grid_by_all = "init=plane init.resolution=6 order=all effects.pairs=0"
+    sweep = run(f"{XOR} {grid_by_all} census.enabled=true census.sample=100")
+    found, settled = sweep.variance(0, "settled_loss"), grid(sweep, "settled_loss")
+    table = settled[np.ix_(np.isfinite(settled).any(1), np.isfinite(settled).any(0))]
+    residuals = table - table.mean(0) - table.mean(1, keepdims=True) + table.mean()
+    unbiased = table.mean(0).var(ddof=1) - (residuals**2).sum() / (9 * 9) / 10
+    assert found["variance"][1] == pytest.approx(unbiased)
+    assert (found["variance_low"] < found["variance_high"]).all()
+    exact = sweep.variance(0, "loss")
+    assert exact["variance_low"].equals(exact["variance_high"])
+    starts = sweep.table("starts").dropna(subset="flip_rate")
+    assert len(starts) == 10 and (starts["flip_rate_low"] < starts["flip_rate_high"]).all()
+
+
+def test_an_order_drawn_twice_by_chance_says_nothing_of_orders(run):
+    pairs_of_two = f"{XOR} order.batch_size=2 population.inits=4 census.enabled=true effects.pairs=5"
+    sweep = run(f"{pairs_of_two} order=shuffle_once population.orders=2 seed=2")
+    row = sweep.cells.iloc[0]
+    assert row["distinct_orders"] == 1
+    assert row.filter(regex="^(loss_order|loss_interaction|order_flip_rate|same_init)").isna().all()
+    assert sweep.variance(0)["variance"][1:3].isna().all()
+
+    sweep = run(f"{pairs_of_two} order=all census.sample=4 seed=0")
+    settled = sweep.members.dropna(subset="verdict")["order"]
+    assert len(set(sweep.arrays(0, "effects")["order_ids"][settled])) == 1 < sweep.cells["distinct_orders"][0]
+    assert np.isnan(sweep.cells["order_flip_rate"][0])

@@ -44,3 +44,10 @@ def test_a_loss_below_the_floor_is_an_escape(run):
 def test_bad_settings_are_refused(run, overrides, cause):
     with pytest.raises(InputError, match=cause):
         run(overrides)
+
+
+def test_resting_in_a_minimum_is_no_escape(run):
+    """A member that stays put meets the rule on the gradient at once."""
+    for rules in ("train.stop_grad=1e-3", "train.stop_grad=1e-3 train.stop_loss=0.06"):
+        with pytest.raises(InputError, match="stop_grad"):
+            run(f"{XOR} {rules} escape.enabled=true")

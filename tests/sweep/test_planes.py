@@ -147,13 +147,32 @@ def test_a_plane_through_three_minima_is_keyed_by_them(run):
         reached = sweep.minima.set_index("minimum")["loss"][found.values[row, column]]
         assert reached == pytest.approx(earlier.minima["loss"][minimum])
 
-    same, other = run(census), run(census.replace("1e-3", "2e-3"))
-    runs = [run(f"{plane} \"init.sweep='{each.id}'\"").cells["run_id"][0] for each in (same, other)]
+    again = f"{plane} \"init.sweep='{run(census).id}'\""
+    runs = [run(f"{again} init.minima={minima}").cells["run_id"][0] for minima in ("[0,1,2]", "[0,2,1]")]
     assert runs[0] == sweep.cells["run_id"][0] != runs[1]
+    for other, cause in [
+        ("model.activation=logistic", "model.activation=tanh"),
+        ("loss=cross_entropy", "loss.name=mse"),
+        ("loss.l2=2e-3", "loss.l2=0.001"),
+        ("data=and", "other data"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            run(f"{again} {other}")
     with pytest.raises(InputError, match="other data or another model"):
         run(f"{plane} \"init.sweep='{earlier.id}'\" model.hidden=[3]")
     with pytest.raises(InputError, match="has no census"):
         run(plane)
+
+
+def test_a_saddle_is_not_counted_among_the_basins(run):
+    """The second hidden unit starts at zero and stays there, which leaves saddles of the whole network."""
+    flat = f"init=plane init.axes=[1,7] init.center=[{'0,' * 8}0] init.resolution=5"
+    sweep = run(f"{XOR} loss.l2=1e-4 order=batch {flat} census.enabled=true")
+    row, minima = sweep.cells.iloc[0], sweep.minima.set_index("minimum")
+    assert row["verdict_saddle"] and row["basins"] == row["copy_basins"] == row["minima_found"] == 1
+    assert row["basin_area_rank1"] == row["verdict_minimum"] / 25 and "basin_area_rank2" not in row
+    table = sweep.table("basins").query("by == 'minimum'")
+    assert set(table.query("kind == 'saddle'")["minimum"]) == set(minima.query("verdict == 'saddle'").index)
 
 
 def test_without_a_whole_census_nothing_passes_for_a_basin_of_a_minimum(run):

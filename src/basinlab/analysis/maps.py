@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from basinlab.analysis.basin_measures import basin_entropy, uncertainty_exponent
 from basinlab.analysis.intervals import Design, mean_interval, share_interval
@@ -37,12 +38,15 @@ def consensus(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return commonest, run.max(-1) / len(place)
 
 
-def measure_maps(labels: np.ndarray, box: int, boxes: Sequence[int]) -> pd.DataFrame:
-    """A row for each order, which the last axis of `labels` counts. Without `boxes` the exponent is NaN."""
+def measure_maps(labels: np.ndarray, box: int, boxes: Sequence[int], saddles: ArrayLike = ()) -> pd.DataFrame:
+    """A row for each order, which the last axis of `labels` counts. Without `boxes` the exponent is NaN.
+
+    The labels in `saddles` are not counted among the basins.
+    """
     rows = [
         (
             order,
-            np.count_nonzero(np.unique(one) >= 0),
+            np.count_nonzero(np.setdiff1d(one, saddles) >= 0),
             *basin_entropy(one, box)[:2],
             *(uncertainty_exponent(one, boxes) if boxes else [math.nan] * 3),
         )

@@ -15,13 +15,15 @@ def fragile_starts(
     minimum: ArrayLike | None = None,
     init_ids: ArrayLike | None = None,
     order_ids: ArrayLike | None = None,
+    some_orders: bool = False,
 ) -> pd.DataFrame:
     """A row for each distinct start, the one that depends most on the order first.
 
     `sd`, `lowest` and `highest` describe `values` over the distinct orders, and `left_out` counts the NaN.
     With `minimum`, rows are sorted by `flip_rate`: the share of pairs of orders that part ways. Its bounds
     take k sampled orders as k/2 independent pairs, which errs wide. `minima` counts those reached, and
-    `commonest` is the likeliest of them, or −1.
+    `commonest` is the likeliest of them, or −1. `some_orders` says that `minimum` is known for a random
+    sample of the orders alone, so that even a fixed set of them gives an error.
     """
     starts, orders = originals(design, init_ids, order_ids)
     kept = pd.DataFrame(design.table(values, float)[np.ix_(starts, orders)])
@@ -41,7 +43,8 @@ def fragile_starts(
     alike = np.where(labels >= 0, partners - flips + 1, 0)
     with np.errstate(invalid="ignore", divide="ignore"):  # a start with fewer than two minima has no rate
         rate = flips.sum(1) / partners.sum(1)
-        low, high = wilson_bounds(rate, (labels >= 0).sum(1) // 2) if design.random_orders else (rate, rate)
+        sampled = design.random_orders or some_orders
+        low, high = wilson_bounds(rate, (labels >= 0).sum(1) // 2) if sampled else (rate, rate)
     table = table.assign(
         flip_rate=rate,
         flip_rate_low=low,

@@ -1,6 +1,5 @@
 """Two stored cells, compared on the starts that they share."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,16 +37,26 @@ def _check_starts(results: Results, cells: tuple[int, int]) -> None:
         )
 
 
-def _census(results: Results, cell: int, starts: np.ndarray) -> _Census:
-    """Of these starts, which the cell's census must have settled."""
-    settled, _, design = census_levels(results, cell)
+def _settled_in_both(results: Results, a: int, b: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """The starts, and the orders too where the cells pair member by member."""
+    starts, orders = map(np.intersect1d, census_levels(results, a)[:2], census_levels(results, b)[:2])
+    return starts, orders if results.design(a).orders == results.design(b).orders else None
+
+
+def _census(results: Results, cell: int, starts: np.ndarray, orders: np.ndarray | None) -> _Census:
+    """Of these starts and orders, which the cell's census must have settled. None is all of its orders."""
+    own_starts, own_orders, design = census_levels(results, cell)
+    orders = own_orders if orders is None else orders
     members = results.cell_table(cell, "members", "census")
     members = members.rename(columns={new: old for old, new in SETTLED.items()})
     ends = Ends.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
     best = at_best(members, ends.loss_scale, results.listing(cell).summary["best_loss"])
-    rows = np.searchsorted(settled, starts)
-    sample = replace(
-        design, inits=len(starts), random_inits=design.random_inits or len(starts) < len(settled)
+    rows = np.ix_(np.searchsorted(own_starts, starts), np.searchsorted(own_orders, orders))
+    sample = Design(
+        len(starts),
+        design.orders and len(orders),
+        design.random_inits or len(starts) < len(own_starts),
+        design.random_orders or len(orders) < len(own_orders),
     )
     return _Census(design.table(members["minimum"])[rows], design.table(best)[rows], sample)
 
@@ -68,10 +77,10 @@ def compare(results: Results, a: int, b: int) -> Paired:
         notes.append("Minima are not compared: that takes a census of both cells.")
     elif first.landscape != second.landscape:
         notes.append("The cells have different landscapes: two losses are compared, and no minima.")
-    elif not len(starts := np.intersect1d(census_levels(results, a)[0], census_levels(results, b)[0])):
-        notes.append("Minima are not compared: the two censuses' samples have no start in common.")
+    elif any(levels is not None and not len(levels) for levels in _settled_in_both(results, a, b)):
+        notes.append("Minima are not compared: the two censuses' samples have no member in common.")
     else:
-        p, q = (_census(results, cell, starts) for cell in cells)
+        p, q = (_census(results, cell, *_settled_in_both(results, a, b)) for cell in cells)
         found["best_share"] = paired_share_difference(p.best, q.best, p.design, q.design)
         moves = transitions(p.minimum, q.minimum, p.design, q.design)
 

@@ -31,10 +31,20 @@ class Crossed:
     members: pd.DataFrame
     design: Design
     ids: dict[str, Any]  # init_ids and order_ids, which are equal for copies
+    chance_copies: bool = False  # the orders could have differed, and the draw gave copies of one
 
     @classmethod
     def stored(cls, results: Results, cell: int) -> Self:
-        return cls(results.cell_members(cell), results.design(cell), results.arrays(cell, "effects"))
+        ids, chance = results.arrays(cell, "effects"), results.notes(cell, "effects").get("chance_copies")
+        return cls(results.cell_members(cell), results.design(cell), ids, bool(chance))
+
+    def settled(self, results: Results, cell: int) -> Self:
+        """The members that the cell's census settled, under the design of that sample."""
+        starts, orders, design = census_levels(results, cell)
+        ids = {"init_ids": self.ids["init_ids"][starts], "order_ids": self.ids["order_ids"][orders]}
+        missed = len(set(ids["order_ids"])) == 1 < len(set(self.ids["order_ids"]))
+        members = self.members.iloc[(starts[:, None] * self.design.shape[1] + orders).ravel()]
+        return type(self)(members, design, ids, self.chance_copies or missed)
 
     @property
     def sound(self) -> np.ndarray:
@@ -52,7 +62,8 @@ class Crossed:
     def variance(self, column: str | ArrayLike) -> pd.DataFrame:
         """A row for each of SOURCES, and one for their total."""
         found = variance_components(self.values(column), self.design, **self.ids)._asdict()
-        if self.design.inits == 1 and self.design.random_inits:  # one draw says nothing of what starts do
+        # One draw says nothing of what starts do, or of what orders do.
+        if (self.design.inits == 1 and self.design.random_inits) or self.chance_copies:
             found = dict.fromkeys(found, UNDEFINED) | {key: found[key] for key in ("total", "members")}
         return pd.DataFrame(
             {"source": source}
@@ -61,3 +72,15 @@ class Crossed:
             | {"members": found["members"]}
             for source in (*SOURCES, "total")
         )
+
+
+def stored_variance(results: Results, cell: int, column: str | ArrayLike) -> pd.DataFrame:
+    """A column that only a census's sample has is a sample, even of a grid under every order."""
+    crossed = Crossed.stored(results, cell)
+    values = crossed.values(column)
+    if "census" in results.listing(cell).analyses:
+        sample = crossed.settled(results, cell)
+        rows = sample.members["member"].to_numpy()
+        if np.isnan(np.delete(values, rows)).all():
+            return sample.variance(values[rows])
+    return crossed.variance(values)

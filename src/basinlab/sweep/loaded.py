@@ -66,9 +66,9 @@ class Sweep(Results):
 
     def variance(self, cell: int, column: str | ArrayLike = "loss") -> pd.DataFrame:
         """The variance due to start, order and interaction, of a member column or of one value a member."""
-        from basinlab.sweep.crossed import Crossed
+        from basinlab.sweep.crossed import stored_variance
 
-        return Crossed.stored(self, cell).variance(column)
+        return stored_variance(self, cell, column)
 
 
 def load(sweep: str | None = None, store: str | os.PathLike[str] | None = None) -> Sweep:

@@ -12,12 +12,11 @@ from basinlab.store.results import Results
 from basinlab.sweep import keys
 from basinlab.sweep.analyses.base import Subject
 from basinlab.sweep.analyses.census import SETTLED
+from basinlab.sweep.planes import landscape_settings
 
 
 def _landscape(subject: Subject) -> str:
-    model, loss, data = subject.spec.model, subject.spec.loss, subject.data
-    built = {"name"} | (set() if model.hidden else {"activation"})  # an MLP with no hidden layer is one unit
-    return keys.digest(model.model_dump(exclude=built), loss.model_dump(), data.digest)
+    return keys.digest(landscape_settings(subject.spec), subject.data.digest)
 
 
 def number_minima(results: Results, subjects: Sequence[Subject]) -> None:

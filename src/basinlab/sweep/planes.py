@@ -1,6 +1,6 @@
 """`init=plane`: its settings resolved, and the grid that they describe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from basinlab.errors import InputError, StoreError
 from basinlab.sweep.schema import changed
 
 if TYPE_CHECKING:
+    from basinlab.sweep.spec import Training
     from basinlab.sweep.starts import InitSpec
 
 EXTENT = 5.0
@@ -53,10 +54,30 @@ class Grid:
         }
 
 
-def _stored_minima(init: "InitSpec", objective: Objective, data: Dataset) -> dict[str, Any]:
-    """The second and the third are the symmetric copies that lie nearest to the first."""
+@dataclass(frozen=True, eq=False)
+class ThroughMinima(Plane):
+    landscape: dict[str, Any]  # the `landscape_settings` of the census that found them
+
+
+def landscape_settings(spec: "Training") -> dict[str, Any]:
+    """By dotted key, the settings that make a landscape together with the data."""
+    built = {"name"} | (
+        set() if spec.model.hidden else {"activation"}
+    )  # an MLP with no hidden layer is one unit
+    nodes = {
+        "model": spec.model.model_dump(mode="json", by_alias=True, exclude=built),
+        "loss": spec.loss.model_dump(mode="json", by_alias=True),
+    }
+    return {f"{group}.{key}": value for group, node in nodes.items() for key, value in node.items()}
+
+
+def _stored_minima(
+    init: "InitSpec", objective: Objective, data: Dataset
+) -> tuple["InitSpec", dict[str, Any]]:
+    """With their landscape's settings. The second and the third are the copies nearest to the first."""
     from basinlab.analysis.census import Ends, align
     from basinlab.store.records import ARRAYS
+    from basinlab.sweep.again import stored_spec
     from basinlab.sweep.loaded import load
 
     cell, minima = init.cell or 0, init.minima or (0, 1, 2)
@@ -69,22 +90,24 @@ def _stored_minima(init: "InitSpec", objective: Objective, data: Dataset) -> dic
             f"init.axes=minima needs a census with minima {list(minima)} in init.sweep="
             f"{init.sweep or 'null (the latest)'}: {error}"
         ) from None
-    if len(first) != objective.size or not np.array_equal(sweep.data(cell).inputs, data.inputs):
+    earlier = sweep.data(cell)
+    same_data = np.array_equal(earlier.inputs, data.inputs) and np.array_equal(earlier.targets, data.targets)
+    if len(first) != objective.size or not same_data:
         raise InputError(
             f"init.sweep={sweep.id[:8]}, init.cell={cell} had other data or another model; give the same here"
         )
     points = [first, *(align(ends.symmetry, first, other) for other in others)]
-    return {
-        "sweep": sweep.id,
-        "cell": cell,
-        "minima": minima,
-        "points": tuple(tuple(point.tolist()) for point in points),
-    }
+    listed = tuple(tuple(point.tolist()) for point in points)
+    found = changed(init, sweep=sweep.id, cell=cell, minima=minima, points=listed)
+    return found, landscape_settings(stored_spec(sweep, cell))
 
 
-def _through_points(init: "InitSpec", objective: Objective, data: Dataset) -> "InitSpec":
+def _through_points(
+    init: "InitSpec", objective: Objective, data: Dataset
+) -> tuple["InitSpec", dict[str, Any] | None]:
+    landscape = None
     if init.points is None:
-        init = changed(init, **_stored_minima(init, objective, data))
+        init, landscape = _stored_minima(init, objective, data)
     elif (init.minima, init.sweep, init.cell) != (None, None, None):
         raise InputError("give init.points, or init.minima with init.sweep and init.cell, but not both")
     if {len(point) for point in init.points or ()} != {objective.size}:
@@ -92,7 +115,7 @@ def _through_points(init: "InitSpec", objective: Objective, data: Dataset) -> "I
     if init.center is not None:
         raise InputError("init.center would move the plane off its three points; zoom with init.offset")
     reach = abs(grid_of(changed(init, extent=1.0), 0, objective).points).max()
-    return changed(init, extent=init.extent or float(f"{MARGIN * reach:.2g}"))
+    return changed(init, extent=init.extent or float(f"{MARGIN * reach:.2g}")), landscape
 
 
 def _ranges(init: "InitSpec", keys: list[str]) -> tuple[tuple[float, float], ...] | None:
@@ -110,7 +133,9 @@ def _ranges(init: "InitSpec", keys: list[str]) -> tuple[tuple[float, float], ...
     return ranges or None
 
 
-def resolve_plane(init: "InitSpec", objective: Objective, data: Dataset) -> "InitSpec":
+def resolve_plane(
+    init: "InitSpec", seed: int, objective: Objective, data: Dataset
+) -> tuple["InitSpec", Grid]:
     """Afterwards `grid_of` needs no store. `init.scale` must have its value already."""
     axes = init.axes or ()
     if not axes or init.resolution is None:
@@ -132,14 +157,19 @@ def resolve_plane(init: "InitSpec", objective: Objective, data: Dataset) -> "Ini
         raise InputError("init.extent does not apply where every axis is a setting; use init.ranges")
     init = changed(init, ranges=_ranges(init, keys), spacing=init.spacing if keys else None)
 
+    landscape = None
     if "minima" in axes:
-        init = _through_points(init, objective, data)
+        init, landscape = _through_points(init, objective, data)
     elif given := [key for key in ("points", "minima", "sweep", "cell") if getattr(init, key) is not None]:
         raise InputError(f"init.{given[0]} goes with init.axes=minima")
     drawn = init.center is None and init.points is None and "init.scale" not in axes
     extent = (init.extent or EXTENT) if moving else None
     # The store's address may hold a password.
-    return changed(init, scale=init.scale if drawn else None, extent=extent, store=None)
+    init = changed(init, scale=init.scale if drawn else None, extent=extent, store=None)
+    grid = grid_of(init, seed, objective)
+    if landscape is not None:
+        grid = replace(grid, starts=ThroughMinima(**vars(grid.starts), landscape=landscape))
+    return init, grid
 
 
 def _directions(init: "InitSpec", axes: list[int | str], draws: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from basinlab.engine import starts
 from basinlab.engine.landscape import Objective
 from basinlab.engine.models import Network
 from basinlab.errors import InputError
-from basinlab.sweep.planes import grid_of, resolve_plane
+from basinlab.sweep.planes import resolve_plane
 from basinlab.sweep.schema import Auto, Count, Node, Number, Size, Text, Whole, changed
 from basinlab.sweep.targets import blamed
 
@@ -93,8 +93,7 @@ def _plane(
             f"init.resolution={init.resolution} makes {inits * orders:,} members, and the limit is "
             f"{MAX_MEMBERS:,}"
         )
-    init = resolve_plane(init, objective, data)
-    grid = grid_of(init, seed, objective)
+    init, grid = resolve_plane(init, seed, objective, data)
     population = changed(population, inits=inits, orders=orders)
     return Beginning(init, population, grid.starts, False, grid.numbers(orders))
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from basinlab.analysis.copies import originals
 from basinlab.analysis.flips import init_flip_rate, order_flip_rate
-from basinlab.analysis.intervals import Interval
+from basinlab.analysis.intervals import UNDEFINED, Interval
 from basinlab.analysis.levels import order_ids, row_ids
 from basinlab.analysis.pair_measures import POINTS, PairMeter
 from basinlab.analysis.pairs import Shared, pair_interval, sample_pairs
@@ -18,7 +18,7 @@ from basinlab.errors import InputError
 from basinlab.store.records import Findings
 from basinlab.store.results import Results
 from basinlab.sweep.analyses.base import Analysis, Effort, Settings, Subject
-from basinlab.sweep.crossed import SOURCES, Crossed, census_levels, columns_of
+from basinlab.sweep.crossed import SOURCES, Crossed, columns_of
 from basinlab.sweep.schema import Auto, Count, Whole, changed
 
 AUTO_SECONDS, FEWEST_PAIRS, MOST_PAIRS = 5.0, 32, 200
@@ -83,17 +83,18 @@ def _variances(found: Findings, crossed: Crossed, figures: list[str], shown: tup
                 found.summary |= columns_of(f"{column}_{source}_{kind}", interval)
 
 
-def _flips(found: Findings, crossed: Crossed, results: Results, cell: int) -> None:
-    starts, orders, design = census_levels(results, cell)
-    labels = crossed.design.table(crossed.members["minimum"])[np.ix_(starts, orders)]
-    ids = crossed.ids["init_ids"][starts], crossed.ids["order_ids"][orders]
+def _flips(found: Findings, settled: Crossed) -> None:
     for rate in (order_flip_rate, init_flip_rate):
-        found.summary |= columns_of(rate.__name__, rate(labels, design, *ids))
+        unknown = settled.chance_copies and rate is order_flip_rate
+        share = UNDEFINED if unknown else rate(settled.members["minimum"], settled.design, **settled.ids)
+        found.summary |= columns_of(rate.__name__, share)
 
 
-def _rankings(found: Findings, crossed: Crossed, column: str, listed: np.ndarray) -> None:
+def _rankings(found: Findings, crossed: Crossed, column: str, listed: np.ndarray, some_orders: bool) -> None:
     values, design = crossed.values(column), crossed.design
-    starts = fragile_starts(values, design, crossed.members.get("minimum"), **crossed.ids)
+    starts = fragile_starts(
+        values, design, crossed.members.get("minimum"), **crossed.ids, some_orders=some_orders
+    )
     orders = rank_orders(values, design, column.endswith("accuracy"), **crossed.ids)
     if len(listed) == design.orders and listed[0].size <= LONGEST_SHOWN:
         orders.insert(2, "sequence", [" ".join(map(str, listed[n].flat)) for n in orders["order"]])
@@ -115,6 +116,7 @@ def _pairs(
         tables.append(table.assign(**dict(zip(meter.most, measured.T, strict=True))))
         other = originals(design, **crossed.ids)[1 - half]
         copies = other.sum() == 1 < other.size and crossed.sound.any()
+        copies &= not (crossed.chance_copies and shared == "init")
         for (name, most), values in zip(meter.most.items(), measured.T, strict=True):
             mean = Interval(0, 0, 0) if copies else pair_interval(values, pairs, design, (0, most))
             found.summary |= columns_of(f"same_{shared}_{name}", mean)
@@ -126,12 +128,16 @@ def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: 
     job, cell = subject.job, subject.number
     assert settings.columns
     ids = {"init_ids": row_ids(results.weights(cell, "start")[:: job.orders]), "order_ids": order_ids(job)}
-    crossed, found = Crossed(results.cell_members(cell), subject.design, ids), Findings(arrays=ids)
+    can_differ = subject.design.random_orders and job.steps > 1 and job.epochs > 0
+    chance = bool(can_differ and not np.ptp(ids["order_ids"]))
+    crossed = Crossed(results.cell_members(cell), subject.design, ids, chance)
+    settled = crossed.settled(results, cell) if "census" in results.listing(cell).analyses else None
+    found = Findings(arrays=ids, notes={"chance_copies": chance})
     found.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in SHARED}
     _variances(found, crossed, _figures(subject), settings.columns)
-    _rankings(found, crossed, settings.columns[0], job.table)
-    if "census" in results.listing(cell).analyses:
-        _flips(found, crossed, results, cell)
+    _rankings(found, crossed, settings.columns[0], job.table, bool(settled and settled.design.random_orders))
+    if settled:
+        _flips(found, settled)
     if settings.pairs:
         meter = PairMeter(job.landscape, subject.data, settings.rows, settings.align)
         _pairs(found, crossed, meter, results.weights(cell), settings.pairs, effort)

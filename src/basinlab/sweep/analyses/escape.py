@@ -20,6 +20,11 @@ def _resolve(settings: Settings, subject: Subject) -> Settings:
             "escape.enabled=true needs a way out: train.basin_low or train.basin_high, or a train.stop_loss "
             "below the basin's floor"
         )
+    if settings.enabled and not boxed and "grad" in program.stops:
+        raise InputError(
+            "escape.enabled=true takes a member that stops to have left, and train.stop_grad stops those "
+            "that rest in the minimum; give train.stop_loss alone"
+        )
     return changed(settings, enabled=boxed if settings.enabled is None else settings.enabled)
 
 

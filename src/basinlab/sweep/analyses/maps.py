@@ -11,7 +11,7 @@ from basinlab.errors import InputError
 from basinlab.store.records import Findings
 from basinlab.store.results import Results
 from basinlab.sweep.analyses.base import Analysis, Effort, Settings, Subject
-from basinlab.sweep.planes import Grid, grid_of
+from basinlab.sweep.planes import Grid, ThroughMinima, grid_of, landscape_settings
 from basinlab.sweep.schema import Auto, Count, changed
 
 BOX = 5  # as in Daza et al. (2016)
@@ -50,12 +50,25 @@ def _check_grid(subject: Subject) -> None:
             )
 
 
+def _check_minima(subject: Subject) -> None:
+    """The minima of another landscape are not minima here."""
+    if isinstance(starts := subject.job.starts, ThroughMinima):
+        here, init = landscape_settings(subject.spec), subject.spec.init
+        if differ := [key for key in starts.landscape | here if starts.landscape.get(key) != here.get(key)]:
+            had = ", ".join(f"{key}={starts.landscape.get(key)}" for key in differ)
+            raise InputError(
+                f"init.sweep={(init.sweep or '')[:8]}, init.cell={init.cell} had {had}, so its minima are "
+                "not minima here; give the same, or give any three points as init.points"
+            )
+
+
 def _resolve(settings: MapSettings, subject: Subject) -> MapSettings:
     resolution = subject.spec.init.resolution
     if resolution is None:
         if settings.enabled:
             raise InputError("maps.enabled=true needs init=plane")
         return changed(settings, enabled=False)
+    _check_minima(subject)
     _check_grid(subject)
     for key, sides in (("box", [settings.box or 1]), ("boxes", settings.boxes or [1])):
         if max(sides) > resolution:
@@ -71,10 +84,10 @@ def _resolve(settings: MapSettings, subject: Subject) -> MapSettings:
     )
 
 
-def _areas(labels: np.ndarray, by: str, subject: Subject) -> pd.DataFrame:
+def _areas(labels: np.ndarray, by: str, subject: Subject, saddles: np.ndarray) -> pd.DataFrame:
     table = maps.area_table(labels, subject.design)
     label = table.pop("label").to_numpy()
-    kinds = {maps.DIVERGED: "diverged", maps.UNSETTLED: "unsettled"}
+    kinds = {maps.DIVERGED: "diverged", maps.UNSETTLED: "unsettled"} | dict.fromkeys(saddles, "saddle")
     minimum, copy = np.full((2, len(label)), -1)
     if by == "status":
         kinds |= {maps.FINISHED: "finished", maps.CONVERGED: "converged"}
@@ -97,13 +110,15 @@ def _run(settings: MapSettings, subject: Subject, results: Results, effort: Effo
     measures, areas = [], []
     for by in labellings:
         labels = maps.labels_of(members, by).reshape(shape)
-        each = maps.measure_maps(labels, settings.box, settings.boxes or ())
+        on_saddle = np.zeros(len(members), bool) if by == "status" else members["verdict"] == "saddle"
+        saddles = np.unique(labels.ravel()[on_saddle])
+        each = maps.measure_maps(labels, settings.box, settings.boxes or (), saddles)
         numbers = maps.summarise_maps(each, design.sampled[1])
         if design.shape[1] > 1:
             numbers["certainty"] = float(maps.consensus(labels)[1].mean())
         each.insert(0, "by", by)
         measures.append(each)
-        areas.append(_areas(labels, by, subject))
+        areas.append(_areas(labels, by, subject, saddles))
         if by == "minimum":
             ranked = areas[-1].query("kind == 'basin'")["area"][:RANKED_AREAS]
             numbers |= {f"basin_area_rank{rank}": area for rank, area in enumerate(ranked, 1)}

@@ -145,6 +145,7 @@ ANALYSIS = Analysis(
         "analysis/slices.py",
         "analysis/directions.py",
         "analysis/census/field.py",
+        "analysis/census/program.py",
         "sweep/analyses/surface.py",
     ),
     seconds=_seconds,
