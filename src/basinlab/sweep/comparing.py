@@ -11,8 +11,8 @@ from basinlab.analysis.paired import Comparison, paired_difference, paired_share
 from basinlab.errors import InputError
 from basinlab.store import records
 from basinlab.store.results import Results
-from basinlab.sweep.analyses.census import SETTLED
 from basinlab.sweep.crossed import Crossed, census_levels, columns_of
+from basinlab.sweep.numbering import members_at_levels
 
 
 class Paired(NamedTuple):
@@ -47,8 +47,10 @@ def _census(results: Results, cell: int, starts: np.ndarray, orders: np.ndarray 
     """Of these starts and orders, which the cell's census must have settled. None is all of its orders."""
     own_starts, own_orders, design = census_levels(results, cell)
     orders = own_orders if orders is None else orders
-    members = results.cell_table(cell, "members", "census")
-    members = members.rename(columns={new: old for old, new in SETTLED.items()})
+    landscape = results.listing(cell).landscape
+    alike = [each.cell for each in results.manifest.cells if each.landscape == landscape]
+    levels = results.minima[results.minima["cell"].isin(alike)].groupby("minimum")["loss"].min()
+    members = members_at_levels(results, cell, levels.to_numpy(float))
     ends = Ends.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
     best = at_best(members, ends.loss_scale, results.listing(cell).summary["best_loss"])
     rows = np.ix_(np.searchsorted(own_starts, starts), np.searchsorted(own_orders, orders))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from basinlab.analysis.census import Ends, match_minima, summarise
 from basinlab.analysis.intervals import Design
@@ -19,6 +20,17 @@ def _landscape(subject: Subject) -> str:
     return keys.digest(landscape_settings(subject.spec), subject.data.digest)
 
 
+def members_at_levels(results: Results, cell: int, levels: np.ndarray) -> pd.DataFrame:
+    """The census's members, each with `levels[minimum]` for its loss.
+
+    Ends on their way to infinity stop at slightly different losses, so a cell's own loss for the sweep's
+    best minimum can miss the best.
+    """
+    members = results.cell_table(cell, "members", "census")
+    members = members.rename(columns={new: old for old, new in SETTLED.items()})
+    return members.assign(loss=np.append(levels, np.nan)[members["minimum"]])
+
+
 def number_minima(results: Results, subjects: Sequence[Subject]) -> None:
     groups: dict[str, list[int]] = defaultdict(list)
     for subject in subjects:
@@ -31,11 +43,11 @@ def number_minima(results: Results, subjects: Sequence[Subject]) -> None:
         ]
         own_best = [results.listing(cell).summary["best_loss"] for cell in cells]
         best = float(np.fmin.reduce(own_best))
-        for cell, numbers, own in zip(cells, match_minima(ends).numbers, own_best, strict=True):
-            listing = results.listing(cell)
-            if own != best and not np.isnan(best):
-                members = results.cell_table(cell, "members", "census")
-                members = members.rename(columns={new: old for old, new in SETTLED.items()})
+        matched = match_minima(ends)
+        for cell, numbers, own, found in zip(cells, matched.numbers, own_best, ends, strict=True):
+            listing, levels = results.listing(cell), matched.representatives.loss[numbers]
+            if (own != best or (levels != found.loss).any()) and not np.isnan(best):
+                members = members_at_levels(results, cell, levels)
                 summary = summarise(
                     members, Design(**results.notes(cell, "census")["design"]), ends[0].loss_scale, best
                 )

@@ -68,3 +68,9 @@ def test_auto_takes_small_censuses_and_leaves_long_ones():
     assert is_quick(67, 150, 256, True)
     assert not is_quick(9, 4, 512**2, False)
     assert census_seconds(2410, 1797, 64, True) > 600
+
+
+def test_the_estimate_for_a_large_map_is_not_below_its_recorded_cost():
+    """A 512 × 512 XOR map's census took 30 s of CPU with weight decay, and 74 s without."""
+    assert 30 <= census_seconds(9, 4, 512**2, True) < 45
+    assert 74 <= census_seconds(9, 4, 512**2, False) < 111

@@ -4,6 +4,7 @@ from basinlab.analysis.census.field import DENSE_LIMIT, SMALL_LIMIT
 
 AUTO_SECONDS = 6.0  # a cell: a sweep has several
 COMPILE_SECONDS = 2.0
+MEMBER_SECONDS = 4e-5  # beside its steps, to judge and group a member: 4e-5 to 7e-5 on XOR 2-1-1 and 2-2-1
 
 
 def census_seconds(
@@ -22,7 +23,7 @@ def census_seconds(
         step = 1e-8 * size**2 + 2e-11 * size**3 + (1e-9 * size if kinks else 2.5e-8) * size * examples
     else:
         step = 1.5e-9 * size**2 * (examples + size)
-    return COMPILE_SECONDS + members * steps * step
+    return COMPILE_SECONDS + members * (MEMBER_SECONDS + steps * step)
 
 
 def is_quick(size: int, examples: int, members: int, penalised: bool, activation: str = "tanh") -> bool:
