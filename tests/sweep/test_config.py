@@ -26,7 +26,7 @@ LINES = [
 ]
 
 
-@settings(max_examples=6)
+@settings(max_examples=10)
 @given(st.lists(st.sampled_from(LINES), unique=True, max_size=4))
 def test_cells_are_those_of_stock_hydra_in_its_order(lines):
     (jobs,) = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(lines), None)

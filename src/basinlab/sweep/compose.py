@@ -1,11 +1,12 @@
 """Overrides → one composed config for each cell, in Hydra's order.
 
-Hydra composes once for each choice of groups, and the value overrides are applied to copies. That gives the
-same configs as a composition for each cell, some 50 times sooner.
+Hydra composes once for each choice of groups, and the value overrides are applied once for each top-level
+node. That gives the same configs as a composition for each cell, far sooner.
 """
 
-import copy
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BeforeValidator
 from yaml import YAMLError
@@ -83,16 +84,14 @@ class Composer:
         self.loader = ConfigLoaderImpl(search_path(config_dir, experiments))
         self.hydra = Hydra("basinlab", self.loader)
         self._is_group = cache(self.loader.repository.group_exists)
-        self._base = cache(self._compose_groups)
+        self._base, self._node = cache(self._compose_groups), cache(self._overridden)
 
-    def _compose_groups(self, lines: tuple[str, ...]) -> tuple[DictConfig, DictConfig]:
+    def _compose_groups(self, lines: tuple[str, ...]) -> tuple[dict[str, Any], DictConfig]:
         """The job's config, and Hydra's own."""
         config = self.loader.load_configuration(self.config_name, list(lines), RunMode.RUN)
-        hydra = config.hydra
-        with open_dict(config):
-            config.experiment = hydra.runtime.choices.get("experiment")
-            del config["hydra"]
-        return config, hydra
+        plain: Any = OmegaConf.to_container(config)
+        del plain["hydra"]
+        return plain | {"experiment": config.hydra.runtime.choices.get("experiment")}, config.hydra
 
     def _groups(self, lines: Sequence[str]) -> tuple[str, ...]:
         """The overrides that Hydra must compose."""
@@ -102,22 +101,37 @@ class Composer:
             if parsed(line).is_hydra_override() or self._is_group(parsed(line).key_or_group)
         )
 
-    def _tree(self, lines: Sequence[str]) -> DictConfig:
-        groups = self._groups(lines)
-        config = copy.deepcopy(self._base(groups)[0])
-        for override in (parsed(line) for line in lines if line not in groups):
+    def _overridden(self, groups: tuple[str, ...], key: str, lines: tuple[str, ...]) -> Any:
+        """One top-level node, as {key: value}, after the overrides that fall in it."""
+        base = self._base(groups)[0]
+        config = OmegaConf.create({key: base[key]} if key in base else {})
+        OmegaConf.set_struct(config, True)
+        for override in map(parsed, lines):
             try:
                 ConfigLoaderImpl._apply_overrides_to_config([override], config)
             except ConfigCompositionException as error:
                 if not str(error).startswith("Could not override"):
                     raise
-                known: Any = OmegaConf.to_container(config)
-                raise unknown_key(override.key_or_group, list(dotted(known))) from None
-        return config
+                raise unknown_key(override.key_or_group, list(dotted(base))) from None
+        return OmegaConf.to_container(config)
+
+    def _tree(self, lines: Sequence[str]) -> dict[str, Any]:
+        """With its interpolations unresolved. Cells share the nodes, which must not be changed."""
+        groups, by_key = self._groups(lines), defaultdict(list)
+        for line in lines:
+            if line not in groups:
+                by_key[parsed(line).key_or_group.partition(".")[0]].append(line)
+        tree = dict(self._base(groups)[0])
+        for key, own in by_key.items():
+            node = self._node(groups, key, tuple(own))
+            tree = tree | node if node else {name: value for name, value in tree.items() if name != key}
+        return tree
 
     def config(self, lines: Sequence[str], own_data: bool = False) -> dict[str, Any]:
         """Of one cell."""
-        plain: Any = OmegaConf.to_container(self._tree(lines), resolve=True, throw_on_missing=True)
+        plain: Any = self._tree(lines)
+        if re.search(r"\$\{|\?\?\?", repr(plain)):  # resolving is most of a cell's cost
+            plain = OmegaConf.to_container(OmegaConf.create(plain), resolve=True, throw_on_missing=True)
         data = plain.get("data")
         own_data = isinstance(data, dict) and (own_data or bool(data.get("_target_")))
         if own_data and data.get("name") != "file" and "data=file" not in lines:
@@ -152,8 +166,8 @@ class Composer:
             fixed = [line for line in composer._groups(rest) if not parsed(line).is_sweep_override()]
             hydra = composer._base((*experiment, *fixed))[1]
             own = [line for line in rest if parsed(line).key_or_group.startswith("sweep.")]
-            node: Any = composer._tree([*experiment, *fixed, *own]).get("sweep")
-            sweep = validated(SweepSpec, {} if node is None else OmegaConf.to_container(node), "sweep.")  # type: ignore[arg-type]
+            node = composer._tree([*experiment, *fixed, *own]).get("sweep") or {}
+            sweep = validated(SweepSpec, node, "sweep.")
             merged = latest([*experiment, *_params(hydra), *rest]).values()
             yield Request(composer, [str(each.input_line) for each in merged], named, sweep, hydra)
 
