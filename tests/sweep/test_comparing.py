@@ -21,7 +21,8 @@ def test_member_by_member_from_python_and_the_command_line(run, store, tmp_path,
     )
 
     assert main(["compare", "--store", str(store), "--cells", "1", "0", "--out", str(tmp_path)]) == 0
-    assert "A is cell 1: optimizer.lr=8" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert "A is cell 1: optimizer.lr=8" in shown and "[?]" not in shown
     written = pd.read_csv(tmp_path / "differences.csv", index_col="figure")
     np.testing.assert_allclose(written["difference"], -paired.differences["difference"])
     assert main(["compare", "--store", str(store), "--cells", "0", "2"]) == 2

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from basinlab.store.records import Listing
 from basinlab.store.results import Results
-from basinlab.sweep.terminal import Terminal, _settings, interval
+from basinlab.sweep.terminal import Terminal, _number, _settings, interval
 
 if TYPE_CHECKING:
     from basinlab.sweep.comparing import Paired
@@ -31,7 +31,8 @@ THEORY = {
 
 
 def _figure(row: Mapping[Any, Any], name: str) -> str:
-    return interval(row, name, None)
+    """One that never has an interval, such as a rate bound, is not marked as lacking it."""
+    return interval(row, name, None) if f"{name}_low" in row else _number(row.get(name, math.nan))
 
 
 def _table(terminal: Terminal, results: Results, cells: list[Listing], headings: Mapping[str, str]) -> None:
