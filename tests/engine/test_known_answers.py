@@ -40,6 +40,11 @@ def test_the_perceptron_never_separates_xor(run):
     assert members["accuracy"].max() <= 0.75 and members["mistakes"].min() >= 1000
 
 
+def test_a_stop_rule_for_other_cells_does_not_stop_a_perceptron(run):
+    sweep = run("model=perceptron,mlp init=zeros order=batch train.stop_loss=0.2 train.epochs=5")
+    assert sweep.cells["converged"].tolist() == [0, 100]
+
+
 def test_fourteen_of_the_sixteen_boolean_functions_are_separable(run):
     inputs = np.array(list(itertools.product([0, 1], repeat=2)))
     varying = [t for t in itertools.product([0, 1], repeat=4) if 0 < sum(t) < 4]  # the two constants are

@@ -92,6 +92,9 @@ def test_code_that_calls_back_into_python_is_always_trained_anew(run, notebook):
 def test_a_census_refuses_weights_that_other_code_trained(run, notebook):
     sweep = run(f"{TINY} loss._target_=notebook.loss")
     notebook("GAIN = 2")
+    with pytest.raises(InputError, match="has changed since cell 0 was trained"):
+        sweep.census(quiet=True)
+    notebook("GAIN = 1.0001")  # too small a change to show in the stored losses
     with pytest.raises(InputError, match="cell 0 was trained with other code of yours"):
         sweep.census(quiet=True)
 

@@ -46,6 +46,16 @@ def shuffled(view):
 def hardest_first(view):
     return jnp.argsort(-view.landscape.example_losses(view.weights))
 
+def by_numpy(view):
+    return np.random.permutation(view.examples)
+
+class Fixed(Net):
+    def init(self, key, inputs, outputs):
+        return super().init(jax.random.key(0), inputs, outputs)
+
+def whole_state(rate):
+    return optax.GradientTransformation(lambda w: 0, lambda g, state, w: (g, state + g[0].sum()))
+
 def off_by_one(view):
     return jnp.arange(view.examples) + 1
 
@@ -103,6 +113,14 @@ def test_linear_algebra_in_a_model_does_not_deadlock_the_workers(store):
     ]
     subprocess.run(command, env=os.environ | {"PJRT_NPROC": "2"}, check=True, timeout=300)
     assert basinlab.load(store=store).cells["finished"].tolist() == [32] * 4
+
+
+def test_an_edited_model_does_not_predict_with_old_weights(run, monkeypatch):
+    sweep = run(f"{EXACT} model._target_=mine.Net")
+    apply = sys.modules["mine"].Net.apply
+    monkeypatch.setattr("mine.Net.apply", lambda self, weights, x: -apply(self, weights, x))
+    with pytest.raises(basinlab.InputError, match=r"mine.Net has changed since cell 0 was trained"):
+        sweep.predict(0, [[1, 1]])
 
 
 def test_a_loss(run):
@@ -169,6 +187,11 @@ def test_data_is_standardised_and_predicted_in_its_own_units(run):
         ("model._target_=mine.Net init=he", r"init=he is for built-in models"),
         ("loss._target_=jax.numpy.subtract", r"loss._target_=jax.numpy.subtract: .*one number"),
         ("order._target_=mine.squares", r"order._target_=mine.squares: .*targets"),
+        ("data=iris order._target_=mine.by_numpy", r"draw with jax.random from view.key"),
+        ("model._target_=mine.Fixed init=model", r"every start the same weights"),
+        ("optimizer._target_=mine.whole_state", r"state begins as int32 and becomes float32"),
+        ("model._target_=mine.Net model.bias=false,true", r"mine.Net has no argument bias"),
+        ("data=iris,or data._target_=mine.line +data.slope=1", r"data is swept"),
         ("data._target_=mine.line", r"data._target_=mine.line: .*slope"),
     ],
 )

@@ -74,8 +74,9 @@ def rank_orders(
     shifted = kept.sub(kept.max(axis=1), axis=0)  # exactly zero where the orders agree
     gaps = shifted.sub(shifted.mean(axis=1), axis=0)
     column = Design(len(kept), random_inits=design.random_inits, random_orders=False)
+    bounds = (-np.inf if (kept < 0).any(axis=None) else 0.0, np.inf)
     rows = [
-        (*mean_interval(value, column), *mean_interval(gap, column))
+        (*mean_interval(value, column, bounds), *mean_interval(gap, column))
         for value, gap in zip(kept.to_numpy().T, gaps.to_numpy().T, strict=True)
     ]
     table = pd.DataFrame(

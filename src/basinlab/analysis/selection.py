@@ -3,10 +3,22 @@
 import numpy as np
 import pandas as pd
 
+from basinlab.data import Dataset
 from basinlab.errors import InputError
 
-# Keys that change which rows are held out, or what is predicted. The others only change the inputs.
+# The other keys change which rows are held out, or what is predicted. These may: see `same_validation_rows`.
 _INPUT_KEYS = {"data.features", "data.drop", "data.standardize", "data.lags", "data.categorical"}
+
+
+def same_validation_rows(first: Dataset, second: Dataset) -> bool:
+    a, b = first.validation, second.validation
+    if a is None or b is None or any(first.report[key] != second.report[key] for key in ("gaps", "splits")):
+        return False
+    if a.labels is not None:
+        return np.array_equal(a.labels, np.asarray(b.labels))
+    return np.allclose(
+        first.decode(a.targets), second.decode(b.targets), atol=1e-9 * first.target_scale.max()
+    )
 
 
 def best_cell(cells: pd.DataFrame, members: pd.DataFrame) -> int:

@@ -1,8 +1,20 @@
 """The arguments that subcommands share."""
 
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def write_out(tables: Mapping[str, "pd.DataFrame"], args: Namespace) -> None:
+    """Where --out was given."""
+    from basinlab.store.export import write_tables
+
+    if args.out:
+        print(*write_tables(tables, args.out, args.format), sep="\n")
 
 
 class Commands:
@@ -27,6 +39,6 @@ class Commands:
                 "--store", help="a folder or a tracking URI (default: MLFLOW_TRACKING_URI, or results)"
             )
         if tables:
-            parser.add_argument("--out", type=Path, help="a folder (default: sweep-ID)")
+            parser.add_argument("--out", type=Path, help="a folder for the tables")
             parser.add_argument("--format", choices=["csv", "parquet"], default="csv")
         return parser

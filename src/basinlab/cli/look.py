@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import basinlab
-from basinlab.cli.base import Commands
+from basinlab.cli.base import Commands, write_out
 
 
 def ls(args: Namespace) -> None:
@@ -22,6 +22,7 @@ def ls(args: Namespace) -> None:
         if sweep.startswith(args.sweep or "")
     ]
     Terminal().table(list(sweeps), rows)
+    write_out({"sweeps": sweeps}, args)
 
 
 def show(args: Namespace) -> None:
@@ -32,14 +33,14 @@ def show(args: Namespace) -> None:
     for name, text in sweep.provenance.items():
         terminal.line(f"{name}: {text}")
     terminal.show(sweep, limit=None)
+    write_out({"cells": sweep.cells}, args)
 
 
 def export(args: Namespace) -> None:
-    """write a sweep's tables as CSV or Parquet"""
-    from basinlab.store.export import write_tables
-
+    """write a sweep's tables as CSV or Parquet, by default into sweep-ID"""
     sweep = basinlab.load(args.sweep, args.store)
-    print(*write_tables(sweep.tables(), args.out or Path(f"sweep-{sweep.id[:8]}"), args.format), sep="\n")
+    args.out = args.out or Path(f"sweep-{sweep.id[:8]}")
+    write_out(sweep.tables(), args)
 
 
 def ui(args: Namespace) -> None:
@@ -58,8 +59,8 @@ def ui(args: Namespace) -> None:
 
 
 def add_commands(commands: Commands) -> None:
-    commands.add(ls)
-    commands.add(show)
+    commands.add(ls, tables=True)
+    commands.add(show, tables=True)
     commands.add(export, tables=True)
     parser = commands.add(ui)
     parser.add_argument("--port", type=int, help="default: 5000, or a free one")

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import basinlab
-from basinlab.cli.base import Commands
+from basinlab.cli.base import Commands, write_out
 
 
 def replay(args: Namespace) -> None:
@@ -26,11 +26,7 @@ def replay(args: Namespace) -> None:
 
 def census(args: Namespace) -> None:
     """settle a sweep's members, and count its minima"""
-    from basinlab.store.export import write_tables
-
-    sweep = basinlab.load(args.sweep, args.store).census(args.sample)
-    if args.out:
-        print(*write_tables({"minima": sweep.minima}, args.out, args.format), sep="\n")
+    write_out({"minima": basinlab.load(args.sweep, args.store).census(args.sample).minima}, args)
 
 
 def add_commands(commands: Commands) -> None:

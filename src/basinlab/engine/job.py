@@ -63,6 +63,11 @@ class Job:
         return len(self.splits["train"][0])
 
     @property
+    def unit(self) -> float:
+        """Errors are measured in the largest of `units`, so that their squares stay within float32."""
+        return float(np.max(self.units))
+
+    @property
     def steps(self) -> int:
         """Updates in an epoch."""
         return -(-self.examples // self.program.batch_size)
@@ -123,7 +128,7 @@ class Job:
         splits = {
             name: Examples(*(convert(array, dtype) for array in pair)) for name, pair in self.splits.items()
         }
-        units = convert(np.broadcast_to(self.units, self.program.objective.outputs), dtype)
+        units = convert(np.broadcast_to(self.units / self.unit, self.program.objective.outputs), dtype)
         return Shared(splits["train"], convert(self.table, self.table.dtype)), splits, units
 
     def shapes(self) -> Arrays:

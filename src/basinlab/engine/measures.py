@@ -78,7 +78,7 @@ class Meter:
     def lower(self, weights: Weights, splits: dict[str, Examples], units: Array) -> Lowered:
         return lower(_measure, self, weights, splits, units, np.uint32(0))
 
-    def bind(self, weights: Weights, splits: dict[str, Examples], units: Array) -> Measure:
+    def bind(self, weights: Weights, splits: dict[str, Examples], units: Array, unit: float) -> Measure:
         run = compile_once(self.lower(weights, splits, units), self.block.layout.matrix)
         counts = np.repeat([len(splits[split].inputs) for split in self.splits], len(self.scores))
 
@@ -90,7 +90,7 @@ class Meter:
                 finite = np.isfinite(figures[0])
                 figures[0] = np.where(finite, figures[1] + l2 / 2 * figures[0], np.nan)
                 if self.score == "rmse":
-                    figures[2::2] **= 0.5
+                    figures[2::2] = unit * np.sqrt(figures[2::2])
             return figures
 
         return measure

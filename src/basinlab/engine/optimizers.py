@@ -26,6 +26,12 @@ SCHEDULES: dict[str, Callable[[Array], Array | float]] = {
 }
 
 
+def _like(new: Array, old: Array) -> Array:
+    if jnp.issubdtype(new.dtype, jnp.floating) and not jnp.issubdtype(old.dtype, jnp.floating):
+        raise TypeError(f"its state begins as {old.dtype} and becomes {new.dtype}; begin it with 0.0, not 0")
+    return new.astype(old.dtype)
+
+
 @dataclass(frozen=True)
 class Optimizer:
     """For one member. `make` takes the rate as `learning_rate`, or else as its first argument.
@@ -70,5 +76,5 @@ class Optimizer:
         optimizer = self._at(numbers, words, epochs)
         whole = keys.unpack(state, jax.eval_shape(optimizer.init, weights))
         change, whole = optimizer.update(gradient, whole, weights, value=loss)
-        kept = jax.tree.map(lambda new, old: new.astype(old.dtype), keys.pack(whole), state)
+        kept = jax.tree.map(_like, keys.pack(whole), state)
         return optax.apply_updates(weights, change), kept

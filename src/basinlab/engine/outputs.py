@@ -33,5 +33,5 @@ def figures(job: Job, weights: np.ndarray) -> dict[str, np.ndarray]:
         for first in range(0, len(weights), layout.capacity):
             rows = np.arange(first, min(first + layout.capacity, len(weights)))
             part = objective.unflatten(weights[padded(rows, layout.capacity)].astype(np.float64))
-            found[:, rows] = job.meter.bind(part, splits, units)(part, np.full(len(rows), l2))
+            found[:, rows] = job.meter.bind(part, splits, units, job.unit)(part, np.full(len(rows), l2))
     return dict(zip(job.meter.names, found, strict=True))

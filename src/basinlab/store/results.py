@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.analysis.intervals import Design
-from basinlab.analysis.selection import best_cell
+from basinlab.analysis.selection import best_cell, same_validation_rows
 from basinlab.data import Dataset
 from basinlab.errors import InputError, StoreError, SweepError
 from basinlab.store import records
@@ -146,7 +146,8 @@ class Results:
     @cached_property
     def members(self) -> pd.DataFrame:
         """A row a member."""
-        return _whole_labels(self._stacked(self.cell_members))
+        members = self._stacked(self.cell_members)
+        return _whole_labels(members if "verdict" in members else members.assign(verdict=None, minimum=-1))
 
     @cached_property
     def minima(self) -> pd.DataFrame:
@@ -217,4 +218,11 @@ class Results:
 
     def best(self) -> pd.Series:
         """The row of `cells` that did best on the validation rows. Test figures play no part."""
-        return self.cells.iloc[best_cell(self.cells, self.members)]
+        best = best_cell(self.cells, self.members)
+        for cell in self.members["cell"].unique():
+            if not same_validation_rows(self.data(best), self.data(cell)):
+                raise InputError(
+                    f"best() compares cells on the same held-out rows, but cells {best} and {cell} keep "
+                    "different rows: their columns have different gaps or lags"
+                )
+        return self.cells.iloc[best]

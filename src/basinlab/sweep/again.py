@@ -3,9 +3,12 @@
 from numbers import Integral
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
+from basinlab.engine.compiler import arithmetic
 from basinlab.engine.job import Job
+from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.layout import Layout
 from basinlab.engine.outputs import outputs
 from basinlab.engine.replay import Replay, replay
@@ -17,9 +20,30 @@ from basinlab.sweep.build import build_job, build_objective
 from basinlab.sweep.spec import Training
 from basinlab.sweep.targets import Targets
 
+CHECKED = 4  # members
+
 
 def stored_spec(results: Results, cell: int) -> Training:
     return Training.model_validate(results.files(cell).json(records.CELL)["training"])
+
+
+def stored_objective(results: Results, cell: int, targets: Targets) -> Objective:
+    """A user's model and loss are today's code, so they must still give the stored losses."""
+    spec, data = stored_spec(results, cell), results.data(cell)
+    objective = build_objective(spec, data, targets)
+    if target := spec.model.target or spec.loss.target:
+        members = results.files(cell).table(records.MEMBERS).query("status != 'diverged'").head(CHECKED)
+        weights, stored = results.weights(cell)[members["member"]], members["data_loss"].to_numpy()
+        with arithmetic(weights.dtype):
+            loss = Landscape(objective, data.inputs, data.targets).data_loss
+            fits = weights.shape[1] == objective.size
+            if not (
+                fits and np.allclose([loss(jnp.asarray(w)) for w in weights], stored, rtol=1e-3, atol=1e-5)
+            ):
+                raise InputError(
+                    f"{target} has changed since cell {cell} was trained: its weights now have another loss"
+                )
+    return objective
 
 
 def stored_job(results: Results, cell: int, targets: Targets) -> Job:
@@ -28,14 +52,14 @@ def stored_job(results: Results, cell: int, targets: Targets) -> Job:
     spec = stored_spec(results, cell)
     starts = Given(results.weights(cell, "start")[:: spec.population.orders or 1])
     job = build_job(
-        spec, data, build_objective(spec, data, targets), starts, targets, Layout(**about["layout"])
+        spec, data, stored_objective(results, cell, targets), starts, targets, Layout(**about["layout"])
     )
     return job.with_given(files.arrays(records.GIVEN))
 
 
 def predict(results: Results, cell: int, inputs: Any) -> np.ndarray:
     files, data = results.files(cell), results.data(cell)
-    objective = build_objective(stored_spec(results, cell), data, Targets())
+    objective = stored_objective(results, cell, Targets())
     predicted = data.decode(outputs(objective, results.weights(cell), data.encode(inputs)))
     predicted[files.table(records.MEMBERS)["status"] == "diverged"] = np.nan
     return predicted
@@ -58,9 +82,8 @@ def replay_member(results: Results, cell: int, member: int, every: int, until: i
         made = files.json(records.CELL)["provenance"]
         raise ReplayError(
             f"the replay of cell {cell}, member {member} misses its stored weights by "
-            f"{np.abs(end - stored).max():.3g}, "
-            "so it is not the path that was trained. The code, the libraries or the processor differ; "
-            "the cell "
-            f"was trained with {made['versions']} on {made['backend']}"
+            f"{np.abs(end - stored).max():.3g}, so it is not the path that was trained. The code, the "
+            "libraries or the processor differ; the cell was trained with "
+            f"{made['versions']} on {made['backend']}"
         )
     return path

@@ -51,7 +51,7 @@ def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int,
         hint = "; census.sample=N settles fewer members" if name == "census" else ""
         terminal.err.print(
             f"The {name} of {counted(len(missing), 'cell')} will take roughly "
-            f"{duration(sum(costs) / workers)}{hint}."
+            f"{duration(sum(costs) / workers)} on {counted(workers, 'idle core')}{hint}."
         )
     with terminal.progress(f"Worked out the {name} of", len(missing), sum(costs)) as progress:
         for subject, cost in zip(missing, costs, strict=True):

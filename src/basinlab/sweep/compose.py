@@ -62,12 +62,14 @@ class Request(NamedTuple):
 def faults() -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except MissingConfigException as error:
         group, _, choice = (error.missing_cfg_file or "").rpartition("/")
         if not error.options:
             raise InputError(str(error).splitlines()[0]) from None
         raise InputError(f"{group}={choice} is unknown; {group} takes {', '.join(error.options)}") from None
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+    except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
         raise InputError(" ".join(str(error).strip().splitlines()[:2])) from None
 
 
@@ -173,6 +175,9 @@ class Composer:
 
     def spread(self, request: Request, own_data: bool = False) -> list[Composed]:
         cells = list(grid(request.lines, request.sweep.together))
+        for cell, swept in cells:
+            if "data" in swept and (own_data or self._tree(cell).get("data", {}).get("_target_")):
+                raise InputError("data is swept, but your own data takes the place of each choice")
         for groups in {self._groups(cell) for cell, _ in cells}:
             if _params(self._base(groups)[1]) != _params(request.hydra):
                 raise InputError(

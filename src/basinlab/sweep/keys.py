@@ -31,6 +31,7 @@ TRAINING_CODE = (
     "sweep/starts.py",
     "sweep/resuming.py",
     "sweep/outcome.py",
+    "analysis/directions.py",
     "analysis/summary.py",
     "analysis/intervals.py",
 )

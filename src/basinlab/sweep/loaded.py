@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from basinlab.errors import InputError
 from basinlab.store import records
 from basinlab.store.results import Results
 from basinlab.store.tracking import Store
@@ -73,6 +74,8 @@ class Sweep(Results):
 
 def load(sweep: str | None = None, store: str | os.PathLike[str] | None = None) -> Sweep:
     """The sweep with this id, or its beginning; by default the latest."""
+    if not isinstance(sweep, str | None):
+        raise InputError(f"a sweep's id is text, such as 'c4869f3d', not {sweep!r}")
     opened = Store(store)
     sweep_id = records.find_sweep(opened, sweep)
     return Sweep(opened, sweep_id, records.read_sweep(opened, sweep_id))

@@ -1,6 +1,7 @@
 """The `optimizer` node → an optimizer of the engine."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
@@ -47,7 +48,8 @@ def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
             f"{', '.join(sorted(OPTIMIZERS))}"
         )
     make = OPTIMIZERS[node.name]
-    takes = [name for name in inspect.signature(make).parameters if name != "key"][1:]
+    parameters = inspect.signature(make).parameters
+    takes = [name for name in parameters if name != "key"][1:]
     for option, value in node.options.items():
         if option not in takes:
             raise InputError(
@@ -60,6 +62,14 @@ def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
             and not (isinstance(value, int | float) and 0 <= value <= 1)
         ):
             raise InputError(f"optimizer.{option}={value}: should be a number from 0 to 1")
+        if isinstance(parameters[option].default, bool) and not isinstance(value, bool):
+            raise InputError(f"optimizer.{option}={value}: should be true or false")
+        if (
+            _takes_reals(make, option)
+            and value is not None
+            and not (type(value) in (int, float) and 0 <= value < math.inf)
+        ):
+            raise InputError(f"optimizer.{option}={value}: should be a number from 0")
     if node.name == "rprop" and node.schedule != "constant":
         raise InputError(
             "optimizer.schedule takes only constant with rprop, whose rate is just its first step"

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
 from basinlab.analysis.intervals import Design
 from basinlab.data import DataSpec, Source, load
+from basinlab.engine.orders import MemberOrder
 from basinlab.engine.part import trace
 from basinlab.errors import InputError
 from basinlab.sweep import build, keys, limits
@@ -15,7 +16,7 @@ from basinlab.sweep.analyses import ANALYSES
 from basinlab.sweep.analyses.base import Subject
 from basinlab.sweep.compose import Composed
 from basinlab.sweep.orders import check_order_keys
-from basinlab.sweep.resolve import output_unit, resolve
+from basinlab.sweep.resolve import check_used, output_unit, resolve
 from basinlab.sweep.schema import changed
 from basinlab.sweep.spec import Spec, Training, dotted, parse
 from basinlab.sweep.starts import beginning
@@ -53,6 +54,7 @@ class Planner:
         self.given, self.targets, self._held = given, Targets(), limits.Held()
         self._source, self._beginning = cache(self._load), cache(beginning)
         self._threads = cache(lambda executor: 0 if executor.address else executor.threads)
+        self._steady: set[str] = set()  # orders that are known to trace the same way twice
         self._once = os.urandom(16).hex()  # keys code whose changes cannot be seen
 
     def _load(self, spec: DataSpec, own: Own | None) -> Source:
@@ -78,6 +80,14 @@ class Planner:
             programs, state_bytes = trace(job)
         limits.check_job(job, state_bytes, self._threads(spec.executor))
         code = keys.OwnCode.of(programs) if culprits else None
+        if code and not code.opaque and spec.order.target and spec.order.target not in self._steady:
+            again = replace(job.program, order=MemberOrder(job.program.order.order))  # type: ignore[attr-defined]
+            if keys.OwnCode.of(trace(replace(job, program=again))[0]) != code:
+                raise InputError(
+                    f"{', '.join(culprits)} draws other numbers each time it is traced, and a trace is done "
+                    "once for all members and epochs: draw with jax.random from view.key"
+                )
+            self._steady.add(spec.order.target)
         design = Design(
             job.inits, job.orders, begun.random, job.program.order.random or job.program.optimizer.random
         )
@@ -96,6 +106,7 @@ def plan(composed: Sequence[Composed], given: Any = None) -> list[Cell]:
     """Raises InputError for the first cell that cannot be trained."""
     planner, cells = Planner(given), []
     specs = [parse(each.config) for each in composed]
+    check_used(specs)
     check_order_keys([spec.order for spec in specs])
     for key in ("store", "executor"):
         if any(getattr(spec, key) != getattr(specs[0], key) for spec in specs):
@@ -112,4 +123,10 @@ def plan(composed: Sequence[Composed], given: Any = None) -> list[Cell]:
             if not name:
                 raise
             raise InputError(f"{error} (cell {number}: {name})") from error.__cause__
+    for key in ("hidden", "activation", "bias"):
+        ignored = all(
+            s.model.target and key not in planner.targets.taken.get(s.model.target, ()) for s in specs
+        )
+        if ignored and any(f"model.{key}" in each.swept for each in composed):
+            raise InputError(f"model.{key} is swept, but {specs[0].model.target} has no argument {key}")
     return cells

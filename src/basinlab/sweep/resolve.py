@@ -3,6 +3,8 @@
 Keys that mean nothing for a cell take one neutral value, so that cells which train alike are stored once.
 """
 
+from collections.abc import Sequence
+
 from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.sweep.orders import resolve_order
@@ -70,12 +72,29 @@ def default_rate(spec: Training, output: str, data: Dataset) -> float:
     return float(f"{rate * (1 - momentum if isinstance(momentum, float) and 0 < momentum < 1 else 1):.1g}")
 
 
+def check_used(specs: Sequence[Spec]) -> None:
+    """A key may ride along in cells that have no use for it, but some cell must use it."""
+    if all(spec.optimizer.schedule == "constant" for spec in specs) and any(
+        spec.optimizer.decay_epochs for spec in specs
+    ):
+        raise InputError(
+            "optimizer.decay_epochs goes with an optimizer.schedule, and every cell's is constant"
+        )
+    for key in ("stop_loss", "stop_grad"):
+        if all(map(is_perceptron, specs)) and any(getattr(spec.train, key) is not None for spec in specs):
+            raise InputError(
+                f"train.{key} does not suit a perceptron, which stops when it separates the data"
+            )
+
+
 def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
     model, optimizer, train = spec.model, spec.optimizer, spec.train
     examples = len(data.inputs)
 
     if not is_perceptron(spec):
         model = changed(model, output=output)
+    else:  # its loss and gradient can be 0 where it is wrong, so it stops on separating the data alone
+        train = changed(train, stop_loss=None, stop_grad=None)
     if model.name != "mlp" and not model.target:
         model = changed(model, hidden=())
 

@@ -130,6 +130,11 @@ def beginning(
         given = _read(init.path, objective.size)
         return Beginning(init, changed(population, inits=len(given)), starts.Given(given), False)
     if init.name == "model":
-        return Beginning(init, population, starts.from_model(objective, seed, population.inits), True)
+        own = starts.from_model(objective, seed, population.inits)
+        if population.inits > 1 and (own.weights == own.weights[0]).all():
+            raise InputError(
+                "init=model gives every start the same weights: the model's init must draw them from its key"
+            )
+        return Beginning(init, population, own, True)
     drawn = starts.Drawn(objective, init.name, init.scale or 0.0, seed, init.center)
     return Beginning(init, population, drawn, bool(init.scale))

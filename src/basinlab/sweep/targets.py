@@ -65,6 +65,7 @@ class Targets:
 
     def __init__(self) -> None:
         self._built: dict[str, Any] = {}
+        self.taken: dict[str | None, set[str]] = {}  # the group's own keys that each target names
 
     def build(self, group: str, node: Component, wrap: Callable[[Any], Any] = Own, call: bool = True) -> Any:
         """The target, given the added keys and any of the group's own keys that it names as arguments.
@@ -76,6 +77,7 @@ class Targets:
             found, options = _locate(node.target or ""), node.options
             if callable(found) and (inspect.isclass(found) or not hasattr(found, "init")):
                 named = inspect.signature(found).parameters.keys() & type(node).model_fields.keys()
+                self.taken[node.target] = named
                 options = {name: getattr(node, name) for name in sorted(named - _SET_BY_THE_ENGINE)} | options
                 call = call and not options.pop("_partial_", False)
                 inspect.signature(found).bind_partial(**options)  # names an option that it does not take

@@ -45,7 +45,7 @@ def _number(value: float, digits: int = 3) -> str:
 def interval(row: Mapping[Any, Any], figure: str, centre: str | None = "mean") -> str:
     keys = (f"{figure}_{centre}" if centre else figure, f"{figure}_low", f"{figure}_high")
     mean, low, high = (row.get(key, math.nan) for key in keys)
-    if math.isnan(mean) or low == high:
+    if math.isnan(mean) or low == high or keys[1] not in row:
         return _number(mean)
     if math.isnan(low) or math.isnan(high):
         return f"{_number(mean)} [?]"  # too few members for an interval

@@ -16,7 +16,8 @@ def census_seconds(
     and on how far training got, so expect to be out by a factor of three either way.
     """
     kinks = activation == "relu"
-    steps = (50 if penalised else 200) * (10 if kinks else 1)
+    # Without a penalty, ends that drift took 200 steps on XOR, and 1,400 to 2,000 on a table of 600 rows.
+    steps = (50 if penalised else 200 if examples <= 32 else 1500) * (10 if kinks else 1)
     if size > DENSE_LIMIT:
         step = 200 * (5e-6 + 5e-10 * size * examples)
     elif size > SMALL_LIMIT:
