@@ -35,7 +35,7 @@ CASES = [  # sizes, examples, members, order, batch size, optimizer, precision
     ((64, 32, 10), 1792, 32, "batch", 1792, "sgd", "float32"),
     ((784, 100, 10), 2048, 4, "reshuffle", 32, "sgd", "float32"),
 ]
-WORK = 1.5e10  # weights × examples seen: a second or two
+WORK = 3e10  # weights × examples seen: a second or two
 
 
 def through_run(store, sizes, examples, members, epochs, order, batch_size, optimizer, precision):
@@ -70,10 +70,12 @@ def main():
             if sys.argv[1:] and sys.argv[1] not in row:
                 continue
             weights = sum((n + 1) * m for n, m in pairwise(sizes)) + 50
-            epochs = math.ceil(WORK / (weights * examples * max(members, 8)))
+            epochs = math.ceil(
+                WORK / (min(weights, 20_000) * examples * max(members, 8 if weights < 1000 else 1))
+            )
             how = order, batch_size, optimizer
             with jax.enable_x64(precision == "float64"):
-                hand = by_hand(sizes, examples, members, math.ceil(epochs / 20), *how)
+                hand = by_hand(sizes, examples, members, math.ceil(epochs / 40), *how)
             ours = through_run(store, sizes, examples, members, epochs, *how, precision)
             ratios.append(ours / hand)
             print(f"{row} {hand / 1e6:.3g} | {ours / 1e6:.3g} | {ours / hand:.2f} |", flush=True)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from basinlab.engine.landscape import Objective
-from basinlab.engine.layout import Layout, Tree
+from basinlab.engine.layout import LARGE_BATCH, Layout, Tree
 from basinlab.engine.losses import OUTPUTS, example_loss
 from basinlab.engine.models import Network, Weights
 
@@ -44,19 +44,21 @@ class Block:
     objective: Objective
     layout: Layout
 
-    def _loss(self, weights: Weights, x: Array, t: Array) -> Array:
-        return self._net_loss(self.objective.model.apply(weights, x), t)
+    def _net(self, weights: Weights, x: Array, apart: bool) -> Array:
+        model = self.objective.model
+        # A perceptron's ties must fall the same way in its scores and its updates, so it has one arithmetic.
+        if apart and type(model) is Network and self.objective.loss != "perceptron":
+            return model.apply(weights, x, apart)
+        return model.apply(weights, x)
+
+    def _loss(self, weights: Weights, x: Array, t: Array, apart: bool = False) -> Array:
+        return self._net_loss(self._net(weights, x, apart), t)
 
     def _net_loss(self, net: Array, t: Array) -> Array:
         return example_loss(self.objective.loss, self.objective.output, net, t).astype(t.dtype)
 
     def _scores(self, units: Array, weights: Weights, x: Array, t: Array) -> dict[str, Array]:
-        model = self.objective.model
-        # A perceptron's ties must fall here as they do in its updates, so it keeps their arithmetic.
-        if type(model) is Network and self.objective.loss != "perceptron":
-            net = model.apply(weights, x, forward_only=True)
-        else:
-            net = model.apply(weights, x)
+        net = self._net(weights, x, apart=True)
         unit = lax.broadcasted_iota(jnp.int32, t.shape, 0)
         if len(t) == 1:
             right = (net > 0) == (t > 0.5)
@@ -101,7 +103,7 @@ class Block:
 
             def member(weights: Weights, taken: Array) -> Array:
                 x, t = (_rows(array, taken) for array in examples)
-                return _weighted_sum(partial(self._loss, weights), x, t, share)
+                return _weighted_sum(partial(self._loss, weights, apart=size >= LARGE_BATCH), x, t, share)
 
             return jax.vmap(jax.value_and_grad(member), (0, 1 if taken.ndim == 2 else None))(weights, taken)
 

@@ -17,6 +17,7 @@ Tree = Any
 LANE_WEIGHTS = 1024  # lanes won at P = 745 (1.6 times) and lost at P = 2,410 (3 times)
 LANE_MEMBERS = 6  # a block of 32 lanes costs about as much as 6 members trained one by one
 MATRIX_BATCH = 8  # from here a matrix product beats a loop over the batch's examples
+LARGE_BATCH = 256  # from here it also beats lanes on 60-12-1 (1.6 times), though not on 2-16-16-1
 PART_WEIGHTS = 2**18  # weights in a part: its state stays in the L2 cache between calls
 
 
@@ -75,7 +76,11 @@ class Layout:
 def choose_layout(objective: Objective, members: int, batch_size: int) -> Layout:
     weights = objective.size
     built_in = type(objective.model) is Network and isinstance(objective.loss, str)
-    lanes = built_in and weights <= LANE_WEIGHTS and members >= LANE_MEMBERS
+    lanes = (
+        built_in
+        and weights <= LANE_WEIGHTS // (2 if batch_size >= LARGE_BATCH else 1)
+        and members >= LANE_MEMBERS
+    )
     matrix = not lanes and batch_size >= MATRIX_BATCH
     if not on_cpu():  # wide enough to fill the device, within a few GiB
         width = min(power_of_two(members), power_of_two(2**24 // weights + 1), 2**18)

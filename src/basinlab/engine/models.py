@@ -38,15 +38,16 @@ class Network:
     def init(self, key: Array, inputs: int, outputs: int) -> list[Array]:
         return [jnp.zeros((m, n + self.bias)) for n, m in pairwise((inputs, *self.hidden, outputs))]
 
-    def apply(self, weights: list[Array], x: Array, forward_only: bool = False) -> Array:
+    def apply(self, weights: list[Array], x: Array, apart: bool = False) -> Array:
         """Also takes a block with its members on a last axis of every layer and of `x`.
 
-        `forward_only` arranges the same sums for when no gradient follows, 1.3 to 4 times as fast there.
+        With `apart` the bias is added apart. That is 1.3 to 4 times as fast where no gradient follows, and
+        twice as fast on a large batch.
         """
         for depth, layer in enumerate(weights):
             if depth:
                 x = ACTIVATIONS[self.activation](x)
-            x = self._forward(layer, x) if forward_only else self._layer(layer, x)
+            x = self._apart(layer, x) if apart else self._layer(layer, x)
         return x
 
     def _layer(self, layer: Array, x: Array) -> Array:
@@ -54,7 +55,7 @@ class Network:
             x = jnp.concatenate([jnp.ones((1, *x.shape[1:]), x.dtype), x])
         return layer @ x if layer.ndim == 2 else (layer * x[None]).sum(1)
 
-    def _forward(self, layer: Array, x: Array) -> Array:
+    def _apart(self, layer: Array, x: Array) -> Array:
         net, layer = (layer[:, 0], layer[:, 1:]) if self.bias else (jnp.zeros_like(layer[:, 0]), layer)
         if layer.ndim == 2:
             return net + jnp.inner(x, layer)

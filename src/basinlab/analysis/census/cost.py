@@ -8,7 +8,12 @@ MEMBER_SECONDS = 4e-5  # beside its steps, to judge and group a member: 4e-5 to 
 
 
 def census_seconds(
-    size: int, examples: int, members: int, penalised: bool, activation: str = "tanh"
+    size: int,
+    examples: int,
+    members: int,
+    penalised: bool,
+    activation: str = "tanh",
+    regression: bool = False,
 ) -> float:
     """Seconds on one core of the machine in docs/census.md, for P = `size` weights.
 
@@ -16,8 +21,8 @@ def census_seconds(
     and on how far training got, so expect to be out by a factor of three either way.
     """
     kinks = activation == "relu"
-    # Without a penalty, ends that drift took 200 steps on XOR, and 1,400 to 2,000 on a table of 600 rows.
-    steps = (50 if penalised else 200 if examples <= 32 else 1500) * (10 if kinks else 1)
+    # Without a penalty, an end took 200 steps on XOR, and 1,400 to 2,000 on a regression of 600 rows.
+    steps = (50 if penalised else 1500 if regression else 200) * (10 if kinks else 1)
     if size > DENSE_LIMIT:
         step = 200 * (5e-6 + 5e-10 * size * examples)
     elif size > SMALL_LIMIT:
@@ -27,6 +32,13 @@ def census_seconds(
     return COMPILE_SECONDS + members * (MEMBER_SECONDS + steps * step)
 
 
-def is_quick(size: int, examples: int, members: int, penalised: bool, activation: str = "tanh") -> bool:
+def is_quick(
+    size: int,
+    examples: int,
+    members: int,
+    penalised: bool,
+    activation: str = "tanh",
+    regression: bool = False,
+) -> bool:
     """The rule behind `census.enabled=auto`."""
-    return census_seconds(size, examples, members, penalised, activation) <= AUTO_SECONDS
+    return census_seconds(size, examples, members, penalised, activation, regression) <= AUTO_SECONDS

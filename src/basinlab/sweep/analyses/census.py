@@ -22,11 +22,12 @@ class CensusSettings(Settings):
     barriers: Annotated[Whole, Field(le=200)]
 
 
-def _sizes(settings: CensusSettings, subject: Subject) -> tuple[int, int, int, bool, str]:
+def _sizes(settings: CensusSettings, subject: Subject) -> tuple[int, int, int, bool, str, bool]:
     job, spec = subject.job, subject.spec
     activation = spec.model.activation if spec.model.hidden and not spec.model.target else "tanh"
+    regression = job.score == "rmse" and bool(spec.model.hidden)
     members = min(job.members, settings.sample or job.members)
-    return job.program.objective.size, job.examples, members, spec.loss.l2 > 0, activation
+    return job.program.objective.size, job.examples, members, spec.loss.l2 > 0, activation, regression
 
 
 def why_no_census(subject: Subject) -> str | None:
