@@ -1,11 +1,10 @@
 """The figures in docs/census.md. Times are process CPU time, so pin the run to one core.
 
-python benchmarks/census.py [scipy] [speed] [grouping] [cost] [spurious] [map]     (default: all)
+python benchmarks/census.py [scipy] [speed] [grouping] [cost]     (default: all)
 
 The first census of a network includes its compilation: run one part at a time to see that.
 """
 
-import resource
 import sys
 import time
 from collections import Counter
@@ -14,13 +13,11 @@ from dataclasses import replace
 import jax
 import numpy as np
 from scipy.integrate import LSODA
-from scipy.stats import binomtest
 from sklearn.datasets import load_digits, load_iris
 
 from basinlab.analysis.census import Ends, Symmetry, census_seconds, count_minima, group, settle, take_census
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.models import Network
-from basinlab.landscapes import SafranShamir, closed_form
 
 # Safran and Shamir's shares of spurious minima in 1,000 runs, from their result files.
 PUBLISHED = {6: 0.003, 7: 0.055, 8: 0.126, 9: 0.218, 10: 0.346, 12: 0.585}
@@ -149,33 +146,6 @@ def cost():
             f"{census_seconds(*sizes):.1f}",
             verdicts(settled),
         )
-
-
-def spurious():
-    row("k", "Spurious", "95% interval", "Published", "Mean F", "Training (s)", "Census (s)", "Verdicts")
-    for k, published in PUBLISHED.items():
-        landscape = closed_form(SafranShamir(k))
-        ends, training = timed(trained, landscape, 1000, k**-0.5, 0.1, 1000)
-        settled, seconds = timed(settle, landscape, ends)
-        missed = settled.loss >= 1e-3
-        low, high = binomtest(missed.sum(), 1000).proportion_ci(method="wilson")
-        figures = f"{missed.mean():.1%}", f"{low:.1%}–{high:.1%}", f"{published:.1%}"
-        row(
-            k,
-            *figures,
-            f"{settled.loss[missed].mean():.5f}",
-            f"{training:.1f}",
-            f"{seconds:.1f}",
-            verdicts(settled),
-        )
-
-
-def basin_map():
-    row("l2", "Census of 512² members (s)", "Peak memory (MiB)", "Minima", "Unsettled")
-    for l2 in (1e-4, 0.0):
-        census, seconds = timed(take_census, xor(l2), trained(xor(l2), 512**2))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        row(l2, f"{seconds:.0f}", peak, len(census.minima), census.summary["verdict_unsettled"])
 
 
 if __name__ == "__main__":

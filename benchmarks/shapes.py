@@ -79,9 +79,8 @@ def main():
             ours = through_run(store, sizes, examples, members, epochs, *how, precision)
             ratios.append(ours / hand)
             print(f"{row} {hand / 1e6:.3g} | {ours / 1e6:.3g} | {ours / hand:.2f} |", flush=True)
-    print(
-        f"Millions of examples a second. The geometric mean of the ratios is {statistics.geometric_mean(ratios):.2f}."
-    )
+    mean = statistics.geometric_mean(ratios)
+    print(f"Millions of examples a second. The geometric mean of the ratios is {mean:.2f}.")
 
 
 if __name__ == "__main__":
