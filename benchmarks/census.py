@@ -149,7 +149,7 @@ def cost():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scipy, speed, grouping, cost, spurious)} | {"map": basin_map}
+    parts = {part.__name__: part for part in (scipy, speed, grouping, cost)}
     for name in sys.argv[1:] or parts:
         print(f"\n{name}")
         parts[name]()
