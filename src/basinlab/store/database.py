@@ -58,7 +58,7 @@ class Database:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with (
-            closing(sqlite3.connect(f"{self._path.as_uri()}?mode=rw", 60, uri=True)) as connection,
+            closing(sqlite3.connect(f"{self._path.as_uri()}?mode=rw", timeout=60, uri=True)) as connection,
             connection,
         ):
             yield connection
