@@ -36,7 +36,7 @@ data:
 model:
   _target_: null
   name: mlp
-  hidden: [2]
+  hidden: auto
   activation: tanh
   output: auto
   bias: true

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from basinlab.sweep.config.compose import Composer
+from basinlab.sweep.planning.plan import plan
+
 
 @pytest.mark.parametrize(
     ("overrides", "least"),
@@ -14,9 +17,8 @@ import pytest
         ("data=iris model=adaline", 0.8),
         ("data=iris loss=cross_entropy optimizer=sgd,momentum,adam", 0.95),
         ("data=digits model=adaline,soft_threshold", 0.9),
-        ("data=digits model.hidden=[32]", 0.97),
-        ("data=vowels model.hidden=[8]", 0.7),
-        ("data=spirals model.hidden=[16]", 0.85),
+        ("data=vowels", 0.72),
+        ("data=spirals", 0.95),
     ],
 )
 def test_classes_are_learnt(run, overrides, least):
@@ -39,7 +41,7 @@ def test_linear_tasks_come_near_least_squares(run, task):
 
 
 def test_the_curve_is_learnt(run):
-    assert run("data=curve population.inits=8").members["rmse"].median() < 0.15
+    assert run("data=curve population.inits=8").members["rmse"].median() < 0.07  # the noise is 0.05
 
 
 def test_a_file_in_any_units_is_learnt(run, tmp_path):
@@ -50,3 +52,51 @@ def test_a_file_in_any_units_is_learnt(run, tmp_path):
     assert sweep.cells["rmse_mean"].max() < 0.1 * table[:, -1].std()
     errors = sweep.predict(1, table[:, :-1])[..., 0] - table[:, -1]
     np.testing.assert_allclose(np.sqrt((errors**2).mean(1)), sweep.cell_members(1)["rmse"], rtol=1e-3)
+
+
+def test_every_member_learns_held_out_digits(run):
+    members = run("data=digits data.test_fraction=0.25 population.inits=8").members
+    assert members["test_accuracy"].min() > 0.95
+
+
+def planned(overrides, data=None):
+    return plan(Composer().cells(overrides.split()), data)
+
+
+def test_the_boolean_tasks_and_iris_get_a_network_whose_census_runs_by_default():
+    cells = planned("data=xor,and,or,parity,iris")
+    assert [cell.config["model.hidden"] for cell in cells] == [[2], [2], [2], [2], [3]]
+    assert all(cell.settings["census"].enabled for cell in cells)
+
+
+def test_data_from_python_is_not_taken_for_xor(run):
+    points = np.random.default_rng(0).normal(size=(200, 2))
+    sweep = run("population.inits=8", data=(points, np.where(np.hypot(*points.T) > 1, "out", "in")))
+    assert sweep.members["accuracy"].min() > 0.95  # two hidden units cannot enclose a disc
+
+
+def test_an_automatic_width_and_the_same_width_spelled_out_are_one_cell():
+    automatic, spelled, other = planned("data=curve model.hidden=auto,[8],[2]")
+    assert automatic.key == spelled.key != other.key
+
+
+class Layered:
+    def __init__(self, hidden):
+        (self.width,) = hidden
+
+    def init(self, key, inputs, outputs):
+        return [np.zeros((self.width, inputs)), np.zeros((outputs, self.width))]
+
+    def apply(self, weights, x):
+        return weights[1] @ (weights[0] @ x)
+
+
+class Fixed(Layered):
+    def __init__(self):
+        self.width = 5
+
+
+def test_a_users_model_gets_the_resolved_width_only_if_it_takes_one():
+    layered, fixed = planned(f"data=iris model._target_={__name__}.Layered,{__name__}.Fixed")
+    assert (layered.config["model.hidden"], layered.job.program.objective.size) == ([3], 21)
+    assert (fixed.config["model.hidden"], fixed.job.program.objective.size) == ([], 35)

@@ -29,6 +29,7 @@ MAX_WEIGHTS = 100_000_000
 
 def build_objective(spec: Training, data: Dataset, targets: Targets) -> Objective:
     node = spec.model
+    assert node.hidden is not None
     model = targets.build("model", node) if node.target else Network(node.hidden, node.activation, node.bias)
     output: str = node.output
     loss: Any = spec.loss.name

@@ -60,6 +60,27 @@ class Own:
         return self.component(*args)
 
 
+def _is_factory(found: Any) -> bool:
+    """Whether a target takes arguments: a class or a function does, and a finished model does not."""
+    return callable(found) and (inspect.isclass(found) or not hasattr(found, "init"))
+
+
+def takes_argument(group: str, node: Component, name: str) -> bool:
+    """Tells whether a user's component names an argument, without building the component.
+
+    Args:
+        group: The config group, such as "model", under which an error is reported.
+        node: That group's settings, with a `_target_`.
+        name: The argument.
+
+    Returns:
+        Whether the target is a class or a function with an argument of that name.
+    """
+    with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
+        found = _locate(node.target or "")
+        return _is_factory(found) and name in inspect.signature(found).parameters
+
+
 class Targets:
     """Builds each distinct component once, so that the cells that use it share a compiled program."""
 
@@ -75,7 +96,7 @@ class Targets:
         """
         with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
             found, options = _locate(node.target or ""), node.options
-            if callable(found) and (inspect.isclass(found) or not hasattr(found, "init")):
+            if _is_factory(found):
                 named = inspect.signature(found).parameters.keys() & type(node).model_fields.keys()
                 self.taken[node.target] = named
                 options = {name: getattr(node, name) for name in sorted(named - _SET_BY_THE_ENGINE)} | options

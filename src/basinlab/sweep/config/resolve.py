@@ -9,10 +9,15 @@ from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.sweep.building.orders import resolve_order
 from basinlab.sweep.building.starts import input_power
+from basinlab.sweep.building.targets import takes_argument
 from basinlab.sweep.config.schema import changed
 from basinlab.sweep.config.spec import Spec, Training
 
 EXAMPLES_SEEN = 30_000  # by default: 200 epochs of iris
+# Tasks that a network small enough for a census learns. With `data=none` there is nothing to learn.
+TASK_WIDTHS = {"xor": 2, "and": 2, "or": 2, "parity": 2, "none": 2, "iris": 3}
+# Spirals need 8 units, and digits need 32 for every member to pass 95% on held-out examples.
+WIDTHS = (8, 16, 32, 64, 128)
 MAX_UPDATES = 2**31 - 1  # Optax counts them in 32 bits
 
 
@@ -55,6 +60,26 @@ def output_unit(spec: Spec, classes: tuple[str, ...] | None) -> str:
     return output
 
 
+def default_hidden(spec: Spec, data: Dataset) -> tuple[int, ...]:
+    """Chooses the hidden layer for `model.hidden=auto`.
+
+    The width does not depend on the number of examples or inputs, so a sweep over those keeps one width.
+
+    Args:
+        spec: The cell's settings.
+        data: Its data.
+
+    Returns:
+        One width: the task's entry in `TASK_WIDTHS`, or else the first of `WIDTHS` that gives two hidden
+        units for each output.
+    """
+    # Data that comes from Python leaves `data.name` at its default, which is xor.
+    from_python = spec.data.name == "xor" and data.report["rows_read"] != 4
+    if spec.data.name in TASK_WIDTHS and not from_python:
+        return (TASK_WIDTHS[spec.data.name],)
+    return (next((width for width in WIDTHS if width >= 2 * data.targets.shape[1]), WIDTHS[-1]),)
+
+
 def default_rate(spec: Training, output: str, data: Dataset) -> float:
     """A rate at which per-example descent is stable and learns. Order and width play no part."""
     optimizer, (mean, largest) = spec.optimizer, input_power(data)
@@ -95,8 +120,10 @@ def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
         model = changed(model, output=output)
     else:  # its loss and gradient can be 0 where it is wrong, so it stops on separating the data alone
         train = changed(train, stop_loss=None, stop_grad=None)
-    if model.name != "mlp" and not model.target:
+    if not (takes_argument("model", model, "hidden") if model.target else model.name == "mlp"):
         model = changed(model, hidden=())
+    elif model.hidden is None:
+        model = changed(model, hidden=default_hidden(spec, data))
 
     order, orders = resolve_order(spec.order, data)
     population = changed(spec.population, orders=orders or spec.population.orders)

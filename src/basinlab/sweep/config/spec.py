@@ -25,7 +25,7 @@ Bounds = Annotated[
 
 class ModelSpec(Component):
     name: Literal["mlp", "adaline", "perceptron", "soft_threshold"]
-    hidden: Annotated[tuple[Count, ...], Listed, Field(max_length=100)]
+    hidden: Annotated[Annotated[tuple[Count, ...], Listed, Field(max_length=100)] | None, Auto]
     activation: Literal["tanh", "logistic", "relu", "linear"]
     output: Literal["auto", "linear", "logistic", "tanh", "softmax"]
     bias: bool
