@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
+    from basinlab.store.results import Results
 
-def write_out(tables: Mapping[str, "pd.DataFrame"], args: Namespace) -> None:
-    """Where --out was given."""
+
+def write_out(tables: Mapping[str, "pd.DataFrame"], args: Namespace, sweep: "Results | None" = None) -> None:
+    """Writes the tables if --out was given, in place of the files of any sweep other than `sweep`."""
     from basinlab.store.export import write_tables
 
     if args.out:
-        print(*write_tables(tables, args.out, args.format), sep="\n")
+        print(*write_tables(tables, args.out, args.format, sweep), sep="\n")
 
 
 class Commands:

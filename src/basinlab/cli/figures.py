@@ -19,9 +19,11 @@ def figures(args: Namespace) -> None:
 
     sweep = basinlab.load(args.sweep, args.store)
     paths, faults = write_figures(sweep, args.out or Path(f"sweep-{sweep.id[:8]}"), args.draw)
-    print(*paths, sep="\n")
+    for path in paths:
+        print(path)
     if faults:
-        raise InputError("; ".join(f"{name} was not drawn: {why}" for name, why in faults.items()))
+        reasons = "; ".join(f"{name} was not drawn: {why}" for name, why in faults.items())
+        raise InputError(reasons if paths else f"{reasons}. Nothing was written")
 
 
 def add_commands(commands: Commands) -> None:

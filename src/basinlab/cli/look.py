@@ -33,14 +33,14 @@ def show(args: Namespace) -> None:
     for name, text in sweep.provenance.items():
         terminal.line(f"{name}: {text}")
     terminal.show(sweep, limit=None)
-    write_out({"cells": sweep.cells}, args)
+    write_out({"cells": sweep.cells}, args, sweep)
 
 
 def export(args: Namespace) -> None:
     """write a sweep's tables as CSV or Parquet, by default into sweep-ID"""
     sweep = basinlab.load(args.sweep, args.store)
     args.out = args.out or Path(f"sweep-{sweep.id[:8]}")
-    write_out(sweep.tables(), args)
+    write_out(sweep.tables(), args, sweep)
 
 
 def ui(args: Namespace) -> None:

@@ -1,14 +1,18 @@
 """Tables as CSV or Parquet files."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from basinlab.errors import StoreError
+from basinlab.store.outputs import write_outputs, writing_to
+
+if TYPE_CHECKING:
+    from basinlab.store.results import Results
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -47,12 +51,35 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         csv.write_csv(pa.table([_for_csv(column) for _, column in table.items()], names), path)
 
 
-def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, suffix: str) -> list[Path]:
-    paths = [folder / f"{name}.{suffix}" for name in tables]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for table, path in zip(tables.values(), paths, strict=True):
-            write_table(table, path)
-    except OSError as error:
-        raise StoreError(f"cannot write to {folder}: {error}") from error
-    return paths
+def write_tables(
+    tables: Mapping[str, pd.DataFrame], folder: Path, suffix: str, sweep: "Results | None" = None
+) -> list[Path]:
+    """Writes tables into an output folder, in place of those of any other sweep.
+
+    Args:
+        tables: The tables, by their file names without the suffix.
+        folder: The folder, which is created if necessary.
+        suffix: "csv" or "parquet".
+        sweep: The sweep that the tables describe, or None if they describe no single sweep.
+
+    Returns:
+        The paths of the files.
+    """
+    files = {f"{name}.{suffix}": partial(write_table, table) for name, table in tables.items()}
+    return write_outputs(folder, files, sweep)
+
+
+def write_table_as(table: pd.DataFrame, path: Path) -> Path:
+    """Writes a table to a file that the user has named, and touches nothing else in its folder.
+
+    Args:
+        table: The table.
+        path: The file, whose suffix is ".csv" or ".parquet".
+
+    Returns:
+        `path`.
+    """
+    with writing_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_table(table, path)
+    return path

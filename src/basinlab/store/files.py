@@ -44,7 +44,9 @@ class RunFiles:
 
     def missing(self, *names: str) -> list[str]:
         """Those of these files that are absent or empty."""
-        sizes = self.store.sizes(self.run_id, self.folder.rstrip("/") or None)
+        sizes: dict[str, int | None] = {}
+        for folder in {(self.folder + name).rpartition("/")[0] for name in names}:
+            sizes |= self.store.sizes(self.run_id, folder or None)
         return [name for name in names if not sizes.get(self.folder + name)]
 
     def whole(self, last: str) -> bool:

@@ -13,7 +13,7 @@ from basinlab.data import Dataset
 from basinlab.errors import StoreError
 from basinlab.store.disk import Writer
 from basinlab.store.files import RunFiles, arrays_file, json_file, table_file
-from basinlab.store.tracking import KEY_TAG, Entry, Store
+from basinlab.store.tracking import KEY_TAG, TAG_LENGTH, Entry, Store
 
 DATA_STUDY = "basinlab data"
 CELL, MEMBERS, WEIGHTS = "cell.json", "members.parquet", "weights.npz"
@@ -131,6 +131,8 @@ def read_data(store: Store, run_id: str) -> Dataset:
 
 def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
     tags = {f"basinlab.{name}": text for name, text in provenance.items()}
+    if len(provenance["command"]) > TAG_LENGTH:  # cut short it could still run, with other values
+        tags["basinlab.command"] = "(The command is too long for an MLflow tag. basinlab show prints it.)"
     return tags | (
         {"mlflow.source.git.commit": provenance["git_commit"]} if "git_commit" in provenance else {}
     )
@@ -147,10 +149,16 @@ def write_sweep(store: Store, manifest: Manifest) -> str:
 
 def rewrite_sweep(store: Store, run_id: str, manifest: Manifest) -> None:
     store.attach(run_id, {SWEEP: json_file(asdict(manifest))}, {})
+    store.tag(run_id, provenance_tags(manifest.provenance))
 
 
 def read_sweep(store: Store, run_id: str) -> Manifest:
     stored = RunFiles(store, run_id).json(SWEEP)
+    config, provenance = stored["cells"][0]["config"], stored["provenance"]
+    # An earlier version recorded data from Python as a command that trains the default task.
+    from_python = config["data.name"] == "file" and not config.get("data.path")
+    if from_python and "sweep.expect=" not in provenance["command"]:
+        provenance["command"] += " +sweep.expect=python"
     return Manifest(**stored | {"cells": [Listing(**cell) for cell in stored["cells"]]})
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock
-from mlflow.entities import Metric, Run, ViewType
+from mlflow.entities import Metric, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
@@ -33,6 +33,7 @@ from basinlab.store.server import Server
 FORMAT = 1
 FORMAT_TAG, KIND_TAG, KEY_TAG = "basinlab.format", "basinlab.kind", "basinlab.key"
 FAMILY_TAG = "basinlab.family"
+TAG_LENGTH = 8000  # the most characters that MLflow keeps
 
 T = TypeVar("T")
 
@@ -145,7 +146,7 @@ class Store:
         return found
 
     def write(self, study: str, entry: Entry, files: Files, status: str = "FINISHED") -> str:
-        tags = {name: text[:8000] for name, text in entry.tags.items()}
+        tags = {name: text[:TAG_LENGTH] for name, text in entry.tags.items()}
         tags |= {FORMAT_TAG: str(FORMAT), KIND_TAG: entry.kind, KEY_TAG: entry.key}
         params = {_safe(name): str(value)[:6000] for name, value in entry.params.items()}
         run = NewRun(entry.name[:250], status, tags, params, _metrics(entry.metrics))
@@ -185,6 +186,22 @@ class Store:
         with self._faults("write to"):
             if finite := _metrics(metrics):
                 self._ledger.log(run_id, finite)
+
+    def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
+        """Set tags of a stored run. A deleted run takes none."""
+        with self._faults("write to"):
+            if self.client.get_run(run_id).info.lifecycle_stage == "active":
+                self.client.log_batch(
+                    run_id,
+                    tags=[RunTag(name, text[:TAG_LENGTH]) for name, text in tags.items()],
+                    synchronous=True,
+                )
+
+    def remove(self, run_id: str, names: Iterable[str]) -> None:
+        """Remove files from a run."""
+        with self._faults("write to"):
+            for name in names:
+                self._repository(run_id).delete_artifacts(name)
 
     def _open_repository(self, run_id: str) -> ArtifactRepository:
         # Not the client's own, which is cached by run id and so shared between a store and its copy.

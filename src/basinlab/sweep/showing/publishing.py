@@ -16,6 +16,8 @@ from basinlab.figures.drawings import Drawing
 from basinlab.store.disk import Writer
 from basinlab.store.export import write_table
 from basinlab.store.files import RunFiles, json_file
+from basinlab.store.outputs import write_outputs
+from basinlab.store.records import provenance_tags
 from basinlab.store.results import Results
 from basinlab.sweep.showing.terminal import Terminal
 
@@ -45,8 +47,9 @@ def _key(results: Results) -> str:
 
 def _stored(results: Results, key: str) -> list[Drawing] | None:
     """The drawings of a recent sweep with the same cells, if they are all still there."""
+    command = provenance_tags(results.provenance)["basinlab.command"]
     for run in results.store.find("sweep", limit=LOOK_BACK):
-        if run.data.tags.get("basinlab.command") == results.provenance["command"][:8000]:
+        if run.data.tags.get("basinlab.command") == command:
             files = RunFiles(results.store, run.info.run_id)
             try:
                 if files.whole(INDEX) and (index := files.json(INDEX))["key"] == key:
@@ -57,6 +60,10 @@ def _stored(results: Results, key: str) -> list[Drawing] | None:
             except StoreError:
                 continue
     return None
+
+
+def _writers(contents: Mapping[str, bytes]) -> dict[str, Writer]:
+    return {name: partial(Path.write_bytes, data=content) for name, content in contents.items()}
 
 
 def _drawn(results: Results, terminal: Terminal) -> dict[str, Writer]:
@@ -73,14 +80,30 @@ def _drawn(results: Results, terminal: Terminal) -> dict[str, Writer]:
     contents[REPORT] = report(results, drawn, faults, tables)
     index = {"key": None if faults else key, "figures": {each.name: each.about for each in drawn}}
     files: dict[str, Writer] = {f"{name}.csv": partial(write_table, table) for name, table in tables.items()}
-    files |= {name: partial(Path.write_bytes, data=content) for name, content in contents.items()}
-    return files | {INDEX: json_file(index | {"faults": faults})}
+    return files | _writers(contents) | {INDEX: json_file(index | {"faults": faults})}
 
 
-def publish(results: Results, terminal: Terminal) -> None:
+def _published(results: Results) -> set[str]:
+    """The paths of the tables and figures that `publish` put into the sweep's run."""
+    files = RunFiles(results.store, results.id)
+    figures = [] if files.missing(INDEX) else files.json(INDEX)["figures"]
+    paths = {f"figures/{name}.{suffix}" for name in figures for suffix in ("csv", "json", "png")}
+    return paths | {f"{name}.csv" for name in results.table_names}
+
+
+def publish(results: Results, terminal: Terminal, before: Results | None = None) -> None:
+    """Puts a sweep's tables, figures and report into its own run.
+
+    Args:
+        results: The sweep.
+        terminal: Where a figure that cannot be drawn is reported.
+        before: The same sweep before its analyses changed. Its tables and figures are removed.
+    """
     files: dict[str, Writer] = {"cells.csv": partial(write_table, results.cells)}
     if any(each.config.get("figures.enabled") for each in results.manifest.cells):
         files |= _drawn(results, terminal)
+    if before:
+        results.store.remove(results.id, _published(before) - files.keys())
     results.store.attach(results.id, files, {})
 
 
@@ -94,22 +117,25 @@ def _entry(text: str) -> str | Mapping:
 def write_figures(
     results: Results, folder: Path, entries: Sequence[str] = ()
 ) -> tuple[list[Path], dict[str, str]]:
-    """Writes the figures in every format, and the report. Also says why any figure could not be drawn.
+    """Writes the figures in every format, and the report, in place of the files of any other sweep.
 
-    `entries` replace the sweep's own choice. Each is YAML, as in `figures.draw`.
+    Nothing is written if no figure could be drawn, or if a faulty entry would cost the folder its report.
+
+    Args:
+        results: The sweep.
+        folder: The output folder.
+        entries: Figures to draw instead of the sweep's own choice. Each is YAML, as in `figures.draw`.
+
+    Returns:
+        The paths of the files, and the reason for each figure that could not be drawn.
     """
     from basinlab.figures.catalogue import choose, parse
     from basinlab.figures.report import analysis_tables, report
 
     choices = parse([*map(_entry, entries)]) if entries else choose(results)
     drawn, faults = drawings.draw_all(results, choices, drawings.FORMATS, drawings.PRINT_DPI)
-    contents = drawings.files_of(results, drawn) | {
-        REPORT: report(results, drawn, faults, analysis_tables(results))
-    }
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in contents.items():
-            (folder / name).write_bytes(content)
-    except OSError as error:
-        raise StoreError(f"cannot write to {folder}: {error}") from error
-    return [folder / name for name in contents], faults
+    if faults and (not drawn or (entries and (folder / REPORT).exists())):
+        return [], faults
+    contents = drawings.files_of(results, drawn)
+    contents[REPORT] = report(results, drawn, faults, analysis_tables(results))
+    return write_outputs(folder, _writers(contents), results), faults

@@ -46,7 +46,7 @@ class Sweep(Results):
         sweep, terminal = Sweep(self.store, self.id, copy.deepcopy(self.manifest)), Terminal(quiet)
         add_census(sweep, sample, terminal)
         terminal.show(sweep)
-        publish(sweep, terminal)
+        publish(sweep, terminal, before=self)
         sweep.raise_failures()
         return sweep
 

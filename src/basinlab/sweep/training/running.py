@@ -27,8 +27,8 @@ from basinlab.sweep.training.signals import Stop, deferred_signals
 class _Recorder:
     """Stores cells, and lists them for the sweep. Cells of one key and one study share a run."""
 
-    def __init__(self, store: Store, cells: Sequence[Cell]) -> None:
-        self.store = store
+    def __init__(self, store: Store, cells: Sequence[Cell], origin: dict[str, str]) -> None:
+        self.store, self._origin = store, origin
         data_runs = records.write_data(store, (cell.data for cell in cells))
         self.listings = [
             Listing(c.number, c.name, dict(c.config), c.key, data_runs[c.data.digest], c.asked) for c in cells
@@ -54,7 +54,9 @@ class _Recorder:
                 if run.experiment_id == study:
                     self._list(cell, run.run_id, files.json(records.CELL)["summary"])
                 else:
-                    self.write(cell, Outcome.read(files))
+                    outcome = Outcome.read(files)
+                    outcome.about |= {"config": cell.config, "provenance": self._origin}
+                    self.write(cell, outcome)
                 return True
         return False
 
@@ -139,7 +141,7 @@ def _store_cells(
 ) -> list[Listing]:
     with deferred_signals() as stop:
         store.tidy()
-        recorder, missing = _Recorder(store, cells), defaultdict(list)
+        recorder, missing = _Recorder(store, cells, origin), defaultdict(list)
         for cell in cells:
             if stop.asked:
                 raise KeyboardInterrupt

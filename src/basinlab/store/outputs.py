@@ -1,0 +1,132 @@
+"""Output folders, such as `--out`. One folder holds the results of one sweep.
+
+A hidden file in the folder records which sweep each file came from, and the file's SHA-256. It tells an
+outdated result, which may be replaced or removed, from a file that the user made or changed, which may not.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from basinlab.errors import StoreError
+from basinlab.store.disk import Files
+
+if TYPE_CHECKING:
+    from basinlab.store.results import Results
+
+RECORD = ".basinlab.json"
+
+_log = logging.getLogger(__name__)
+
+
+class _Written(BaseModel):
+    sweep: str | None
+    sha256: str
+
+
+_RECORD = TypeAdapter(dict[str, _Written])
+
+
+@contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """Turns what the system refuses into a `StoreError` that names `place`."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"cannot write to {place}: {error}") from error
+
+
+def _sha256(path: Path) -> str | None:
+    """None for what is not a plain file. basinlab writes no links, so a link is the user's."""
+    if path.is_symlink() or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _identity(sweep: "Results") -> str:
+    """A new census keeps the sweep's id, but changes its results."""
+    analyses = json.dumps([cell.analyses for cell in sweep.manifest.cells], sort_keys=True)
+    return f"{sweep.id}-{hashlib.sha256(analyses.encode()).hexdigest()[:16]}"
+
+
+def _read_record(folder: Path) -> dict[str, _Written]:
+    """Only for files that are directly in the folder. Without a sound record, every file is the user's."""
+    try:
+        record = _RECORD.validate_json((folder / RECORD).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return {}
+    return {name: record[name] for name in os.listdir(folder) if name in record}
+
+
+def _set_aside(path: Path) -> None:
+    names = (f"{path.name}.backup{number or ''}" for number in count())
+    backup = next(path.with_name(name) for name in names if not os.path.lexists(path.with_name(name)))
+    path.rename(backup)
+    _log.warning("%s was yours, or you had changed it. It is kept as %s.", path, backup.name)
+
+
+def write_outputs(folder: Path, files: Files, sweep: "Results | None") -> list[Path]:
+    """Writes files into a folder, and removes those that basinlab wrote there for another sweep.
+
+    A file that basinlab did not write, or that has been changed since, is never removed. If a new file needs
+    its name, it is renamed to `NAME.backup`. Nothing in the folder changes until every new file is complete.
+
+    Args:
+        folder: The folder, which is created if necessary.
+        files: For each file name, a function that writes the file to the path that it is given.
+        sweep: The sweep whose results these are. None, for files about no single sweep, removes nothing.
+
+    Returns:
+        The paths of the new files.
+    """
+    identity = sweep and _identity(sweep)
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".draft") as temporary:
+            drafts = Path(temporary)
+            for name, write in files.items():
+                if (folder / name).is_dir():
+                    raise IsADirectoryError(f"{name} is a folder")
+                write(drafts / name)
+
+            record = _read_record(folder)
+            if identity:
+                outdated = [name for name, old in record.items() if old.sweep not in (None, identity)]
+                _remove(folder, {name: record.pop(name) for name in outdated if name not in files})
+            for name in files:
+                path, new = folder / name, _Written(sweep=identity, sha256=str(_sha256(drafts / name)))
+                if os.path.lexists(path) and _sha256(path) not in (new.sha256, record.get(name, new).sha256):
+                    _set_aside(path)
+                (drafts / name).replace(path)
+                record[name] = new
+            (drafts / RECORD).write_bytes(_RECORD.dump_json(record, indent=1))
+            (drafts / RECORD).replace(folder / RECORD)
+    return [folder / name for name in files]
+
+
+def _remove(folder: Path, outdated: dict[str, _Written]) -> None:
+    unchanged = [name for name, written in outdated.items() if _sha256(folder / name) == written.sha256]
+    for name in unchanged:
+        (folder / name).unlink(missing_ok=True)
+    if unchanged:
+        _log.warning("Removed from %s, as results of another sweep or census: %s", folder, _listed(unchanged))
+    if changed := [name for name in outdated if name not in unchanged]:
+        _log.warning(
+            "Kept in %s, because you changed them, though they are from another sweep or census: %s",
+            folder,
+            _listed(changed),
+        )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(sorted(names))
