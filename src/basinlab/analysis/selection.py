@@ -6,6 +6,9 @@ import pandas as pd
 from basinlab.data import Dataset
 from basinlab.errors import InputError
 
+ACCURACY_SCORE, RMSE_SCORE = "validation_accuracy_score", "validation_rmse_score"
+TIE_BREAKER = "validation_loss_median"
+
 # The other keys change which rows are held out, or what is predicted. These may: see `same_validation_rows`.
 _INPUT_KEYS = {"data.features", "data.drop", "data.standardize", "data.lags", "data.categorical"}
 
@@ -21,28 +24,43 @@ def same_validation_rows(first: Dataset, second: Dataset) -> bool:
     )
 
 
-def best_cell(cells: pd.DataFrame, members: pd.DataFrame) -> int:
-    """The cell of highest mean validation accuracy, or of lowest median validation RMSE.
+def selection_scores(members: pd.DataFrame) -> dict[str, float]:
+    """The summaries by which cells are ranked. Unlike the means, they count the members that diverged.
 
-    Unlike losses, these mean the same under every loss and output unit. A diverged member counts as wrong on
-    every row, or as an infinite error. Ties go to the lower median validation loss, then the earlier cell.
+    A diverged member counts as wrong on every example, or as having an infinite error and loss. Accuracy and
+    RMSE mean the same under every loss and output unit, so they rank, and the loss only breaks ties.
+
+    Args:
+        members: One cell's members, with their `status` and final metrics.
+
+    Returns:
+        `validation_accuracy_score` (the mean; higher is better) or `validation_rmse_score` (the median; lower
+        is better), and `validation_loss_median`. Nothing without validation data.
     """
+
+    def counted(metric: str, worst: float) -> pd.Series:
+        return members[metric].where(members["status"] != "diverged").fillna(worst)
+
     if "validation_loss" not in members:
+        return {}
+    if "validation_accuracy" in members:
+        score = {ACCURACY_SCORE: float(counted("validation_accuracy", 0).mean())}
+    else:
+        score = {RMSE_SCORE: float(counted("validation_rmse", np.inf).median())}
+    return score | {TIE_BREAKER: float(counted("validation_loss", np.inf).median())}
+
+
+def best_cell(cells: pd.DataFrame) -> int:
+    """The cell with the best of `selection_scores`. Ties go to the lower loss, then to the earlier cell."""
+    if TIE_BREAKER not in cells:
         raise InputError("best() chooses on validation data, and there is none: set data.validation_fraction")
     data_keys = [key for key in cells if key.startswith("data.") and key not in _INPUT_KEYS]
     if differing := [key for key in data_keys if cells[key].map(repr).nunique() > 1]:
         raise InputError(
             f"best() compares cells on the same held-out rows, but these differ in {differing[0]}"
         )
-
-    def by_cell(column: str, worst: float) -> "pd.api.typing.SeriesGroupBy":
-        return members[column].where(members["status"] != "diverged").fillna(worst).groupby(members["cell"])
-
-    if (members["status"] == "diverged").all():
+    scored = cells.dropna(subset=TIE_BREAKER)
+    if (scored["diverged"] == scored["members"]).all():
         raise InputError("best() has nothing to choose from: every member diverged")
-    if "validation_accuracy" in members:
-        first = -by_cell("validation_accuracy", 0).mean().round(7)
-    else:
-        first = by_cell("validation_rmse", np.inf).median()
-    order = np.lexsort((first.index, by_cell("validation_loss", np.inf).median(), first))
-    return int(first.index[order[0]])
+    first = -scored[ACCURACY_SCORE].round(7) if ACCURACY_SCORE in scored else scored[RMSE_SCORE]
+    return int(scored["cell"].iloc[np.lexsort((scored["cell"], scored[TIE_BREAKER], first))[0]])

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from basinlab.analysis.intervals import Design, mean_interval, share_interval
+from basinlab.analysis.selection import selection_scores
 
 
 def summarise(members: pd.DataFrame, design: Design, figures: Iterable[str]) -> dict[str, float]:
     """Counts by status, and each figure's mean with its 95% interval.
 
     Means leave out the members that diverged, so read them beside `diverged`. The median loss counts them, as
-    infinite.
+    infinite, and so do the `selection_scores`.
     """
     status = {name: (members["status"] == name).to_numpy() for name in ("finished", "converged", "diverged")}
     summary: dict[str, float] = {"members": len(members)} | {
@@ -29,4 +30,5 @@ def summarise(members: pd.DataFrame, design: Design, figures: Iterable[str]) -> 
             zip((f"{figure}_mean", f"{figure}_low", f"{figure}_high"), map(float, mean), strict=True)
         )
     losses = np.where(status["diverged"], np.inf, members["loss"].to_numpy(float))
-    return summary | {"loss_median": float(np.median(losses)), "loss_min": float(losses.min())}
+    summary |= {"loss_median": float(np.median(losses)), "loss_min": float(losses.min())}
+    return summary | selection_scores(members)

@@ -9,7 +9,7 @@ from basinlab.cli.base import Commands
 def compare(args: Namespace) -> None:
     """compare two cells of a sweep on the same starts"""
     from basinlab.store.export import write_tables
-    from basinlab.sweep.showing.order_effects import show_paired
+    from basinlab.sweep.showing.comparison import show_paired
     from basinlab.sweep.showing.terminal import Terminal
 
     sweep = basinlab.load(args.sweep, args.store)
@@ -17,6 +17,7 @@ def compare(args: Namespace) -> None:
     show_paired(Terminal(), sweep, args.cells, paired)
     if args.out:
         tables = {"differences": paired.differences.reset_index(), "transitions": paired.transitions}
+        tables["settings"] = sweep.settings(args.cells)
         print(*write_tables(tables, args.out, args.format), sep="\n")
 
 

@@ -11,7 +11,8 @@ import jinja2
 import pandas as pd
 
 from basinlab.figures.drawings import Drawing
-from basinlab.figures.kit.labels import value_text
+from basinlab.figures.kit.labels import TRAINING_METRICS, value_text
+from basinlab.figures.kit.remarks import SCORES, derived_remark, training_remark
 from basinlab.store.results import Results
 
 MOST_CELLS, MOST_ROWS = 1000, 100
@@ -45,13 +46,20 @@ def _table(frame: pd.DataFrame, most: int) -> Table:
 
 def _cells(results: Results) -> pd.DataFrame:
     listings = results.manifest.cells
-    names = dict.fromkeys(name for each in listings for name in each.summary)
+    names = dict.fromkeys(name for each in listings for name in results.summary(each.cell))
     summaries = sorted(names, key=lambda name: name.startswith(("finished", "converged", "diverged_")))
-    settings = {key: [value_text(each.config.get(key)) for each in listings] for key in results.varied}
+    keys = [*results.varied, *results.derived]
+    settings = {key: [value_text(each.config.get(key)) for each in listings] for key in keys}
     table = results.cells[["cell", *summaries, *(["error"] if "error" in results.cells else [])]]
     return pd.concat(
         [table[["cell"]], pd.DataFrame(settings, table.index), table.drop(columns="cell")], axis=1
     )
+
+
+def _labelled(cells: Table) -> Table:
+    """The headers stay the column names of `sweep.cells`, and say so where they are of the training set."""
+    stems = tuple(f"{metric}_" for metric in TRAINING_METRICS)
+    return cells._replace(headers=[f"training {h}" if h.startswith(stems) else h for h in cells.headers])
 
 
 def _settings(results: Results) -> dict[str, str]:
@@ -80,16 +88,19 @@ def report(
     # Where the results are kept is no part of what was run.
     words = [word for word in shlex.split(results.provenance["command"]) if not word.startswith("store=")]
     with_data = {each.data_run_id: each.cell for each in results.manifest.cells}
+    remarks = [derived_remark(results), training_remark(results), *map(SCORES.get, results.cells)]
     return template.render(
         study=results.name,
         command=shlex.join(words),
         provenance=results.provenance,
         members=sum(int(each.summary.get("members", 0)) for each in results.manifest.cells),
         varied=results.varied,
+        derived=results.derived,
         data=dict.fromkeys(results.data(cell).describe() for cell in [*with_data.values()][:12]),
         figures=[(each, base64.b64encode(each.files["png"]).decode()) for each in drawings],
         faults=faults,
-        cells=_table(_cells(results), MOST_CELLS),
+        cells=_labelled(_table(_cells(results), MOST_CELLS)),
+        remarks=[*filter(None, remarks)],
         tables={name: _table(table, MOST_ROWS) for name, table in tables.items() if len(table)},
         settings=_settings(results),
     ).encode()

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from basinlab.analysis.intervals import Design
-from basinlab.analysis.selection import best_cell, same_validation_rows
+from basinlab.analysis.selection import TIE_BREAKER, best_cell, same_validation_rows, selection_scores
 from basinlab.data import Dataset
 from basinlab.errors import InputError, StoreError, SweepError
 from basinlab.store import records
 from basinlab.store.files import RunFiles
 from basinlab.store.records import Listing, Manifest
+from basinlab.store.settings import derived_keys
 from basinlab.store.tracking import Store
 
 
@@ -51,6 +52,41 @@ class Results:
     def varied(self) -> list[str]:
         """The columns of `cells` that the sweep varied."""
         return self.manifest.varied
+
+    @property
+    def configs(self) -> list[dict[str, Any]]:
+        """Each cell's resolved config, by dotted key."""
+        return [each.config for each in self.manifest.cells]
+
+    @property
+    def derived(self) -> list[str]:
+        """The other config keys that differ between cells, such as an automatic learning rate."""
+        return derived_keys(self.configs, self.varied)
+
+    def settings(self, cells: Iterable[int] | None = None) -> pd.DataFrame:
+        """What sets cells apart.
+
+        Args:
+            cells: The numbers of the cells to compare. By default, all.
+
+        Returns:
+            A row for each of them, with `cell` and each key of `varied` and `derived` in which they differ.
+        """
+        listings = self.manifest.cells if cells is None else [*map(self.listing, cells)]
+        configs = [each.config for each in listings]
+        keys = [key for key in self.varied if len({repr(config.get(key)) for config in configs}) > 1]
+        columns = {
+            key: pd.Series([config.get(key) for config in configs])
+            for key in (*keys, *derived_keys(configs, self.varied))
+        }
+        return pd.DataFrame({"cell": [each.cell for each in listings]} | columns)
+
+    def summary(self, cell: int) -> dict[str, float]:
+        """A cell's summaries. The scores that `best` ranks by are worked out if they were not stored."""
+        summary = self.listing(cell).summary
+        if "validation_loss_mean" in summary and TIE_BREAKER not in summary:
+            return summary | selection_scores(self.files(cell).table(records.MEMBERS))
+        return summary
 
     @property
     def provenance(self) -> dict[str, str]:
@@ -138,7 +174,7 @@ class Results:
         parts = [
             [{"cell": each.cell, "run_id": each.run_id} for each in listings],
             [each.config for each in listings],
-            [each.summary for each in listings],
+            [self.summary(each.cell) for each in listings],
             [{"error": each.error} if each.error else {} for each in listings],
         ]
         return pd.concat([pd.DataFrame(part, index=range(len(listings))) for part in parts], axis=1)
@@ -217,9 +253,9 @@ class Results:
         }
 
     def best(self) -> pd.Series:
-        """The row of `cells` that did best on the validation rows. Test figures play no part."""
-        best = best_cell(self.cells, self.members)
-        for cell in self.members["cell"].unique():
+        """The row of `cells` that has the best validation score. Test metrics play no part."""
+        best = best_cell(self.cells)
+        for cell in (each.cell for each in self.manifest.cells if each.run_id):
             if not same_validation_rows(self.data(best), self.data(cell)):
                 raise InputError(
                     f"best() compares cells on the same held-out rows, but cells {best} and {cell} keep "

@@ -1,5 +1,6 @@
 """Aligning the hidden units of one network with those of another, by the symmetries of the landscape."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -12,17 +13,39 @@ SWEEPS = 50  # a limit on coordinate descent, which stops when a sweep changes n
 
 
 def align(symmetry: Symmetry, reference: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The symmetric copy of `weights` (P,) that lies nearest to `reference` (P,).
+    """A copy of `weights` that has the same function and loss, and is never further from `reference`.
 
-    This is weight matching (Ainsworth, Hayase and Srinivasa 2023), with sign flips and rescalings where
-    they are symmetries. It is exact for one hidden layer, and a local optimum for more. Linear units are
-    rescaled and rotated, which is not every mixing that leaves them the same.
+    This is weight matching (Ainsworth, Hayase and Srinivasa 2023), with sign flips, rescalings and shifts of
+    the softmax where they are symmetries. With one hidden layer, no reordering of the units lies nearer. With
+    more, the matching is a local optimum. Rescalings are matched by the units' norms and logistic flips by
+    their centred biases, which recovers an exact copy but need not minimize the distance otherwise. Linear
+    units are rescaled and rotated, which is not every mixing that leaves them the same.
+
+    Args:
+        symmetry: The symmetries of the landscape.
+        reference: The flat weights (P,) to approach.
+        weights: The flat weights (P,) to rearrange.
+
+    Returns:
+        Flat weights (P,).
     """
-    pair = symmetry.centre(np.stack([reference, weights]))
-    factors = _balance(symmetry, pair)
-    if symmetry.shifts:
+    pair, shift = np.array([reference, weights], float), np.zeros(len(reference))
+    if symmetry.shifts:  # the nearest shift gives both the same mean row, however the units are arranged
         last = symmetry.layers(pair)[-1]
-        last[1] += last[0].mean(0) - last[1].mean(0)
+        symmetry.layers(shift)[-1][:] = last[0].mean(0)
+        last -= last.mean(1, keepdims=True)
+    # Rescalings and logistic flips are matched in coordinates that distort distances, and a local optimum can
+    # be a poor one. So the symmetries that keep distances, which are those of a penalised loss, are also
+    # tried alone, and so is doing nothing.
+    groups = [symmetry] if symmetry.penalised else [symmetry, replace(symmetry, penalised=True)]
+    copies = [pair[1], *(_matched(group, pair) for group in groups)]
+    return min(copies, key=lambda copy: float(np.linalg.norm(copy - pair[0]))) + shift
+
+
+def _matched(symmetry: Symmetry, pair: np.ndarray) -> np.ndarray:
+    """The second of `pair` (2, P), with its units matched to those of the first."""
+    pair = symmetry.centre(pair)
+    factors = _balance(symmetry, pair)
     if symmetry.activation == "linear":
         aligned = _rotated(symmetry, pair)
     else:

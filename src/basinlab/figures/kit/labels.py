@@ -21,6 +21,13 @@ _KEYS = {
 }
 _SHORT = {"optimizer.lr": "rate", "init.scale": "scale", "model.hidden": "hidden", "loss.l2": "decay"}
 _COUNTS = ("train.epochs", "data.lags", "data.size", "population.inits")  # as in "128 examples"
+# The metrics whose column names do not say that they are measured on the training set.
+TRAINING_METRICS = {
+    "loss": "training loss",
+    "data_loss": "training loss without penalty",
+    "accuracy": "training accuracy",
+    "rmse": "training rmse",
+}
 LONGEST = 60
 
 
@@ -36,8 +43,17 @@ def key_label(key: str) -> str:
     return plain(_KEYS.get(key, key.removesuffix(".name")))
 
 
+def metric_words(metric: str) -> str:
+    """A metric's column name in words that say which data it was measured on."""
+    return TRAINING_METRICS.get(metric, metric).replace("_", " ").replace("rmse", "RMS error")
+
+
 def metric_label(metric: str) -> str:
-    return plain(metric.replace("_", " ").replace("rmse", "RMS error"))
+    """`metric_words` for a figure. A summary such as `loss_median` is named after its metric too."""
+    stem, _, statistic = metric.rpartition("_")
+    if stem in TRAINING_METRICS and statistic in ("mean", "median", "min"):
+        return plain(f"{statistic} {metric_words(stem)}")
+    return plain(metric_words(metric))
 
 
 def value_text(value: Any, digits: int = 15) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
+from basinlab.analysis.census import Symmetry
 from basinlab.analysis.copies import originals
 from basinlab.analysis.flips import init_flip_rate, order_flip_rate
 from basinlab.analysis.intervals import UNDEFINED, Interval, columns_of
@@ -50,6 +51,21 @@ def _pair_seconds(settings: EffectsSettings, subject: Subject) -> float:
     return 1e-3 + 5e-11 * rows * (job.program.objective.size + 200)
 
 
+def _can_align(subject: Subject) -> bool:
+    symmetry = Symmetry.of(subject.job.landscape)
+    return bool(symmetry.sizes.size or symmetry.units.size)
+
+
+def check_alignment(settings: EffectsSettings, subject: Subject) -> None:
+    """Refuse to plan an alignment of a model whose symmetries are unknown, where it would do nothing."""
+    if settings.align and settings.enabled is not False and not _can_align(subject):
+        raise InputError(
+            f"effects.align=true needs to know which hidden units are interchangeable, and model._target_="
+            f"{subject.spec.model.target} does not say. Give the model a method units(weights) that returns "
+            "a matrix with one row of weights for each unit, or leave effects.align=false"
+        )
+
+
 def _resolve(settings: EffectsSettings, subject: Subject) -> EffectsSettings:
     job = subject.job
     crossed, alike = (job.orders or 1) > 1, job.given.keys() == {"table"}
@@ -67,6 +83,7 @@ def _resolve(settings: EffectsSettings, subject: Subject) -> EffectsSettings:
     return changed(
         settings,
         enabled=True,
+        align=settings.align and _can_align(subject),  # a stored sweep may have asked in vain
         columns=settings.columns or ("loss", *scores[:1]),
         pairs=affordable if settings.pairs is None else settings.pairs,
     )

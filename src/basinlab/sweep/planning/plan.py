@@ -1,7 +1,7 @@
 """Composed configs → cells that are checked, keyed and ready to train."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -11,8 +11,11 @@ from basinlab.data import DataSpec, Source, load
 from basinlab.engine.orders import MemberOrder
 from basinlab.engine.part import trace
 from basinlab.errors import InputError
+from basinlab.figures.kit.labels import value_text
+from basinlab.store.settings import derived_keys, training_keys
 from basinlab.sweep.analyses import ANALYSES
 from basinlab.sweep.analyses.base import Subject
+from basinlab.sweep.analyses.effects import check_alignment
 from basinlab.sweep.building.job import build_job, build_objective
 from basinlab.sweep.building.orders import check_order_keys
 from basinlab.sweep.building.starts import beginning
@@ -93,6 +96,7 @@ class Planner:
             job.inits, job.orders, begun.random, job.program.order.random or job.program.optimizer.random
         )
         subject = Subject(number, spec, data, job, design, {})
+        check_alignment(spec.effects, subject)  # type: ignore[attr-defined]
         for key, analysis in ANALYSES.items():
             subject.settings[key] = analysis.resolve(getattr(spec, key), subject)
         asked = {key: getattr(spec, key).model_dump(mode="json") for key in ANALYSES}
@@ -101,6 +105,17 @@ class Planner:
         own_key = None if code is None else code.digest + self._once * code.opaque
         key, family = keys.cell_keys(training, data.digest, job, design, own_key)
         return Cell(number, spec, data, job, design, subject.settings, name, key, family, code, asked)
+
+
+def _named_in_full(cells: Sequence[Cell], swept: Collection[str]) -> list[Cell]:
+    """Each name, which is also that of the cell's MLflow run, gains the derived settings that differ."""
+    configs = [cell.config for cell in cells]
+    derived = training_keys(derived_keys(configs, [*swept, *(f"{key}.name" for key in swept)]), configs)
+    named = []
+    for cell, config in zip(cells, configs, strict=True):
+        words = [f"{key}={value_text(config[key])}" for key in derived if config.get(key) is not None]
+        named.append(replace(cell, name=" ".join([cell.name, *words])) if words else cell)
+    return named
 
 
 def plan(composed: Sequence[Composed], given: Any = None) -> list[Cell]:
@@ -130,4 +145,4 @@ def plan(composed: Sequence[Composed], given: Any = None) -> list[Cell]:
         )
         if ignored and any(f"model.{key}" in each.swept for each in composed):
             raise InputError(f"model.{key} is swept, but {specs[0].model.target} has no argument {key}")
-    return cells
+    return _named_in_full(cells, {key for each in composed for key in each.swept})

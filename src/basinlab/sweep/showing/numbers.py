@@ -26,5 +26,10 @@ def interval(row: Mapping[Any, Any], figure: str, centre: str | None = "mean") -
     return f"{number(mean, digits)} [{number(low, digits)}, {number(high, digits)}]"
 
 
+def estimate(row: Mapping[Any, Any], name: str) -> str:
+    """With its interval. A value that never has one, such as a bound, is not marked as lacking it."""
+    return interval(row, name, None) if f"{name}_low" in row else number(row.get(name, math.nan))
+
+
 def settings(results: Results, listing: Listing) -> list[str]:
     return [value_text(listing.config.get(key)) for key in results.varied]

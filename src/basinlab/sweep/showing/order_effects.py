@@ -1,18 +1,14 @@
-"""Order effects, escape times, theory and paired comparisons, as the terminal shows them."""
+"""Order effects, escape times and theory, as the terminal shows them."""
 
-import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
 
+from basinlab.figures.kit.labels import metric_words
 from basinlab.store.records import Listing
 from basinlab.store.results import Results
-from basinlab.sweep.showing.numbers import interval, number, settings
+from basinlab.sweep.showing.numbers import estimate
 from basinlab.sweep.showing.terminal import Terminal
 
-if TYPE_CHECKING:
-    from basinlab.sweep.stored.comparing import Paired
-
-MOST_RANKED, MOST_MOVES = 3, 20
+MOST_RANKED = 3
 
 # Each column of `sweep.cells` under its heading.
 FLIPS = {"order_flip_rate": "order flips", "init_flip_rate": "start flips"}
@@ -31,38 +27,43 @@ THEORY = {
 }
 
 
-def _figure(row: Mapping[Any, Any], name: str) -> str:
-    """One that never has an interval, such as a rate bound, is not marked as lacking it."""
-    return interval(row, name, None) if f"{name}_low" in row else number(row.get(name, math.nan))
-
-
-def _table(terminal: Terminal, results: Results, cells: list[Listing], headings: Mapping[str, str]) -> None:
+def _table(
+    terminal: Terminal, results: Results, cells: list[Listing], headings: Mapping[str, str], analysis: str
+) -> None:
     names = [name for name in headings if any(name in each.summary for each in cells)]
-    rows = [
-        [str(each.cell), *settings(results, each), *(_figure(each.summary, name) for name in names)]
-        for each in cells
-    ]
-    terminal.table(["cell", *results.varied, *(headings[name] for name in names)], rows)
+    rows = [[estimate(each.summary, name) for name in names] for each in cells]
+    terminal.cell_table(results, cells, [headings[name] for name in names], rows, analysis)
 
 
 def _rankings(terminal: Terminal, results: Results, cell: Listing) -> None:
     orders, starts = (results.cell_table(cell.cell, name).head(MOST_RANKED) for name in ("orders", "starts"))
     if cell.summary["distinct_orders"] > 1:
-        best = [f"{row['order']} at {_figure(row, 'effect')}" for row in orders.to_dict("records")]
-        terminal.line(f"Best orders, by {orders['column'][0]} less each start's mean: {'; '.join(best)}.")
+        best = [f"{row['order']} at {estimate(row, 'effect')}" for row in orders.to_dict("records")]
+        metric = metric_words(orders["column"][0])
+        terminal.line(f"Best orders, by {metric} less each start's mean: {'; '.join(best)}.")
         terminal.line("Those intervals hold one at a time: the best of many looks better than it is.")
         terminal.line(f"Most fragile starts: {', '.join(map(str, starts['init']))}.")
     terminal.line('In full: sweep.table("variance"), "pairs", "orders" and "starts".')
 
 
+def _split_metric(cell: Listing) -> str:
+    """The metric whose variance is printed: the user's first choice, or else a held-out one if any."""
+    columns: list[str] = cell.config["effects.columns"]
+    held_out = [name for name in columns if name.startswith(("validation_", "test_"))]
+    return held_out[0] if held_out and not cell.asked["effects"].get("columns") else columns[0]
+
+
 def _effects(terminal: Terminal, results: Results, cells: list[Listing]) -> None:
-    column = cells[0].config["effects.columns"][0]
     sources = {"init": "start", "order": "order", "interaction": "interaction"}
-    terminal.line(
-        f"\nStart against order: their shares of the variance of {column}. Estimates can pass 0 or 1."
-    )
-    shares = {f"{column}_{key}_share": name for key, name in sources.items()}
-    _table(terminal, results, cells, {f"{column}_total_variance": "variance"} | shares | FLIPS)
+    for metric in dict.fromkeys(map(_split_metric, cells)):
+        terminal.line(
+            f"\nStart against order: their shares of the variance of the {metric_words(metric)}. Estimates "
+            "can pass 0 or 1."
+        )
+        headings = {f"{metric}_total_variance": "variance"}
+        headings |= {f"{metric}_{key}_share": name for key, name in sources.items()} | FLIPS
+        alike = [each for each in cells if _split_metric(each) == metric]
+        _table(terminal, results, alike, headings, "effects")
     if any("order_flip_rate" in each.summary for each in cells):
         terminal.line(
             "A flip rate is the chance that another order, or another start, leads to another minimum."
@@ -72,7 +73,7 @@ def _effects(terminal: Terminal, results: Results, cells: list[Listing]) -> None
     summary = cells[0].summary
     if measures := [name for name in MEASURES if f"same_init_{name}" in summary]:
         rows = [
-            [text, *(_figure(summary, f"same_{shared}_{name}") for name in measures)]
+            [text, *(estimate(summary, f"same_{shared}_{name}") for name in measures)]
             for shared, text in (("init", "a start"), ("order", "an order"))
         ]
         terminal.line()
@@ -88,43 +89,9 @@ def show_orders(terminal: Terminal, results: Results, limit: int | None) -> None
         _effects(terminal, results, cells)
     if cells := having("escape"):
         terminal.line("\nUpdates until escape. Members that stayed are censored; inf is beyond the horizon.")
-        _table(terminal, results, cells, ESCAPES)
+        _table(terminal, results, cells, ESCAPES, "escape")
     if cells := having("theory"):
         terminal.line(
             "\nThe linear unit. Excess error is the final loss above the optimum's, as a multiple of it."
         )
-        _table(terminal, results, cells, THEORY)
-
-
-def show_paired(terminal: Terminal, results: Results, cells: Sequence[int], paired: "Paired") -> None:
-    for name, cell in zip("AB", cells, strict=True):
-        terminal.line(f"{name} is cell {cell}: {results.listing(cell).name}")
-    rows = [
-        [
-            row["figure"],
-            *(_figure(row, name) for name in ("a", "b", "difference")),
-            *(f"{row[name]:,}" for name in ("pairs", "left_out")),
-        ]
-        for row in paired.differences.reset_index().to_dict("records")
-    ]
-    terminal.line()
-    terminal.table(["figure", "A", "B", "B − A", "pairs", "left out"], rows)
-    terminal.line(
-        "Paired on the same starts, with 95% intervals. A mean leaves out pairs in which one diverged."
-    )
-    if len(paired.transitions):
-        losses = results.minima[results.minima["cell"].isin(cells)].groupby("minimum")["loss"].min()
-
-        def minimum(which: int) -> str:
-            return "none" if which < 0 else f"{which} (loss {losses.get(which, math.nan):.4g})"
-
-        rows = [
-            [minimum(row["a_minimum"]), minimum(row["b_minimum"]), f"{row['count']:g}", _figure(row, "share")]
-            for row in paired.transitions.head(MOST_MOVES).to_dict("records")
-        ]
-        terminal.line()
-        terminal.table(["minimum in A", "in B", "count", "share"], rows)
-        if len(paired.transitions) > MOST_MOVES:
-            terminal.line(f"… and {len(paired.transitions) - MOST_MOVES:,} rarer ones, which --out writes.")
-    for note in paired.notes:
-        terminal.line(note)
+        _table(terminal, results, cells, THEORY, "theory")

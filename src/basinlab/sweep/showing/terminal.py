@@ -15,7 +15,9 @@ from rich.table import Table
 
 from basinlab.data.description import counted
 from basinlab.figures.kit.labels import value_text
+from basinlab.store.records import Listing
 from basinlab.store.results import Results
+from basinlab.store.settings import analysis_of
 
 if TYPE_CHECKING:
     from basinlab.sweep.planning.plan import Cell
@@ -103,6 +105,23 @@ class Terminal:
         width, self.out.width = self.out.width, max(self.out.width, table.width)
         self.out.print(table)
         self.out.width = width
+
+    def cell_table(
+        self,
+        results: Results,
+        cells: Sequence[Listing],
+        headers: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        analysis: str | None = None,
+    ) -> None:
+        """A row for each of `cells`, led by its number and every setting in which the sweep's cells differ.
+
+        The derived settings of an analysis appear only in the table of that `analysis`.
+        """
+        derived = [key for key in results.derived if analysis_of(key, results.configs) in (None, analysis)]
+        keys = [*results.varied, *derived]
+        leads = [[str(each.cell), *(value_text(each.config.get(key)) for key in keys)] for each in cells]
+        self.table(["cell", *keys, *headers], [[*lead, *row] for lead, row in zip(leads, rows, strict=True)])
 
     def line(self, text: str = "") -> None:
         self.out.print(text, soft_wrap=True)

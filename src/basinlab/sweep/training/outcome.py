@@ -74,6 +74,7 @@ def entry_of(cell: Cell, outcome: Outcome, built_on: str | None) -> Entry:
         "depth": len(hidden),
         "rate": config["optimizer.lr"],
         "scale": config["init.scale"],
+        "epochs": config["train.epochs"],
     }
     metrics |= {name: value for name, value in axes.items() if value is not None}
     tags = provenance_tags(outcome.about["provenance"]) | {

@@ -1,0 +1,61 @@
+"""Two cells compared on the same initializations, as the terminal shows them."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from basinlab.figures.kit.labels import metric_words, value_text
+from basinlab.figures.kit.remarks import derived_remark, training_remark
+from basinlab.store.results import Results
+from basinlab.sweep.showing.numbers import estimate
+from basinlab.sweep.showing.terminal import Terminal
+
+if TYPE_CHECKING:
+    from basinlab.sweep.stored.comparing import Paired
+
+MOST_MOVES = 20
+
+
+def show_paired(terminal: Terminal, results: Results, cells: Sequence[int], paired: "Paired") -> None:
+    keys = list(results.settings(cells))[1:]
+    settings = [
+        [name, str(cell), *(value_text(results.listing(cell).config.get(key)) for key in keys)]
+        for name, cell in zip("AB", cells, strict=True)
+    ]
+    terminal.table(["", "cell", *keys], settings)
+    rows = [
+        [
+            metric_words(row["figure"]),
+            *(estimate(row, name) for name in ("a", "b", "difference")),
+            *(f"{row[name]:,}" for name in ("pairs", "left_out")),
+        ]
+        for row in paired.differences.reset_index().to_dict("records")
+    ]
+    terminal.line()
+    terminal.table(["metric", "A", "B", "B − A", "pairs", "left out"], rows)
+    terminal.line(
+        "Paired by initialization, with 95% intervals. A mean leaves out pairs in which one diverged."
+    )
+    for remark in filter(None, [derived_remark(results, cells), training_remark(results, cells)]):
+        terminal.line(remark)
+    if len(paired.transitions):
+        losses = results.minima[results.minima["cell"].isin(cells)].groupby("minimum")["loss"].min()
+
+        def minimum(which: int) -> str:
+            return "none" if which < 0 else f"{which} (loss {losses.get(which, math.nan):.4g})"
+
+        rows = [
+            [
+                minimum(row["a_minimum"]),
+                minimum(row["b_minimum"]),
+                f"{row['count']:g}",
+                estimate(row, "share"),
+            ]
+            for row in paired.transitions.head(MOST_MOVES).to_dict("records")
+        ]
+        terminal.line()
+        terminal.table(["minimum in A", "in B", "count", "share"], rows)
+        if len(paired.transitions) > MOST_MOVES:
+            terminal.line(f"… and {len(paired.transitions) - MOST_MOVES:,} rarer ones, which --out writes.")
+    for note in paired.notes:
+        terminal.line(note)
