@@ -50,17 +50,17 @@ def selection_scores(members: pd.DataFrame) -> dict[str, float]:
     return score | {TIE_BREAKER: float(counted("validation_loss", np.inf).median())}
 
 
-def best_cell(cells: pd.DataFrame) -> int:
+def best_cell(cells: pd.DataFrame, members: pd.DataFrame) -> int:
     """The cell with the best of `selection_scores`. Ties go to the lower loss, then to the earlier cell."""
-    if TIE_BREAKER not in cells:
+    if "validation_loss" not in members:
         raise InputError("best() chooses on validation data, and there is none: set data.validation_fraction")
     data_keys = [key for key in cells if key.startswith("data.") and key not in _INPUT_KEYS]
     if differing := [key for key in data_keys if cells[key].map(repr).nunique() > 1]:
         raise InputError(
             f"best() compares cells on the same held-out rows, but these differ in {differing[0]}"
         )
-    scored = cells.dropna(subset=TIE_BREAKER)
-    if (scored["diverged"] == scored["members"]).all():
+    if (members["status"] == "diverged").all():
         raise InputError("best() has nothing to choose from: every member diverged")
-    first = -scored[ACCURACY_SCORE].round(7) if ACCURACY_SCORE in scored else scored[RMSE_SCORE]
-    return int(scored["cell"].iloc[np.lexsort((scored["cell"], scored[TIE_BREAKER], first))[0]])
+    scores = pd.DataFrame({cell: selection_scores(own) for cell, own in members.groupby("cell")}).T
+    first = -scores[ACCURACY_SCORE].round(7) if ACCURACY_SCORE in scores else scores[RMSE_SCORE]
+    return int(scores.index[np.lexsort((scores.index, scores[TIE_BREAKER], first))[0]])

@@ -254,8 +254,8 @@ class Results:
 
     def best(self) -> pd.Series:
         """The row of `cells` that has the best validation score. Test metrics play no part."""
-        best = best_cell(self.cells)
-        for cell in (each.cell for each in self.manifest.cells if each.run_id):
+        best = best_cell(self.cells, self.members)
+        for cell in self.members["cell"].unique():
             if not same_validation_rows(self.data(best), self.data(cell)):
                 raise InputError(
                     f"best() compares cells on the same held-out rows, but cells {best} and {cell} keep "

@@ -19,8 +19,10 @@ TEST = ("test_accuracy", "test_rmse")
 
 def _best(results: Results) -> int | None:
     """The cell that `best()` chooses, if there is a choice to make and it can make it."""
+    if sum("validation_loss_mean" in each.summary for each in results.manifest.cells) < 2:
+        return None
     try:
-        return int(results.best()["cell"]) if len(results.manifest.cells) > 1 else None
+        return int(results.best()["cell"])
     except BasinlabError:
         return None
 
