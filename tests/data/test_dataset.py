@@ -106,6 +106,19 @@ def test_the_first_format_stays_readable(make):
     assert data.describe().startswith("4 rows kept, 0 dropped.\nRegression of y from 3 standardised inputs")
 
 
+def test_data_stored_without_fills_encodes_as_it_was_scored(make, tmp_path):
+    stored = Dataset.from_bytes((Path(__file__).parent / "format_1_without_fills.npz").read_bytes())
+    assert stored.encode([[5, 200, "green"]]).tolist() == stored.test.inputs.tolist() == [[3, 193, -1, -1]]
+    assert "training set" not in stored.describe()
+
+    (tmp_path / "test.csv").write_text("x,glare,c,y\n5,200,green,1.5\n")
+    frame = FRAME.assign(glare=7.0)[["x", "glare", "c", "y"]]
+    today = make(given=frame, task="regression", test_path=tmp_path / "test.csv")
+    back = Dataset.from_bytes(today.to_bytes())
+    assert back.encode([[5, 200, "green"]]).tolist() == [[3, 0, 0, 0]]
+    assert back.digest == today.digest != stored.digest
+
+
 def test_newer_or_damaged_bytes_are_refused(make):
     file = io.BytesIO()
     np.savez(file, meta=np.frombuffer(json.dumps({"format": 2}).encode(), np.uint8))

@@ -162,7 +162,7 @@ def test_a_test_file_is_matched_by_name_and_coded_as_the_training_file(read, tmp
     train, path = "x,c,y\n1,red,a\n3,blue,b\n1,red,c\n3,blue,a\n", tmp_path / "test.csv"
     path.write_text("y;C;x\nc;red;5\nb;green;2\nb;red;NA\n")
     data = read(train, test_path=path, standardize=True)
-    assert data.test.inputs.tolist() == [[3, -1, 1], [0, -1, -1]]
+    assert data.test.inputs.tolist() == [[3, -1, 1], [0, 0, 0]]
     assert data.test.labels.tolist() == [2, 1]
     assert data.report["rows_dropped"] == 1
     assert "only in held-out rows: c=green" in data.describe()

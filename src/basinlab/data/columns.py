@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from basinlab.data import one_hot
 from basinlab.data.spec import DataSpec
-from basinlab.data.table import DATES, Column, Floats, Table, folded, is_whole, listing
+from basinlab.data.table import DATES, Column, Floats, Table, folded, is_whole, listing, override
 from basinlab.errors import InputError
 
 FEW_CLASSES = 30  # takes in the 26 letters; more whole numbers are in doubt only if they count from 0 or 1
@@ -19,12 +20,14 @@ _ID_NAME = re.compile(
     r"|unnamed: \d+)|.*[a-z]I[dD]"
 )
 _DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)", re.IGNORECASE)
+_YEAR_NAME = re.compile(r"(.*[\W_])?(year|yr)([\W_].*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Choice:
     targets: tuple[int, ...]
     inputs: tuple[int, ...]
+    dropped: tuple[int, ...]
     left_out: dict[str, str]
     notes: tuple[str, ...]
 
@@ -82,11 +85,39 @@ def choose(table: Table, spec: DataSpec) -> Choice:
                 "data.categorical",
             )
     unasked = [table.columns[index] for index in inputs if not features and index not in asked]
-    notes = [f"input {c.name!r} rises on every row, as an identifier may" for c in unasked if _rises(c)]
+    if not features and table.inputs is None and not spec.lags:
+        _refuse_leak(table, targets, inputs, dropped)
+    rising = [column for column in unasked if _rises(column) and not _YEAR_NAME.fullmatch(column.name)]
+    notes = [f"input {column.name!r} rises on every row, as an identifier may" for column in rising]
     for column in (table.columns[index] for index in dict.fromkeys((*inputs, *targets))):
         if alike := _look_alikes(column):
             notes.append(f"{column.name!r} has values that look alike, kept apart: {listing(alike, 4)}")
-    return Choice(targets, inputs, left_out, tuple(notes))
+    return Choice(targets, inputs, dropped, left_out, tuple(notes))
+
+
+def _refuse_leak(
+    table: Table, targets: tuple[int, ...], inputs: tuple[int, ...], dropped: tuple[int, ...]
+) -> None:
+    """Refuse inputs that only restate the class. With no other inputs, that is the task: a truth table."""
+    names = table.names
+    group = one_hot.group_of(table, targets[0]) if len(targets) == 1 else []
+    same = group or one_hot.copies_of(table, targets)
+    leaking = [index for index in inputs if index in same]
+    if not 0 < len(leaking) < len(inputs):
+        return
+    drop = override("drop", [names[index] for index in (*dropped, *leaking)])
+    cause, remedy = "they hold the same classes as data.target", f"Leave them out with {drop}"
+    if group:
+        cause = "they and the target are one-hot, with exactly one of them on in every row"
+        remedy = (
+            f"Set {override('target', [names[index] for index in group])} to predict the class, or {drop} to "
+            f"predict this column alone"
+        )
+    raise InputError(
+        f"{table.origin}: the target ({listing([names[index] for index in targets], 6)}) would leak through "
+        f"the inputs {listing([names[index] for index in leaking], 6)}: {cause}. {remedy}. If they really "
+        f"are inputs, name all the inputs in data.features"
+    )
 
 
 def _find(table: Table, spec: DataSpec, key: str) -> tuple[int, ...]:
@@ -130,6 +161,8 @@ def _unfit(column: Column) -> str | None:
             return f"is {column.levels[0][:30]!r} throughout"
         if distinct == len(values) > 2 or distinct > min(max(10, len(values) / 2), MOST_LEVELS):
             return f"an identifier or free text: {distinct:,} different values in {len(values):,} rows"
+    elif _YEAR_NAME.fullmatch(column.name) or 1700 <= values.min() <= values.max() <= 2200:
+        return None  # years count up too
     elif len(values) >= SHORTEST_RUN and np.ptp(values) == len(values) - 1 == len(np.unique(values)) - 1:
         return f"counts the rows, {values.min():.0f} to {values.max():.0f}"
     elif values[0] in (0, 1) and values[-1] >= FEWEST_GROUPS and np.isin(np.diff(values), (0, 1)).all():
@@ -163,16 +196,15 @@ def _look_alikes(column: Column) -> list[str]:
 def decide_task(table: Table, targets: list[Column], spec: DataSpec) -> str:
     """Classification or regression. Several targets are classes only if each row marks exactly one."""
     task = table.task if spec.task == "auto" else spec.task
+    if len(targets) > 1 and task != "regression" and one_hot.is_one_hot(targets):
+        whole = all(is_whole(column.present) for column in targets)
+        return "classification" if whole or task == "classification" else "regression"
     for column in targets:
         if column.levels is not None and (task == "regression" or len(targets) > 1):
             row = int(np.isnan(column.values).argmin())
             why = "data.task=regression needs numbers" if task == "regression" else "a class is one column"
             raise table.error(row, column, f"the target holds text ({column.cell(row)!r}), but {why}")
     if len(targets) > 1 and task != "regression":
-        values = np.column_stack([column.values for column in targets])
-        values = values[~np.isnan(values).any(1)]
-        if np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
-            return "classification"
         if task == "classification" or any(_may_be_classes(column) for column in targets):
             raise InputError(
                 "several targets are classes only if each row has a 1 in one of them and 0 in the rest. Give "

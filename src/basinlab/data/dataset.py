@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from basinlab.data.description import describe
-from basinlab.data.encoding import Feature, expand_given
+from basinlab.data.encoding import Feature, expand_given, fill_untrained
 from basinlab.data.table import Floats, Ints
 from basinlab.errors import InputError, StoreError
 
 FORMAT = 1
 _SCALES = ("input_offset", "input_scale", "target_offset", "target_scale")
+_OPTIONAL = ("constant", "frequencies")  # keys of a stored feature
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,8 @@ class Dataset(Split):
         With lags, a row of an array is one example, newest value first; a DataFrame is a series, and gives
         an example for each row that has all its lags.
         """
-        return (expand_given(self.features, inputs) - self.input_offset) / self.input_scale
+        expanded = fill_untrained(self.features, expand_given(self.features, inputs))
+        return (expanded - self.input_offset) / self.input_scale
 
     def decode(self, outputs: ArrayLike) -> Floats:
         """Network outputs (…, K) in the targets' own units. Outputs for classes are left as they are."""
@@ -90,7 +92,15 @@ class Dataset(Split):
         return digest.hexdigest()
 
     def _names(self) -> dict[str, Any]:
-        features = [asdict(feature) for feature in self.features]
+        # The optional keys are left out where they are not set, so that they change no other digest.
+        features = [
+            {
+                key: value
+                for key, value in asdict(feature).items()
+                if value is not None or key not in _OPTIONAL
+            }
+            for feature in self.features
+        ]
         return {"classes": self.classes, "features": features, "target_names": self.target_names}
 
     def _arrays(self) -> dict[str, np.ndarray]:

@@ -21,6 +21,11 @@ def describe(report: dict[str, Any]) -> str:
         rows += f" ({listing(causes, 6)})"
     if len(report["splits"]) > 1:
         rows += "; " + ", ".join(f"{name} {size:,}" for name, size in report["splits"].items())
+    if repeats := report.get("also_in_training"):  # an older stored report lacks the count
+        shares = [
+            f"{count:,} of {counted(report['splits'][n], f'{n} example')}" for n, count in repeats.items()
+        ]
+        rows += f". Also in the training set: {', '.join(shares)}"
 
     task = f"Regression of {listing(report['target'], 6)}"
     if classes := report["classes"]:

@@ -1,6 +1,6 @@
 """From columns in the user's units to the numbers that a network sees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,11 @@ class Feature:
     column: str
     lag: int | None = None
     levels: tuple[str, ...] | None = None  # those of the training rows
-    held_out_levels: tuple[str, ...] = ()  # met only in held-out rows: no indicator is on for them
+    held_out_levels: tuple[str, ...] = ()  # met only in held-out rows
+    # Training says nothing about other values of a constant column, or about a held-out level. They would
+    # meet weights that were never fitted, so `fill_untrained` puts these in their place:
+    constant: float | None = None  # the value in every training row
+    frequencies: tuple[float, ...] | None = None  # the training means of the indicators
 
     @property
     def name(self) -> str:
@@ -50,19 +54,52 @@ def known_codes(table: Table, column: Column, levels: Sequence[str], rows: Ints)
 
 def expand(features: Sequence[Feature], table: Table, columns: Mapping[str, Column], rows: Ints) -> Floats:
     """The inputs of these rows, before standardising."""
-    widths = [len(feature.input_names) for feature in features]
-    check_values(len(rows), sum(widths), "the inputs", "use fewer rows, data.features or data.lags")
-    inputs = np.zeros((sum(widths), len(rows)))
-    start = 0
-    for feature, width in zip(features, widths, strict=True):
+    width = sum(len(feature.input_names) for feature in features)
+    check_values(len(rows), width, "the inputs", "use fewer rows, data.features or data.lags")
+    inputs = np.zeros((width, len(rows)))
+    for feature, at in _positions(features):
         column, back = columns[feature.column], rows - (feature.lag or 0)
         if feature.levels is None:
-            inputs[start] = numbers_only(table, column)[back]
+            inputs[at] = numbers_only(table, column)[back]
         else:
             codes = known_codes(table, column, feature.levels + feature.held_out_levels, back)
-            inputs[start : start + width] = codes == np.arange(width)[:, None]
-        start += width
+            inputs[at] = codes == np.arange(len(feature.levels))[:, None]
+    inputs += 0.0  # -0.0 and 0.0 must not give two digests
     return np.ascontiguousarray(inputs.T)
+
+
+def _constant_columns(values: Floats) -> np.ndarray:
+    """Which columns vary by rounding at most, as between 0.3 and 0.1 + 0.2."""
+    low, high = values.min(0), values.max(0)
+    return high / 2 - low / 2 <= 2 * np.finfo(float).eps * np.maximum(abs(low), abs(high))
+
+
+def _positions(features: Sequence[Feature]) -> Iterator[tuple[Feature, slice]]:
+    stop = 0
+    for feature in features:
+        yield feature, slice(stop, stop := stop + len(feature.input_names))
+
+
+def with_fills(features: Sequence[Feature], train: Floats) -> list[Feature]:
+    """The features with their `constant` or `frequencies`, from the expanded training inputs."""
+    constant, filled = _constant_columns(train), []
+    for feature, at in _positions(features):
+        if feature.held_out_levels:
+            feature = replace(feature, frequencies=tuple(train[:, at].mean(0).tolist()))
+        elif feature.levels is None and constant[at.start]:
+            feature = replace(feature, constant=float(train[0, at.start]))
+        filled.append(feature)
+    return filled
+
+
+def fill_untrained(features: Sequence[Feature], inputs: Floats) -> Floats:
+    """Replace, in place, the expanded inputs that training says nothing about by their training means."""
+    for feature, at in _positions(features):
+        if feature.constant is not None:
+            inputs[:, at] = feature.constant
+        elif feature.frequencies is not None:
+            inputs[~inputs[:, at].any(1), at] = feature.frequencies
+    return inputs
 
 
 def moments(values: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
@@ -72,7 +109,7 @@ def moments(values: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
     if not np.isfinite(deviation).all():
         name = names[int(np.isfinite(deviation).argmin())]
         raise InputError(f"column {name!r} holds numbers too large to square; give it in larger units")
-    constant = (values.min(0) == values.max(0)) | (deviation == 0)
+    constant = _constant_columns(values) | (deviation == 0)
     return np.where(constant, values[0], mean), np.where(constant, 1.0, deviation)
 
 

@@ -15,6 +15,4 @@ def check_values(rows: int, columns: int, what: str, lower: str = "keep fewer ro
 
 def check_bytes(size: int, what: str) -> None:
     if size > MAX_FILE_BYTES:
-        raise InputError(
-            f"{what} holds {size:,} bytes, past the limit of {MAX_FILE_BYTES:,}; keep fewer rows or columns"
-        )
+        raise InputError(f"{what} is past the limit of {MAX_FILE_BYTES:,} bytes; keep fewer rows or columns")

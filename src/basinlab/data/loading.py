@@ -9,13 +9,12 @@ from basinlab.data.columns import with_categories
 from basinlab.data.dataset import Dataset
 from basinlab.data.preparing import prepared
 from basinlab.data.reading.arrays import pair_table
-from basinlab.data.spec import DataSpec
+from basinlab.data.spec import FILE_KEYS, DataSpec
 from basinlab.data.table import Table
 from basinlab.data.tasks import TASKS
 from basinlab.errors import InputError
 
 _TABLE_KEYS = ("target", "features", "drop", "categorical", "missing", "lags", "test_path")
-_FILE_KEYS = ("header", "skip", "decimal", "sheet")
 
 
 def load(spec: DataSpec, given: Any = None) -> Source:
@@ -30,11 +29,11 @@ def load(spec: DataSpec, given: Any = None) -> Source:
     generating, splitting = np.random.default_rng(spec.seed).spawn(2)
     if given is not None:
         spec.check_keys(
-            "data given from Python", (), _TABLE_KEYS + (_FILE_KEYS if spec.test_path else ("decimal",))
+            "data given from Python", (), _TABLE_KEYS + (FILE_KEYS if spec.test_path else ("decimal",))
         )
         tables = {"path": _given(given, spec), **_read(spec)}
     elif spec.name == "file":
-        spec.check_keys("data=file", ("path",), _TABLE_KEYS + _FILE_KEYS)
+        spec.check_keys("data=file", ("path",), _TABLE_KEYS + FILE_KEYS)
         tables = _read(spec)
     else:
         task = TASKS[spec.name]

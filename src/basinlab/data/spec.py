@@ -13,6 +13,7 @@ Name = Literal[
     "noise_cancel", "file", "none",
 ]  # fmt: skip
 ColumnKey = StrictStr | StrictInt  # a name, or a 0-based position
+FILE_KEYS = ("header", "skip", "decimal", "sheet")  # the keys that say how a file is laid out
 
 
 def _listed(value: Any) -> Any:

@@ -1,5 +1,7 @@
 """The one form that every file, DataFrame, array and built-in task takes before columns are chosen."""
 
+import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -75,6 +77,7 @@ class Table:
     inputs: tuple[int, ...] | None = None
     targets: tuple[int, ...] | None = None
     task: str = "auto"
+    sparse: bool = False  # whether the file leaves out its zeros, so that a column which it lacks is all 0
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -100,7 +103,8 @@ class Table:
             return position
         if str(key) in names:
             return names.index(str(key))
-        alike = [index for index, name in enumerate(names) if folded(name) == folded(str(key))]
+        wanted = folded(str(key))  # a header's opening "# " is taken for the mark of a comment
+        alike = [index for index, name in enumerate(names) if wanted in (folded(name), f"# {folded(name)}")]
         if len(alike) == 1:
             return alike[0]
         raise InputError(
@@ -139,6 +143,13 @@ def listing(items: Sequence[str], most: int) -> str:
     """Items on one line, however many they are and whatever characters they hold."""
     shown = [item if item.isprintable() else repr(item) for item in items[:most]]
     return ", ".join(shown) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def override(key: str, names: Sequence[str]) -> str:
+    """The override that sets `data.key` to these columns, quoted so that it can be pasted into a shell."""
+    plain = re.compile(r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z_][\w.-]*", re.ASCII).fullmatch
+    listed = ",".join(name if plain(name) else '"{}"'.format(name.replace('"', '\\"')) for name in names)
+    return shlex.quote(f"data.{key}={listed}" if len(names) == 1 else f"data.{key}=[{listed}]")
 
 
 def is_whole(values: Floats) -> bool:

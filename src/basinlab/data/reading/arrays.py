@@ -57,13 +57,18 @@ def pair_table(inputs: Any, targets: Any, origin: str, missing: Missing) -> Tabl
     return Table(origin, columns, named=False, inputs=positions[:width], targets=positions[width:])
 
 
+def named_pair(arrays: Mapping[str, np.ndarray]) -> tuple[str, str] | None:
+    """The names of the inputs and of the targets, if one array has a customary name for each."""
+    x = [name for name in arrays if name.lower() in _INPUT_NAMES]
+    y = [name for name in arrays if name.lower() in _TARGET_NAMES]
+    return (x[0], y[0]) if len(x) == len(y) == 1 else None
+
+
 def archive_table(arrays: Mapping[str, np.ndarray], origin: str, missing: Missing) -> Table:
     """The arrays of an .npz file: inputs and targets if so named, otherwise columns side by side."""
     _check_rows(arrays, origin)
-    x = [array for name, array in arrays.items() if name.lower() in _INPUT_NAMES]
-    y = [array for name, array in arrays.items() if name.lower() in _TARGET_NAMES]
-    if len(arrays) == 2 and len(x) == len(y) == 1:
-        return pair_table(x[0], y[0], origin, missing)
+    if len(arrays) == 2 and (pair := named_pair(arrays)):
+        return pair_table(arrays[pair[0]], arrays[pair[1]], origin, missing)
     parts = {}
     for name, array in arrays.items():
         fields = array.dtype.names

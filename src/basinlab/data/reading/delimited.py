@@ -21,21 +21,22 @@ _WIDE_GAP = re.compile(r"[ \t]{2,}")
 _BLOCK = 2**24  # bytes that Arrow splits at a time. With its own 1 MiB, 785 columns fall into tiny pieces
 
 
+def as_utf8(raw: bytes, origin: str) -> bytes:
+    """A text file in UTF-8, with Unix line endings."""
+    match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(
+            f"{origin} is not text in UTF-8, UTF-16 or Windows-1252, nor an .xlsx, Parquet, NumPy or MATLAB "
+            f"(version 5 to 7) file. Save it as one of those, or unpack it if it is a tar archive"
+        )
+    return io.IncrementalNewlineDecoder(None, True).decode(text, True).encode()
+
+
 @dataclass(frozen=True)
 class Text:
     origin: str
     utf8: bytes  # every line ends in \n
     skip: int
-
-    @classmethod
-    def decode(cls, raw: bytes, origin: str, skip: int) -> "Text":
-        match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        if match is None or "\0" in (text := str(match)):
-            raise InputError(
-                f"{origin} is not text in UTF-8, UTF-16 or Windows-1252, nor an .xlsx, Parquet, .npz or .npy "
-                f"file; unpack it, or save it as one of those"
-            )
-        return cls(origin, io.IncrementalNewlineDecoder(None, True).decode(text, True).encode(), skip)
 
     def _lines(self, first: int) -> Iterator[bytes]:
         return islice(io.BytesIO(self.utf8), first - 1, None)
@@ -105,7 +106,8 @@ def _without_comments(lines: Iterator[str]) -> Iterator[str]:
     for line in lines:
         if not re.match(r"#(\s|$)", line) or line.startswith("#\t"):
             if held is not None:
-                words = [re.split(r"[\s,;|]+", text.strip()) for text in (held[1:], line)]
+                between = r"\s*[,;|\t]\s*" if re.search(r"[,;|\t]", held) else r"[\s,;|]+"
+                words = [re.split(between, text.strip()) for text in (held[1:], line)]
                 header = len(words[0]) == len(words[1]) and not any(map(is_number, words[0]))
                 yield held[1:] if header and any(map(is_number, words[1])) else ""
             yield line

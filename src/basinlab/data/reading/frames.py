@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from basinlab.data.limits import check_values
 from basinlab.data.reading.gaps import Missing, without_marked
-from basinlab.data.reading.parsing import Examined, examined, read_columns
+from basinlab.data.reading.parsing import Examined, StoredAs, examined, read_columns
 from basinlab.data.table import DATES, Column, Table, column_names
 from basinlab.errors import InputError
 
@@ -18,7 +18,7 @@ from basinlab.errors import InputError
 def mixed_columns(
     names: Sequence[str], values: Iterable[Any], missing: Missing, decimal: str | None = None
 ) -> list[Column]:
-    """Columns of any type. Text goes the way of a file's cells, so a DataFrame gives what its CSV would."""
+    """Columns of any type. Text is read like a file's cells, except that "NA" and its kin are values."""
     series = [pd.Series(each) for each in values]
     parts = [_part(name, each, missing) for name, each in zip(names, series, strict=True)]
     read = iter(read_columns([part for part in parts if isinstance(part, Examined)], decimal)[0])
@@ -32,6 +32,7 @@ def mixed_columns(
 
 
 def _part(name: str, series: pd.Series, missing: Missing) -> Column | Examined:
+    stored_as: StoredAs = "categories" if isinstance(series.dtype, pd.CategoricalDtype) else "text"
     if series.dtype.kind == "O":
         series = series.astype(object).infer_objects()
     kind = series.dtype.kind
@@ -43,7 +44,8 @@ def _part(name: str, series: pd.Series, missing: Missing) -> Column | Examined:
     if holds.startswith(("mixed", "unknown")) and (nested := series.map(pd.api.types.is_list_like)).any():
         cause = "the cell holds several values; give each a column of its own"
         return Column(name, np.zeros(len(series)), fault=(int(nested.argmax()), cause))
-    return examined(name, pa.array(series.astype("string"), pa.large_string(), from_pandas=True), missing)
+    cells = pa.array(series.astype("string"), pa.large_string(), from_pandas=True)
+    return examined(name, cells, missing, stored_as)
 
 
 def frame_table(frame: Any, origin: str, missing: Missing, decimal: str | None = None) -> Table:

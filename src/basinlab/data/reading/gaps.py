@@ -18,12 +18,16 @@ _AMONG_NUMBERS = (
 )
 
 
+def own_markers(missing: Missing) -> frozenset[str]:
+    """The empty cell and the user's markers: all that a source with nulls of its own needs among text."""
+    own = (mark if isinstance(mark, str) else repr(mark).removesuffix(".0") for mark in missing or ())
+    return frozenset(["", *own])
+
+
 @cache
 def markers(missing: Missing, among_numbers: bool) -> frozenset[str]:
-    if missing == ():
-        return frozenset([""])
-    own = (mark if isinstance(mark, str) else repr(mark).removesuffix(".0") for mark in missing or ())
-    return frozenset(["", *own, *_ANYWHERE, *(_AMONG_NUMBERS if among_numbers else ())])
+    usual = () if missing == () else (*_ANYWHERE, *(_AMONG_NUMBERS if among_numbers else ()))
+    return own_markers(missing).union(usual)
 
 
 def without_marked(values: Floats, missing: Missing) -> Floats:

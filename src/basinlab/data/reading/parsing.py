@@ -5,13 +5,18 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from basinlab.data.reading.gaps import Missing, markers, without_marked
+from basinlab.data.reading.gaps import Missing, markers, own_markers, without_marked
 from basinlab.data.table import DATES, Column, Floats, Ints
+
+# A source with types has nulls of its own, so "NA" is a value in its text (but still a gap among numbers
+# that are stored as text) and in its categories. The cells of a text file or a sheet have no types.
+StoredAs = Literal["cells", "text", "categories"]
 
 _SPACERS = " '’\u00a0\u202f"  # between thousands, under either decimal mark
 
@@ -40,6 +45,7 @@ _DATE = "(?i:{})".format(
         ]
     )
 )
+_CODE = r"[A-Z][A-Za-z0-9./ _#-]*[0-9][A-Z]*|[a-z]+[-_]?[0-9]+"
 _WITH_UNIT = r"[-+−(]?[$€£¥₹<>~]? ?[-+−]?[0-9.,]*[0-9]\)?[ \x{a0}]?(?:[%$€£¥₹]|[\pL°/²³]+)?"
 
 
@@ -90,13 +96,17 @@ class TextColumn:
     gap: np.ndarray  # for each text: whether it marks a gap among numbers
     fits: dict[str, np.ndarray]  # and whether it is a number, under each decimal mark
     missing: Missing
+    text_gaps: frozenset[str]  # what marks a gap if the column turns out to be text
 
     @classmethod
-    def of(cls, name: str, cells: pa.Array, missing: Missing) -> "TextColumn":
+    def of(cls, name: str, cells: pa.Array, missing: Missing, stored_as: StoredAs) -> "TextColumn":
         coded = cells.dictionary_encode()
+        text_gaps = markers(missing, among_numbers=False) if stored_as == "cells" else own_markers(missing)
         gap = _among(coded.dictionary, markers(missing, among_numbers=True))
         fits = {decimal: matches(coded.dictionary, pattern) & ~gap for decimal, pattern in _NUMBER.items()}
-        return cls(name, coded.dictionary, coded.indices.to_numpy(), gap, fits, missing)
+        if stored_as == "categories" or (stored_as == "text" and gap.all()):
+            gap = _among(coded.dictionary, text_gaps)
+        return cls(name, coded.dictionary, coded.indices.to_numpy(), gap, fits, missing, text_gaps)
 
     @property
     def blank(self) -> bool:
@@ -136,7 +146,7 @@ class TextColumn:
         return Column(self.name, numbers[self.codes])
 
     def _text(self, fault: tuple[int, str] | None = None) -> Column:
-        kept = ~_among(self.texts, markers(self.missing, among_numbers=False))
+        kept = ~_among(self.texts, self.text_gaps)
         # An accent can be stored with its letter or after it; both are the same label.
         texts = [unicodedata.normalize("NFC", text) for text in self.texts.filter(kept).to_pylist()]
         rank = {level: index for index, level in enumerate(sorted(set(texts)))}
@@ -147,9 +157,19 @@ class TextColumn:
             self.name,
             ranks[self.codes],
             tuple(rank),
-            aside=DATES if dates else None,
+            aside=DATES if dates else self._codes_among_numbers(),
             fault=fault or (None if dates else self._broken_numbers()),
         )
+
+    def _codes_among_numbers(self) -> str | None:
+        """Why the column is an identifier, if it mixes codes such as K-51991 with ones such as 51971."""
+        texts, rows = self.texts.filter(~self.gap), int((~self.gap)[self.codes].sum())
+        digits, codes = int(matches(texts, "[0-9]+").sum()), int(matches(texts, _CODE).sum())
+        # One or two such cells are more likely slips of the hand in a column of measurements.
+        mixed = digits > 0 and codes >= max(3, len(texts) / 20) and digits + codes >= 0.9 * len(texts)
+        if mixed and 2 * len(texts) > rows:
+            return f"an identifier: {len(texts):,} different codes in {rows:,} rows"
+        return None
 
     def _broken_numbers(self) -> tuple[int, str] | None:
         """The fault in a column that seems meant as numbers, and so must not pass for categories."""
@@ -183,10 +203,13 @@ class TextColumn:
 Examined = PlainNumbers | TextColumn
 
 
-def examined(name: str, cells: pa.Array | pa.ChunkedArray, missing: Missing) -> Examined:
+def examined(
+    name: str, cells: pa.Array | pa.ChunkedArray, missing: Missing, stored_as: StoredAs = "cells"
+) -> Examined:
     trimmed = pc.utf8_trim_whitespace(cells).fill_null("")
     trimmed = trimmed.combine_chunks() if isinstance(trimmed, pa.ChunkedArray) else trimmed
-    return PlainNumbers.of(name, trimmed, missing) or TextColumn.of(name, trimmed, missing)
+    plain = None if stored_as == "categories" else PlainNumbers.of(name, trimmed, missing)
+    return plain or TextColumn.of(name, trimmed, missing, stored_as)
 
 
 def read_columns(
