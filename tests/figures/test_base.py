@@ -58,7 +58,7 @@ def test_a_figure_takes_and_returns_axes(run):
     assert figures.curves(sweep, ax) is ax
     assert [text.get_text() for text in ax.get_legend().texts] == ["rate 0.1", "rate 1"]
     new = figures.curves(sweep, cell=1, metric="accuracy")
-    assert len(new.lines) == 1 and (new.get_xlabel(), new.get_ylabel()) == ("epoch", "mean accuracy")
+    assert len(new.lines) == 1 and (new.get_xlabel(), new.get_ylabel()) == ("epoch", "mean training accuracy")
     pyplot.close(new.figure)
     for draw, message in [
         (lambda: figures.curves(sweep, ax, cell=2), "from 0 to 1"),

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from basinlab.errors import InputError
-from basinlab.figures.kit import series, style
+from basinlab.figures.kit import derived, series, style
 from basinlab.figures.kit.axes import category_ticks, key_axis, spans_decades
 from basinlab.figures.kit.base import figure
 from basinlab.figures.kit.estimates import (
@@ -17,7 +17,7 @@ from basinlab.figures.kit.estimates import (
     headline,
     positive_throughout,
 )
-from basinlab.figures.kit.labels import key_label, value_labels
+from basinlab.figures.kit.labels import value_labels
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.figures.kit.options import Key, Log
 from basinlab.store.results import Results
@@ -142,12 +142,11 @@ def heat_map(
     table, places = scale.loc[cells].copy(), []
     for key, axis in zip(keys, (ax.xaxis, ax.yaxis), strict=True):
         found = series.values(results, cells, key)
-        levels = [group[0] for group in series.grouped(results, cells, [key])]
+        levels = series.in_order(results, cells, [key])
         names = series.values(results, levels, key)
-        names = sorted(names) if series.numeric(names) else names
         places.append(np.array([names.index(value) for value in found]))
         category_ticks(axis, value_labels(names), 6 if series.numeric(names) else 20)
-        axis.set_label_text(key_label(key))
+        axis.set_label_text(derived.axis_label(results, levels, key))
         table.insert(0, key, found)
     column, row = places
     grid = np.full((row.max() + 1, column.max() + 1), np.nan)

@@ -42,7 +42,7 @@ def predicted_curves(ax: Axes, results: Results, cells: list[int]) -> pd.DataFra
     table = series.by_line(results, cells, draw)
     if spans_decades(table["loss"]):
         style.log_axis(ax, "y")
-    ax.set(xlabel="epoch", ylabel="mean loss")
+    ax.set(xlabel="epoch", ylabel="mean training loss")
     return table
 
 

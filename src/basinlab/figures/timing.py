@@ -24,7 +24,7 @@ def _against(ax: Axes, results: Results, cells: list[int], cost: str) -> pd.Data
 
     table = series.by_line(results, cells, draw)
     style.log_axis(ax, "xy" if (table["loss"] > 0).any() else "x")
-    ax.set_ylabel("mean loss")
+    ax.set_ylabel("mean training loss")
     return table
 
 

@@ -1,6 +1,11 @@
+from itertools import pairwise, permutations, product
+
 import numpy as np
 import pytest
 from analysis.census.cases import forward, network, planted
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
 
 from basinlab.analysis.census import Symmetry, align, barrier, barrier_table
 from basinlab.landscapes import Formula, closed_form
@@ -48,3 +53,69 @@ def test_alignment_brings_a_network_nearer_and_keeps_its_function(activation):
     aligned = align(Symmetry.of(landscape), a, b)
     np.testing.assert_allclose(forward(landscape, aligned)[1], forward(landscape, b)[1], atol=1e-10)
     assert np.linalg.norm(aligned - a) < np.linalg.norm(b - a)
+
+
+ACTIVATIONS = {"tanh": np.tanh, "logistic": expit, "relu": lambda z: np.maximum(z, 0), "linear": lambda z: z}
+
+
+def flat(layers):
+    return np.concatenate([layer.ravel() for layer in layers])
+
+
+def function(symmetry, weights, inputs):
+    values = inputs
+    for depth, layer in enumerate(symmetry.layers(weights)):
+        values = ACTIVATIONS[symmetry.activation](values) if depth else values
+        values = (np.c_[np.ones(len(values)), values] if symmetry.bias else values) @ layer.T
+    return softmax(values, axis=1) if symmetry.softmax else values
+
+
+@st.composite
+def pairs(draw, hidden):
+    """A network's symmetries, and two sets of its weights, from nearly equal to unrelated."""
+    sizes = [draw(st.integers(1, 3)), *draw(hidden), draw(st.integers(2, 3))]
+    bias, activation = draw(st.booleans()), draw(st.sampled_from(list(ACTIVATIONS)))
+    symmetry = Symmetry(np.array(sizes), bias, activation, draw(st.booleans()), draw(st.booleans()))
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    size = sum((n + bias) * m for n, m in pairwise(sizes))
+    a = rng.normal(size=size) * (rng.random(size) > draw(st.sampled_from([0, 0.3])))
+    b = draw(st.sampled_from([0, 1])) * a + draw(st.sampled_from([0.01, 0.3, 3])) * rng.normal(size=size)
+    return symmetry, a, b
+
+
+@settings(max_examples=300)
+@given(pairs(st.lists(st.integers(1, 5), min_size=1, max_size=3)))
+def test_alignment_never_moves_a_pair_apart_or_changes_the_loss(pair):
+    symmetry, a, b = pair
+    aligned, inputs = align(symmetry, a, b), np.random.default_rng(0).normal(size=(8, symmetry.sizes[0]))
+    assert np.linalg.norm(aligned - a) <= np.linalg.norm(b - a) * (1 + 1e-12)
+    np.testing.assert_allclose(function(symmetry, aligned, inputs), function(symmetry, b, inputs), atol=1e-8)
+    if symmetry.penalised:
+        assert np.linalg.norm(aligned) == pytest.approx(np.linalg.norm(b))
+
+
+@settings(max_examples=150)
+@given(pairs(st.lists(st.integers(1, 4), min_size=1, max_size=1)))
+def test_no_reordering_of_one_hidden_layer_is_nearer(pair):
+    symmetry, a, b = pair
+    (first, last), width, bias = symmetry.layers(b), symmetry.sizes[1], int(symmetry.bias)
+    flips = product((1, -1) if symmetry.activation in ("tanh", "linear") else (1,), repeat=width)
+    distances = []
+    for order, signs in product(map(list, permutations(range(width))), map(np.array, flips)):
+        after = np.c_[last[:, :bias], last[:, bias:][:, order] * signs]
+        if symmetry.softmax and not symmetry.penalised:
+            after += (symmetry.layers(a)[1] - after).mean(0)
+        distances.append(np.linalg.norm(flat([first[order] * signs[:, None], after]) - a))
+    found = np.linalg.norm(align(symmetry, a, b) - a)
+    assert found <= min(distances) + 1e-9
+    if symmetry.activation == "tanh" or (symmetry.penalised and symmetry.activation != "linear"):
+        assert found == pytest.approx(min(distances))  # these have no other symmetry
+
+
+def test_a_reordered_rescaled_and_shifted_softmax_network_is_recovered():
+    rng, symmetry = np.random.default_rng(0), Symmetry(np.array([64, 128, 10]), True, "relu", True)
+    first, last = rng.normal(size=(128, 65)), rng.normal(size=(10, 129))
+    order, scales = rng.permutation(128), rng.uniform(0.3, 3, 128)
+    after = np.c_[last[:, 0], last[:, 1:][:, order] / scales] + rng.normal(size=129)
+    copy = flat([first[order] * scales[:, None], after])
+    np.testing.assert_allclose(align(symmetry, flat([first, last]), copy), flat([first, last]), atol=1e-9)

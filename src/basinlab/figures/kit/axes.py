@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedFormatter
 
-from basinlab.figures.kit import series, style
-from basinlab.figures.kit.labels import key_label, sweep_labels
+from basinlab.figures.kit import derived, series, style
+from basinlab.figures.kit.labels import sweep_labels
 from basinlab.store.results import Results
 
 
@@ -29,7 +29,7 @@ def key_axis(
 ) -> dict[int, float]:
     """Makes x the axis of a config key, and gives each cell's place on it. Names are spaced evenly."""
     found = series.values(results, cells, key)
-    ax.set_xlabel(key_label(key))
+    ax.set_xlabel(derived.axis_label(results, series.in_order(results, cells, [key]), key))
     if series.numeric(found):
         if min(found) > 0 and (spans_decades(found, 10) if log is None else log):
             style.log_axis(ax, "x")

@@ -122,6 +122,7 @@ class Plot:
         """One panel, on `ax` or new axes. A figure of one cell takes `cell`, or else the first it suits."""
         chosen = self.checked(options | ({} if cell is None else {"cells": [cell]}))
         cells = self._cells(results, chosen)
+        shown = cells[:1] if self.per_cell else cells
         if ax is None:
             from matplotlib import pyplot  # so that a notebook shows it
 
@@ -129,9 +130,11 @@ class Plot:
                 size = style.WIDTHS[chosen.width or "single"]
                 ax = pyplot.subplots(figsize=(size, size * self.aspect + 0.6), layout="constrained")[1]
                 self._panel(ax, cells, results, chosen)
+                sheets.finish_panel(ax, results, shown, "", shown, size)
                 sheets.add_legend(ax.figure, [ax], size)
                 return ax
         self._panel(ax, cells, results, chosen)
+        sheets.finish_panel(ax, results, shown, "", shown, ax.bbox.width / ax.figure.dpi + 0.5)
         if entries := sheets.legend_entries([ax]):
             ax.legend(entries.values(), entries.keys())
         return ax

@@ -48,7 +48,7 @@ def _summarised(summary: dict[str, float], metric: str) -> Interval | None:
 
 def estimates(results: Results, cells: Sequence[int], metric: str) -> pd.DataFrame:
     """A row a cell. `metric` is a column of the cells' summaries, or of the members, to be averaged."""
-    found = {cell: _summarised(results.listing(cell).summary, metric) for cell in cells}
+    found = {cell: _summarised(results.summary(cell), metric) for cell in cells}
     if not any(found.values()):
         for cell in cells:
             members = results.cell_members(cell)
@@ -66,7 +66,7 @@ def estimates(results: Results, cells: Sequence[int], metric: str) -> pd.DataFra
 
 
 def estimate_label(results: Results, cell: int, metric: str) -> str:
-    summary = results.listing(cell).summary
+    summary = results.summary(cell)
     if f"{metric}_share" in summary:
         return f"share {metric_label(metric)}"
     words = {"best_share": "share at the best minimum", "escape_median": "median updates until escape"}

@@ -9,7 +9,8 @@ from basinlab.store.results import Results
 
 _KEYS = {
     "optimizer.lr": "learning rate",
-    "init.scale": "starting scale",
+    "init.scale": "init scale",
+    "model.output": "output unit",
     "model.hidden": "hidden units",
     "model.activation": "activation",
     "order.batch_size": "batch size",
@@ -17,7 +18,7 @@ _KEYS = {
     "train.epochs": "epochs",
     "data.lags": "lags",
     "data.size": "examples",
-    "population.inits": "starts",
+    "population.inits": "initializations",
 }
 _SHORT = {"optimizer.lr": "rate", "init.scale": "scale", "model.hidden": "hidden", "loss.l2": "decay"}
 _COUNTS = ("train.epochs", "data.lags", "data.size", "population.inits")  # as in "128 examples"

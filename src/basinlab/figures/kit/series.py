@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.errors import InputError
-from basinlab.figures.kit import style
+from basinlab.figures.kit import derived, style
 from basinlab.figures.kit.labels import cell_label
 from basinlab.store.results import Results
 
@@ -22,10 +22,16 @@ class Line(NamedTuple):
     keys: list[str]  # those that set it apart from the other lines
     colour: str
     marker: str
+    along: Sequence[str]  # the keys on the axis that it runs along
 
     @property
     def label(self) -> str:
-        return cell_label(self.results, self.cells[0], self.keys)
+        """With the derived settings that differ from line to line, in the order of the line's points."""
+        results = self.results
+        on_axis = [*self.along, *derived.determined_by(results, *self.along)]
+        own = [key for key in derived.determined_by(results, *self.keys, *self.along) if key not in on_axis]
+        label = cell_label(results, self.cells[0], self.keys)
+        return derived.beside(label, results, in_order(results, self.cells, self.along), own)
 
 
 def values(results: Results, cells: Sequence[int], key: str) -> list[Any]:
@@ -49,6 +55,14 @@ def grouped(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list
     for cell, *setting in zip(cells, *columns, strict=True):
         groups.setdefault(tuple(setting), []).append(cell)
     return list(groups.values())
+
+
+def in_order(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list[int]:
+    """One cell for each setting of `keys`, as an axis or a legend orders them: a single number rises."""
+    firsts = [group[0] for group in grouped(results, cells, keys)]
+    if len(keys) == 1 and numeric(values(results, firsts, keys[0])):
+        firsts.sort(key=lambda cell: results.listing(cell).config[keys[0]])
+    return firsts
 
 
 def varying(results: Results, cells: Sequence[int]) -> list[str]:
@@ -94,7 +108,7 @@ def lines(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -> 
     colours = style.ramp(count) if count > (4 if ordered else MOST) else [*map(style.colour, range(count))]
     here = set(cells)
     return [
-        Line(results, own, keys, colours[n], style.marker(n))
+        Line(results, own, keys, colours[n], style.marker(n), along)
         for n, level in enumerate(levels)
         if (own := [cell for cell in level if cell in here])
     ]

@@ -15,7 +15,7 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from basinlab.figures.kit import series, style
+from basinlab.figures.kit import derived, series, style
 from basinlab.figures.kit.labels import cell_label
 from basinlab.figures.kit.options import Arrangement
 from basinlab.store.results import Results
@@ -32,16 +32,40 @@ class Sheet:
 
 
 def with_settings(table: pd.DataFrame, results: Results, cells: Sequence[int]) -> pd.DataFrame:
-    """With a column for each varied key that a row's `cell`, or else the panel, has one value of."""
+    """With a column for each varied or derived key that a row's `cell`, or the panel, has one value of."""
+    keys = [*results.varied, *derived.keys(results)]
     if "cell" in table:
-        keys, owners = results.varied, table["cell"].to_numpy(int)
+        owners = table["cell"].to_numpy(int)
     else:
-        differing = series.varying(results, cells)
-        keys, owners = [key for key in results.varied if key not in differing], np.full(len(table), cells[0])
+        keys = [key for key in keys if len(series.grouped(results, cells, [key])) == 1]
+        owners = np.full(len(table), cells[0])
     settings = results.cells[[key for key in keys if key not in table and key in results.cells]].iloc[owners]
     joined = pd.concat([settings.reset_index(drop=True), table.reset_index(drop=True)], axis=1)
     joined.attrs = table.attrs
     return joined
+
+
+def _wrapped(text: str, inches: float, character: float = 0.07) -> list[str]:
+    return textwrap.wrap(text, int(inches / character))
+
+
+def finish_panel(
+    ax: Axes, results: Results, cells: list[int], label: str, drawn: Sequence[int], width: float
+) -> None:
+    """Titles a drawn panel, and breaks its long labels to fit its `width` in inches.
+
+    The title is `label` with the derived settings that the panel does not name elsewhere, among those that
+    differ between the cells that are `drawn` in the whole figure.
+    """
+    keys = series.apart_from(results, cells, [])
+    names = derived.unnamed(ax, results, drawn)
+    title = derived.beside(label, results, series.in_order(results, cells, keys), names, len(keys) == 1)
+    if title:
+        ax.set_title("\n".join([*_wrapped(title, width), *ax.get_title().splitlines()]))
+    for axis, inches in ((ax.xaxis, width), (ax.yaxis, 0.75 * width)):
+        name, bracket, settings = axis.get_label_text().partition(" (")
+        if bracket and derived.keys(results) and len(_wrapped(axis.get_label_text(), inches)) > 1:
+            axis.set_label_text("\n".join([name, *_wrapped(f"({settings}", inches)]))
 
 
 def legend_entries(axes: Sequence[Axes]) -> dict[str, Artist]:
@@ -65,14 +89,16 @@ def add_legend(figure: Any, axes: Sequence[Axes], width: float) -> float:
     entries = legend_entries([ax for ax in axes if ax.get_legend() is None])
     if not entries:
         return 0.0
-    fitting = max(1, int(width / (0.36 + CHARACTER * max(map(len, entries)))))
+    labels = [_wrapped(label, width - 0.45, CHARACTER) or [label] for label in entries]
+    fitting = max(1, int(width / (0.36 + CHARACTER * max(len(line) for label in labels for line in label))))
     rows = -(-len(entries) // fitting)
     columns = -(-len(entries) // rows)
-    legend = figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+    texts = ["\n".join(label) for label in labels]
+    legend = figure.legend(entries.values(), texts, loc="outside lower center", ncols=columns)
     for handle in legend.legend_handles:
         if isinstance(handle, PathCollection):  # points that are tiny on a crowded panel
             handle.set_sizes([20])
-    return 0.1 + LINE * rows
+    return 0.1 + LINE * (rows + sum(len(label) - 1 for label in labels))
 
 
 def _columns(results: Results, groups: list[list[int]], keys: Sequence[str]) -> int:
@@ -94,6 +120,7 @@ def lay_out(
 ) -> Sheet:
     """A panel for each group of cells, titled with its values of `fixed`, which all share, and `keys`."""
     groups, note = series.thinned(groups, "panels") if chosen.cells is None else (groups, "")
+    cells = list(dict.fromkeys(cell for group in groups for cell in group))
     share = chosen.share or "none"
     columns = min(chosen.columns or _columns(results, groups, keys), len(groups))
     rows = -(-len(groups) // columns)
@@ -106,10 +133,10 @@ def lay_out(
             spare.remove()
         for number, (ax, group) in enumerate(zip(axes, groups, strict=True)):
             tables.append(draw(ax, group))
-            title = textwrap.wrap(cell_label(results, group[0], [*fixed, *keys]), int(width / columns / 0.07))
-            title += ax.get_title().splitlines()
-            ax.set_title("\n".join(title))
-            title_lines = max(title_lines, len(title))
+            finish_panel(
+                ax, results, group, cell_label(results, group[0], [*fixed, *keys]), cells, width / columns
+            )
+            title_lines = max(title_lines, len(ax.get_title().splitlines()))
             lowest = number + columns >= len(groups)
             if "x" in share:
                 ax.xaxis.set_tick_params(labelbottom=lowest)
@@ -117,8 +144,8 @@ def lay_out(
             if "y" in share:
                 ax.yaxis.label.set_visible(number % columns == 0)
         row = (width / columns - 0.3 - 0.3 / columns) * aspect + LINE * title_lines + 0.1
-        figure.set_size_inches(width, round(rows * row + 0.3 + add_legend(figure, axes, width), 2))
+        below = 0.3 + LINE * max(ax.get_xlabel().count("\n") for ax in axes) + add_legend(figure, axes, width)
+        figure.set_size_inches(width, round(rows * row + below, 2))
     table = pd.concat(tables, ignore_index=True)
     notes = dict.fromkeys([note, *(each.attrs.get("note", "") for each in tables)])
-    cells = dict.fromkeys(cell for group in groups for cell in group)
-    return Sheet(figure, table, list(cells), " ".join(filter(None, notes)))
+    return Sheet(figure, table, cells, " ".join(filter(None, notes)))

@@ -1,0 +1,90 @@
+"""Words for the settings that differ between cells without having been swept, such as an automatic rate.
+
+Lines and panels are grouped by the swept keys alone. A derived setting is named in brackets beside the
+swept keys that determine it: on an axis, in the legend, or failing those in the panel's title.
+"""
+
+import re
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+
+from basinlab.figures.kit.labels import key_label, sweep_labels
+from basinlab.figures.kit.memo import per_sweep
+from basinlab.store.results import Results
+from basinlab.store.settings import training_keys
+
+MOST_LISTED = 6  # values of one setting; more are given as a range
+
+
+@per_sweep
+def keys(results: Results) -> list[str]:
+    """The derived settings that can change how a cell trains."""
+    return training_keys(results.derived, results.configs)
+
+
+@per_sweep
+def determined_by(results: Results, *swept: str) -> list[str]:
+    """The derived settings that have one value wherever the cells agree on the keys `swept`."""
+    configs = results.configs
+
+    def count(*names: str) -> int:
+        return len({repr([config.get(name) for name in names]) for config in configs})
+
+    return [key for key in keys(results) if key not in swept and count(*swept, key) == count(*swept)]
+
+
+def _values_text(results: Results, cells: Sequence[int], key: str, ordered: bool) -> str:
+    values = {cell: results.listing(cell).config.get(key) for cell in cells}
+    labels = sweep_labels(results, key)
+    texts = ["–" if value is None else labels[cell] for cell, value in values.items()]
+    if len(set(texts)) == 1:
+        return "" if texts[0] == "–" else texts[0]
+    if ordered and len(texts) <= MOST_LISTED:
+        return ", ".join(texts)
+    given = {cell: value for cell, value in values.items() if value is not None}
+    if all(isinstance(value, int | float) and not isinstance(value, bool) for value in given.values()):
+        lowest, *_, highest = sorted([*given, *given], key=given.__getitem__)
+        return " to ".join(dict.fromkeys([labels[lowest], labels[highest]]))
+    distinct = list(dict.fromkeys(labels[cell] for cell in given))
+    return " or ".join(distinct) if len(distinct) <= MOST_LISTED else "varies"
+
+
+def beside(
+    label: str, results: Results, cells: Sequence[int], names: Sequence[str], ordered: bool = True
+) -> str:
+    """A label with the cells' derived settings, as in "momentum (learning rate 0.4, 0.04, 0.004)".
+
+    Args:
+        label: The text that names the swept keys.
+        results: The sweep.
+        cells: The cells whose values are given.
+        names: The derived keys to give.
+        ordered: Whether `cells` are in an order that the reader sees, such as that of an axis. If they are
+            not, several values are given as a range.
+
+    Returns:
+        The label, unchanged if there is nothing to add.
+    """
+    texts = {key_label(key): _values_text(results, cells, key, ordered) for key in names}
+    added = "; ".join(f"{name} {text}" for name, text in texts.items() if text)
+    return f"{label} ({added})" if label and added else label or added
+
+
+def axis_label(results: Results, cells: Sequence[int], key: str) -> str:
+    """For the axis of a config key. `cells` has one cell for each place on the axis, in the axis's order."""
+    return beside(key_label(key), results, cells, determined_by(results, key))
+
+
+def unnamed(ax: Axes, results: Results, cells: Sequence[int]) -> list[str]:
+    """The derived settings that differ among `cells`, and that the panel's axes and legend do not name."""
+    shown = [ax.get_xlabel(), ax.get_ylabel(), *ax.get_legend_handles_labels()[1]]
+
+    def named(key: str) -> bool:
+        return any(re.search(rf"(^|\(|; ){re.escape(key_label(key))}( |$)", text) for text in shown)
+
+    return [
+        key
+        for key in keys(results)
+        if len({sweep_labels(results, key)[cell] for cell in cells}) > 1 and not named(key)
+    ]
