@@ -35,8 +35,8 @@ def test_numbers_and_the_best_belong_to_the_sweep(run, store, tmp_path):
 def test_the_best_minimum_is_the_best_in_every_cell_that_reaches_it(run):
     """The weights grow like a power of time, so the last losses of one fit differ by more than a tie."""
     x = np.random.default_rng(0).normal(size=(10, 2))
-    settings = "model.activation=logistic population.inits=2 init.scale=1.5 train.epochs=20 seed=1,2"
-    sweep = run(f"{settings} census.enabled=true", data=(x, np.sin(2 * x[:, 0]) + x[:, 0] * x[:, 1]))
+    settings = "model.hidden=[2] model.activation=logistic population.inits=2 init.scale=1.5 train.epochs=20"
+    sweep = run(f"{settings} seed=1,2 census.enabled=true", data=(x, np.sin(2 * x[:, 0]) + x[:, 0] * x[:, 1]))
     assert sweep.minima["minimum"].tolist() == [0, 0] and np.ptp(sweep.minima["loss"]) > 1e-8
     assert sweep.cells["best_share"].tolist() == [1, 1]
     assert sweep.compare(1, 1).differences.loc["best_share", "a"] == 1

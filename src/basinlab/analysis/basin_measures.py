@@ -5,7 +5,7 @@ far edges cut short are left out.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ def basin_entropy(labels: ArrayLike, box: int) -> BasinEntropy:
     Sbb > ln 2 is enough to call the boundary fractal, but two basins can never pass it. Both numbers depend
     on the box and the resolution, so compare only maps that agree in those.
     """
-    boxes = _boxes(_codes(labels), box, smallest=1)
+    boxes = whole_boxes(_codes(labels), box)
     mixed = np.sort(boxes[_is_mixed(boxes)], axis=1)
     opens = np.ones(mixed.shape, bool)
     opens[:, 1:] = mixed[:, 1:] != mixed[:, :-1]
@@ -66,7 +66,12 @@ def uncertainty_exponent(labels: ArrayLike, boxes: Iterable[int]) -> Uncertainty
     sides = sorted(set(boxes)) if isinstance(boxes, Iterable) else []
     if len(sides) < 2:
         raise InputError(f"boxes must list at least two different sides, not {boxes!r}.")
-    shares = np.array([_is_mixed(_boxes(codes, side, smallest=2)).mean() for side in sides])
+    shares = np.array([_is_mixed(whole_boxes(codes, side, smallest=2)).mean() for side in sides])
+    return fit_exponent(sides, shares)
+
+
+def fit_exponent(sides: Sequence[int], shares: NDArray) -> UncertaintyExponent:
+    """`uncertainty_exponent`, from the share of the boxes of each side that are mixed."""
     x, y = np.log(sides)[shares > 0], np.log(shares[shares > 0])
     if x.size < 2:
         return UncertaintyExponent(math.nan, math.nan, math.nan)
@@ -90,7 +95,7 @@ def _codes(labels: ArrayLike) -> NDArray:
     return pd.factorize(grid.ravel())[0].reshape(grid.shape)
 
 
-def _boxes(codes: NDArray, side: int, smallest: int) -> NDArray:
+def whole_boxes(codes: NDArray, side: int, smallest: int = 1) -> NDArray:
     """A row of pixels for each whole box."""
     if not isinstance(side, Integral) or not smallest <= side <= min(codes.shape):
         raise InputError(

@@ -8,13 +8,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from basinlab.analysis.basin_measures import basin_entropy, uncertainty_exponent
-from basinlab.analysis.intervals import Design, mean_interval, share_interval
+from basinlab.analysis.box_bounds import entropy_ranges, exponent_range, label_counts
+from basinlab.analysis.intervals import UNDEFINED, Design, Interval, columns_of, mean_interval, share_interval
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, nobody_placed, spanning
 
-# Labels below 0 mean the same in every labelling.
-UNSETTLED, DIVERGED = -1, -2
 FINISHED, CONVERGED = 0, 1  # by status
 COPY_BASE = 2**32  # by copy, a label is minimum × COPY_BASE + copy
 LABELLINGS = ("minimum", "copy", "status")
+MEASURES = ("basin_entropy", "boundary_entropy", "uncertainty_exponent")
 
 
 def labels_of(members: pd.DataFrame, by: str) -> np.ndarray:
@@ -29,59 +30,107 @@ def labels_of(members: pd.DataFrame, by: str) -> np.ndarray:
 
 
 def consensus(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Along the last axis: the commonest label (the lowest of those that tie), and the share that has it."""
-    ranked, place = np.sort(labels, axis=-1), np.arange(labels.shape[-1])
-    opens = np.ones(ranked.shape, bool)
-    opens[..., 1:] = ranked[..., 1:] != ranked[..., :-1]
-    run = place + 1 - np.maximum.accumulate(np.where(opens, place, 0), axis=-1)
-    commonest = np.take_along_axis(ranked, run.argmax(-1)[..., None], -1)[..., 0]
-    return commonest, run.max(-1) / len(place)
+    """Along the last axis: the commonest label (the lowest of those that tie), and the share that has it.
+
+    The label is UNSETTLED where the unsettled members could make another one commoner. The share counts none
+    of them, and is NaN where all are unsettled.
+    """
+    ranked, counts = label_counts(labels)
+    commonest = np.take_along_axis(ranked, counts.argmax(-1)[..., None], -1)[..., 0]
+    top, second = counts.max(-1), np.sort(counts)[..., -2:-1].sum(-1)
+    undecided = second + (labels == UNSETTLED).sum(-1) > top
+    return np.where(undecided, UNSETTLED, commonest), np.where(top > 0, top / labels.shape[-1], np.nan)
+
+
+def most_certainty(labels: np.ndarray, certainty: np.ndarray) -> np.ndarray:
+    """The `certainty` of `consensus`, had all the unsettled members joined the commonest label."""
+    return np.nan_to_num(certainty) + (labels == UNSETTLED).mean(-1)
+
+
+def mean_certainty(labels: np.ndarray) -> Interval:
+    """The mean share of `consensus` over the pixels, with the range that the unsettled members leave open."""
+    if nobody_placed(labels):
+        return UNDEFINED
+    certainty = consensus(labels)[1]
+    least = np.nan_to_num(certainty, nan=1 / labels.shape[-1])
+    return Interval(
+        *map(float, (np.nanmean(certainty), least.mean(), most_certainty(labels, certainty).mean()))
+    )
+
+
+def _measure(labels: np.ndarray, box: int, boxes: Sequence[int], saddles: ArrayLike) -> dict[str, float]:
+    if (labels == UNSETTLED).any():
+        entropies = entropy_ranges(labels, box)
+        exponent, margin = exponent_range(labels, boxes) if boxes else (UNDEFINED, math.nan)
+    else:
+        alpha, _, high = uncertainty_exponent(labels, boxes) if boxes else UNDEFINED
+        basin, boundary, exponent = (Interval(v, v, v) for v in (*basin_entropy(labels, box)[:2], alpha))
+        entropies, margin = (basin, boundary), high - alpha
+    ranges = dict(zip(MEASURES, (*entropies, exponent), strict=True))
+    basins = math.nan if nobody_placed(labels) else int(np.count_nonzero(np.setdiff1d(labels, saddles) >= 0))
+    return (
+        {"basins": basins}
+        | {name: each.value for name, each in ranges.items()}
+        | {
+            "uncertainty_exponent_low": exponent.low - margin,
+            "uncertainty_exponent_high": exponent.high + margin,
+        }
+        | {f"{name}_least": each.low for name, each in ranges.items()}
+        | {f"{name}_most": each.high for name, each in ranges.items()}
+    )
 
 
 def measure_maps(labels: np.ndarray, box: int, boxes: Sequence[int], saddles: ArrayLike = ()) -> pd.DataFrame:
     """A row for each order, which the last axis of `labels` counts. Without `boxes` the exponent is NaN.
 
-    The labels in `saddles` are not counted among the basins.
+    The labels in `saddles` are not counted among the basins. The columns that end in `_least` and `_most`
+    give the range of each measure over all the labels that the unsettled pixels could have.
     """
-    rows = [
-        (
-            order,
-            np.count_nonzero(np.setdiff1d(one, saddles) >= 0),
-            *basin_entropy(one, box)[:2],
-            *(uncertainty_exponent(one, boxes) if boxes else [math.nan] * 3),
-        )
-        for order, one in enumerate(np.moveaxis(labels, -1, 0))
-    ]
-    exponent = [f"uncertainty_exponent{end}" for end in ("", "_low", "_high")]
-    return pd.DataFrame(rows, columns=["order", "basins", "basin_entropy", "boundary_entropy", *exponent])
+    maps = np.moveaxis(labels, -1, 0)
+    return pd.DataFrame({"order": n} | _measure(one, box, boxes, saddles) for n, one in enumerate(maps))
 
 
 def summarise_maps(measures: pd.DataFrame, sampled: bool) -> dict[str, float]:
     """Means over the orders' maps, with intervals over orders where those are `sampled`.
 
     The exponent's interval joins that one, in quadrature, with the mean interval of the maps' own fits.
-    Maps with no exponent are left out of its mean.
+    Maps with no boundary are left out of its mean. Each interval spans what unsettled pixels leave open.
     """
     design = Design(len(measures), random_inits=sampled and len(measures) > 1, random_orders=False)
     summary = {"basins": float(measures["basins"].mean())}
-    for name in ("basin_entropy", "boundary_entropy", "uncertainty_exponent"):
-        fitted = f"{name}_high" in measures
-        value, low, high = mean_interval(measures[name], design, None if fitted else (0, math.inf))
-        if fitted:
-            fit = (measures[f"{name}_high"] - measures[name]).mean()
-            low, high = value - math.hypot(value - low, fit), value + math.hypot(high - value, fit)
-        summary |= {name: value, f"{name}_low": low, f"{name}_high": high}
+    for name in MEASURES:
+        fitted, cases = f"{name}_high" in measures, []
+        for end in ("least", "most"):
+            mean, low, high = mean_interval(
+                measures[f"{name}_{end}"], design, None if fitted else (0, math.inf)
+            )
+            if fitted:
+                fit = (measures[f"{name}_high"] - measures[f"{name}_most"]).mean()
+                low, high = mean - math.hypot(mean - low, fit), mean + math.hypot(high - mean, fit)
+            cases.append(Interval(mean, low, high))
+        value = math.nan if math.isinf(cases[0].value) else mean_interval(measures[name], design).value
+        summary |= columns_of(name, spanning(value, *cases))
     return summary
 
 
 def area_table(labels: np.ndarray, design: Design) -> pd.DataFrame:
-    """Each label's share of the map, averaged over the orders, largest first."""
-    found, codes = np.unique(labels, return_inverse=True)
-    codes = codes.reshape(design.shape)
-    counts = np.bincount(codes.ravel())
-    table = pd.DataFrame({"label": found, "count": counts, "area": counts / codes.size})
-    bounds = np.tile(table["area"], (2, 1)).T
+    """Each label's share of the map, averaged over the orders, largest first.
+
+    The upper bound of a basin's area counts every unsettled pixel as its own.
+    """
+    labels = labels.reshape(design.shape)
+    found, counts = np.unique(labels, return_counts=True)
+    table = pd.DataFrame({"label": found, "count": counts, "area": counts / labels.size})
     if design.shape[1] > 1 and any(design.sampled):
-        bounds = np.array([share_interval(codes == code, design)[1:] for code in range(len(found))])
+        shares = (
+            Membership.of(labels == label, labels).share(design)
+            if label >= 0
+            else share_interval(labels == label, design)
+            for label in found
+        )
+        bounds = np.array([share[1:] for share in shares])
+    else:  # there is no sampling error, so the counts are enough
+        most = counts + (found >= 0) * np.count_nonzero(labels == UNSETTLED)
+        bounds = np.column_stack([counts, most]) / labels.size
     table[["area_low", "area_high"]] = bounds
     return table.sort_values("count", ascending=False, kind="stable", ignore_index=True)

@@ -31,6 +31,7 @@ from basinlab.analysis.intervals import (
     skewed_interval,
     wilson,
 )
+from basinlab.analysis.unplaced import UNSETTLED, Membership, spanning
 from basinlab.errors import InputError
 
 
@@ -90,14 +91,34 @@ def paired_share_difference(a: ArrayLike, b: ArrayLike, design_a: Design, design
     return result._replace(difference=clipped(interval, -1.0, 1.0))
 
 
+def paired_membership_difference(
+    a: Membership, b: Membership, design_a: Design, design_b: Design
+) -> Comparison:
+    """`paired_share_difference` for sets that unplaced members may belong to.
+
+    The lower bound counts all of a's unplaced members and none of b's, and the upper bound the reverse.
+    """
+    result = paired_share_difference(a.seen, b.seen, design_a, design_b)
+    cases = (
+        paired_share_difference(x, y, design_a, design_b).difference
+        for x, y in ((a.possibly, b.surely), (a.surely, b.possibly))
+    )
+    return result._replace(
+        difference=spanning(math.nan if a.blank or b.blank else result.difference.value, *cases),
+        a=math.nan if a.blank else result.a,
+        b=math.nan if b.blank else result.b,
+    )
+
+
 def transitions(
     a: ArrayLike, b: ArrayLike, design_a: Design, design_b: Design, intervals: int = 200
 ) -> pd.DataFrame:
     """Which minimum in a became which in b: a row for each pair of labels that occurs, commonest first.
 
-    The labels must be numbered alike in both cells; −1, no minimum, is a label too. Paired start by start,
-    `count` is in starts, each split evenly over its pairs of members. Each interval takes a pass over the
-    members, so only the first `intervals` rows have one.
+    The labels must be numbered alike in both cells. −1 (unsettled) and −2 (diverged) are labels too, and a
+    row's upper bound counts every pair that would join it if its unsettled members reached that minimum.
+    Paired start by start, `count` is in starts, each split evenly over its pairs of members. Each interval
+    takes a pass over the members, so only the first `intervals` rows have one.
     """
     x, y, design_a, design_b = _common_starts(
         minimum_labels(a, design_a), minimum_labels(b, design_b), design_a, design_b
@@ -111,12 +132,17 @@ def transitions(
         counts = counts / (x.shape[1] * y.shape[1])
     table = counts.sort_values(ascending=False, kind="stable").reset_index(name="count")
     table["share"] = table["count"] / (x.size if matched else len(x))
-    bounds = np.full((len(table), 2), np.nan)
+    bounds, unsettled = np.full((len(table), 2), np.nan), UNSETTLED in x or UNSETTLED in y
     for row, (p, q, share) in enumerate(table[["a", "b", "share"]].head(intervals).itertuples(index=False)):
-        if matched:
-            bounds[row] = share_interval((x == p) & (y == q), _joint(design_a, design_b))[1:]
-        else:
-            bounds[row] = _joint_share(share, x == p, y == q, design_a, design_b)[1:]
+        sure = x == p, y == q
+        possible = sure[0] | ((x == UNSETTLED) & (p >= 0)), sure[1] | ((y == UNSETTLED) & (q >= 0))
+        cases = [
+            share_interval(u & v, _joint(design_a, design_b))
+            if matched
+            else _joint_share(u, v, design_a, design_b)
+            for u, v in ((sure, possible) if unsettled else (sure,))
+        ]
+        bounds[row] = min(share, (span := spanning(share, *cases)).low), max(share, span.high)  # for rounding
     return table.assign(share_low=bounds[:, 0], share_high=bounds[:, 1])
 
 
@@ -161,10 +187,11 @@ def _error(terms: Floats, *sides: _Side) -> Error:
     )
 
 
-def _joint_share(share: float, x: Mask, y: Mask, design_a: Design, design_b: Design) -> Interval:
+def _joint_share(x: Mask, y: Mask, design_a: Design, design_b: Design) -> Interval:
+    p, q = x.mean(1, keepdims=True), y.mean(1, keepdims=True)
+    share = float((p * q).mean())
     if not any(design_a.sampled + design_b.sampled):
         return Interval(share, share, share)
-    p, q = x.mean(1, keepdims=True), y.mean(1, keepdims=True)
     error = _error((p * q).ravel(), _side(x.astype(float), q, design_a), _side(y.astype(float), p, design_b))
     by_start = design_a.sampled[0] or design_b.sampled[0]
     units = _units(len(x), design_a, design_b)

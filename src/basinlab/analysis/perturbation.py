@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from basinlab.analysis.intervals import UNDEFINED, Design, Interval, design_error
+from basinlab.analysis.unplaced import Membership, slope_range, spanning
 from basinlab.engine.job import Job
 from basinlab.engine.loop import Traits
 from basinlab.engine.part import Part, first_part
@@ -104,13 +105,26 @@ def perturbed_endings(
     return [Ending(*map(np.concatenate, zip(*pieces, strict=True))) for pieces in zip(*parts, strict=True)]
 
 
+def change_share(changed: np.ndarray, known: np.ndarray, design: Design) -> Interval:
+    """The share of the `known` pairs that `changed`.
+
+    The other pairs have an unsettled end. The interval's lower end counts none of them as changed, and the
+    upper end all of them.
+    """
+    if not known.any():
+        return UNDEFINED
+    hits = changed & known
+    return spanning(hits.sum() / known.sum(), Membership(hits, hits, hits | ~known).share(design))
+
+
 def change_exponent(changed: np.ndarray, known: np.ndarray, sizes: np.ndarray, design: Design) -> Interval:
     """α in (share that changed) ∝ εᵅ, by unweighted least squares on the logarithms.
 
     It is the uncertainty exponent of McDonald, Grebogi, Ott and Yorke (1985): 1 for a smooth boundary, and
     near 0 where any nudge changes the outcome. `changed` and `known` are (sizes, members). Sizes with under
     MIN_CHANGES changes, or a share over MAX_SHARE, are left out, and two must remain. The interval is that of
-    the members' sampling, by the delta method; it does not show how well a power law fits.
+    the members' sampling, by the delta method; it does not show how well a power law fits. It also spans
+    every slope that the pairs that are not `known` could give at those sizes.
     """
     counts, pairs = (changed & known).sum(1), known.sum(1)
     used = (counts >= MIN_CHANGES) & (counts <= MAX_SHARE * pairs)
@@ -121,4 +135,6 @@ def change_exponent(changed: np.ndarray, known: np.ndarray, sizes: np.ndarray, d
     influence = (known[used] * (changed[used] - shares[:, None]) * (slope / counts[used])[:, None]).sum(0)
     margin = design_error(design.table(influence), np.ones(design.shape, bool), design.sampled).margin
     alpha = float((slope * np.log(shares)).sum())
-    return Interval(alpha, alpha - margin, alpha + margin)
+    fewest, members = counts[used], known.shape[1]
+    low, high = slope_range(x, fewest / members, (fewest + members - pairs[used]) / members)
+    return Interval(alpha, low - margin, high + margin)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from basinlab.analysis.copies import originals
 from basinlab.analysis.flips import flips_by_member, minimum_labels
 from basinlab.analysis.intervals import Design, mean_interval, wilson_bounds
+from basinlab.analysis.unplaced import UNSETTLED
 
 
 def fragile_starts(
@@ -23,7 +24,8 @@ def fragile_starts(
     With `minimum`, rows are sorted by `flip_rate`: the share of pairs of orders that part ways. Its bounds
     take k sampled orders as k/2 independent pairs, which errs wide. `minima` counts those reached, and
     `commonest` is the likeliest of them, or −1. `some_orders` says that `minimum` is known for a random
-    sample of the orders alone, so that even a fixed set of them gives an error.
+    sample of the orders alone, so that even a fixed set of them gives an error. `unsettled` counts the
+    members labelled −1, which widen the bounds as in `flips.order_flip_rate`.
     """
     starts, orders = originals(design, init_ids, order_ids)
     kept = pd.DataFrame(design.table(values, float)[np.ix_(starts, orders)])
@@ -43,14 +45,18 @@ def fragile_starts(
     alike = np.where(labels >= 0, partners - flips + 1, 0)
     with np.errstate(invalid="ignore", divide="ignore"):  # a start with fewer than two minima has no rate
         rate = flips.sum(1) / partners.sum(1)
-        sampled = design.random_orders or some_orders
-        low, high = wilson_bounds(rate, (labels >= 0).sum(1) // 2) if sampled else (rate, rate)
+        cases = (flips_by_member(labels, unsettled) for unsettled in (False, True))
+        low, high = (np.where(np.isnan(rate), np.nan, some.sum(1) / every.sum(1)) for every, some in cases)
+        if design.random_orders or some_orders:
+            pairs = (labels >= UNSETTLED).sum(1) // 2
+            low, high = wilson_bounds(low, pairs)[0], wilson_bounds(high, pairs)[1]
     table = table.assign(
         flip_rate=rate,
         flip_rate_low=low,
         flip_rate_high=high,
         minima=np.rint(((labels >= 0) / np.maximum(alike, 1)).sum(1)).astype(int),
         commonest=np.maximum(labels[np.arange(len(labels)), alike.argmax(1)], -1),
+        unsettled=(labels == UNSETTLED).sum(1),
     )
     return table.sort_values(["flip_rate", "sd"], ascending=False, kind="stable", ignore_index=True)
 

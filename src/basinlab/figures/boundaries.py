@@ -76,7 +76,8 @@ def map_numbers(
     by: By = "auto",
     x: Key | None = None,
 ) -> pd.DataFrame:
-    """A number of each map along a setting. Under several orders it is their mean, with a 95% interval."""
+    """A number of each map along a setting. Under several orders it is their mean, with a 95% interval.
+    The interval also spans every value that the unsettled pixels leave possible."""
     rows = results.cells.iloc[cells]
     census = all("basin_entropy" in results.listing(cell).summary for cell in cells)
     by = ("minimum" if census else "status") if by == "auto" else by
@@ -132,8 +133,8 @@ def _nudges(ax: Axes, results: Results, cell: int, by: By) -> pd.DataFrame:
 
 @figure(suits=having("perturb"), needs="perturb.enabled=true", default=True, share="xy")
 def sensitivity(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd.DataFrame:
-    """How often a nudge of length ε changes where a member ends, with 95% intervals. Where none changed, a
-    triangle marks the upper bound."""
+    """How often a nudge of length ε changes where a member ends, with 95% intervals that allow for the
+    unsettled ends. Where none changed, a triangle marks the upper bound."""
     table = _nudges(ax, results, cell, by)
     for (epoch, rows), colour in zip(
         table.groupby("epoch"), style.ramp(table["epoch"].nunique()), strict=True

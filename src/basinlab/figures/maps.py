@@ -13,7 +13,8 @@ from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_hex, to_rgb
 from matplotlib.patches import Rectangle
 from pydantic import Field
 
-from basinlab.analysis.maps import CONVERGED, COPY_BASE, DIVERGED, FINISHED, UNSETTLED
+from basinlab.analysis.maps import CONVERGED, COPY_BASE, FINISHED
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
 from basinlab.errors import InputError
 from basinlab.figures.kit import style
 from basinlab.figures.kit.base import figure, having
@@ -52,7 +53,8 @@ def _labelled(ax: Axes, results: Results, found: stored.BasinMap) -> np.ndarray:
     if found.by != "status":
         largest = pd.Series(found.values[found.values >= 0]).value_counts().index
         for minimum, copy in sorted(divmod(int(label), base) for label in largest[:LISTED]):
-            name = f"minimum {minimum} copy {copy}" if base > 1 else minimum_label(results, minimum)
+            name = minimum_label(results, minimum)
+            name = f"{name.partition(' (')[0]} copy {copy}" if base > 1 else name
             style.swatch(ax, _shade(minimum, copy), name)
         if len(largest) > LISTED:
             style.swatch(ax, "none", "(smaller ones unlisted)")
@@ -60,9 +62,11 @@ def _labelled(ax: Axes, results: Results, found: stored.BasinMap) -> np.ndarray:
         if label in named:
             style.swatch(ax, *named[label])
     pixels = np.array([to_rgb(colour) for colour in colours])[codes.reshape(found.values.shape)]
-    if found.certainty is not None and found.certainty.min() < 1:
+    # An unsettled pixel keeps its own grey.
+    doubt = 0 if found.certainty is None else np.where(found.values == UNSETTLED, 0, 1 - found.certainty)
+    if np.any(doubt):
         style.swatch(ax, "none", "greyer: fewer of the orders agree")
-        pixels += (1 - found.certainty[..., None]) * (FADE - pixels)
+        pixels += np.expand_dims(doubt, -1) * (FADE - pixels)
     return pixels
 
 
@@ -74,15 +78,17 @@ def _norm(values: np.ndarray) -> Normalize:
     return LogNorm(least, high) if low >= 0 and least < high / 8 else Normalize(low, high)
 
 
-def _graded(ax: Axes, values: np.ndarray, norm: Normalize | None = None) -> np.ndarray:
-    """The pixels' colours, with their bar."""
+def _graded(
+    ax: Axes, values: np.ndarray, norm: Normalize | None = None, blank: str = "did not converge"
+) -> np.ndarray:
+    """The pixels' colours, with their bar. `blank` says what NaN means."""
     finite, pixels = np.isfinite(values), np.zeros((*values.shape, 3))
     if finite.any():
         scale = ScalarMappable(norm or _norm(values[finite]), _RAMP)
         style.colourbar(ax, scale, "")  # the title names it, which leaves more room for the map
         pixels[finite] = scale.to_rgba(values[finite].clip(scale.norm.vmin, scale.norm.vmax))[:, :3]
     for mask, colour, name in (
-        (np.isnan(values), style.UNSETTLED, "did not converge"),
+        (np.isnan(values), style.UNSETTLED, blank),
         (np.isinf(values), style.DIVERGED, "diverged"),
     ):
         if mask.any():
@@ -141,6 +147,11 @@ def _paint(ax: Axes, results: Results, cell: int, found: stored.BasinMap, pixels
     return pd.DataFrame({name: grid.ravel() for name, grid in zip("xy", grids, strict=False)})
 
 
+def _certainties(found: stored.BasinMap) -> dict[str, np.ndarray]:
+    assert found.certainty is not None and found.certainty_high is not None
+    return {"certainty": found.certainty, "certainty_high": found.certainty_high}
+
+
 @figure(suits=having("maps"), needs="init=plane", default=True, aspect=0.95)
 def basin_map(
     ax: Axes,
@@ -173,7 +184,7 @@ def basin_map(
             columns["shared_label"] = shared_labels(results, cell, found.values)
         pixels = _labelled(ax, results, replace(found, values=columns.get("shared_label", found.values)))
         if results.design(cell).shape[1] > 1:
-            columns["certainty"] = found.certainty
+            columns |= _certainties(found)
     ax.set_title(f"by {words}" + "\n(no census, so not basins)" * (not census))
     table = _paint(ax, results, cell, found, pixels)
     return table.assign(by=colour, **{name: values.ravel() for name, values in columns.items()})
@@ -188,10 +199,14 @@ def basin_map(
 def map_certainty(
     ax: Axes, results: Results, cell: int, *, by: Literal["auto", "minimum", "copy", "status"] = "auto"
 ) -> pd.DataFrame:
-    """The share of the orders that take a pixel to its commonest label."""
+    """The share of the orders that take a pixel to its commonest label. Where some orders are unsettled,
+    the share is not known and the pixel is light grey; the CSV has its bounds."""
     label = results.notes(cell, "maps")["labellings"][0] if by == "auto" else by
     found = stored.basin_map(results, cell, label)
-    assert found.certainty is not None
-    pixels = _graded(ax, found.certainty, Normalize(0, 1))
+    bounds = _certainties(found)
+    known = np.where(bounds["certainty"] == bounds["certainty_high"], bounds["certainty"], np.nan)
+    pixels = _graded(ax, known, Normalize(0, 1), "some orders unsettled")
     ax.set_title(f"share of orders that agree\non {_WORDS.get(label, 'the minimum')}")
-    return _paint(ax, results, cell, found, pixels).assign(by=label, certainty=found.certainty.ravel())
+    return _paint(ax, results, cell, found, pixels).assign(
+        by=label, **{name: each.ravel() for name, each in bounds.items()}
+    )

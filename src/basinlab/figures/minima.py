@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 from pydantic import Field
 
 from basinlab.analysis.intervals import Design, share_interval
+from basinlab.analysis.kinds import KINDS
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import category_ticks, key_axis
@@ -19,6 +21,7 @@ from basinlab.store.results import Results
 
 Most = Annotated[int, Field(ge=1, le=30)]
 _REST = {"other minima": "#808080", "unsettled": style.UNSETTLED, "diverged": style.DIVERGED}
+_MARKS = {"kink": "kink", "flat": "flat", "infinite": "∞", "saddle": "saddle"}  # under a bar, by verdict
 
 
 @per_sweep
@@ -31,20 +34,28 @@ def _commonest(results: Results, landscape: int | None, most: int) -> list[int]:
 
 
 def _shares(results: Results, cell: int, shown: list[int]) -> pd.DataFrame:
-    """A row for each of `shown`, reached or not, and one for each kind of other end. They add up to 1."""
+    """A row for each of `shown`, reached or not, and one for each kind of other end. They add up to 1.
+
+    The shares of minima are blank where no member was placed.
+    """
     members = results.cell_table(cell, "members", "census")
     design = Design(**results.notes(cell, "census")["design"])
-    minimum, diverged = members["minimum"].to_numpy(), (members["verdict"] == "diverged").to_numpy()
-    rest = ((minimum >= 0) & ~np.isin(minimum, shown), (minimum < 0) & ~diverged, diverged)
-    ends = [("minimum", number, minimum == number) for number in shown]
-    ends += [(name, -1, mask) for name, mask in zip(_REST, rest, strict=True)]
-    rows = [(cell, end, number, int(mask.sum()), *share_interval(mask, design)) for end, number, mask in ends]
+    labels = census_labels(members)
+    groups = [("minimum", number, labels == number) for number in shown]
+    groups.append(("other minima", -1, (labels >= 0) & ~np.isin(labels, shown)))
+    rows = [
+        (cell, end, number, int(mask.sum()), *Membership.of(mask, labels).share(design))
+        for end, number, mask in groups
+    ]
+    for end, mask in (("unsettled", labels == UNSETTLED), ("diverged", labels == DIVERGED)):
+        rows.append((cell, end, -1, int(mask.sum()), *share_interval(mask, design)))
     return pd.DataFrame(rows, columns=["cell", "end", "minimum", "count", "share", "low", "high"])
 
 
 def _look(results: Results, end: str, minimum: int) -> tuple[str, str]:
     if end in _REST:
-        return _REST[end], end
+        minima = all(KINDS[verdict].is_minimum for verdict in set(results.minima["verdict"]))
+        return _REST[end], end if minima else end.replace("minima", "groups")
     return style.minimum_colour(minimum), minimum_label(results, minimum)
 
 
@@ -65,27 +76,35 @@ def _along_numbers(results: Results, cells: list[int]) -> bool:
     share="y",
 )
 def shares(ax: Axes, results: Results, cell: int, *, most: Most = 8) -> pd.DataFrame:
-    """The share of members that settle in each minimum, with 95% intervals. Minima are numbered from the
-    lowest loss, and the numbers agree only between cells of one landscape."""
+    """The share of members that settle in each minimum, with 95% intervals whose upper ends count all
+    the unsettled members. Kinks, flat valleys, fits at infinity (∞) and saddles are marked as such. All are
+    numbered from the lowest loss, and the numbers agree only between cells of one landscape."""
     table = _shares(results, cell, _commonest(results, results.listing(cell).landscape, most))
     table = table[(table["end"] == "minimum") | (table["count"] > 0)]
+    table = table.merge(results.minima[["cell", "minimum", "verdict", "loss"]], "left", ["cell", "minimum"])
+    alike = [
+        each.cell for each in results.manifest.cells if each.landscape == results.listing(cell).landscape
+    ]
+    verdicts = results.minima[results.minima["cell"].isin(alike)].groupby("minimum")["verdict"].first()
     rows = table.to_dict("records")
     for place, row in enumerate(rows):
         colour, label = _look(results, row["end"], row["minimum"])
         named = row["minimum"] < 0 or one_landscape(results)  # or else the axis says as much
         ax.bar(place, row["share"], 0.7, color=colour, label=label if named else None)
     ax.vlines(range(len(table)), table["low"], table["high"], color="#444444", linewidth=0.9)
-    category_ticks(ax.xaxis, [str(row["minimum"]) if row["minimum"] >= 0 else "–" for row in rows])
-    ax.set(xlabel="minimum", ylabel="share of members")
-    return table.merge(results.minima[["cell", "minimum", "verdict", "loss"]], "left", ["cell", "minimum"])
+    ticks = (f"{n}\n{_MARKS.get(verdicts[n], '')}".strip() if n >= 0 else "–" for n in table["minimum"])
+    category_ticks(ax.xaxis, list(ticks))
+    minima = all(KINDS[verdict].is_minimum for verdict in verdicts)
+    ax.set(xlabel="minimum" if minima else "where the flow ends", ylabel="share of members")
+    return table
 
 
 @figure(suits=having("census"), needs="a census", default=_along_numbers, panels=series.all_but, share="xy")
 def shares_along(
     ax: Axes, results: Results, cells: list[int], *, x: Key | None = None, most: Most = 6
 ) -> pd.DataFrame:
-    """The share of members that settle in each minimum as a setting changes, with 95% intervals. Minima are
-    numbered from the lowest loss, and the numbers agree only between cells of one landscape."""
+    """The share of members that settle in each minimum as a setting changes, with 95% intervals whose upper
+    ends count all the unsettled members. Minima are numbered from the lowest loss."""
     key = x or series.main_key(results, cells)
     series.check_alike(results, cells, [key])
     if len({results.listing(cell).landscape for cell in cells}) > 1:

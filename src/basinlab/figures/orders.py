@@ -8,8 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, to_rgb
 
-from basinlab.analysis.intervals import Design, share_interval
-from basinlab.analysis.maps import DIVERGED, labels_of
+from basinlab.analysis.intervals import Design
+from basinlab.analysis.maps import labels_of
+from basinlab.analysis.unplaced import DIVERGED
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import category_ticks, key_axis, spans_decades
@@ -76,7 +77,8 @@ def _flips(results: Results, cell: int) -> bool:
 
 @figure(suits=_flips, needs="a census of a crossed design", default=True, panels=series.all_but, share="xy")
 def flip_rates(ax: Axes, results: Results, cells: list[int], *, x: Key | None = None) -> pd.DataFrame:
-    """The chance that another start, or another order, leads to another minimum, with 95% intervals."""
+    """The chance that another start, or another order, leads to another minimum, with 95% intervals that
+    allow for the unsettled members to end anywhere."""
     ax.set(ylabel="chance of another minimum", ylim=(-0.02, 1.02))
     rates = {f"another {SOURCES[name]}": f"{name}_flip_rate" for name in ("init", "order")}
     return _side_by_side(ax, results, cells, x, {k: estimates(results, cells, v) for k, v in rates.items()})
@@ -130,7 +132,8 @@ def poor_minima(
     above: float = 0.01,
     equal: Literal["rate", "step"] = "rate",
 ) -> pd.DataFrame:
-    """The share of members that settled in a poor minimum, or in none, with 95% intervals. At equal rate an
+    """The share of members that settled in a poor minimum or diverged, with 95% intervals. An unsettled
+    member that is still above the threshold counts in the upper end alone. At equal rate an
     epoch of small batches moves further than one batch update does. At equal step per epoch, which is the
     rate times the updates in an epoch, both go as far."""
     tables = []
@@ -139,9 +142,11 @@ def poor_minima(
         for cell in line.cells:
             listing, members = results.listing(cell), results.cell_table(cell, "members", "census")
             rate = listing.config["optimizer.lr"]
-            good = (members["minimum"] >= 0) & (members["settled_loss"] <= above)
+            # The flow only descends, so an unsettled member that is under the threshold stays under it.
+            labels, good = census_labels(members), (members["settled_loss"] <= above).to_numpy()
+            poor = Membership.of(~good & (labels != UNSETTLED), np.where(good, 0, labels))
             steps = -(-len(results.data(cell).inputs) // listing.config["order.batch_size"])
-            share = share_interval(~good, Design(**results.notes(cell, "census")["design"]))
+            share = poor.share(Design(**results.notes(cell, "census")["design"]))
             rows.append((cell, rate, rate * steps, above, *share))
         table = pd.DataFrame(rows, columns=["cell", "rate", "step", "above", "share", "low", "high"])
         tables.append(table := table.sort_values(equal))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from basinlab.analysis import maps
+from basinlab.analysis import maps, unplaced
 from basinlab.analysis.slices import Surface
 from basinlab.errors import InputError
 from basinlab.store.results import Results, position
@@ -21,6 +21,7 @@ class BasinMap:
     coordinates: np.ndarray  # (axes, resolution)
     log: list[bool]  # whether an axis is evenly spaced in its logarithm
     points: np.ndarray  # (0 or 3, 2): where the points that define the plane lie
+    certainty_high: np.ndarray | None = None  # `certainty`, had the unsettled orders all agreed too
 
 
 def basin_map(results: Results, cell: int = 0, by: str = "minimum", order: int | None = None) -> BasinMap:
@@ -46,17 +47,19 @@ def basin_map(results: Results, cell: int = 0, by: str = "minimum", order: int |
     axes, resolution = arrays["coordinates"].shape
     shape = (*[resolution] * axes, orders)
     if by in maps.LABELLINGS:
-        values, certainty = maps.consensus(maps.labels_of(members, by).reshape(shape))
+        labels = maps.labels_of(members, by).reshape(shape)
+        values, certainty = maps.consensus(labels)
+        most = maps.most_certainty(labels, certainty)
     else:
         status = maps.labels_of(members, "status").reshape(shape)
-        values, certainty = members[by].to_numpy(float).reshape(shape), None
-        lacking = status != maps.CONVERGED if by == "epochs" else status == maps.DIVERGED
+        values, certainty, most = members[by].to_numpy(float).reshape(shape), None, None
+        lacking = status != maps.CONVERGED if by == "epochs" else status == unplaced.DIVERGED
         values = np.quantile(np.where(lacking, np.inf, values), 0.5, axis=-1, method="lower")
         if by == "epochs":
-            diverged = (status == maps.DIVERGED).sum(-1) > (status == maps.FINISHED).sum(-1)
+            diverged = (status == unplaced.DIVERGED).sum(-1) > (status == maps.FINISHED).sum(-1)
             values[np.isinf(values) & ~diverged] = np.nan
     return BasinMap(
-        by, values, certainty, notes["axes"], arrays["coordinates"], notes["log"], arrays["points"]
+        by, values, certainty, notes["axes"], arrays["coordinates"], notes["log"], arrays["points"], most
     )
 
 

@@ -3,13 +3,15 @@
 from basinlab.analysis.census.alignment import align
 from basinlab.analysis.census.barriers import Barrier, barrier, barrier_table
 from basinlab.analysis.census.cost import census_seconds, is_quick
-from basinlab.analysis.census.counting import Census, count_minima, take_census
+from basinlab.analysis.census.counting import Census, count_minima, spread_columns, take_census
 from basinlab.analysis.census.grouping import Ends, Matched, group, match_minima, symmetric_copies
 from basinlab.analysis.census.settling import Settled, settle
 from basinlab.analysis.census.shares import (
     at_best,
     best_columns,
+    best_membership,
     is_tied,
+    lowest_unsettled,
     sample_members,
     summarise,
     unseen_share,
@@ -30,14 +32,17 @@ __all__ = [
     "barrier",
     "barrier_table",
     "best_columns",
+    "best_membership",
     "census_seconds",
     "count_minima",
     "group",
     "is_quick",
     "is_tied",
+    "lowest_unsettled",
     "match_minima",
     "sample_members",
     "settle",
+    "spread_columns",
     "summarise",
     "symmetric_copies",
     "take_census",

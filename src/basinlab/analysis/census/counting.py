@@ -15,11 +15,12 @@ from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.values import outputs
 from basinlab.analysis.classes import class_scores, net_objective
 from basinlab.analysis.intervals import Design
+from basinlab.analysis.unplaced import census_labels
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.errors import InputError
 
-DESCRIBED = ("verdict", "loss", "data_loss", "gradient_norm", "eigenvalue_min", "eigenvalue_max")
+SAME_CURVATURE = 1e-3  # relative; the members at one point agree far more closely
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,11 @@ def count_minima(
     held_out: ArrayLike | None = None,
     classes: bool = False,
 ) -> Census:
-    """Group settled members up to symmetry, and describe each group by its member of lowest loss.
+    """Group settled members up to symmetry, and describe each group.
+
+    A group's `loss` is its lowest, which its representative has. Its other values are medians over its
+    members, and the columns that end in `_min` and `_max` give their range. A group that is not a single
+    point has no eigenvalues and no `stable_lr` of its own, so those are NaN.
 
     `design` defaults to independent starts. Given `held_out` inputs, each group that is one fit and not one
     function reports its `disagreement` there and, if the outputs code `classes`, its `class_disagreement`.
@@ -78,11 +83,23 @@ def count_minima(
     members |= {name: values for name, values in vars(settled).items() if name not in ("weights", "spread")}
 
     groups = members_of(minimum, len(leaders))
-    largest = settled.eigenvalue_max[leaders]
-    minima = share_columns(minimum, design) | {name: members[name][leaders] for name in DESCRIBED}
+    stable_lr = 2 / np.where(settled.eigenvalue_max > 0, settled.eigenvalue_max, np.nan)
+    rates = spread_columns("stable_lr", stable_lr, minimum)
+    # A continuous symmetry, such as rescaling a ReLU, changes the curvature within a group by weights.
+    point = ~representatives.spread & ~(
+        rates["stable_lr_max"] > (1 + SAME_CURVATURE) * rates["stable_lr_min"]
+    )
+    minima = share_columns(census_labels(members), design)
+    minima |= {"verdict": settled.verdict[leaders], "loss": settled.loss[leaders]}
+    minima["loss_max"] = spread_columns("loss", settled.loss, minimum)["loss_max"]
+    minima |= spread_columns("data_loss", settled.data_loss, minimum)
+    minima["gradient_norm"] = _medians(settled.gradient_norm, minimum)
+    for name in ("eigenvalue_min", "eigenvalue_max"):
+        minima[name] = np.where(point, members[name][leaders], np.nan)
+    minima |= rates | {"stable_lr": np.where(point, stable_lr[leaders], np.nan)}
+    placed = minimum >= 0
+    minima |= spread_columns("weight_norm", np.linalg.norm(settled.weights[placed], axis=1), minimum[placed])
     minima |= {
-        "stable_lr": 2 / np.where(largest > 0, largest, np.nan),
-        "weight_norm": np.linalg.norm(representatives.weights, axis=1),
         "grouped_by": representatives.grouped_by,
         "copies": np.array([members["copy"][rows].max() + 1 for rows in groups], int),
         "moved": _medians(settled.moved, minimum),
@@ -105,12 +122,25 @@ def count_minima(
     return Census(settled.weights, pd.DataFrame(members), pd.DataFrame(minima), representatives, summary)
 
 
+def spread_columns(name: str, values: np.ndarray, minimum: np.ndarray) -> dict[str, np.ndarray]:
+    """Describes a value over the members of each group.
+
+    Args:
+        name: The name of the value.
+        values: One for each member.
+        minimum: Each member's group, or a negative number. Every group up to the highest has a member.
+
+    Returns:
+        The columns `name` (the median), `name_min` and `name_max`, with a row for each group. NaN values are
+        left out.
+    """
+    groups = pd.Series(values[minimum >= 0], dtype=float).groupby(minimum[minimum >= 0])
+    found = {name: groups.median(), f"{name}_min": groups.min(), f"{name}_max": groups.max()}
+    return {column: each.to_numpy() for column, each in found.items()}
+
+
 def _medians(values: np.ndarray, minimum: np.ndarray) -> np.ndarray:
-    """For each minimum, over its members."""
-    ranked = values[np.lexsort((values, minimum))][np.count_nonzero(minimum < 0) :]
-    counts = np.bincount(minimum[minimum >= 0])
-    firsts = counts.cumsum() - counts
-    return (ranked[firsts + (counts - 1) // 2] + ranked[firsts + counts // 2]) / 2
+    return spread_columns("value", values, minimum)["value"]
 
 
 def _disagreement(landscape: Landscape, weights: np.ndarray) -> float:

@@ -3,12 +3,15 @@
 from dataclasses import asdict
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
 from basinlab.analysis import census
 from basinlab.analysis.census.cost import COMPILE_SECONDS
+from basinlab.engine.job import Job
 from basinlab.engine.outputs import figures
 from basinlab.errors import InputError
+from basinlab.figures.census_text import PERCEPTRON, VARYING_DECAY
 from basinlab.store.records import Findings
 from basinlab.store.results import Results
 from basinlab.sweep.analyses.base import Analysis, Effort, Settings, Subject
@@ -44,12 +47,9 @@ def _seconds(settings: CensusSettings, subject: Subject) -> float:
 
 def why_no_census(subject: Subject) -> str | None:
     if subject.job.program.objective.loss == "perceptron":
-        return (
-            "a perceptron has no census: its loss is zero on a whole cone of weights, and at zero weights "
-            "too, so it has no distinct minima. Its members' status says which of them separated the data"
-        )
+        return PERCEPTRON
     if "l2" in subject.job.given:
-        return "a census needs one landscape, and here the weight decay varies by member"
+        return VARYING_DECAY
     return None
 
 
@@ -62,6 +62,19 @@ def _resolve(settings: CensusSettings, subject: Subject) -> CensusSettings:
     # The sizes say nothing of what a user's model or loss costs, or of whether it has a second derivative.
     known = loss == "value" or not (spec.model.target or spec.loss.target)
     return changed(settings, enabled=known and not why_not and census.is_quick(*_sizes(settings, subject)))
+
+
+def _metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
+    """Each group's training and held-out metrics, as their median and range over its settled members."""
+    minimum = found.members["minimum"].to_numpy()
+    # The members of a group by weights all compute one function, so its representative stands for them.
+    measured = np.append(found.representatives.spread, False)[minimum]
+    measured[found.minima["representative"].to_numpy(int)] = True
+    columns: dict[str, np.ndarray] = {}
+    for name, values in figures(job, found.weights[measured]).items():
+        if name not in found.minima:
+            columns |= census.spread_columns(name, values, minimum[measured])
+    return columns
 
 
 def _run(settings: CensusSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
@@ -84,9 +97,8 @@ def _run(settings: CensusSettings, subject: Subject, results: Results, effort: E
     members = found.members.rename(columns=SETTLED)
     members.insert(0, "member", chosen)
     ends = found.representatives
-    scores = {name: values for name, values in figures(job, ends.weights).items() if name not in found.minima}
     minima = found.minima.assign(
-        representative=chosen[found.minima["representative"].to_numpy(int)], **scores
+        representative=chosen[found.minima["representative"].to_numpy(int)], **_metrics(job, found)
     )
     if "lr" not in job.given:  # above 1, batch descent at this rate cannot stay in the minimum
         minima["lr_over_stable"] = job.numbers["lr"] / minima["stable_lr"]

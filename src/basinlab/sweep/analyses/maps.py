@@ -7,6 +7,8 @@ import pandas as pd
 from pydantic import Field
 
 from basinlab.analysis import maps
+from basinlab.analysis.intervals import Interval, columns_of
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
 from basinlab.errors import InputError
 from basinlab.store.records import Findings
 from basinlab.store.results import Results
@@ -87,7 +89,7 @@ def _resolve(settings: MapSettings, subject: Subject) -> MapSettings:
 def _areas(labels: np.ndarray, by: str, subject: Subject, saddles: np.ndarray) -> pd.DataFrame:
     table = maps.area_table(labels, subject.design)
     label = table.pop("label").to_numpy()
-    kinds = {maps.DIVERGED: "diverged", maps.UNSETTLED: "unsettled"} | dict.fromkeys(saddles, "saddle")
+    kinds = {DIVERGED: "diverged", UNSETTLED: "unsettled"} | dict.fromkeys(saddles, "saddle")
     minimum, copy = np.full((2, len(label)), -1)
     if by == "status":
         kinds |= {maps.FINISHED: "finished", maps.CONVERGED: "converged"}
@@ -115,14 +117,15 @@ def _run(settings: MapSettings, subject: Subject, results: Results, effort: Effo
         each = maps.measure_maps(labels, settings.box, settings.boxes or (), saddles)
         numbers = maps.summarise_maps(each, design.sampled[1])
         if design.shape[1] > 1:
-            numbers["certainty"] = float(maps.consensus(labels)[1].mean())
+            numbers |= columns_of("certainty", maps.mean_certainty(labels))
         each.insert(0, "by", by)
         measures.append(each)
         areas.append(_areas(labels, by, subject, saddles))
         if by == "minimum":
-            ranked = areas[-1].query("kind == 'basin'")["area"][:RANKED_AREAS]
-            numbers |= {f"basin_area_rank{rank}": area for rank, area in enumerate(ranked, 1)}
-            numbers["unsettled_area"] = float((labels == maps.UNSETTLED).mean())
+            ranked = areas[-1].query("kind == 'basin'")[["area", "area_low", "area_high"]][:RANKED_AREAS]
+            for rank, area in enumerate(ranked.to_numpy(), 1):
+                numbers |= columns_of(f"basin_area_rank{rank}", Interval(*area))
+            numbers["unsettled_area"] = float((labels == UNSETTLED).mean())
         summary |= {f"{by}_{name}".removeprefix("minimum_"): value for name, value in numbers.items()}
     return Findings(
         summary,

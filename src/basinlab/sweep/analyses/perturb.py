@@ -9,8 +9,8 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from basinlab.analysis import census, maps
-from basinlab.analysis.intervals import share_interval
-from basinlab.analysis.perturbation import change_exponent, perturbed_endings, random_directions
+from basinlab.analysis.perturbation import change_exponent, change_share, perturbed_endings, random_directions
+from basinlab.analysis.unplaced import UNSETTLED
 from basinlab.engine.part import DIVERGED, STATUSES
 from basinlab.errors import InputError, ReplayError
 from basinlab.store.records import Findings
@@ -108,9 +108,9 @@ def _run(settings: PerturbSettings, subject: Subject, results: Results, effort: 
     for by in maps.LABELLINGS if settings.by == "minimum" else ("status",):
         labels, own = np.split(maps.labels_of(ends, by), [-len(chosen)])
         for epoch, nudged, length in zip(settings.epochs, labels.reshape(shape), lengths, strict=True):
-            differs, known = nudged != own, (nudged != maps.UNSETTLED) & (own != maps.UNSETTLED)
+            differs, known = nudged != own, (nudged != UNSETTLED) & (own != UNSETTLED)
             for size, actual, hit, pair in zip(sizes, length, differs, known, strict=True):
-                share = share_interval(hit, design, pair)
+                share = change_share(hit, pair, design)
                 rows.append((by, epoch, size, actual, pair.sum(), (~pair).sum(), (hit & pair).sum(), *share))
             true = abs(length / sizes - 1) < ROUNDED
             fits.append((by, epoch, *change_exponent(differs[true], known[true], sizes[true], design)))

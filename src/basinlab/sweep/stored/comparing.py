@@ -5,9 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from basinlab.analysis.census import Ends, at_best
+from basinlab.analysis.census import Ends, best_membership, lowest_unsettled
 from basinlab.analysis.intervals import Design, columns_of
-from basinlab.analysis.paired import Comparison, paired_difference, paired_share_difference, transitions
+from basinlab.analysis.paired import (
+    Comparison,
+    paired_difference,
+    paired_membership_difference,
+    paired_share_difference,
+    transitions,
+)
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, nobody_placed
 from basinlab.errors import InputError
 from basinlab.store import records
 from basinlab.store.results import Results
@@ -17,14 +24,16 @@ from basinlab.sweep.stored.numbering import members_at_levels
 
 class Paired(NamedTuple):
     differences: pd.DataFrame  # by figure: a, b, difference (b − a) with its interval, pairs, left_out
-    transitions: pd.DataFrame  # a_minimum, b_minimum, count, share with its interval; −1 is no minimum
+    # a_minimum, b_minimum, count, share with its interval, a_verdict, b_verdict; −1 is unsettled or diverged
+    transitions: pd.DataFrame
     notes: list[str]  # what could not be compared, and why
 
 
 class _Census(NamedTuple):
-    minimum: np.ndarray  # (starts, orders)
-    best: np.ndarray
+    labels: np.ndarray  # (starts, orders)
+    best: Membership
     design: Design
+    verdicts: dict[int, str]  # by label
 
 
 def _check_starts(results: Results, cells: tuple[int, int]) -> None:
@@ -52,7 +61,13 @@ def _census(results: Results, cell: int, starts: np.ndarray, orders: np.ndarray 
     levels = results.minima[results.minima["cell"].isin(alike)].groupby("minimum")["loss"].min()
     members = members_at_levels(results, cell, levels.to_numpy(float))
     ends = Ends.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
-    best = at_best(members, ends.loss_scale, results.listing(cell).summary["best_loss"])
+    unsettled = [
+        lowest_unsettled(members_at_levels(results, other, levels.to_numpy(float)))
+        for other in alike
+        if results.listing(other).summary["verdict_unsettled"]
+    ]
+    best_loss = results.listing(cell).summary["best_loss"]
+    best = best_membership(members, ends.loss_scale, best_loss, min(unsettled, default=np.nan))
     rows = np.ix_(np.searchsorted(own_starts, starts), np.searchsorted(own_orders, orders))
     sample = Design(
         len(starts),
@@ -60,7 +75,12 @@ def _census(results: Results, cell: int, starts: np.ndarray, orders: np.ndarray 
         design.random_inits or len(starts) < len(own_starts),
         design.random_orders or len(orders) < len(own_orders),
     )
-    return _Census(design.table(members["minimum"])[rows], design.table(best)[rows], sample)
+    labels = census_labels(members)
+    verdicts = dict(zip(labels.tolist(), members["verdict"], strict=True))
+    labels, seen, surely, possibly = (design.table(each)[rows] for each in (labels, *best[:3]))
+    return _Census(
+        labels, Membership(seen, surely, possibly, best.blank or nobody_placed(labels)), sample, verdicts
+    )
 
 
 def compare(results: Results, a: int, b: int) -> Paired:
@@ -74,7 +94,9 @@ def compare(results: Results, a: int, b: int) -> Paired:
             found[figure] = paired_difference(x.values(figure), y.values(figure), x.design, y.design)
     found["diverged_share"] = paired_share_difference(~x.sound, ~y.sound, x.design, y.design)
 
-    moves = pd.DataFrame(columns=["a", "b", "count", "share", "share_low", "share_high"])
+    moves = pd.DataFrame(
+        columns=["a", "b", "count", "share", "share_low", "share_high", "a_verdict", "b_verdict"]
+    )
     if first.landscape is None or second.landscape is None:
         notes.append("Minima are not compared: that takes a census of both cells.")
     elif first.landscape != second.landscape:
@@ -83,8 +105,15 @@ def compare(results: Results, a: int, b: int) -> Paired:
         notes.append("Minima are not compared: the two censuses' samples have no member in common.")
     else:
         p, q = (_census(results, cell, *_settled_in_both(results, a, b)) for cell in cells)
-        found["best_share"] = paired_share_difference(p.best, q.best, p.design, q.design)
-        moves = transitions(p.minimum, q.minimum, p.design, q.design)
+        found["best_share"] = paired_membership_difference(p.best, q.best, p.design, q.design)
+        moves = transitions(p.labels, q.labels, p.design, q.design)
+        moves = moves.assign(a_verdict=moves["a"].map(p.verdicts), b_verdict=moves["b"].map(q.verdicts))
+        moves[["a", "b"]] = moves[["a", "b"]].replace(DIVERGED, -1)  # as in the column `minimum` of members
+        if UNSETTLED in p.labels or UNSETTLED in q.labels:
+            notes.append(
+                "Some members are unsettled. The intervals of best_share and of the transitions allow for "
+                "them to end anywhere, and best_share is blank where no member was placed."
+            )
 
     rows = {
         figure: {"a": each.a, "b": each.b}

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from basinlab.analysis.intervals import UNDEFINED, Design, columns_of
+from basinlab.analysis.unplaced import census_labels
 from basinlab.analysis.variance import variance_components
 from basinlab.errors import InputError
 from basinlab.store.results import Results
@@ -45,6 +46,11 @@ class Crossed:
     @property
     def sound(self) -> np.ndarray:
         return (self.members["status"] != "diverged").to_numpy()
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """Each member's minimum as `census_labels` gives it, or None if the cell has no census."""
+        return census_labels(self.members) if "verdict" in self.members else None
 
     def values(self, column: str | ArrayLike) -> np.ndarray:
         """A column of the members, by name or given. NaN where a member diverged."""

@@ -1,0 +1,66 @@
+"""What the terminal and the report say about a sweep's census, in words."""
+
+from basinlab.data.table import listing
+from basinlab.store.records import Listing
+from basinlab.store.results import Results
+
+MOST_NAMED = 8  # cells, in one sentence
+
+# Why no census is possible.
+PERCEPTRON = (
+    "a perceptron has no census: its loss is zero on a whole cone of weights, and at zero weights "
+    "too, so it has no distinct minima. Its members' status says which of them separated the data"
+)
+VARYING_DECAY = "a census needs one landscape, and here the weight decay varies by member"
+
+
+def _why_skipped(cell: Listing, command: str) -> str:
+    config = cell.config
+    if config["loss.name"] == "perceptron":
+        return PERCEPTRON
+    if "loss.l2" in (config.get("init.axes") or ()):
+        return f"{VARYING_DECAY}. To get one, sweep loss.l2 over cells and take it out of init.axes"
+    own = config["data.name"] != "none" and (config.get("model._target_") or config.get("loss._target_"))
+    why = "the cost of your own model or loss cannot be estimated" if own else "it was estimated to be slow"
+    return (
+        f"{why}. To take it without training again, run `{command}`, and add `--sample 20` to settle only "
+        "20 members of each cell. To take it in every run, set census.enabled=true"
+    )
+
+
+def _named(results: Results, cells: list[int]) -> str:
+    if len(cells) == len(results.manifest.cells):
+        return ""
+    return f" for cell{'s' * (len(cells) > 1)} {listing([str(cell) for cell in cells], MOST_NAMED)}"
+
+
+def has_narrow_intervals(cell: Listing) -> bool:
+    """Whether the cell's census has unsettled members, and was stored before intervals allowed for them."""
+    return bool(cell.summary.get("verdict_unsettled")) and "unsettled_loss_min" not in cell.summary
+
+
+def census_notes(results: Results, command: str = "basinlab census") -> list[str]:
+    """Says which cells lack a census that the user did not turn off, or have an outdated one.
+
+    Args:
+        results: The sweep.
+        command: The command that takes this sweep's census.
+
+    Returns:
+        A paragraph for each reason, which names the cells and says how to get the census.
+    """
+    skipped: dict[str, list[int]] = {}
+    for each in results.manifest.cells:
+        auto = each.asked.get("census", {}).get("enabled") is None
+        if each.run_id and auto and not each.config["census.enabled"]:
+            skipped.setdefault(_why_skipped(each, command), []).append(each.cell)
+    notes = [
+        f"The census of minima was skipped{_named(results, cells)}, because {why}."
+        for why, cells in skipped.items()
+    ]
+    if outdated := [each.cell for each in results.manifest.cells if has_narrow_intervals(each)]:
+        notes.append(
+            f"The census{_named(results, outdated)} was stored by an earlier version of basinlab, whose "
+            f"intervals do not allow for unsettled members. Run `{command}` to take it again."
+        )
+    return notes
