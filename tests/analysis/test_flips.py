@@ -18,7 +18,7 @@ def by_loop(labels):
 @settings(derandomize=True, max_examples=120, deadline=None)
 @given(st.integers(1, 6), st.integers(1, 6), st.booleans(), st.booleans(), st.integers(0, 999))
 def test_rates_match_a_loop_over_pairs(i, j, random_inits, random_orders, seed):
-    labels = np.random.default_rng(seed).integers(-1, 3, (i, j))
+    labels = np.random.default_rng(seed).choice([-2, 0, 1, 2], (i, j))
     design = Design(i, j, random_inits, random_orders)
     for rate, expected in (order_flip_rate, by_loop(labels)), (init_flip_rate, by_loop(labels.T)):
         found = rate(labels.ravel(), design)

@@ -13,7 +13,7 @@ from basinlab.analysis.maps import area_table, consensus, labels_of, measure_map
 from basinlab.analysis.perturbation import change_exponent
 
 
-@given(arrays(int, array_shapes(min_dims=2, max_dims=2, max_side=6), elements=st.integers(-2, 2)))
+@given(arrays(int, array_shapes(min_dims=2, max_dims=2, max_side=6), elements=st.sampled_from([-2, 0, 1, 2])))
 def test_consensus_is_the_mode(labels):
     for row, label, share in zip(labels, *consensus(labels), strict=True):
         assert (label, share) == (stats.mode(row).mode, max(Counter(row).values()) / len(row))

@@ -37,8 +37,8 @@ def test_cells_that_always_agree_still_have_an_interval():
 
 
 def test_which_minimum_became_which():
-    table = transitions([0, 1, 1, 1, -1], [0, 0, 0, 1, 0], Design(5), Design(5), intervals=2)
-    assert table[["a", "b", "count"]].to_numpy().tolist() == [[1, 0, 2], [-1, 0, 1], [0, 0, 1], [1, 1, 1]]
+    table = transitions([0, 1, 1, 1, -2], [0, 0, 0, 1, 0], Design(5), Design(5), intervals=2)
+    assert table[["a", "b", "count"]].to_numpy().tolist() == [[1, 0, 2], [-2, 0, 1], [0, 0, 1], [1, 1, 1]]
     expected = tuple(stats.binomtest(2, 5).proportion_ci(method="wilson"))
     assert (table["share_low"][0], table["share_high"][0]) == pytest.approx(expected)
     assert table["share_low"].isna().tolist() == [False, False, True, True]

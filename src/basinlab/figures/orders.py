@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm, Normalize, to_rgb
 
 from basinlab.analysis.intervals import Design
 from basinlab.analysis.maps import labels_of
-from basinlab.analysis.unplaced import DIVERGED
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import category_ticks, key_axis, spans_decades

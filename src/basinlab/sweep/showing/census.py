@@ -70,9 +70,7 @@ def _cell_row(cell: Listing, counts: Mapping[str, float]) -> list[str]:
 
 def _show_cells(terminal: Terminal, results: Results, cells: list[Listing]) -> None:
     counts = [_counts(results, each) for each in cells]
-    terminal.line(
-        "\nThe census follows the gradient flow from the end of each member's training, to see where it leads."
-    )
+    terminal.line("\nThe census follows the gradient flow from where each member's training ended.")
     headers = ["found", "best loss", "share at best", "unseen", "unsettled", "moved", "lowered"]
     rows = [
         [str(each.cell), *settings(results, each), *_cell_row(each, found)]
