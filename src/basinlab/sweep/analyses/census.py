@@ -104,6 +104,11 @@ def _run(settings: CensusSettings, subject: Subject, results: Results, effort: E
         minima["lr_over_stable"] = job.numbers["lr"] / minima["stable_lr"]
     barriers = census.barrier_table(job.landscape, ends.weights[: settings.barriers])
     barriers = barriers.rename(columns={"other": "other_minimum"})
+    # A group need not be a single point, so a barrier is that of two members, which the table names.
+    for side in ("", "other_"):
+        barriers[f"{side}representative"] = minima["representative"].to_numpy()[
+            barriers[f"{side}minimum"].to_numpy(int)
+        ]
     return Findings(
         {"census_members": len(chosen)} | found.summary,
         {"members": members, "minima": minima, "barriers": barriers},

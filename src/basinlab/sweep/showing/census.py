@@ -9,7 +9,7 @@ from basinlab.analysis.kinds import KINDS, count_kinds
 from basinlab.figures.census_text import census_notes, has_narrow_intervals
 from basinlab.store.records import Listing
 from basinlab.store.results import Results
-from basinlab.sweep.showing.numbers import interval, number, settings
+from basinlab.sweep.showing.numbers import interval, number
 from basinlab.sweep.showing.terminal import Terminal
 
 MAX_MINIMA = 12
@@ -72,11 +72,8 @@ def _show_cells(terminal: Terminal, results: Results, cells: list[Listing]) -> N
     counts = [_counts(results, each) for each in cells]
     terminal.line("\nThe census follows the gradient flow from where each member's training ended.")
     headers = ["found", "best loss", "share at best", "unseen", "unsettled", "moved", "lowered"]
-    rows = [
-        [str(each.cell), *settings(results, each), *_cell_row(each, found)]
-        for each, found in zip(cells, counts, strict=True)
-    ]
-    terminal.table(["cell", *results.varied, *headers], rows)
+    rows = [_cell_row(each, found) for each, found in zip(cells, counts, strict=True)]
+    terminal.cell_table(results, cells, headers, rows, "census")
     terminal.line("share at best: the share of members that reach the best loss, with its 95% interval.")
     terminal.line(
         "unseen: the estimated chance that a new initialization leads somewhere that no member reached."
@@ -92,6 +89,11 @@ def _show_cells(terminal: Terminal, results: Results, cells: list[Listing]) -> N
         terminal.line(
             "The census could not tell where the unsettled members end. The lower end of each interval "
             "counts none of them, and the upper end counts all of them. A dash means that nothing is known."
+        )
+    if any(each.summary["best_share"] > 0 == each.summary["best_share_low"] for each in cells):
+        terminal.line(
+            "Where the interval of the share at best begins at 0, an unsettled member is already below the "
+            "best loss, so that may not be the lowest."
         )
     if any(
         2 * each.summary["verdict_unsettled"] > each.summary["census_members"] and not each.config["loss.l2"]

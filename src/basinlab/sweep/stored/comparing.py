@@ -27,6 +27,7 @@ class Paired(NamedTuple):
     # a_minimum, b_minimum, count, share with its interval, a_verdict, b_verdict; −1 is unsettled or diverged
     transitions: pd.DataFrame
     notes: list[str]  # what could not be compared, and why
+    settings: pd.DataFrame  # a row for a and for b: cell, and each config key in which they differ
 
 
 class _Census(NamedTuple):
@@ -122,4 +123,9 @@ def compare(results: Results, a: int, b: int) -> Paired:
         for figure, each in found.items()
     }
     differences = pd.DataFrame.from_dict(rows, orient="index").rename_axis("figure")
-    return Paired(differences, moves.rename(columns={"a": "a_minimum", "b": "b_minimum"}), notes)
+    return Paired(
+        differences,
+        moves.rename(columns={"a": "a_minimum", "b": "b_minimum"}),
+        notes,
+        results.settings([a, b]),
+    )
