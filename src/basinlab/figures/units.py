@@ -44,6 +44,10 @@ def hyperplanes(
     weights = results.weights(cell)[:members].astype(float)
     slopes = weights[:, -2:] / data.input_scale
     constant = weights[:, :-2].sum(1) - slopes @ data.input_offset
+    for axis, feature in enumerate(data.features):
+        if feature.constant is not None:  # the network sees this value whatever the input is
+            constant += slopes[:, axis] * feature.constant
+            slopes[:, axis] = 0
     class_points(ax, data)
     ax.margins(0.3)
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())

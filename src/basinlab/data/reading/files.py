@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from xopen import xopen
 
-from basinlab.data import limits
 from basinlab.data.limits import check_bytes, check_values
 from basinlab.data.reading import formats
 from basinlab.data.reading.arrays import archive_table
@@ -59,9 +58,11 @@ def _contents(name: str, key: str) -> bytes:
     except OSError as error:
         raise InputError(f"data.{key}: cannot read {name}: {error}") from None
     with _damage_reported(name, "a compressed"), xopen(stored, "rb", threads=0) as file:
-        raw = file.read(limits.MAX_FILE_BYTES + 1)
-    check_bytes(len(raw), f"{name}, unpacked,")
-    return raw
+        unpacked = io.BytesIO()
+        while block := file.read(2**22):
+            check_bytes(unpacked.tell() + len(block), f"{name}, unpacked,")
+            unpacked.write(block)
+    return unpacked.getvalue()
 
 
 def _identified(raw: bytes, origin: str, zipped: bool = False) -> tuple[_Format, bytes]:
