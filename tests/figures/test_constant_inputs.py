@@ -1,14 +1,12 @@
 import numpy as np
 
-import basinlab
 from basinlab import figures
 
 
-def test_hyperplanes_and_predictions_agree_in_ignoring_a_constant_input(tmp_path):
+def test_hyperplanes_and_predictions_agree_in_ignoring_a_constant_input(run):
     inputs = np.column_stack([np.linspace(-1, 2, 8), np.full(8, 3.0)])
     overrides = "model=adaline data.standardize=false population.inits=3 train.epochs=2"
-    quiet = "figures.enabled=false census.enabled=false"
-    sweep = basinlab.run(f"{overrides} {quiet}".split(), data=(inputs, [0] * 4 + [1] * 4), store=tmp_path)
+    sweep = run(overrides, data=(inputs, [0] * 4 + [1] * 4))
     lines = figures.hyperplanes.table(sweep)
     near, far = sweep.predict(0, [[0.5, 3], [0.5, 200]])[..., 0].T
     np.testing.assert_array_equal(near, far)
