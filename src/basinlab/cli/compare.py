@@ -3,22 +3,19 @@
 from argparse import Namespace
 
 import basinlab
-from basinlab.cli.base import Commands
+from basinlab.cli.base import Commands, write_out
 
 
 def compare(args: Namespace) -> None:
-    """compare two cells of a sweep on the same starts"""
-    from basinlab.store.export import write_tables
+    """compare two cells of a sweep on the same initializations"""
     from basinlab.sweep.showing.comparison import show_paired
     from basinlab.sweep.showing.terminal import Terminal
 
     sweep = basinlab.load(args.sweep, args.store)
     paired = sweep.compare(*args.cells)
     show_paired(Terminal(), sweep, args.cells, paired)
-    if args.out:
-        tables = {"differences": paired.differences.reset_index(), "transitions": paired.transitions}
-        tables["settings"] = sweep.settings(args.cells)
-        print(*write_tables(tables, args.out, args.format), sep="\n")
+    tables = {"differences": paired.differences.reset_index(), "transitions": paired.transitions}
+    write_out(tables | {"settings": sweep.settings(args.cells)}, args, sweep)
 
 
 def add_commands(commands: Commands) -> None:
