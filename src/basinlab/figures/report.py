@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
+from basinlab.figures.census_text import census_notes
 from basinlab.figures.drawings import Drawing
 from basinlab.figures.kit.labels import TRAINING_METRICS, value_text
 from basinlab.figures.kit.remarks import SCORES, derived_remark, training_remark
@@ -101,6 +102,7 @@ def report(
         faults=faults,
         cells=_labelled(_table(_cells(results), MOST_CELLS)),
         remarks=[*filter(None, remarks)],
+        census_notes=census_notes(results),
         tables={name: _table(table, MOST_ROWS) for name, table in tables.items() if len(table)},
         settings=_settings(results),
     ).encode()

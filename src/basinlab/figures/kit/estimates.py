@@ -69,7 +69,7 @@ def estimate_label(results: Results, cell: int, metric: str) -> str:
     summary = results.summary(cell)
     if f"{metric}_share" in summary:
         return f"share {metric_label(metric)}"
-    words = {"best_share": "share at the best minimum", "escape_median": "median updates until escape"}
+    words = {"best_share": "share at the lowest loss", "escape_median": "median updates until escape"}
     return words.get(metric) or ("" if metric in summary else "mean ") + metric_label(metric)
 
 

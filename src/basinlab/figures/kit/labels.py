@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from basinlab.analysis.kinds import group_name
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.store.results import Results
 
@@ -114,9 +115,8 @@ def minimum_label(results: Results, minimum: int) -> str:
     """As in "minimum 2 (loss 0.0657)". Numbers hold within a landscape, so with several it has no loss."""
     if minimum < 0:
         return "unsettled"
-    if not one_landscape(results):
-        return f"minimum {minimum}"
-    minima = results.minima
-    found = minima.iloc[int((minima["minimum"] == minimum).argmax())]
-    kind = "" if found["verdict"] == "minimum" else f"{found['verdict']}, "
-    return f"minimum {minimum} ({kind}loss {found['loss']:.3g})"
+    rows = results.minima[results.minima["minimum"] == minimum]
+    verdict = rows["verdict"].iloc[0]
+    if one_landscape(results):
+        return f"{group_name(verdict, minimum)} (loss {rows['loss'].iloc[0]:.3g})"
+    return group_name(verdict, minimum) if rows["verdict"].nunique() == 1 else f"group {minimum}"

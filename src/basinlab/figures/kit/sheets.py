@@ -15,12 +15,14 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from basinlab.analysis.kinds import KINDS
 from basinlab.figures.kit import derived, series, style
 from basinlab.figures.kit.labels import cell_label
 from basinlab.figures.kit.options import Arrangement
 from basinlab.store.results import Results
 
 CHARACTER, LINE = 0.058, 0.145  # inches that a character and a line of a legend take, measured at 7 points
+_NUMBERED = re.compile(rf"(?:minimum|group|{'|'.join(kind.name for kind in KINDS.values())}) (\d+)")
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def legend_entries(axes: Sequence[Axes]) -> dict[str, Artist]:
             entries.setdefault(label, handle)
 
     def rank(label: str) -> tuple[bool, bool, float]:
-        handle, minimum = entries[label], re.match(r"minimum (\d+)", label)
+        handle, minimum = entries[label], _NUMBERED.match(label)
         black = isinstance(handle, Line2D) and handle.get_markeredgecolor() == "black"
         return label.endswith("diverged"), black, int(minimum[1]) if minimum else math.inf
 

@@ -101,17 +101,16 @@ def _variances(found: Findings, crossed: Crossed, figures: list[str], shown: tup
 
 
 def _flips(found: Findings, settled: Crossed) -> None:
+    assert settled.labels is not None
     for rate in (order_flip_rate, init_flip_rate):
         unknown = settled.chance_copies and rate is order_flip_rate
-        share = UNDEFINED if unknown else rate(settled.members["minimum"], settled.design, **settled.ids)
+        share = UNDEFINED if unknown else rate(settled.labels, settled.design, **settled.ids)
         found.summary |= columns_of(rate.__name__, share)
 
 
 def _rankings(found: Findings, crossed: Crossed, column: str, listed: np.ndarray, some_orders: bool) -> None:
     values, design = crossed.values(column), crossed.design
-    starts = fragile_starts(
-        values, design, crossed.members.get("minimum"), **crossed.ids, some_orders=some_orders
-    )
+    starts = fragile_starts(values, design, crossed.labels, **crossed.ids, some_orders=some_orders)
     orders = rank_orders(values, design, column.endswith("accuracy"), **crossed.ids)
     if len(listed) == design.orders and listed[0].size <= LONGEST_SHOWN:
         orders.insert(2, "sequence", [" ".join(map(str, listed[n].flat)) for n in orders["order"]])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from basinlab.analysis.kinds import group_name
 from basinlab.figures.kit.labels import metric_words, value_text
 from basinlab.figures.kit.remarks import derived_remark, training_remark
 from basinlab.store.results import Results
@@ -41,20 +42,21 @@ def show_paired(terminal: Terminal, results: Results, cells: Sequence[int], pair
     if len(paired.transitions):
         losses = results.minima[results.minima["cell"].isin(cells)].groupby("minimum")["loss"].min()
 
-        def minimum(which: int) -> str:
-            return "none" if which < 0 else f"{which} (loss {losses.get(which, math.nan):.4g})"
+        def end(which: int, verdict: str) -> str:
+            if which < 0:
+                return verdict
+            return f"{group_name(verdict, which)} (loss {losses.get(which, math.nan):.4g})"
 
         rows = [
             [
-                minimum(row["a_minimum"]),
-                minimum(row["b_minimum"]),
+                *(end(row[f"{side}_minimum"], row[f"{side}_verdict"]) for side in "ab"),
                 f"{row['count']:g}",
                 estimate(row, "share"),
             ]
             for row in paired.transitions.head(MOST_MOVES).to_dict("records")
         ]
         terminal.line()
-        terminal.table(["minimum in A", "in B", "count", "share"], rows)
+        terminal.table(["end in A", "end in B", "count", "share"], rows)
         if len(paired.transitions) > MOST_MOVES:
             terminal.line(f"… and {len(paired.transitions) - MOST_MOVES:,} rarer ones, which --out writes.")
     for note in paired.notes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from basinlab.figures.census_text import has_narrow_intervals
 from basinlab.figures.kit.labels import metric_words
 from basinlab.store.records import Listing
 from basinlab.store.results import Results
@@ -42,7 +43,9 @@ def _rankings(terminal: Terminal, results: Results, cell: Listing) -> None:
         metric = metric_words(orders["column"][0])
         terminal.line(f"Best orders, by {metric} less each start's mean: {'; '.join(best)}.")
         terminal.line("Those intervals hold one at a time: the best of many looks better than it is.")
-        terminal.line(f"Most fragile starts: {', '.join(map(str, starts['init']))}.")
+        known = starts.dropna(subset="flip_rate") if "flip_rate" in starts else starts
+        if len(known):
+            terminal.line(f"Most fragile starts: {', '.join(map(str, known['init']))}.")
     terminal.line('In full: sweep.table("variance"), "pairs", "orders" and "starts".')
 
 
@@ -68,6 +71,8 @@ def _effects(terminal: Terminal, results: Results, cells: list[Listing]) -> None
         terminal.line(
             "A flip rate is the chance that another order, or another start, leads to another minimum."
         )
+        if any(each.summary.get("verdict_unsettled") and not has_narrow_intervals(each) for each in cells):
+            terminal.line("The intervals of flip rates allow for the unsettled members to end anywhere.")
     if len(cells) > 1:
         return
     summary = cells[0].summary
