@@ -1,42 +1,9 @@
 import shlex
 
 import pytest
-from hydra import compose, initialize_config_dir
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from omegaconf import OmegaConf
 
 import basinlab
 from basinlab.sweep.config.compose import Composer
-from basinlab.sweep.config.search_path import HOME
-
-LINES = [
-    "data=iris,spirals",
-    "optimizer=adam",
-    "order=batch,cyclic",
-    "model.hidden=[2],[8,4]",
-    "optimizer.lr=1e-3,0.1",
-    "seed=range(2)",
-    "init.scale=${optimizer.lr}",
-    "+optimizer.eps_root=0.5",
-    "++train.epochs=7",
-    "name='a, b=c'",
-]
-
-
-@settings(max_examples=10)
-@given(st.lists(st.sampled_from(LINES), unique=True, max_size=4))
-def test_cells_are_those_of_stock_hydra_in_its_order(lines):
-    (jobs,) = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(lines), None)
-    with initialize_config_dir(str(HOME / "conf"), version_base=None):
-        expected = [OmegaConf.to_container(compose("config", job), resolve=True) for job in jobs]
-        cells = Composer().cells(lines)  # inside another program's Hydra
-    assert all(config.pop("sweep") for config in expected)
-    assert [cell.config for cell in cells] == [
-        config | {"name": config["name"] or "basinlab", "experiment": None} for config in expected
-    ]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from omegaconf import OmegaConf
 import basinlab
 from basinlab.cli import main
 from basinlab.sweep.config.compose import Composer
+from basinlab.sweep.objective import SearchObjective
 
 SMALL = "model=adaline train.epochs=20 population.inits=8"
 
@@ -112,3 +113,44 @@ def test_optuna_optimises_the_named_objective(run, tmp_path, monkeypatch, capsys
     assert f"in cell {losses.idxmin()}:" in capsys.readouterr().out
     with pytest.raises(basinlab.InputError, match=r"sweep.objective must name"):
         run(f"{search} sweep.objective=test_loss_mean")
+
+
+SEARCH = "hydra/sweeper=optuna hydra.sweeper.n_trials=4 data=iris data.validation_fraction=0.3"
+SEARCH += " model.hidden=[2] train.epochs=10 population.inits=4 optimizer.lr=tag(log,interval(1e-5,0.1))"
+
+
+def test_optuna_maximizes_an_accuracy(run, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    sweep = run(f"{SEARCH} sweep.objective=validation_accuracy_mean hydra.sweep.dir=jobs", quiet=False)
+    accuracies = sweep.cells["validation_accuracy_mean"]
+    assert OmegaConf.load("jobs/optimization_results.yaml").best_value == accuracies.max() > accuracies.min()
+    assert f"is {accuracies.max():.6g}, in cell {accuracies.idxmax()}:" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("overrides", "direction"),
+    [
+        ("sweep.objective=validation_accuracy_score", "maximize"),
+        ("sweep.objective=accuracy_low", "maximize"),
+        ("sweep.objective=best_share", "maximize"),
+        ("sweep.objective=converged_share", "maximize"),
+        ("sweep.objective=validation_rmse_score", "minimize"),
+        ("sweep.objective=validation_loss_median", "minimize"),
+        ("sweep.objective=diverged_share", "minimize"),
+        ("sweep.objective=accuracy_mean hydra.sweeper.direction=minimize", "minimize"),
+        ("sweep.objective=accuracy_mean experiment=lowest", "minimize"),
+        ("sweep.objective=loss_mean hydra.sweeper.direction=maximize", "maximize"),
+        ("sweep.objective=minima hydra.sweeper.direction=[maximize]", "maximize"),
+        ("sweep.objective=minima", None),
+        ("sweep.objective=loss_mean hydra.sweeper.direction=up", None),
+    ],
+)
+def test_the_direction_is_the_metrics_unless_the_user_sets_it(tmp_path, overrides, direction):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "lowest.yaml").write_text("hydra: {sweeper: {direction: minimize}}\n")
+    (request,) = Composer(tmp_path).requests(["hydra/sweeper=optuna", *overrides.split()])
+    if direction:
+        assert SearchObjective.of(request).direction == direction
+    else:
+        with pytest.raises(basinlab.InputError, match=r"hydra.sweeper.direction.* maximize or minimize"):
+            SearchObjective.of(request)

@@ -9,24 +9,22 @@ from basinlab.cli.base import Commands, write_out
 
 def replay(args: Namespace) -> None:
     """train one member again, and write its every update"""
-    from basinlab.store.export import write_tables
+    from basinlab.store.export import write_table_as, write_tables
 
     sweep = basinlab.load(args.sweep, args.store)
     path = sweep.replay(args.cell, args.member, args.every, args.until)
-    out, name, suffix = (
-        args.out or Path(f"sweep-{sweep.id[:8]}"),
-        f"replay-{args.cell}-{args.member}",
-        args.format,
-    )
+    out = args.out or Path(f"sweep-{sweep.id[:8]}")
     if out.suffix in (".csv", ".parquet"):
-        out, name, suffix = out.parent, out.stem, out.suffix[1:]
-    (file,) = write_tables({name: path.table()}, out, suffix)
+        file = write_table_as(path.table(), out)
+    else:
+        (file,) = write_tables({f"replay-{args.cell}-{args.member}": path.table()}, out, args.format, sweep)
     print(f"The replay ends on the stored weights. Its {len(path.weights):,} rows are in {file}")
 
 
 def census(args: Namespace) -> None:
     """settle a sweep's members, and count its minima"""
-    write_out({"minima": basinlab.load(args.sweep, args.store).census(args.sample).minima}, args)
+    sweep = basinlab.load(args.sweep, args.store).census(args.sample)
+    write_out({"minima": sweep.minima}, args, sweep)
 
 
 def add_commands(commands: Commands) -> None:

@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 
 from basinlab.errors import InputError
+from basinlab.store.naming import complete_run_names
+from basinlab.store.settings import derived_keys
 from basinlab.sweep import plugins
 from basinlab.sweep.config.compose import Composed, Composer, Request, faults
+from basinlab.sweep.config.grammar import parsed
+from basinlab.sweep.config.spec import dotted
 from basinlab.sweep.planning.plan import Cell, plan
-from basinlab.sweep.planning.provenance import provenance
+from basinlab.sweep.planning.provenance import Invocation
 from basinlab.sweep.showing.publishing import check_figures, publish
 from basinlab.sweep.showing.terminal import Terminal
 from basinlab.sweep.stored.loaded import Sweep
@@ -39,10 +44,38 @@ def _checked(composed: Sequence[Composed], data: Any) -> list[Cell]:
     return cells
 
 
+def _search(requests: Sequence[Request], data: Any) -> plugins.Search | None:
+    if not any(plugins.chosen(request, "sweeper") for request in requests):
+        return None
+    if len(requests) > 1:
+        raise InputError("hydra/sweeper searches one experiment at a time")
+    return plugins.Search(requests[0], data)
+
+
+def _launch(
+    request: Request, grid: Sequence[Composed], cells: Sequence[Cell], data: Any, origin: dict[str, str]
+) -> None:
+    """Train the missing cells of a grid with the request's launcher, if it has one."""
+    if plugins.chosen(request, "launcher"):
+        stored = stored_keys(cells)
+        if missing := {c.key: each for c, each in zip(cells, grid, strict=True) if c.key not in stored}:
+            plugins.launch(request, list(missing.values()), data, origin)
+
+
 def _varied(composed: Sequence[Composed], cells: Sequence[Cell]) -> list[str]:
-    """As columns of the cells' table, where the choice of a group is its `name`."""
-    keys, columns = dict.fromkeys(key for each in composed for key in each.swept), cells[0].config
-    return list(dict.fromkeys(f"{key}.name" if f"{key}.name" in columns else key for key in keys))
+    """The swept keys as columns of the cells' table.
+
+    The choice of a group is its `name`, a dictionary stands for the keys in it, and an item for its list.
+    """
+    columns = {key for cell in cells for key in cell.config}
+    swept = dict.fromkeys(pair for each in composed for pair in each.swept.items())
+    values = (parsed(f"{key}={text}") for key, text in swept)
+    keys = dict.fromkeys(key for each in values for key in dotted({each.key_or_group: each.value()}))
+
+    def column(key: str) -> str:
+        return next((name for name in (f"{key}.name", key, key.rpartition(".")[0]) if name in columns), key)
+
+    return list(dict.fromkeys(map(column, keys)))
 
 
 def run(
@@ -61,34 +94,31 @@ def run(
     Raises InputError before any training where a cell is at fault, and SweepError after it where one failed.
     """
     terminal, requests = Terminal(quiet), _requests(overrides, config_dir, config_name)
-    flags = ["--config-dir", os.fspath(config_dir)] if config_dir else []
-    flags += ["--config-name", config_name] if config_name != "config" else []
-    origin = provenance(["run", "-m", *flags, *overrides])
-
-    if searching := any(plugins.chosen(request, "sweeper") for request in requests):
-        if len(requests) > 1:
-            raise InputError("hydra/sweeper searches one experiment at a time")
-        grids = [plugins.search(requests[0], data, origin)]
+    invocation, search = Invocation(overrides, requests, data is not None), _search(requests, data)
+    if search:
+        examples = search.examples()
+        cells = _checked(examples, data)
+        fingerprint = invocation.checked_fingerprint(cells, search.settings)
+        origin = invocation.provenance(examples, cells, fingerprint, search.repeatable)
+        composed = search.run(origin)
+        cells = _checked(composed, data)
+        terminal.planned(cells)
     else:
         grids = [_grid(request, data) for request in requests]
-    composed = [cell for grid in grids for cell in grid]
-    cells = _checked(composed, data)
-    terminal.planned(cells)
-    for request, grid in zip(requests, grids, strict=True):
-        if not searching and plugins.chosen(request, "launcher"):
-            stored = stored_keys(cells)
-            missing = {
-                cell.key: each
-                for cell, each in zip(cells, composed, strict=True)
-                if cell.key not in stored and each in grid
-            }
-            if missing:
-                plugins.launch(request, list(missing.values()), data, origin)
+        composed = [cell for grid in grids for cell in grid]
+        cells = _checked(composed, data)
+        origin = invocation.provenance(composed, cells, invocation.checked_fingerprint(cells))
+        terminal.planned(cells)
+        planned = iter(cells)
+        for request, grid in zip(requests, grids, strict=True):
+            _launch(request, grid, list(islice(planned, len(grid))), data, origin)
 
     sweep = run_cells(cells, _varied(composed, cells), origin, terminal)
+    if search or any(plugins.chosen(request, "launcher") for request in requests):
+        complete_run_names(sweep)
     terminal.show(sweep)
-    if searching:
-        terminal.line(plugins.verdict(requests[0], sweep))
+    if search:
+        terminal.line(search.objective.verdict(sweep))
     publish(sweep, terminal)
     sweep.raise_failures()
     return sweep
@@ -104,9 +134,12 @@ def dry_run(
     requests = _requests(overrides, config_dir, config_name)
     if any(plugins.chosen(request, "sweeper") for request in requests):
         raise InputError("a dry run lists a grid; hydra/sweeper chooses its cells as it goes")
+    invocation = Invocation(overrides, requests, data is not None)
     composed = [cell for request in requests for cell in _grid(request, data)]
     cells = _checked(composed, data)
+    invocation.checked_fingerprint(cells)
     varied, stored = _varied(composed, cells), stored_keys(cells)
+    varied += derived_keys([cell.config for cell in cells], varied)
     return pd.DataFrame(
         {"cell": cell.number}
         | {key: config.get(key) for key in varied}

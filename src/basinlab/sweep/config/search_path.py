@@ -46,7 +46,7 @@ def search_path(config_dir: str | os.PathLike[str] | None, experiments: Path | N
     SourcesRegistry.instance().register(ExperimentSource)
     folders = [experiments] if experiments else []
     if config_dir is not None:
-        own = Path(config_dir).resolve()
+        own = Path(config_dir).expanduser().resolve()
         if not own.is_dir():
             raise InputError(f"the config folder {config_dir} does not exist")
         folders += [own / "experiment", own / "experiments"]

@@ -1,6 +1,7 @@
 """Runs the analyses that a sweep's cells ask for and do not have yet."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from basinlab.engine.part import trace
 from basinlab.errors import InputError, StoreError, one_line
@@ -15,6 +16,7 @@ from basinlab.sweep.config.compose import Composer
 from basinlab.sweep.config.spec import dotted, validated
 from basinlab.sweep.planning import keys
 from basinlab.sweep.planning.machine import cores
+from basinlab.sweep.planning.provenance import with_census
 from basinlab.sweep.showing.terminal import Terminal, counted, duration
 from basinlab.sweep.stored.numbering import number_minima
 from basinlab.sweep.stored.rebuilding import stored_job, stored_spec
@@ -37,6 +39,14 @@ def _list(results: Results, cell: int, name: str, folder: str) -> bool:
     listing.analyses[name], listing.tables[name] = folder, about["tables"]
     listing.summary |= about["summary"]
     return True
+
+
+def _show_command(results: Results, cell: int) -> None:
+    """A run that gets findings after it was trained shows the command that gives those too."""
+    files, origin = results.files(cell), results.provenance
+    if files.json(records.CELL)["provenance"]["command"] != origin["command"]:
+        shown = {key: text for key, text in origin.items() if key in ("command", "directory")}
+        results.store.tag(files.run_id, records.provenance_tags(shown))
 
 
 def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int, terminal: Terminal) -> None:
@@ -66,6 +76,7 @@ def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int,
                     files = found.files(folders[cell], settings.model_dump(mode="json"))
                     results.store.attach(results.files(cell).run_id, files, found.summary)
                     _list(results, cell, name, folders[cell])
+                    _show_command(results, cell)
             share(1.0)
             progress.cell_done()
 
@@ -92,12 +103,34 @@ def _rebuilt(results: Results, listing: Listing, targets: Targets) -> Subject:
     return Subject(cell, stored_spec(results, cell), results.data(cell), job, results.design(cell), {})
 
 
+def _record_census(
+    results: Results,
+    subjects: Sequence[Subject],
+    possible: Sequence[Subject],
+    sample: int | None,
+    defaults: dict[str, Any],
+) -> None:
+    """Change the sweep's command to one that takes this census of the `possible` cells."""
+    analysis, before = ANALYSES["census"], [each.asked.get("census", {}) for each in results.manifest.cells]
+    settings = {"enabled": True, "sample": sample}
+    if len(possible) < len(subjects):  # census.enabled=true would refuse the others, which `auto` leaves out
+        auto = validated(analysis.settings, defaults | {"enabled": None, "sample": sample}, "census.")
+        if all(analysis.resolve(auto, subject).enabled for subject in possible):
+            settings["enabled"] = None
+    choices = {
+        key: len({each.get(key) for each in before}) if f"census.{key}" in results.varied else 1
+        for key in settings
+    }
+    results.provenance["command"] = with_census(results.provenance["command"], settings, choices)
+
+
 def add_census(results: Results, sample: int | None, terminal: Terminal) -> None:
     """Take a stored sweep's census, and keep it in that sweep. Analyses that use a census are done again."""
     defaults, targets = Composer().config([]), Targets()
     listings = [listing for listing in results.manifest.cells if listing.run_id]
     subjects = [_rebuilt(results, listing, targets) for listing in listings]
     possible = [subject for subject in subjects if not why_no_census(subject)] or subjects
+    _record_census(results, subjects, possible, sample, defaults["census"])
     for listing, subject in zip(listings, subjects, strict=True):
         listing.asked["census"] = listing.asked.get("census", {}) | {
             "enabled": subject in possible,
