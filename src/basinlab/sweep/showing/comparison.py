@@ -18,12 +18,17 @@ MOST_MOVES = 20
 
 
 def show_paired(terminal: Terminal, results: Results, cells: Sequence[int], paired: "Paired") -> None:
-    keys = list(results.settings(cells))[1:]
-    settings = [
-        [name, str(cell), *(value_text(results.listing(cell).config.get(key)) for key in keys)]
-        for name, cell in zip("AB", cells, strict=True)
-    ]
-    terminal.table(["", "cell", *keys], settings)
+    for name, cell in zip("AB", cells, strict=True):
+        terminal.line(f"{name} is cell {cell}: {results.listing(cell).name}")
+    if derived := derived_remark(results, cells):
+        keys = list(results.settings(cells))[1:]
+        settings = [
+            [name, *(value_text(results.listing(cell).config.get(key)) for key in keys)]
+            for name, cell in zip("AB", cells, strict=True)
+        ]
+        terminal.line()
+        terminal.table(["cell", *keys], settings)
+        terminal.line(derived)
     rows = [
         [
             metric_words(row["figure"]),
@@ -37,7 +42,7 @@ def show_paired(terminal: Terminal, results: Results, cells: Sequence[int], pair
     terminal.line(
         "Paired by initialization, with 95% intervals. A mean leaves out pairs in which one diverged."
     )
-    for remark in filter(None, [derived_remark(results, cells), training_remark(results, cells)]):
+    if remark := training_remark(results, cells):
         terminal.line(remark)
     if len(paired.transitions):
         losses = results.minima[results.minima["cell"].isin(cells)].groupby("minimum")["loss"].min()
