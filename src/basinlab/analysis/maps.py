@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from basinlab.analysis.basin_measures import basin_entropy, uncertainty_exponent
 from basinlab.analysis.box_bounds import entropy_ranges, exponent_range, label_counts
 from basinlab.analysis.intervals import UNDEFINED, Design, Interval, columns_of, mean_interval, share_interval
-from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, nobody_placed, spanning
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, nobody_placed, spanning
 
 FINISHED, CONVERGED = 0, 1  # by status
 COPY_BASE = 2**32  # by copy, a label is minimum × COPY_BASE + copy
@@ -20,13 +20,13 @@ MEASURES = ("basin_entropy", "boundary_entropy", "uncertainty_exponent")
 
 def labels_of(members: pd.DataFrame, by: str) -> np.ndarray:
     """A whole number for each member. Labels by minimum and by copy need the columns of a census."""
-    diverged = (members["status"] == "diverged").to_numpy()
     if by == "status":
-        return np.where(diverged, DIVERGED, (members["status"] == "converged").to_numpy(np.int64))
-    labels = members["minimum"].to_numpy(np.int64)
+        status = members["status"]
+        return np.where(status == "diverged", DIVERGED, (status == "converged").to_numpy(np.int64))
+    labels = census_labels(members)
     if by == "copy":
-        labels = np.where(labels < 0, labels, labels * COPY_BASE + members["copy"].to_numpy(np.int64))
-    return np.where(diverged | (members["verdict"] == "diverged").to_numpy(), DIVERGED, labels)
+        return np.where(labels < 0, labels, labels * COPY_BASE + members["copy"].to_numpy(np.int64))
+    return labels
 
 
 def consensus(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

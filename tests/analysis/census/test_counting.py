@@ -103,6 +103,16 @@ def test_a_cell_in_which_all_diverged_has_no_minima(count):
     ]
 
 
+def test_a_group_along_a_symmetry_has_a_range_of_stable_learning_rates():
+    """The loss (ab − 1)²/2 is least wherever ab = 1, and its largest curvature there is a² + b²."""
+    inputs = np.array([[1.0], [-1.0]])
+    landscape = network(inputs, inputs, hidden=(1,), activation="linear", output="linear", bias=False)
+    (group,) = take_census(landscape, [[1, 1], [2, 0.5]]).minima.to_dict("records")
+    assert np.isnan(group["stable_lr"]) and np.isnan(group["eigenvalue_max"])
+    assert [group["stable_lr_min"], group["stable_lr_max"]] == pytest.approx([2 / 4.25, 1])
+    assert take_census(landscape, [[1, 1], [-1, -1]]).minima.stable_lr.tolist() == pytest.approx([1])
+
+
 def test_a_design_of_another_size_is_refused():
     with pytest.raises(InputError, match="6 members"):
         take_census(xor(), np.zeros((4, 9)), Design(3, 2))
