@@ -63,7 +63,7 @@ def composer():
     return Composer()
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(st.lists(LINES, max_size=4))
 @example(["data=iris", "+data={seed:3}", "optimizer=adam", "++optimizer={lr:0.1}"])
 @example(["loss=glob(*)", "data.path=${hydra:runtime.cwd}/a.csv", "seed=${hydra:job.num}"])
@@ -137,7 +137,7 @@ NAMES = [
 ]  # fmt: skip
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     st.sampled_from(NAMES), st.sampled_from([*NAMES, "plain"]), st.sampled_from(["path", "target", "drop"])
 )

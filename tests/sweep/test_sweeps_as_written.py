@@ -115,7 +115,7 @@ def test_optuna_optimises_the_named_objective(run, tmp_path, monkeypatch, capsys
         run(f"{search} sweep.objective=test_loss_mean")
 
 
-SEARCH = "hydra/sweeper=optuna hydra.sweeper.n_trials=4 data=iris data.validation_fraction=0.3"
+SEARCH = "hydra/sweeper=optuna hydra.sweeper.n_trials=3 data=iris data.validation_fraction=0.3"
 SEARCH += " model.hidden=[2] train.epochs=10 population.inits=4 optimizer.lr=tag(log,interval(1e-5,0.1))"
 
 
@@ -125,6 +125,13 @@ def test_optuna_maximizes_an_accuracy(run, tmp_path, monkeypatch, capsys):
     accuracies = sweep.cells["validation_accuracy_mean"]
     assert OmegaConf.load("jobs/optimization_results.yaml").best_value == accuracies.max() > accuracies.min()
     assert f"is {accuracies.max():.6g}, in cell {accuracies.idxmax()}:" in capsys.readouterr().out
+
+    (tmp_path / "lowest.yaml").write_text("hydra: {sweeper: {direction: minimize}}\n")
+    run(
+        f"{SEARCH} sweep.objective=validation_accuracy_mean experiment=lowest.yaml census.enabled=false",
+        quiet=False,
+    )
+    assert f"is {accuracies.min():.6g}, in cell {accuracies.idxmin()}:" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

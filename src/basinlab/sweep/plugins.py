@@ -83,13 +83,18 @@ def launch(request: Request, cells: Sequence[Composed], given: Any, origin: dict
 
 
 def _trial(
-    composer: Composer, keys: Sequence[str], own_data: bool, lines: list[str], number: int
+    composer: Composer,
+    settings: Sequence[str],
+    keys: Sequence[str],
+    own_data: bool,
+    lines: list[str],
+    number: int,
 ) -> Composed:
-    """The cell for one point of the search space, in which `keys` vary."""
+    """The cell for one point of a search over `keys`. `settings` are the overrides of Hydra itself."""
     overrides = latest(lines)
     swept = {name: overrides[key].get_value_element_as_str() for key, name in swept_names(keys).items()}
     with faults():
-        return Composed(tuple(lines), swept, composer.config(lines, own_data, number))
+        return Composed(tuple(lines), swept, composer.config([*settings, *lines], own_data, number))
 
 
 def _examples_of(override: Override) -> list[str]:
@@ -111,8 +116,10 @@ class Search:
         self._searched = {
             key: each for key, each in latest(request.lines).items() if each.is_sweep_override()
         }
-        self._fixed = [line for line in request.lines if not parsed(line).is_sweep_override()]
-        self._cell = partial(_trial, request.composer, list(self._searched), given is not None)
+        fixed = [line for line in request.lines if not parsed(line).is_sweep_override()]
+        self._hydras = [line for line in fixed if parsed(line).is_hydra_override()]
+        self._fixed = [line for line in fixed if line not in self._hydras]
+        self._cell = partial(_trial, request.composer, self._hydras, list(self._searched), given is not None)
 
     @property
     def repeatable(self) -> bool:
@@ -142,7 +149,7 @@ class Search:
             for each in [parsed(line)]
         ]
         task = _Task(self._cell, self._given, origin, self.objective)
-        with _hydra(self.request, self._fixed) as (config, arguments):
+        with _hydra(self.request, [*self._hydras, *self._fixed]) as (config, arguments):
             settings = config.hydra.sweeper
             settings.params = None  # they are among the lines
             if "direction" in settings:
