@@ -11,6 +11,7 @@ from basinlab import InputError, figures
 from basinlab.cli import main
 from basinlab.figures.report import report
 from basinlab.store import records
+from basinlab.store.naming import complete_run_names
 from basinlab.store.settings import derived_keys
 
 SMALL = "data=iris population.inits=4 train.epochs=2"
@@ -43,6 +44,9 @@ def runs(sweep):
 
 def test_an_automatic_learning_rate_is_shown_wherever_cells_are_compared(run, store, printed):
     sweep = run(f"{MOMENTUM} population.orders=2 effects.pairs=0")
+    planned = basinlab.dry_run([f"store='{store}'", *MOMENTUM.split()])
+    assert planned["optimizer.lr"].tolist() == RATES
+    assert sweep.compare(1, 2).settings.equals(sweep.settings([1, 2]))
     assert (sweep.varied, sweep.derived) == (["optimizer.momentum"], ["optimizer.lr"])
     assert columns(printed("show"), "optimizer.lr") == [list(map(str, RATES))] * 2
     assert columns(printed("compare", "--cells", "1", "2"), "optimizer.lr") == [["0.4", "0.004"]]
@@ -70,6 +74,14 @@ def test_an_automatic_learning_rate_is_shown_wherever_cells_are_compared(run, st
         ax.get_title() for ax in figures.spread.sheet(sweep, panels=sweep.varied, columns=1).figure.axes
     ]
     assert titles[1] == "momentum 0 (learning rate 0.4)"
+
+
+def test_a_run_is_named_in_full_although_a_job_saw_it_alone(run):
+    alone = run(f"{SMALL} optimizer=momentum optimizer.momentum=0.9,0.9")
+    assert runs(alone)[0].info.run_name == "optimizer.momentum=0.9"
+    complete_run_names(run(MOMENTUM))
+    assert runs(alone)[0].info.run_name == "optimizer.momentum=0.9 optimizer.lr=0.04"
+    assert run(f"{SMALL} optimizer.lr=auto,0.1").listing(0).name == "optimizer.lr=auto optimizer.lr=0.4"
 
 
 def test_a_setting_that_depends_on_two_swept_keys(run):

@@ -31,6 +31,8 @@ def key_axis(
     found = series.values(results, cells, key)
     ax.set_xlabel(derived.axis_label(results, series.in_order(results, cells, [key]), key))
     if series.numeric(found):
+        # The axis spans every cell, also those that have no value to draw.
+        ax.update_datalim([(min(found), 0), (max(found), 0)], updatey=False)
         if min(found) > 0 and (spans_decades(found, 10) if log is None else log):
             style.log_axis(ax, "x")
         elif all(isinstance(value, int) for value in found):

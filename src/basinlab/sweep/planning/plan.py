@@ -1,7 +1,7 @@
 """Composed configs → cells that are checked, keyed and ready to train."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -107,13 +107,15 @@ class Planner:
         return Cell(number, spec, data, job, design, subject.settings, name, key, family, code, asked)
 
 
-def _named_in_full(cells: Sequence[Cell], swept: Collection[str]) -> list[Cell]:
-    """Each name, which is also that of the cell's MLflow run, gains the derived settings that differ."""
-    configs = [cell.config for cell in cells]
+def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[Cell]:
+    """Each name, which is also that of the cell's MLflow run, gains the values that were chosen for it."""
+    configs, swept = [cell.config for cell in cells], {key for each in composed for key in each.swept}
     derived = training_keys(derived_keys(configs, [*swept, *(f"{key}.name" for key in swept)]), configs)
     named = []
-    for cell, config in zip(cells, configs, strict=True):
-        words = [f"{key}={value_text(config[key])}" for key in derived if config.get(key) is not None]
+    for cell, config, each in zip(cells, configs, composed, strict=True):
+        automatic = [key for key, value in each.swept.items() if value == "auto" != config.get(key)]
+        chosen = [key for key in (*automatic, *derived) if config.get(key) is not None]
+        words = [f"{key}={value_text(config[key])}" for key in chosen]
         named.append(replace(cell, name=" ".join([cell.name, *words])) if words else cell)
     return named
 
@@ -145,4 +147,4 @@ def plan(composed: Sequence[Composed], given: Any = None) -> list[Cell]:
         )
         if ignored and any(f"model.{key}" in each.swept for each in composed):
             raise InputError(f"model.{key} is swept, but {specs[0].model.target} has no argument {key}")
-    return _named_in_full(cells, {key for each in composed for key in each.swept})
+    return _named_in_full(cells, composed)

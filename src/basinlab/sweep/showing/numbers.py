@@ -1,12 +1,8 @@
-"""Numbers and settings as the terminal prints them."""
+"""Numbers as the terminal prints them."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
-
-from basinlab.figures.kit.labels import value_text
-from basinlab.store.records import Listing
-from basinlab.store.results import Results
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -29,7 +25,3 @@ def interval(row: Mapping[Any, Any], figure: str, centre: str | None = "mean") -
 def estimate(row: Mapping[Any, Any], name: str) -> str:
     """With its interval. A value that never has one, such as a bound, is not marked as lacking it."""
     return interval(row, name, None) if f"{name}_low" in row else number(row.get(name, math.nan))
-
-
-def settings(results: Results, listing: Listing) -> list[str]:
-    return [value_text(listing.config.get(key)) for key in results.varied]
