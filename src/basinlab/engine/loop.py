@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from basinlab.engine.block import Batch, Block, Examples, row
+from basinlab.engine.block import Batch, Block, Examples, row, rows
 from basinlab.engine.columns import block_of
 from basinlab.engine.compiler import on_cpu
-from basinlab.engine.landscape import Objective
+from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.layout import Layout, Tree
 from basinlab.engine.models import Weights
 from basinlab.engine.observers import Observer, Update
@@ -74,6 +74,34 @@ def _draw(program: Program, weights: Weights, traits: Traits, shared: Shared, ep
     return Draw(program.block, shared.examples, shared.table, epoch, traits.order, streams, weights)
 
 
+def _descend(
+    program: Program, examples: Examples, batch: Batch, done: Array, traits: Traits, *args: Tree
+) -> tuple[Weights, Tree]:
+    """A block's update. `args` are the loss, gradient, state and iterate that `Optimizer.update` takes."""
+    optimizer, layout = program.optimizer, program.layout
+    if not optimizer.needs_batch(args[2]):
+        return layout.each(partial(optimizer.update, done))(traits.numbers, traits.stream, *args)
+
+    def member(taken: Array, numbers: Numbers, *args: Tree) -> tuple[Weights, Tree]:
+        landscape = Landscape(program.objective, *(rows(array, taken) for array in examples))
+
+        def example_losses(weights: Weights) -> Array:
+            flat = program.objective.flatten(weights)
+            return landscape.example_losses(flat) + numbers["l2"] / 2 * jnp.square(flat).sum()
+
+        return optimizer.update(done, numbers, *args, example_losses=example_losses)  # type: ignore[misc]
+
+    def of_length(length: int) -> tuple[Weights, Tree]:
+        taken = lax.dynamic_slice_in_dim(batch.indices, batch.first, length)
+        taken = layout.enter(jnp.broadcast_to(taken.T, (layout.width, length)))
+        return layout.each(member)(taken, traits.numbers, traits.stream, *args)
+
+    # An epoch's last batch can be short, and an optimizer counts the examples by its arrays' shapes.
+    if rest := len(batch.indices) % batch.size:
+        return lax.cond(batch.length == rest, lambda: of_length(rest), lambda: of_length(batch.size))
+    return of_length(batch.size)
+
+
 def _updates(
     program: Program,
     tape: Tape | None,
@@ -91,22 +119,24 @@ def _updates(
     def update(step: Array, carry: tuple[Tape | None, State]) -> tuple[Tape | None, State]:
         tape, (stopped, optimizer, order, seen, weights) = carry
         number, first = epoch * steps + step, step * size
-        loss, gradient = block.gradient(weights, examples, Batch(indices, first, size, all_rows))
+        batch, iterate = Batch(indices, first, size, all_rows), weights
+        if program.optimizer.averages(optimizer):
+            iterate = layout.each(program.optimizer.iterate)(optimizer, weights)
+        loss, gradient = block.gradient(iterate, examples, batch)
 
         if program.order.sees_gradients:
 
             def show(place: Array, order: Tree) -> Tree:
                 index = row(indices, place)
-                own = gradient if size == 1 else block.example_gradient(weights, examples, index)[1]
+                own = gradient if size == 1 else block.example_gradient(iterate, examples, index)[1]
                 return program.order.observe(order, block, place, index, own)
 
             last = jnp.minimum(first + size, len(indices))
             order = show(first, order) if size == 1 else lax.fori_loop(first, last, show, order)
 
         done = epoch.astype(program.dtype) + step.astype(program.dtype) / steps
-        whole = block.penalised(loss, gradient, weights, traits.numbers["l2"])
-        descend = layout.each(partial(program.optimizer.update, done))
-        after, optimizer = descend(traits.numbers, traits.stream, *whole, optimizer, weights)
+        whole = block.penalised(loss, gradient, iterate, traits.numbers["l2"])
+        after, optimizer = _descend(program, examples, batch, done, traits, *whole, optimizer, iterate)
 
         if program.observer is not None:
             numbers = jnp.broadcast_to(number, layout.width)

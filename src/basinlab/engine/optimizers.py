@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,11 @@ from basinlab.engine.layout import Tree
 from basinlab.engine.models import Weights
 
 Numbers = dict[str, Array]
+ExampleLosses = Callable[[Weights], Array]  # one member's loss on each example of a batch, with the penalty
+
+_INJECTED = (optax.InjectHyperparamsState, optax.InjectStatefulHyperparamsState)
+_PER_EXAMPLE = optax.contrib.DifferentiallyPrivateAggregateState  # takes a gradient for each example
+_NEEDS_LOSS = optax.contrib.SophiaState  # differentiates the batch's loss twice
 
 # The factor on the rate, at u = epochs done / decay_epochs. It moves at every update.
 SCHEDULES: dict[str, Callable[[Array], Array | float]] = {
@@ -32,17 +38,70 @@ def _like(new: Array, old: Array) -> Array:
     return new.astype(old.dtype)
 
 
+def _states(state: Tree, kind: type | tuple[type, ...]) -> list[Any]:
+    """The parts of an Optax state that are of this kind, however deep in wrappers, the outermost first."""
+    found = []
+    for node in jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, kind)):
+        if isinstance(node, kind):
+            found += [node, *_states(list(node), kind)]  # type: ignore[call-overload]
+    return found
+
+
+def _where_held(free: Any, weights: Weights, move: Callable[[Any, Array], Array]) -> Weights:
+    """Moves each array that a schedule-free state covers. Under `optax.masked` it covers only some."""
+
+    def moved(leaf: Array, z: Array | optax.MaskedNode) -> Array:
+        return leaf if isinstance(z, optax.MaskedNode) else move(free._replace(z=z), leaf).astype(leaf.dtype)
+
+    return jax.tree.map(moved, weights, free.z)
+
+
+def _rescheduled(state: Tree, first: Tree, now: Tree) -> Tree:
+    """Writes the schedule into the states of `optax.inject_hyperparams`, which reads it from nowhere else.
+
+    `first` and `now` are fresh states at the first and at the current learning rate. A hyperparameter on
+    which they agree does not come from the learning rate, and keeps the value that the optimizer gave it.
+    """
+
+    def renewed(node: Any, first: Any, now: Any) -> Any:
+        if not isinstance(node, _INJECTED):
+            return node
+        hyperparams = jax.tree.map(
+            lambda kept, first, now: jnp.where(now == first, kept, now),
+            *(each.hyperparams for each in (node, first, now)),
+        )
+        inner = _rescheduled(node.inner_state, first.inner_state, now.inner_state)
+        return node._replace(hyperparams=hyperparams, inner_state=inner)
+
+    return jax.tree.map(renewed, state, first, now, is_leaf=lambda node: isinstance(node, _INJECTED))
+
+
+def _reads_its_argument(function: Callable[[Array], Tree], argument: Array) -> bool:
+    """Whether any operation leads from the argument to the result."""
+    traced = jax.make_jaxpr(function)(argument).jaxpr
+    reached = set(map(id, traced.invars))
+    for equation in traced.eqns:
+        if reached.intersection(map(id, equation.invars)):
+            reached.update(map(id, equation.outvars))
+    return bool(reached.intersection(map(id, traced.outvars)))
+
+
 @dataclass(frozen=True)
 class Optimizer:
     """For one member. `make` takes the rate as `learning_rate`, or else as its first argument.
 
     It is also given `fixed`, and the member's numbers named in `varying`.
+
+    Some of Optax's transformations ask more of a training loop than a gradient. They are recognised by their
+    states, so they work inside a user's own chain too. `verbatim` turns that off, which is how the cells of
+    basinlab's first release were trained, and so how they are replayed.
     """
 
     make: Callable[..., optax.GradientTransformation]
     schedule: str = "constant"
     fixed: tuple[tuple[str, object], ...] = ()
     varying: tuple[str, ...] = ()
+    verbatim: bool = False
 
     @property
     def random(self) -> bool:
@@ -63,6 +122,35 @@ class Optimizer:
     def init(self, numbers: Numbers, words: Array, weights: Weights) -> Tree:
         return keys.pack(self._at(numbers, words, 0.0).init(weights))
 
+    def iterate(self, state: Tree, weights: Weights) -> Weights:
+        """Gives the point at which the optimizer wants its next gradient.
+
+        A schedule-free optimizer takes gradients at y = b1 x + (1 − b1) z, and its result is the average x
+        (Defazio et al. 2024, arXiv:2405.15682). A member's weights are always that result, so whatever
+        measures, stops or stores a member needs no special case.
+
+        Args:
+            state: One member's optimizer state.
+            weights: That member's weights.
+
+        Returns:
+            y for a schedule-free optimizer, and `weights` for any other.
+        """
+        for free in self._schedule_free(state):
+            weights = _where_held(free, weights, lambda free, x: free.b1 * x + (1 - free.b1) * free.z)
+        return weights
+
+    def averages(self, state: Tree) -> bool:
+        """Whether `iterate` differs from the weights."""
+        return bool(self._schedule_free(state))
+
+    def _schedule_free(self, state: Tree) -> list[Any]:
+        return [] if self.verbatim else _states(state, optax.contrib.ScheduleFreeState)
+
+    def needs_batch(self, state: Tree) -> bool:
+        """Whether `update` needs the losses of the batch's examples, and not just their mean's gradient."""
+        return not self.verbatim and bool(_states(state, (_PER_EXAMPLE, _NEEDS_LOSS)))
+
     def update(
         self,
         epochs: Array,
@@ -71,10 +159,52 @@ class Optimizer:
         loss: Array,
         gradient: Weights,
         state: Tree,
-        weights: Weights,
+        iterate: Weights,
+        example_losses: ExampleLosses | None = None,
     ) -> tuple[Weights, Tree]:
-        optimizer = self._at(numbers, words, epochs)
-        whole = keys.unpack(state, jax.eval_shape(optimizer.init, weights))
-        change, whole = optimizer.update(gradient, whole, weights, value=loss)
+        """Makes one member's update.
+
+        Args:
+            epochs: The epochs done so far, with their fraction, for the schedule.
+            numbers: The member's hyperparameters.
+            words: The member's random key, as plain words.
+            loss: The batch's mean loss at `iterate`, with the penalty.
+            gradient: Its gradient.
+            state: The optimizer's state.
+            iterate: What the method `iterate` gives for the member's weights.
+            example_losses: The function that `loss` is the mean of, where `needs_batch` says so.
+
+        Returns:
+            The member's new weights, and the new state.
+
+        Raises:
+            TypeError: If there is a schedule, and the optimizer would not follow it.
+        """
+        arguments = {}
+        if example_losses is not None:
+            if _states(state, _PER_EXAMPLE):
+                gradient = jax.jacrev(example_losses)(iterate)
+            if _states(state, _NEEDS_LOSS):
+                arguments["obj_fn"] = lambda weights: example_losses(weights).mean()
+
+        scheduled = self.schedule != "constant" and not self.verbatim
+
+        def step(epochs: Array) -> tuple[Weights, Tree]:
+            optimizer = self._at(numbers, words, epochs)
+            whole = keys.unpack(state, jax.eval_shape(optimizer.init, iterate))
+            if scheduled and _states(whole, _INJECTED):
+                whole = _rescheduled(
+                    whole, self._at(numbers, words, 0.0).init(iterate), optimizer.init(iterate)
+                )
+            return optimizer.update(gradient, whole, iterate, value=loss, **arguments)
+
+        if scheduled and not _reads_its_argument(step, epochs):
+            raise TypeError(
+                f"it reads its learning rate only once, so optimizer.schedule={self.schedule} has no effect"
+            )
+        change, whole = step(epochs)
         kept = jax.tree.map(_like, keys.pack(whole), state)
-        return optax.apply_updates(weights, change), kept
+        weights = optax.apply_updates(iterate, change)
+        for free in reversed(self._schedule_free(kept)):
+            weights = _where_held(free, weights, optax.contrib.schedule_free_eval_params)
+        return weights, kept

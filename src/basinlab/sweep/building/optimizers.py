@@ -49,7 +49,14 @@ def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
         )
     make = OPTIMIZERS[node.name]
     parameters = inspect.signature(make).parameters
-    takes = [name for name in parameters if name != "key"][1:]
+    takes = [name for name in parameters if name not in ("key", "seed")][1:]  # each member has its own key
+    required = [name for name in takes if parameters[name].default is inspect.Parameter.empty]
+    if missing := [name for name in required if node.options.get(name) is None]:
+        raise InputError(
+            f"optimizer.name={node.name} needs {' and '.join(f'+optimizer.{name}=…' for name in missing)}"
+        )
+    if node.name.startswith("schedule_free") and node.options.get("b1") == 0:
+        raise InputError(f"optimizer.b1=0: should be above 0 for {node.name}, which divides by it")
     for option, value in node.options.items():
         if option not in takes:
             raise InputError(
@@ -87,7 +94,8 @@ def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
 
 
 def _takes_reals(make: Callable[..., Any], option: str) -> bool:
-    return option == "momentum" or type(inspect.signature(make).parameters[option].default) is float
+    default = inspect.signature(make).parameters[option].default
+    return option == "momentum" or type(default) is float or default is inspect.Parameter.empty
 
 
 @lru_cache
