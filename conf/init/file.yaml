@@ -1,2 +1,3 @@
-# The rows of the .npy array (starts, P) at init.path.
+# The rows of the .npy array (initializations, P) at init.path.
 name: file
+grid: auto  # true: the rows are a fixed set. auto and false: they are a random sample

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from basinlab.analysis.levels import row_ids
 from basinlab.data import Dataset
 from basinlab.engine import starts
 from basinlab.engine.landscape import Objective
@@ -37,6 +38,7 @@ class InitSpec(Node):
     scale: Annotated[Size | None, Auto]
     path: Text | None
     center: Point | None = None
+    grid: Annotated[bool | None, Auto] = None  # whether a file's rows are a fixed set, and not a sample
 
     # For a plane; None means that a key is not set.
     axes: Axes | None = None
@@ -73,6 +75,19 @@ def input_power(data: Dataset) -> tuple[float, float]:
     return float(squares.mean()), float(squares.max())
 
 
+def default_scale(name: str, data: Dataset) -> float:
+    """Chooses `init.scale=auto`, so that a first-layer unit's net input has a variance of about 1.
+
+    Args:
+        name: The kind of initialization.
+        data: The data that the network is trained on.
+
+    Returns:
+        The scale, to one significant digit.
+    """
+    return 1.0 if name in starts.VARIANCES else float(f"{input_power(data)[0] ** -0.5:.1g}")
+
+
 def _read(path: str, size: int) -> np.ndarray:
     with blamed(f"init.path={path} must be a .npy array"), Path(path).expanduser().open("rb") as file:
         array = np.lib.format.read_array(file, allow_pickle=False)
@@ -82,6 +97,21 @@ def _read(path: str, size: int) -> np.ndarray:
     if not np.isfinite(array).all():
         raise InputError(f"init.path={path}: row {np.isfinite(array).all(1).argmin()} is not finite")
     return array.astype(np.float64)
+
+
+def _is_grid(init: InitSpec, weights: np.ndarray) -> bool:
+    """Whether a file's initializations are a fixed set, which adds no sampling error, or a random sample."""
+    if init.grid is not None:
+        return init.grid
+    distinct = int(row_ids(weights).max()) + 1
+    if 1 < distinct < len(weights):
+        raise InputError(
+            f"init.path={init.path} repeats rows: only {distinct:,} of its {len(weights):,} are different. "
+            "Copies are not independent draws, and would make the intervals too narrow. To train each "
+            "initialization several times, save it once and set population.orders. If the rows are a fixed "
+            "set, give init.grid=true; if they are independent draws that happen to agree, init.grid=false"
+        )
+    return distinct < len(weights)  # copies of a single initialization hold it fixed, as init=zeros does
 
 
 def _plane(
@@ -104,6 +134,8 @@ def beginning(
     built_in = isinstance(objective.model, Network)
     if (init.name == "file") != (init.path is not None):
         raise InputError("init=file and init.path go together: a .npy array (starts, P) of flat weights")
+    if init.grid is not None and init.name != "file":
+        raise InputError(f"init.grid goes with init=file, and this is init={init.name}")
     if init.name == "model" and built_in:
         raise InputError("init=model is for a model._target_; a built-in model takes any other init")
     if init.name in starts.VARIANCES and not built_in:
@@ -113,9 +145,8 @@ def beginning(
 
     if init.name in ("zeros", "file", "model"):
         init = changed(init, scale=None)
-    elif init.scale is None:  # so that a first-layer unit's net input has a variance of about 1
-        spread = float(f"{input_power(data)[0] ** -0.5:.1g}")
-        init = changed(init, scale=1.0 if init.name in starts.VARIANCES else spread)
+    elif init.scale is None:
+        init = changed(init, scale=default_scale(init.name, data))
 
     if init.center is not None and len(init.center) != objective.size:
         raise InputError(f"init.center takes {objective.size} numbers for this model, not {len(init.center)}")
@@ -124,11 +155,12 @@ def beginning(
     init = changed(init, resolution=None)  # so that a sweep can mix maps with other cells
     for key, about in InitSpec.model_fields.items():
         shifts = key == "center" and init.name in ("normal", "uniform")
-        if not (about.is_required() or shifts) and getattr(init, key) is not None:
+        if not (about.is_required() or shifts or key == "grid") and getattr(init, key) is not None:
             raise InputError(f"init.{key} goes with init=plane, and this is init={init.name}")
     if init.path is not None:
         given = _read(init.path, objective.size)
-        return Beginning(init, changed(population, inits=len(given)), starts.Given(given), False)
+        init, population = changed(init, grid=_is_grid(init, given)), changed(population, inits=len(given))
+        return Beginning(init, population, starts.Given(given), not init.grid)
     if init.name == "model":
         own = starts.from_model(objective, seed, population.inits)
         if population.inits > 1 and (own.weights == own.weights[0]).all():

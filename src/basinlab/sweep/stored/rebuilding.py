@@ -1,5 +1,6 @@
 """Rebuilds a stored cell from the store alone, to predict with its members or to replay one."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -54,6 +55,9 @@ def stored_job(results: Results, cell: int, targets: Targets) -> Job:
     job = build_job(
         spec, data, stored_objective(results, cell, targets), starts, targets, Layout(**about["layout"])
     )
+    if "grid" not in about["training"]["init"]:  # the first release stored it, and had no init.grid
+        optimizer = replace(job.program.optimizer, verbatim=True)
+        job = replace(job, program=replace(job.program, optimizer=optimizer))
     return job.with_given(files.arrays(records.GIVEN))
 
 
