@@ -1,9 +1,11 @@
 """With no override, each task learns on each model that suits it."""
 
+import jax
 import numpy as np
 import pytest
 
 from basinlab.sweep.config.compose import Composer
+from basinlab.sweep.config.learning_rate import output_sensitivity
 from basinlab.sweep.planning.plan import plan
 
 
@@ -100,3 +102,43 @@ def test_a_users_model_gets_the_resolved_width_only_if_it_takes_one():
     layered, fixed = planned(f"data=iris model._target_={__name__}.Layered,{__name__}.Fixed")
     assert (layered.config["model.hidden"], layered.job.program.objective.size) == ([3], 21)
     assert (fixed.config["model.hidden"], fixed.job.program.objective.size) == ([], 35)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "model.hidden=[128]",
+        "model.hidden=[32,32] model.activation=relu",
+        "model.hidden=[256] model.activation=relu init=he optimizer=momentum",
+    ],
+)
+def test_wide_and_deep_networks_learn_the_curve(run, overrides):
+    members = run(f"data=curve {overrides} population.inits=4 train.epochs=100").members
+    assert (members["rmse"] < 0.2).all()
+
+
+def test_the_learning_rate_falls_only_for_networks_that_need_it():
+    def rates(overrides):
+        return [cell.config["optimizer.lr"] for cell in planned(f"population.inits=1 {overrides}")]
+
+    assert rates("data=curve model.hidden=[],[2],[32],[8,8] model.activation=tanh") == [0.05] * 4
+    assert rates("data=curve model.hidden=[128] init=glorot") == [0.05]
+    small, large = rates("data=curve model.hidden=[128] init.scale=0.1,3")
+    assert small == large < 0.05
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "init=normal",
+        "init=he model.activation=relu",
+        "init=uniform model.activation=logistic model.bias=false",
+    ],
+)
+def test_the_estimated_sensitivity_is_that_of_drawn_networks(overrides):
+    (cell,) = planned(f"data=iris model.hidden=[64,64] population.inits=32 {overrides}")
+    objective, inputs = cell.job.program.objective, cell.data.inputs[::10]
+    inputs = inputs * np.sqrt((cell.data.inputs**2).sum(1).mean() / (inputs**2).sum(1, keepdims=True))
+    jacobian = jax.jit(jax.vmap(jax.jacrev(lambda flat: objective.nets(flat, inputs)[:, 0])))
+    measured = np.square(jacobian(cell.job.start_weights(range(32)))).sum(2).mean()
+    assert output_sensitivity(cell.spec, cell.data) == pytest.approx(measured, rel=0.15)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.sweep.building.orders import resolve_order
-from basinlab.sweep.building.starts import input_power
 from basinlab.sweep.building.targets import takes_argument
+from basinlab.sweep.config.learning_rate import default_rate
 from basinlab.sweep.config.schema import changed
 from basinlab.sweep.config.spec import Spec, Training
 
@@ -80,23 +80,6 @@ def default_hidden(spec: Spec, data: Dataset) -> tuple[int, ...]:
     return (next((width for width in WIDTHS if width >= 2 * data.targets.shape[1]), WIDTHS[-1]),)
 
 
-def default_rate(spec: Training, output: str, data: Dataset) -> float:
-    """A rate at which per-example descent is stable and learns. Order and width play no part."""
-    optimizer, (mean, largest) = spec.optimizer, input_power(data)
-    if optimizer.target or optimizer.name not in ("sgd", "momentum"):
-        return 0.01
-    if output == "sign":
-        return 1.0
-    if spec.model.name == "adaline" and not spec.model.target:
-        rate = min(0.1 / mean, 1 / largest)  # LMS's excess error is about 5%, and no update overshoots
-    elif output in ("linear", "tanh"):
-        rate = min(0.05, 0.1 / mean)
-    else:
-        rate = min(1.0, 2 / mean) / (1 if spec.loss.name == "mse" and not spec.loss.target else 4)
-    momentum = optimizer.options.get("momentum", 0.9 if optimizer.name == "momentum" else 0)
-    return float(f"{rate * (1 - momentum if isinstance(momentum, float) and 0 < momentum < 1 else 1):.1g}")
-
-
 def check_used(specs: Sequence[Spec]) -> None:
     """A key may ride along in cells that have no use for it, but some cell must use it."""
     if all(spec.optimizer.schedule == "constant" for spec in specs) and any(
@@ -140,7 +123,7 @@ def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
     train = changed(train, epochs=epochs, snapshots=tuple(sorted(set(train.snapshots or ()))) or None)
 
     if optimizer.lr is None:
-        optimizer = changed(optimizer, lr=default_rate(spec, output, data))
+        optimizer = changed(optimizer, lr=default_rate(changed(spec, model=model), output, data))
     if optimizer.schedule == "constant":
         optimizer = changed(optimizer, decay_epochs=None)
     elif optimizer.decay_epochs is None:
