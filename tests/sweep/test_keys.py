@@ -1,12 +1,18 @@
 """Changed inputs or code are never answered from old results."""
 
+import ast
 import sys
 import types
 
+import jax
 import numpy as np
 import pytest
+from commands import assert_same_bits, member_epochs
+from hypothesis import given
+from hypothesis import strategies as st
 
 from basinlab import InputError
+from basinlab.engine import compiler
 from basinlab.sweep.config.compose import Composer
 from basinlab.sweep.planning import keys
 from basinlab.sweep.planning.plan import plan
@@ -127,19 +133,91 @@ def test_a_file_counts_by_its_content_and_not_its_name(tmp_path, overrides, name
     assert key(tmp_path / f"other-{name}", contents[0]) == first
 
 
-def test_the_engines_source_and_the_libraries_count(monkeypatch):
+@pytest.fixture
+def edit(monkeypatch):
+    """Changes the text of one of the package's files, as the keys see it."""
+    monkeypatch.setattr(keys, "_installed", keys._installed.__wrapped__)
+    return lambda path, change: monkeypatch.setitem(keys._SOURCES, path, change(keys._SOURCES[path]))
+
+
+def test_the_engines_code_and_the_libraries_count_and_remarks_do_not(edit, monkeypatch):
     for place in (*keys.TRAINING_CODE, *keys.ANALYSIS_CODE, *keys.FIGURE_CODE):
         assert any(path.startswith(place) for path in keys._SOURCES), place
-    seen = [both_keys("")]
-    for edit in ("engine/loop.py", "store/ui.py", None):
-        with monkeypatch.context() as patch:
-            patch.setattr(keys, "code", keys.code.__wrapped__)
-            if edit:
-                patch.setitem(keys._SOURCES, edit, "changed")
-            else:
-                patch.setattr(keys, "version", lambda name: "99")
-            seen.append(both_keys(""))
-    assert [each == seen[0] for each in seen[1:]] == [False, True, False]
+    first = both_keys("")
+    edit("store/ui.py", lambda text: text + "x = 1\n")
+    edit("analysis/intervals.py", lambda text: f"# A comment.\n{text}\n\n# Another.\n")
+    edit("engine/loop.py", lambda text: text.replace('"""The one training loop', '"""The loop'))
+    assert both_keys("") == first
+    edit("engine/loop.py", lambda text: text + "x = 1\n")
+    second = both_keys("")
+    monkeypatch.setattr(keys, "version", lambda name: "99")
+    assert len({*first, *second, *both_keys("")}) == 6
+
+
+def test_a_change_to_the_intervals_stores_a_cell_anew_without_training_it(run, edit, trained):
+    first = run(TINY)
+    trained.clear()
+    edit("analysis/intervals.py", lambda text: text + "x = 1\n")
+    second = run(TINY)
+    assert first.cells["run_id"][0] != second.cells["run_id"][0] and member_epochs(trained) == 0
+    assert_same_bits(first, second)
+
+
+def syntax(source):
+    """By Python's own parser, without the docstrings."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return ast.dump(tree)
+
+
+def test_only_remarks_are_left_out_of_the_packages_code():
+    for path, source in keys._SOURCES.items():
+        # A body that was only a docstring would be left empty, so a statement follows each docstring.
+        lines, tree = source.splitlines(keepends=True), ast.parse(source)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+                lines[node.body[0].end_lineno - 1] += " " * node.body[0].col_offset + "pass\n"
+        source = "".join(lines)
+        assert ast.dump(ast.parse(keys.without_remarks(source).removeprefix(":"))) == syntax(source), path
+
+
+@given(st.text("#:'\"\\\n a", max_size=12), st.text("#:'\"\\ a", max_size=12))
+def test_text_in_a_string_counts_and_the_same_text_in_a_remark_does_not(text, comment):
+    long = '"""' + text.replace("\\", "\\\\").replace('"', '\\"') + '"""'
+    body = f"    return [{text!r}, {long}]"
+    plain = keys.without_remarks(f"def f():\n{body}\n")
+    assert body in plain
+    assert keys.without_remarks(f"{long}\ndef f():  #{comment}\n    {long}\n\n{body}  #{comment}\n") == plain
+
+
+@pytest.mark.parametrize(
+    "overrides", ["optimizer.name=noisy_sgd", "model._target_=notebook.Net init=model"], ids=["noise", "init"]
+)
+def test_jaxs_random_settings_change_no_result(afresh, notebook, overrides):
+    usual = afresh(f"{TINY} {overrides}")
+    compiler._lowered.cache_clear()
+    jax.config.update("jax_threefry_partitionable", False)
+    try:
+        assert_same_bits(afresh(f"{TINY} {overrides}"), usual)
+    finally:
+        jax.config.update("jax_threefry_partitionable", True)
+
+
+def test_settings_that_cannot_be_fixed_change_the_keys(monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
+    usual = both_keys("")
+    monkeypatch.setenv("XLA_FLAGS", "--xla_force_host_platform_device_count=1")
+    assert both_keys("") == usual
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_ftz=false")
+    flagged = both_keys("")
+    monkeypatch.delenv("XLA_FLAGS")
+    jax.config.update("jax_disable_most_optimizations", True)
+    try:
+        assert len({*usual, *flagged, *both_keys("")}) == 6
+    finally:
+        jax.config.update("jax_disable_most_optimizations", False)
 
 
 def test_asking_what_is_stored_writes_nothing(run, store, tmp_path):

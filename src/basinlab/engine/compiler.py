@@ -1,9 +1,10 @@
 """How programs are compiled: fast, and to the same bits on any number of threads.
 
-Everything here is set program by program. Nothing depends on `XLA_FLAGS`, or on whether JAX had
+Everything here is set program by program. Nothing needs `XLA_FLAGS`, or depends on whether JAX had
 started before basinlab was imported.
 """
 
+import os
 import re
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -49,14 +50,53 @@ _KERNEL_PRIMITIVES = frozenset(
 # LAPACK on a batch of matrices waits on XLA's thread pool from inside it. Two such programs can deadlock.
 _BATCHED_LAPACK = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')
 
+# JAX's settings that change random draws or rounding, and that it offers no way to fix for one thread.
+_PROCESS_SETTINGS = (
+    "jax_random_seed_offset",
+    "jax_high_dynamic_range_gumbel",
+    "jax_disable_jit",
+    "jax_disable_most_optimizations",
+    "jax_optimization_level",
+    "jax_exec_time_optimization_effort",
+    "jax_use_direct_linearize",
+    "jax_use_simplified_jaxpr_constants",
+)
+# XLA's flags for diagnostics, threads and paths. Any other may change the rounding.
+_HARMLESS_FLAG = re.compile(
+    r"-*(xla_dump_|xla_force_host_platform_device_count|xla_cpu_multi_thread_eigen|xla_gpu_cuda_data_dir"
+    r"|in(tra|ter)_op_parallelism_threads)"
+)
+
 _compiling, _in_lapack = threading.Lock(), threading.Lock()
 
 
 @contextmanager
 def arithmetic(dtype: np.dtype | str) -> Iterator[None]:
-    """This thread computes in `dtype`, whatever JAX is set to, and never in TF32."""
-    with jax.enable_x64(np.dtype(dtype) == np.float64), jax.default_matmul_precision("highest"):
+    """This thread computes in `dtype`, never in TF32, and draws the same numbers, whatever JAX is set to.
+
+    The settings that JAX offers no way to fix for one thread are listed by `process_settings`.
+    """
+    with (
+        jax.enable_x64(np.dtype(dtype) == np.float64),
+        jax.default_matmul_precision("highest"),
+        jax.default_prng_impl("threefry2x32"),
+        jax.threefry_partitionable(True),
+        jax.softmax_custom_jvp(False),
+    ):
         yield
+
+
+def process_settings() -> tuple[str, ...]:
+    """Lists the settings of this process that can change a result, and that `arithmetic` cannot fix.
+
+    Returns:
+        JAX's settings as `name=value`, and then the flags in `XLA_FLAGS`. They are part of a cell's key.
+    """
+    values, flags = jax.config.values, os.environ.get("XLA_FLAGS", "").split()
+    return (
+        *(f"{name}={values.get(name)}" for name in _PROCESS_SETTINGS),
+        *(flag for flag in flags if not _HARMLESS_FLAG.match(flag)),
+    )
 
 
 def on_cpu() -> bool:
@@ -104,7 +144,10 @@ def one_kernel(function: Callable[..., Any], *args: Any) -> Any:
 
 
 @lru_cache(maxsize=128)
-def _lowered(function: Callable[..., Any], static: Hashable, shapes: tuple, tree: Any) -> jax.stages.Lowered:
+def _lowered(
+    function: Callable[..., Any], static: Hashable, shapes: tuple, tree: Any, settings: tuple[str, ...]
+) -> jax.stages.Lowered:
+    """`settings` only keys the cache: a notebook can change them between two commands."""
     args = tree.unflatten(jax.ShapeDtypeStruct(*shape) for shape in shapes)
     bound = partial(function, static)
     bound.__name__ = function.__name__  # type: ignore[attr-defined]
@@ -115,7 +158,8 @@ def lower(function: Callable[..., Any], static: Hashable, *args: Any) -> jax.sta
     """`function(static, *args)`, traced once for each `static` and each set of shapes."""
     leaves, tree = jax.tree.flatten(args)
     with _compiling:
-        return _lowered(function, static, tuple((leaf.shape, leaf.dtype) for leaf in leaves), tree)
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        return _lowered(function, static, shapes, tree, process_settings())
 
 
 @lru_cache(maxsize=128)

@@ -5,7 +5,6 @@ Workers import this module, so it stays clear of Hydra and MLflow.
 
 import hashlib
 import json
-import os
 import platform
 import re
 from collections.abc import Sequence
@@ -19,19 +18,20 @@ import jax
 import numpy as np
 from jax.stages import Lowered
 
+from basinlab.engine.compiler import process_settings
 from basinlab.engine.job import Job
 from basinlab.engine.starts import Given
 
-# Files and folders of the package.
-TRAINING_CODE = (
+# Files and folders of the package. After a change to the code that only summarises a cell, the cell is stored
+# anew from its stored weights, with no training.
+WEIGHTS_CODE = (
     "engine/",
     "sweep/building/",
     "sweep/training/resuming.py",
     "sweep/training/outcome.py",
     "analysis/directions.py",
-    "analysis/summary.py",
-    "analysis/intervals.py",
 )
+TRAINING_CODE = (*WEIGHTS_CODE, "analysis/summary.py", "analysis/selection.py", "analysis/intervals.py")
 ANALYSIS_CODE = ("engine/", "analysis/", "sweep/")
 FIGURE_CODE = ("figures/", "analysis/", "store/")
 
@@ -40,6 +40,12 @@ _PACKAGE = Path(__file__).parents[2]
 _SOURCES = {
     path.relative_to(_PACKAGE).as_posix(): path.read_text("utf-8") for path in _PACKAGE.rglob("[!.]*.py")
 }
+
+# Each pattern's group is a string literal, which is kept whatever it holds.
+_TRIPLE = r'"""(?:[^"\\]+|\\.|"(?!""))*+"""'
+_STRING = "|".join([_TRIPLE, _TRIPLE.replace('"', "'"), r'"(?:[^"\\\n]+|\\.)*+"', r"'(?:[^'\\\n]+|\\.)*+'"])
+_COMMENT = re.compile(rf"({_STRING})| *#[^\n]*", re.DOTALL)
+_DOCSTRING_OR_BLANK = re.compile(rf"(?<=:)\n\s*r?{_TRIPLE}(?=\n)|\n(?=\n)|({_STRING})", re.DOTALL)
 
 
 def digest(*parts: Any) -> str:
@@ -53,12 +59,35 @@ def libraries() -> dict[str, str]:
     return {name: version(name) for name in ("jax", "jaxlib", "optax", "numpy", "scipy")}
 
 
+def without_remarks(source: str) -> str:
+    """Removes the comments, docstrings and blank lines from a module of this package.
+
+    Python's own parser would add about half a second to every command. A test holds this function to it.
+
+    Args:
+        source: The module's text.
+
+    Returns:
+        Text that changes whenever the module's code does.
+    """
+    uncommented = _COMMENT.sub(r"\1", source)
+    return _DOCSTRING_OR_BLANK.sub(r"\1", f":\n{uncommented}")
+
+
 @cache
+def _installed(places: tuple[str, ...]) -> str:
+    # A figure's docstring is its caption in the report.
+    source = [
+        text if path.startswith("figures/") else without_remarks(text)
+        for path, text in sorted(_SOURCES.items())
+        if path.startswith(places)
+    ]
+    return digest(source, libraries(), backend())
+
+
 def code(places: tuple[str, ...]) -> str:
-    """The source files, the numerical libraries and the backend."""
-    source = [_SOURCES[path] for path in sorted(_SOURCES) if path.startswith(places)]
-    rounding = re.findall(r"\S*(?:fast_m|max_isa)\S*", os.environ.get("XLA_FLAGS", ""))
-    return digest(source, libraries(), backend(), rounding)
+    """A digest of the code in these places, the numerical libraries, the backend and JAX's settings."""
+    return digest(_installed(places), process_settings())
 
 
 def backend() -> str:
@@ -92,14 +121,16 @@ def cell_keys(training: dict[str, Any], data: str, job: Job, design: Any, own: s
     Files count by their content and not by their name. `data` and `own` are digests of the data and of a
     user's components.
     """
-    settings = training | {"init": _without(training["init"], "path", "sweep", "cell", "minima", "store")}
+    settings = training | {
+        "init": _without(training["init"], "path", "grid", "sweep", "cell", "minima", "store")
+    }
     if not settings["order"]["_target_"]:
         settings["order"] = _without(settings["order"], "path")
     layout, given = job.program.layout, job.starts.weights if isinstance(job.starts, Given) else np.zeros(0)
     shared = _without(settings, "population") | {"train": _without(settings["train"], "epochs", "snapshots")}
     blocks = asdict(replace(layout, blocks=0))  # how many a part has plays no part in the rounding
-    family = digest(shared, data, given[:1], job.given, blocks, own, code(TRAINING_CODE))
-    return digest(family, settings, given, asdict(layout), asdict(design)), family
+    family = digest(shared, data, given[:1], job.given, blocks, own, code(WEIGHTS_CODE))
+    return digest(family, settings, given, asdict(layout), asdict(design), code(TRAINING_CODE)), family
 
 
 def _without(node: dict[str, Any], *keys: str) -> dict[str, Any]:
