@@ -10,6 +10,7 @@ from basinlab.data import Dataset
 from basinlab.engine.landscape import Objective
 from basinlab.engine.starts import Drawn, Plane
 from basinlab.errors import InputError, StoreError
+from basinlab.sweep.building.targets import takes_argument
 from basinlab.sweep.config.schema import changed
 
 if TYPE_CHECKING:
@@ -61,9 +62,11 @@ class ThroughMinima(Plane):
 
 def landscape_settings(spec: "Training") -> dict[str, Any]:
     """By dotted key, the settings that make a landscape together with the data."""
-    built = {"name"} | (
-        set() if spec.model.hidden else {"activation"}
-    )  # an MLP with no hidden layer is one unit
+    built = {"name"}
+    if spec.model.target:
+        built |= set() if takes_argument("model", spec.model, "hidden") else {"hidden"}
+    elif not spec.model.hidden:  # an MLP with no hidden layer is one unit
+        built.add("activation")
     nodes = {
         "model": spec.model.model_dump(mode="json", by_alias=True, exclude=built),
         "loss": spec.loss.model_dump(mode="json", by_alias=True),
