@@ -14,6 +14,7 @@ from basinlab import figures
 from basinlab.analysis.census import counting
 from basinlab.cli import main
 from basinlab.figures.census_text import census_notes
+from basinlab.figures.report import report
 
 XOR = "loss.l2=1e-4 init.scale=2 train.epochs=100 census.enabled=true census.barriers=0"
 
@@ -141,7 +142,8 @@ def test_a_census_that_auto_skips_says_why(run, store, capsys, settings, reason)
     text = shown(store, capsys)
     assert reason in text if reason else "The census" not in text
     assert (f"basinlab census {sweep.id[:8]}" in text) == ("slow" in (reason or ""))
-    assert len(census_notes(sweep)) == bool(reason)
+    page = report(sweep, [], {}, {}).decode()
+    assert reason in page if reason else "The census" not in page
 
 
 def test_a_census_of_the_first_format_is_shown_drawn_and_compared(tmp_path, capsys):

@@ -88,7 +88,8 @@ def _show_cells(terminal: Terminal, results: Results, cells: list[Listing]) -> N
     if any(each.summary["verdict_unsettled"] and not has_narrow_intervals(each) for each in cells):
         terminal.line(
             "The census could not tell where the unsettled members end. The lower end of each interval "
-            "counts none of them, and the upper end counts all of them. A dash means that nothing is known."
+            "counts none of them, and the upper end counts all of them. The brackets under unseen allow "
+            "for those members, but not for sampling error. A dash means that nothing is known."
         )
     if any(each.summary["best_share"] > 0 == each.summary["best_share_low"] for each in cells):
         terminal.line(
