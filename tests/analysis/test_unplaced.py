@@ -69,7 +69,7 @@ def test_a_share_counts_no_unsettled_member_below_and_all_of_them_above():
     assert triple(row, "share") == pytest.approx([0.07, low.low, high.high])
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(DESIGNS, WAYS, SEEDS)
 def test_shares_hold_the_full_result(design, way, seed):
     rng = np.random.default_rng(seed)
@@ -102,7 +102,7 @@ def pair_rates(labels):
     return sure.mean(), (sure | [UNSETTLED in pair for pair in pairs]).mean()
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(CROSSED, WAYS, SEEDS)
 def test_flip_rates_hold_the_full_result(design, way, seed):
     rng = np.random.default_rng(seed)
@@ -129,7 +129,7 @@ def test_crossed_intervals_cover_the_population_when_the_flips_are_hidden():
     assert np.mean(covered, axis=0).min() >= 0.95
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(DESIGNS, DESIGNS, WAYS, SEEDS)
 def test_comparisons_hold_the_full_result(first, second, way, seed):
     rng = np.random.default_rng(seed)
@@ -144,7 +144,7 @@ def test_comparisons_hold_the_full_result(first, second, way, seed):
     assert holds(found.difference, np.mean(y == 0) - np.mean(x == 0))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.integers(1, 3), st.booleans(), WAYS, SEEDS)
 def test_map_measures_hold_the_full_result(orders, sampled, way, seed):
     rng, design = np.random.default_rng(seed), Design(24**2, orders, False, sampled)

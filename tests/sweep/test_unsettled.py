@@ -131,10 +131,10 @@ def test_a_fit_at_infinity_is_no_minimum_and_has_a_spread(run, store, capsys):
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ("data=digits,xor census.enabled=auto", "for cell 0, because it was estimated to be slow"),
+        ("data=digits census.enabled=auto,false", "for cell 0, because it was estimated to be slow"),
         ("model=perceptron census.enabled=auto", "because a perceptron has no census"),
         ("init=plane init.resolution=2 init.axes=[0,loss.l2] census.enabled=auto", "weight decay varies"),
-        ("data=digits census.enabled=false", None),
+        ("census.enabled=false", None),
     ],
 )
 def test_a_census_that_auto_skips_says_why(run, store, capsys, settings, reason):
