@@ -1,44 +1,57 @@
 """A folder as the store: its rows, and what moving, copying, deleting and damage do to it."""
 
+import hashlib
 import json
 import shutil
-import sqlite3
 import urllib.request
-from contextlib import closing
 
 import pytest
-from commands import assert_same_bits
-from mlflow.entities import Metric
+from commands import assert_same_bits, statuses, until
 
 import basinlab
 from basinlab.store import tracking
-from basinlab.store.database import Database
-from basinlab.store.ledger import NewRun
-from basinlab.store.server import WRITER_TAG, Server
 from basinlab.store.tracking import Entry, Store
 from basinlab.store.ui import serving
+from basinlab.sweep.entry import dry_run
 
 TINY = "population.inits=8 train.epochs=10"
+
+
+def digest(number):
+    return hashlib.sha256(str(number).encode()).hexdigest()
+
+
+@pytest.fixture(scope="module")
+def _many_runs(tmp_path_factory, _empty_store):
+    opened = Store(shutil.copytree(_empty_store, tmp_path_factory.mktemp("many") / "store"))
+    return opened, {key: opened.write("many", Entry("cell", key, ""), {}) for key in map(digest, range(200))}
 
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_run_has_the_rows_that_mlflows_client_would_write(store):
-    opened = Store(store)
-    metrics = [Metric("loss", 0.5, 7, 8), Metric("loss", 2.0, 7, 0), Metric("rate", 0.1, 7, 0)]
-    run = NewRun("l'é; --", "FINISHED", {"tag": "'); --"}, {"model.hidden": "[2]", "empty": ""}, metrics)
-    written = []
-    for ledger in (Database(store / "mlflow.db"), Server(opened.client)):
-        run_id = ledger.add(opened.study("rows"), run, lambda *_: None)
-        ledger.log(run_id, [Metric("loss", 9.0, 8, 0), Metric("rate", 0.01, 8, 0), Metric("new", 1.0, 8, 0)])
-        ledger.log(run_id, [Metric("new", 1.0, 8, 0)])
-        with closing(sqlite3.connect(store / "mlflow.db")) as connection:
-            connection.execute("UPDATE runs SET start_time = start_time > 0, end_time = end_time > 0")
-            rows = [line.replace(run_id, "ID") for line in connection.iterdump() if run_id in line]
-        written.append(sorted(row for row in rows if WRITER_TAG not in row))
-    assert written[0] == written[1] and len(written[0]) == 14
+@pytest.mark.parametrize("asked", [3, 60, 400])
+def test_runs_are_found_whether_they_are_few_or_most_of_the_store(_many_runs, asked):
+    opened, runs = _many_runs
+    wanted = [digest(number) for number in range(195, 195 - asked, -1)]
+    found = opened.look_up(tracking.KEY_TAG, wanted)
+    assert {key: [run.run_id for run in found[key]] for key in found} == {
+        key: [runs[key]] for key in wanted if key in runs
+    }
+
+
+def test_cells_train_while_an_earlier_one_is_stored(run, trained, monkeypatch):
+    usual, stored = Store.write, []
+
+    def slow(self, study, entry, *args):
+        if entry.kind == "cell":
+            stored.append(entry)
+            until(lambda: len(trained) >= min(len(stored) + 2, 6), seconds=20)
+        return usual(self, study, entry, *args)
+
+    monkeypatch.setattr(Store, "write", slow)
+    assert len(run(f"{TINY} seed=range(6) executor.workers=1").cells) == len(stored) == 6
 
 
 @pytest.mark.parametrize("name", ["a copy", "100% sure? #2 é", "a%20b"])
@@ -117,6 +130,37 @@ def test_a_run_that_has_lost_a_file_is_marked_and_made_again(run, store, afresh,
     assert_same_bits(sweep, afresh(TINY))
     assert sweep.data(0).inputs.shape == (4, 2)
     assert sweep.store.client.get_run(file.parents[1].name).info.status == "FAILED"
+
+
+@pytest.mark.parametrize("left", ["nothing", "an empty mount point", "a dangling link"])
+def test_files_that_are_out_of_reach_cost_no_run(run, store, trained, tmp_path, left):
+    first = run(TINY)
+    folder, away = store / "artifacts", (store / "artifacts").rename(tmp_path / "away")
+    if left == "an empty mount point":
+        folder.mkdir()
+    elif left == "a dangling link":
+        folder.symlink_to(tmp_path / "unmounted")
+    before = contents(store)
+    for action in (lambda: run(TINY), lambda: run(f"{TINY} name=new"), lambda: basinlab.load(store=store)):
+        with pytest.raises(basinlab.StoreError, match="cannot be seen from here"):
+            action()
+    assert contents(store).keys() == before.keys() and statuses(first) == ["FINISHED"] * 3
+
+    if left == "a dangling link":
+        folder.unlink()
+    away.replace(folder)
+    assert run(TINY).cells["run_id"][0] == first.cells["run_id"][0] and len(trained) == 1
+
+
+def test_a_run_whose_folder_alone_is_out_of_sight_is_trained_again_and_not_marked(run, store, tmp_path):
+    first = run(TINY)
+    folder = store / "artifacts" / first.cells["run_id"][0]
+    away = folder.rename(tmp_path / "away")
+    assert not dry_run([f"store='{store}'", *TINY.split()])["stored"][0]
+    second = run(TINY)
+    assert second.cells["run_id"][0] != folder.name and set(statuses(second)) == {"FINISHED"}
+    away.rename(folder)
+    assert_same_bits(basinlab.load(first.id, store), second)
 
 
 def test_a_store_of_a_newer_format_is_refused_by_name(run, store):

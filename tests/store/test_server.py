@@ -13,7 +13,7 @@ import pytest
 from commands import Command, assert_same_bits, at_call, statuses, until
 
 import basinlab
-from basinlab.store import server, writers
+from basinlab.store import runs, writers
 from basinlab.store.tracking import Entry, Store
 from basinlab.sweep.training import running
 
@@ -48,7 +48,7 @@ def serving(tmp_path_factory, _empty_store):
 
     try:
         until(lambda: listening(port))
-        yield f"http://127.0.0.1:{port}", kill
+        yield f"http://127.0.0.1:{port}", kill, folder / "mlartifacts"
     finally:
         kill()
 
@@ -61,7 +61,7 @@ def store(serving, tmp_path, monkeypatch):
 
 def test_a_sweep_is_stored_reused_built_on_and_loaded(run, store, afresh, trained, monkeypatch, capfd):
     first = run(f"{TINY} seed=0,1")
-    monkeypatch.setattr(server, "FEW", 1)
+    monkeypatch.setattr(runs, "FEW", 1)
     trained.clear()
     assert run(f"{TINY} seed=0,1").cells["run_id"].tolist() == first.cells["run_id"].tolist()
     run(f"{TINY} train.epochs=15")
@@ -78,7 +78,7 @@ def test_a_killed_commands_run_is_closed_and_a_live_ones_is_not(run, store, afre
     (dead,) = client.search_runs([study], "attributes.status = 'RUNNING'")
 
     def begun(writer, **options):
-        return client.create_run(study, tags={server.WRITER_TAG: writer} if writer else {}, **options)
+        return client.create_run(study, tags={runs.WRITER_TAG: writer} if writer else {}, **options)
 
     live = [begun(writers.this_process()), begun("elsewhere-1"), begun(None, start_time=1)]
     forgotten = begun("elsewhere-1", start_time=1)
@@ -95,6 +95,18 @@ def test_a_study_that_is_deleted_meanwhile_gets_a_successor(store):
     opened.client.delete_experiment(opened.study("short-lived"))
     run = opened.client.get_run(opened.write("short-lived", Entry("cell", "key", "name"), {}))
     assert opened.client.get_experiment(run.info.experiment_id).name == "short-lived (2)"
+
+
+def test_a_server_that_cannot_see_its_files_costs_no_run(run, serving, trained, tmp_path):
+    first = run(f"{TINY} seed=7")
+    before, away = statuses(first), serving[2].rename(tmp_path / "away")
+    try:
+        with pytest.raises(basinlab.StoreError, match="cannot be seen from here"):
+            run(f"{TINY} seed=7")
+    finally:
+        away.replace(serving[2])
+    assert statuses(first) == before
+    assert run(f"{TINY} seed=7").cells["run_id"][0] == first.cells["run_id"][0] and len(trained) == 1
 
 
 def test_a_server_that_goes_away_is_named_and_the_trained_cell_is_kept(

@@ -8,6 +8,7 @@ import pytest
 from commands import Command, assert_same_bits, at_call, member_epochs, statuses, until
 
 import basinlab
+from basinlab.store.tracking import Store
 
 MANY = "population.inits=8 train.epochs=10 seed=range(60)"
 LONG = "optimizer=adam population.inits=300 train.epochs=20000 train.snapshots=[3,15000]"
@@ -21,7 +22,13 @@ def folders(store):
 def assert_tidy(sweep, store):
     assert set(statuses(sweep)) == {"FINISHED"}
     assert len(folders(store)) == len(statuses(sweep))
-    assert not [*store.glob("checkpoints/*"), *store.glob("writing/*")]
+    assert not list(store.glob("checkpoints/*"))
+
+
+def running(store):
+    client = Store(store).client
+    studies = [study.experiment_id for study in client.search_experiments()]
+    return client.search_runs(studies, "attributes.status = 'RUNNING'")
 
 
 def test_a_sweep_killed_again_and_again_ends_as_an_unbroken_one(run, store, afresh, trained, tmp_path):
@@ -33,9 +40,9 @@ def test_a_sweep_killed_again_and_again_ends_as_an_unbroken_one(run, store, afre
         command.process.kill()
         assert command.wait() == -signal.SIGKILL
     # Once more between a cell's files and its rows, and so with files to clear away.
-    kill = at_call("basinlab.store.database:_insert", 8, "os.kill(os.getpid(), signal.SIGKILL)")
+    kill = at_call("mlflow:MlflowClient.log_batch", 3, "os.kill(os.getpid(), signal.SIGKILL)")
     assert Command(store, MANY, tmp_path / "log", kill).wait() == -signal.SIGKILL
-    assert list(store.glob("writing/*"))
+    assert len(running(store)) == 1
 
     sweep = run(MANY)
     assert 0 < len(trained) <= 52
@@ -90,7 +97,7 @@ def test_a_live_commands_half_written_cell_is_left_alone(run, store, afresh, tmp
     wait = f"os.mkdir({str(paused)!r}); __import__('commands').until(lambda: os.path.exists({str(go)!r}))"
     command = Command(store, one, tmp_path / "log", at_call("numpy:savez", 3, wait))
     until(paused.exists)
-    assert list(store.glob("writing/*"))
+    assert len(running(store)) == 1
     run(f"{one} seed=1")
     go.touch()
     assert command.wait() == 0

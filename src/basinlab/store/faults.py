@@ -57,5 +57,6 @@ def faults(verb: str, location: Location) -> Iterator[None]:
     try:
         with _settings(server if location.remote else {}):
             yield
-    except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
+    # A missing module is the driver of a database or of an artifact store.
+    except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError, ModuleNotFoundError) as error:
         raise StoreError(f"cannot {verb} the store {location}: {_cause(error)}") from error

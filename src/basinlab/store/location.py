@@ -5,19 +5,20 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlparse
 
-from filelock import FileLock
 from mlflow import MlflowClient
 from sqlalchemy import URL, make_url
 
-from basinlab.errors import StoreError
 from basinlab.store.artifacts import ROOT
 
 DATABASE = "mlflow.db"
+ARTIFACT_ROOT = "MLFLOW_DEFAULT_ARTIFACT_ROOT"  # the variable that `mlflow server` reads too
 
 
 def redacted(text: str) -> str:
     """`text` without the passwords of any URIs in it."""
+    text = re.sub(r"([?&]password=)[^&\s'\"]*", r"\1***", text)
     return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
 
 
@@ -40,7 +41,28 @@ class Location:
 
     @property
     def uri(self) -> str:
-        return self.remote or _sqlite_uri(self.database)
+        return self.remote or URL.create("sqlite", database=str(self.database)).render_as_string()
+
+    @property
+    def is_database(self) -> bool:
+        """Whether MLflow's client opens the database itself, with no tracking server in between."""
+        return re.match(r"(sqlite|postgresql|mysql|mssql)[+:]", self.uri) is not None
+
+    @property
+    def artifact_root(self) -> str | None:
+        """Where a new study keeps its files. None leaves that to the tracking server."""
+        if self.database:
+            return ROOT
+        if not self.is_database:
+            return None
+        if not (root := os.environ.get(ARTIFACT_ROOT)):
+            data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
+            root = str(data / "basinlab" / "artifacts" / self._digest)
+        return root if urlparse(root).scheme else Path(root).expanduser().absolute().as_uri()
+
+    @property
+    def _digest(self) -> str:
+        return hashlib.sha256(str(self).encode()).hexdigest()[:16]
 
     @property
     def checkpoints(self) -> Path:
@@ -48,7 +70,7 @@ class Location:
         if self.database:
             return self.database.with_name("checkpoints")
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        return cache / "basinlab" / "checkpoints" / hashlib.sha256(str(self).encode()).hexdigest()[:16]
+        return cache / "basinlab" / "checkpoints" / self._digest
 
     def __str__(self) -> str:
         """What `store` and `--store` take."""
@@ -57,33 +79,10 @@ class Location:
         folder = self.database.parent
         return str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
 
-    def connect(self, create: bool) -> MlflowClient:
+    def connect(self) -> MlflowClient:
+        """A client. MLflow would migrate an outdated database, so `schema` must have prepared the store."""
         if self.database is None:
             return MlflowClient(self.remote)
-        if not self.database.exists():
-            if not create:
-                raise StoreError(f"there are no results in {self}: it has no {self.database.name}")
-            self._create(self.database)
         # MLflow keeps one connection for each URI. The inode makes the URI new when the folder has been
         # deleted or replaced in the meantime, where the old connection would write into the deleted file.
         return MlflowClient(f"{self.uri}?timeout=60.{self.database.stat().st_ino}")
-
-    @staticmethod
-    def _create(database: Path) -> None:
-        """Under a lock and another name: MLflow's migrations survive neither a rival nor a kill."""
-        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore  # half a second to import
-
-        database.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{database}.lock"):
-            if database.exists():
-                return
-            for leftover in database.parent.glob("*.basinlab-draft*"):
-                leftover.unlink()
-            draft = database.with_name(f"{os.urandom(8).hex()}.basinlab-draft")
-            # Not through the client, which would write the working directory into the database.
-            SqlAlchemyStore(_sqlite_uri(draft), ROOT).engine.dispose()
-            draft.replace(database)
-
-
-def _sqlite_uri(database: Path | None) -> str:
-    return URL.create("sqlite", database=str(database)).render_as_string()

@@ -104,8 +104,12 @@ class Manifest:
 
 
 def intact(store: Store, run_id: str, *names: str) -> bool:
-    """Whether a run has these files. One that has lost any, as in half a copy, is marked as FAILED."""
-    if lost := RunFiles(store, run_id).missing(*names):
+    """Whether a run has these files.
+
+    A run that has lost a file, as in half a copy, is marked as FAILED. A run whose whole folder is out of
+    sight is left as it is, because its files may be there for others, or later.
+    """
+    if (lost := RunFiles(store, run_id).missing(*names)) and store.in_sight(run_id):
         store.retire(run_id, f"{lost[0]} is missing or empty")
     return not lost
 

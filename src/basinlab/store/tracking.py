@@ -1,5 +1,6 @@
 """Runs in MLflow. A run counts only once it is FINISHED, which comes last, so it is whole or absent."""
 
+import logging
 import math
 import os
 import re
@@ -7,33 +8,35 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from filelock import FileLock
-from mlflow.entities import Metric, Run, RunTag, ViewType
+from mlflow.entities import Experiment, Metric, Run, RunInfo, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from basinlab.errors import StoreError
-from basinlab.store.artifacts import ROOT
-from basinlab.store.database import Database
+from basinlab.store import schema
+from basinlab.store.artifacts import FOLDER, ROOT
 from basinlab.store.disk import Files, write_new, write_whole
 from basinlab.store.faults import faults
-from basinlab.store.ledger import Found, Ledger, NewRun, StudyDeletedError, pages
-from basinlab.store.location import Location
-from basinlab.store.server import Server
+from basinlab.store.location import ARTIFACT_ROOT, Location, redacted
+from basinlab.store.runs import NewRun, Runs, StudyDeletedError, pages
+from basinlab.store.schema import FORMAT_TAG
 
 FORMAT = 1
-FORMAT_TAG, KIND_TAG, KEY_TAG = "basinlab.format", "basinlab.kind", "basinlab.key"
-FAMILY_TAG = "basinlab.family"
+KIND_TAG, KEY_TAG, FAMILY_TAG = "basinlab.kind", "basinlab.key", "basinlab.family"
 TAG_LENGTH = 8000  # the most characters that MLflow keeps
+RECENT_RUNS = 10  # of a study. If none of them has a file in sight, the study's files are out of reach
+
+_log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -48,6 +51,11 @@ class Entry:
     params: Mapping[str, object] = field(default_factory=dict)
     metrics: Mapping[str, float | Mapping[int, float]] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
+
+
+class Found(NamedTuple):
+    run_id: str
+    experiment_id: str
 
 
 def _safe(key: str) -> str:
@@ -66,16 +74,37 @@ def _metrics(values: Mapping[str, float | Mapping[int, float]]) -> list[Metric]:
 
 
 class Store:
+    """A folder, a database or a tracking server. Opening and reading it change nothing there.
+
+    Args:
+        store: A folder or a tracking URI. By default `MLFLOW_TRACKING_URI`, or else the folder `results`.
+        create: Whether to open it for writing at once, which creates it if necessary.
+    """
+
     def __init__(self, store: str | os.PathLike[str] | None = None, create: bool = False) -> None:
         self.location = Location.of(store)
         self._artifacts: dict[str, str] = {}
         self._studies: dict[str, str] = {}
         self._repository = lru_cache(maxsize=4096)(self._open_repository)
+        self._connect(create)
+
+    def _connect(self, writing: bool) -> None:
         with self._faults("open"):
-            self.client = self.location.connect(create)
+            if writing:
+                schema.prepare_for_writing(self.location)
+            self.copy = None if writing else schema.prepare_for_reading(self.location)
+            self.client = (self.copy or self).location.connect()
+            self._runs = Runs(self.client)
             self._experiments = self._list_experiments()
-        database = self.location.database
-        self._ledger: Ledger = Database(database) if database else Server(self.client)
+
+    def open_for_writing(self) -> None:
+        """Goes from the copy of an outdated database to the database itself, if that may be migrated."""
+        if self.copy:
+            self._connect(writing=True)
+
+    def _writing(self) -> AbstractContextManager[None]:
+        self.open_for_writing()
+        return self._faults("write to")
 
     def _faults(self, verb: str) -> AbstractContextManager[None]:
         return faults(verb, self.location)
@@ -97,7 +126,7 @@ class Store:
         """The experiment's id. A deleted experiment keeps its name, so its successor is "name (2)"."""
         if name not in self._studies:
             database = self.location.database
-            with self._faults("write to"), FileLock(f"{database}.lock") if database else nullcontext():
+            with self._writing(), FileLock(f"{database}.lock") if database else nullcontext():
                 self._studies[name] = self._find_or_create(name)
             self._experiments = sorted({*self._experiments, self._studies[name]})
         return self._studies[name]
@@ -106,9 +135,8 @@ class Store:
         for title in (name if number == 1 else f"{name} ({number})" for number in count(1)):
             experiment = self.client.get_experiment_by_name(title)
             if experiment is None:
-                place = ROOT if self.location.database else None
                 try:
-                    return self.client.create_experiment(title, place, {FORMAT_TAG: str(FORMAT)})
+                    return self._create_study(title)
                 except MlflowException as error:
                     if error.error_code != "RESOURCE_ALREADY_EXISTS":
                         raise
@@ -117,32 +145,59 @@ class Store:
             if experiment.lifecycle_stage == "active" and (
                 FORMAT_TAG in experiment.tags or self.location.remote
             ):
+                self._check_reach(experiment)
                 return experiment.experiment_id
         raise AssertionError
 
-    def find(self, kind: str, limit: int | None = None) -> list[Run]:
-        """Whole runs that have not been deleted, newest first."""
-        query = f"attributes.status = 'FINISHED' and tags.`{KIND_TAG}` = '{kind}'"
+    def _create_study(self, title: str) -> str:
+        root = self.location.artifact_root
+        study = self.client.create_experiment(title, root, {FORMAT_TAG: str(FORMAT)})
+        if root and self.location.remote and not os.environ.get(ARTIFACT_ROOT):
+            _log.warning(
+                "The files of the experiment %r go to %s. To share them between machines, set %s before an "
+                "experiment is created.",
+                title,
+                root,
+                ARTIFACT_ROOT,
+            )
+        return study
 
-        def page(token: str | None) -> list[Run]:
-            return self.client.search_runs(
-                self._experiments, query, max_results=limit or 1000, page_token=token
+    def _check_reach(self, experiment: Experiment) -> None:
+        """Refuses a study whose files cannot be seen from here, as when their folder is not mounted.
+
+        All its cells would be trained again, and stored where nobody else looks for them.
+        """
+        runs = list(self._runs.search([experiment.experiment_id], KIND_TAG, "!= ''", RECENT_RUNS))
+        for run in runs:
+            repository = self._repository(self._noted(run.info))
+            if isinstance(repository, LocalArtifactRepository):
+                root = Path(repository.artifact_dir).parents[1]  # which holds a folder for each run
+                if root.is_dir() and any(root.iterdir()):
+                    return
+            elif repository.list_artifacts():
+                return
+        if runs:
+            raise StoreError(
+                f"the files of the experiment {experiment.name!r} in the store {self.location} cannot be "
+                f"seen from here, such as those in {self._place(runs[0].info.run_id)}. Make them available. "
+                "If they are gone for good, delete the experiment in MLflow or choose another store"
             )
 
+    def find(self, kind: str, limit: int | None = None) -> list[Run]:
+        """Whole runs that have not been deleted, newest first."""
         with self._faults("read"):
-            runs = [] if not self._experiments else list(page(None) if limit else pages(page))
+            runs = list(self._runs.search(self._experiments, KIND_TAG, f"= '{kind}'", limit))
         for run in runs:
             self._check_format(run.data.tags)
-            self._artifacts[run.info.run_id] = run.info.artifact_uri
+            self._noted(run.info)
         return runs
 
     def look_up(self, tag: str, digests: Iterable[str]) -> dict[str, list[Found]]:
         """For each digest, the whole and undeleted runs that have it as this tag, newest first."""
         found = defaultdict(list)
         with self._faults("read"):
-            for run in self._ledger.look_up(self._experiments, tag, set(digests)):
-                self._artifacts[run.run_id] = run.artifact_uri
-                found[run.value].append(run)
+            for run in self._runs.with_digests(self._experiments, tag, set(digests)):
+                found[run.data.tags[tag]].append(Found(self._noted(run.info), run.info.experiment_id))
         return found
 
     def write(self, study: str, entry: Entry, files: Files, status: str = "FINISHED") -> str:
@@ -151,65 +206,79 @@ class Store:
         params = {_safe(name): str(value)[:6000] for name, value in entry.params.items()}
         run = NewRun(entry.name[:250], status, tags, params, _metrics(entry.metrics))
 
-        def put(run_id: str, uri: str) -> None:
-            self._artifacts[run_id] = uri
-            self._put(run_id, files, seen=False)
+        def put(info: RunInfo) -> None:
+            self._put(self._noted(info), files, seen=False)
 
-        with self._faults("write to"):
+        with self._writing():
             while True:
                 try:
-                    return self._ledger.add(self.study(study), run, put)
+                    return self._runs.add(self.study(study), run, put, self._clear)
                 except StudyDeletedError:  # while this command ran
                     del self._studies[study]
 
     def tidy(self) -> None:
         """After commands that were killed."""
-        with self._faults("write to"):
-            self._ledger.tidy(self._experiments)
+        with self._writing():
+            self._runs.tidy(self._experiments, self._clear)
+
+    def _clear(self, info: RunInfo) -> None:
+        """Removes the files of a run that was never completed."""
+        repository = self._repository(self._noted(info))
+        repository.delete_artifacts()
+        if isinstance(repository, LocalArtifactRepository):
+            with suppress(OSError):
+                Path(repository.artifact_dir).parent.rmdir()
 
     def retire(self, run_id: str, why: str) -> None:
         """Mark a run as FAILED, so that it is never answered from again."""
-        with self._faults("write to"):
-            self.client.set_tag(run_id, "basinlab.error", why, synchronous=True)
+        self.tag(run_id, {"basinlab.error": why})
+        with self._writing():
             self.client.set_terminated(run_id, "FAILED")
 
     def attach(self, run_id: str, files: Files, metrics: Mapping[str, float]) -> None:
         """Add to a run. The last file comes last, so it can stand for the whole."""
         *first, last = files.items()
-        with self._faults("write to"):
+        with self._writing():
             self._put(run_id, dict(first))
             self.log(run_id, metrics)
             self._put(run_id, dict([last]))
 
     def log(self, run_id: str, metrics: Mapping[str, float]) -> None:
         """A deleted run takes no metrics. The sweeps that list it read its files, and so miss nothing."""
-        with self._faults("write to"):
-            if finite := _metrics(metrics):
-                self._ledger.log(run_id, finite)
+        with self._writing():
+            self._runs.log(run_id, _metrics(metrics))
 
     def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
         """Set tags of a stored run. A deleted run takes none."""
-        with self._faults("write to"):
-            if self.client.get_run(run_id).info.lifecycle_stage == "active":
-                self.client.log_batch(
-                    run_id,
-                    tags=[RunTag(name, text[:TAG_LENGTH]) for name, text in tags.items()],
-                    synchronous=True,
-                )
+        with self._writing():
+            self._runs.log(run_id, tags=[RunTag(name, text[:TAG_LENGTH]) for name, text in tags.items()])
 
     def remove(self, run_id: str, names: Iterable[str]) -> None:
         """Remove files from a run."""
-        with self._faults("write to"):
+        with self._writing():
             for name in names:
                 self._repository(run_id).delete_artifacts(name)
+
+    def _noted(self, info: RunInfo) -> str:
+        """The run's id. Its files' address is remembered, which saves asking for it."""
+        self._artifacts[info.run_id] = info.artifact_uri
+        return info.run_id
 
     def _open_repository(self, run_id: str) -> ArtifactRepository:
         # Not the client's own, which is cached by run id and so shared between a store and its copy.
         if run_id not in self._artifacts:
-            self._artifacts |= self._ledger.artifact_uris(run_id)
-        if run_id not in self._artifacts:
-            raise StoreError(f"the store {self.location} no longer has the run {run_id}")
+            database = self.location.database
+            if database and (database.parent / FOLDER / run_id).is_dir():  # asking would triple a cell's load
+                self._artifacts[run_id] = f"{ROOT}/{run_id}/artifacts"
+            else:
+                self._noted(self.client.get_run(run_id).info)
         return get_artifact_repository(self._artifacts[run_id], tracking_uri=self.location.uri)
+
+    def _place(self, run_id: str) -> str:
+        """Where a run's files are, for messages."""
+        repository = self._repository(run_id)
+        local = isinstance(repository, LocalArtifactRepository)
+        return redacted(repository.artifact_dir if local else repository.artifact_uri)
 
     def _put(self, run_id: str, files: Files, seen: bool = True) -> None:
         """`seen` says that the run is whole already, and may be read meanwhile."""
@@ -228,10 +297,20 @@ class Store:
         with self._faults("read"):
             return {found.path: found.file_size for found in self._repository(run_id).list_artifacts(folder)}
 
+    def in_sight(self, run_id: str) -> bool:
+        """Whether the run's folder can be seen from here. MLflow lists one that cannot as empty."""
+        with self._faults("read"):
+            repository = self._repository(run_id)
+            if isinstance(repository, LocalArtifactRepository):
+                return os.access(repository.artifact_dir, os.R_OK | os.X_OK)
+            return bool(repository.list_artifacts())
+
     def read(self, run_id: str, name: str, parse: Callable[[Path], T]) -> T:
         with self._faults("read"):
             repository = self._repository(run_id)
             if isinstance(repository, LocalArtifactRepository):
+                if not self.in_sight(run_id):
+                    raise OSError(f"the files in {self._place(run_id)} cannot be seen from here")
                 return parse(Path(repository.get_local_path(name)))
             with tempfile.TemporaryDirectory() as folder:
                 return parse(Path(repository.download_artifacts(name, folder)))

@@ -1,5 +1,6 @@
 """The MLflow UI on a store, on loopback."""
 
+import logging
 import os
 import socket
 import subprocess
@@ -46,9 +47,14 @@ def serving(
         return
 
     port = _free_port(port)
+    if store.copy:
+        logging.getLogger(__name__).warning(
+            "An older MLflow made this database, so the UI shows a temporary copy. "
+            "Changes that you make there are not kept."
+        )
     command = [sys.executable, "-P", "-m", "mlflow", "ui", f"--host={HOST}", f"--port={port}", "--workers=1"]
     environment = os.environ | {
-        "MLFLOW_BACKEND_STORE_URI": store.location.uri,
+        "MLFLOW_BACKEND_STORE_URI": (store.copy or store).location.uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     server = subprocess.Popen(

@@ -43,10 +43,12 @@ class Sweep(Results):
         from basinlab.sweep.showing.terminal import Terminal
         from basinlab.sweep.stored.analysing import add_census
 
+        self.store.open_for_writing()
+        before = Results(self.store, self.id, records.read_sweep(self.store, self.id))
         sweep, terminal = Sweep(self.store, self.id, copy.deepcopy(self.manifest)), Terminal(quiet)
         add_census(sweep, sample, terminal)
         terminal.show(sweep)
-        publish(sweep, terminal, before=self)
+        publish(sweep, terminal, before)
         sweep.raise_failures()
         return sweep
 

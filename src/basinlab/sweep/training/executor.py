@@ -186,15 +186,18 @@ class Trainer:
                     self._memory.save(cell.number, cell.whole.piece(cell.unsaved.pop()))
                 cell.since = time.monotonic()
 
+    def _fill(self, tasks: Iterator[tuple[_Open, Begun]]) -> None:
+        # Few at a time bounds the memory.
+        while not self._stop.asked and len(self._running) < 2 * self._pool.workers:
+            if (task := next(tasks, None)) is None:
+                break
+            self._submit(*task)
+
     def train(self, jobs: Sequence[Job]) -> Generator[tuple[int, Part | Exception]]:
         """Each job's number with its members, or with what went wrong, as it ends."""
         tasks = self._tasks(jobs)
         while not self._stop.asked or self._pool.halt():
-            # Few at a time bounds the memory.
-            while not self._stop.asked and len(self._running) < 2 * self._pool.workers:
-                if (task := next(tasks, None)) is None:
-                    break
-                self._submit(*task)
+            self._fill(tasks)
             if not self._running:
                 break
             finished = wait(self._running, 0.2, FIRST_COMPLETED).done
@@ -202,6 +205,7 @@ class Trainer:
                 cell, report = self._running.pop(future)
                 if not cell.failed and (end := self._take(future, cell, report)) is not None:
                     del self._open[cell.number]
+                    self._fill(tasks)  # so that the workers train while the caller stores this cell
                     yield cell.number, end
                     del cell.whole, end  # before the next cell takes as much memory
             self._save_finished(self._seconds)

@@ -9,9 +9,9 @@ from basinlab.errors import StoreError, one_line
 from basinlab.store import records
 from basinlab.store.checkpoints import Checkpoints
 from basinlab.store.files import RunFiles
-from basinlab.store.location import Location
 from basinlab.store.records import Listing, Manifest, Outcome
 from basinlab.store.results import Results
+from basinlab.store.schema import NoStoreError
 from basinlab.store.tracking import KEY_TAG, Entry, Store
 from basinlab.sweep.planning.limits import check_disk
 from basinlab.sweep.planning.plan import Cell
@@ -130,10 +130,15 @@ def _train(
 
 def stored_keys(cells: Sequence[Cell]) -> set[str]:
     """The keys of those cells that would not be trained again. Writes nothing, and creates no store."""
-    database = Location.of(cells[0].spec.store).database
-    if database and not database.exists():
+    try:
+        store = Store(cells[0].spec.store)
+    except NoStoreError:
         return set()
-    return set(Store(cells[0].spec.store).look_up(KEY_TAG, (cell.key for cell in cells)))
+    return {
+        key
+        for key, runs in store.look_up(KEY_TAG, (cell.key for cell in cells)).items()
+        if any(not RunFiles(store, run.run_id).missing(*records.CELL_FILES) for run in runs)
+    }
 
 
 def _store_cells(

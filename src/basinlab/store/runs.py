@@ -1,0 +1,143 @@
+"""Looks up and adds runs through MLflow's client, in the same way for a folder, a database and a server.
+
+A run is RUNNING while its files are written, and never while its cell trains.
+"""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunInfo, RunTag
+from mlflow.exceptions import MlflowException
+
+from basinlab.store import writers
+
+WRITER_TAG = "basinlab.writer"
+FEW = 50  # digests that are always asked for one by one
+STALE_SECONDS = 600  # after which a run is closed though its writer cannot be seen to have ended
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class NewRun:
+    name: str
+    status: str
+    tags: dict[str, str]
+    params: dict[str, str]
+    metrics: list[Metric]
+
+
+class StudyDeletedError(Exception):
+    """The experiment takes no more runs."""
+
+
+def pages(page: Callable[[str | None], list[T]]) -> Iterator[T]:
+    """Every item of an MLflow search, given a function from a page's token to that page."""
+    token = None
+    while True:
+        found = page(token)
+        yield from found
+        if not (token := getattr(found, "token", None)):
+            return
+
+
+class Runs:
+    def __init__(self, client: MlflowClient) -> None:
+        self._client = client
+
+    def search(
+        self, experiments: list[str], tag: str, test: str, limit: int | None = None, status: str = "FINISHED"
+    ) -> Iterator[Run]:
+        """The runs whose tag passes a test such as "= 'cell'", newest first, without deleted ones."""
+        query = f"attributes.status = '{status}' and tags.`{tag}` {test}"
+
+        def page(token: str | None) -> list[Run]:
+            return self._client.search_runs(experiments, query, max_results=limit or 1000, page_token=token)
+
+        if experiments:
+            yield from page(None) if limit else pages(page)
+
+    def with_digests(self, experiments: list[str], tag: str, digests: Collection[str]) -> Iterator[Run]:
+        """The FINISHED runs that have any of these digests as this tag, newest first for each digest."""
+        tests = [f"= '{digest}'" for digest in digests]
+        if len(digests) > FEW:
+            # Listing a run takes 2 ms and asking for a digest 3, so a store with up to twice as many runs is
+            # listed whole. A sixteenth of all digests begin with 0, which tells the store's size cheaply.
+            most = min(2 * len(digests) // 16 + 1, 1000)
+            if len(list(self.search(experiments, tag, "LIKE '0%'", limit=most))) < most:
+                tests = ["!= ''"]
+        for test in tests:
+            yield from (run for run in self.search(experiments, tag, test) if run.data.tags[tag] in digests)
+
+    def add(
+        self, experiment: str, run: NewRun, put: Callable[[RunInfo], None], clear: Callable[[RunInfo], None]
+    ) -> str:
+        """Adds a run, which counts only once it is complete.
+
+        Args:
+            experiment: The experiment's id.
+            run: What MLflow shows of the run.
+            put: Writes the run's files.
+            clear: Removes them again, if the run cannot be completed.
+
+        Returns:
+            The run's id.
+
+        Raises:
+            StudyDeletedError: If the experiment has been deleted.
+        """
+        client, tags, info = self._client, run.tags | {WRITER_TAG: writers.this_process()}, None
+        try:
+            info = client.create_run(experiment, tags=tags, run_name=run.name).info
+            put(info)
+            params = [Param(*pair) for pair in run.params.items()]
+            client.log_batch(info.run_id, run.metrics, params, synchronous=True)
+            client.set_terminated(info.run_id, run.status)
+        except BaseException as error:
+            if info:
+                self._discard(info, clear)
+            if _refused(error) and client.get_experiment(experiment).lifecycle_stage != "active":
+                raise StudyDeletedError from error
+            raise
+        return info.run_id
+
+    def log(self, run_id: str, metrics: Sequence[Metric] = (), tags: Sequence[RunTag] = ()) -> None:
+        """Adds metrics and tags to a run, unless it was deleted."""
+        try:
+            self._client.log_batch(run_id, metrics, tags=tags, synchronous=True)
+        except MlflowException as error:
+            if not _refused(error) or self._client.get_run(run_id).info.lifecycle_stage == "active":
+                raise
+
+    def tidy(self, experiments: list[str], clear: Callable[[RunInfo], None]) -> None:
+        """Discards the runs that killed commands were adding, and leaves alone those of live commands."""
+        for run in list(self.search(experiments, WRITER_TAG, "!= ''", status="RUNNING")):
+            if writers.has_ended(run.data.tags[WRITER_TAG]):
+                self._discard(run.info, clear)
+            elif time.time() - run.info.start_time / 1000 > STALE_SECONDS:
+                # Its files stay, so that a writer that was only slow still finishes the run afterwards.
+                with suppress(MlflowException):
+                    if self._unfinished(run.info):
+                        self._client.set_terminated(run.info.run_id, "KILLED")
+
+    def _unfinished(self, info: RunInfo) -> bool:
+        """Asked anew, because the run may have been finished since it was last seen."""
+        return self._client.get_run(info.run_id).info.status == "RUNNING"
+
+    def _discard(self, info: RunInfo, clear: Callable[[RunInfo], None]) -> None:
+        # The store may be full or gone, or the run someone else's. A later command then tries again.
+        with suppress(MlflowException, OSError):
+            if self._unfinished(info):
+                with suppress(MlflowException, OSError):  # a server may allow no deletion of files
+                    clear(info)
+                self._client.set_terminated(info.run_id, "KILLED")
+                self._client.delete_run(info.run_id)
+
+
+def _refused(error: BaseException) -> bool:
+    """Whether this is how MLflow answers a write to something that is deleted."""
+    return isinstance(error, MlflowException) and error.error_code == "INVALID_PARAMETER_VALUE"
