@@ -77,14 +77,14 @@ def test_a_moved_store_shows_its_files_in_the_ui(run, store, tmp_path):
             assert json.load(reply)["summary"]["members"] == 8
 
 
-def test_a_sweep_of_over_a_thousand_cells_is_stored_found_and_loaded_whole(run, store, trained):
-    cells = "population.inits=8 train.epochs=0 seed=range(1001)"
-    first = run(cells)
-    assert len(Store(store).find("cell")) == 1001
-    assert len(Store(store).look_up(tracking.KEY_TAG, [cell.key for cell in first.manifest.cells])) == 1001
+def test_a_sweep_of_several_pages_is_stored_found_and_loaded_whole(run, store, monkeypatch):
+    monkeypatch.setattr("basinlab.store.runs.PAGE", 20)
+    first = run("population.inits=8 train.epochs=0 seed=range(61)")
+    assert len(Store(store).find("cell")) == 61
+    assert len(Store(store).look_up(tracking.KEY_TAG, [cell.key for cell in first.manifest.cells])) == 61
     loaded = basinlab.load(store=store)
-    assert loaded.cells["seed"].tolist() == list(range(1001)) and loaded.cells["run_id"].nunique() == 1001
-    assert len(loaded.members) == 8008
+    assert loaded.cells["seed"].tolist() == list(range(61)) and loaded.cells["run_id"].nunique() == 61
+    assert len(loaded.members) == 488
 
 
 def test_a_deleted_run_or_study_is_trained_again_and_old_sweeps_still_load(run, store, trained):

@@ -14,6 +14,7 @@ import basinlab
 from basinlab.cli import main
 from basinlab.store.files import RunFiles
 from basinlab.store.outputs import RECORD, write_outputs
+from basinlab.store.records import rewrite_sweep
 
 TINY = "population.inits=8 train.epochs=4"
 
@@ -74,6 +75,7 @@ def test_a_new_census_outdates_the_files_of_the_sweep(run, command, store, tmp_p
     old["figures/index.json"] = lambda path: path.write_text(json.dumps(index))
     sweep.store.attach(sweep.id, old, {})
     sweep.listing(0).tables["census"].append("gone")
+    rewrite_sweep(sweep.store, sweep.id, sweep.manifest)
 
     sweep.census(sample=4, quiet=True)
     names = {*sweep.store.sizes(sweep.id), *sweep.store.sizes(sweep.id, "figures")}

@@ -89,7 +89,7 @@ def write_outputs(folder: Path, files: Files, sweep: "Results | None") -> list[P
     Returns:
         The paths of the new files.
     """
-    identity = sweep and _identity(sweep)
+    identity = _identity(sweep) if sweep else None
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".draft") as temporary:

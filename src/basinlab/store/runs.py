@@ -16,6 +16,7 @@ from mlflow.exceptions import MlflowException
 from basinlab.store import writers
 
 WRITER_TAG = "basinlab.writer"
+PAGE = 1000  # runs in one answer to a search
 FEW = 50  # digests that are always asked for one by one
 STALE_SECONDS = 600  # after which a run is closed though its writer cannot be seen to have ended
 
@@ -56,7 +57,7 @@ class Runs:
         query = f"attributes.status = '{status}' and tags.`{tag}` {test}"
 
         def page(token: str | None) -> list[Run]:
-            return self._client.search_runs(experiments, query, max_results=limit or 1000, page_token=token)
+            return self._client.search_runs(experiments, query, max_results=limit or PAGE, page_token=token)
 
         if experiments:
             yield from page(None) if limit else pages(page)
@@ -67,7 +68,7 @@ class Runs:
         if len(digests) > FEW:
             # Listing a run takes 2 ms and asking for a digest 3, so a store with up to twice as many runs is
             # listed whole. A sixteenth of all digests begin with 0, which tells the store's size cheaply.
-            most = min(2 * len(digests) // 16 + 1, 1000)
+            most = min(2 * len(digests) // 16 + 1, PAGE)
             if len(list(self.search(experiments, tag, "LIKE '0%'", limit=most))) < most:
                 tests = ["!= ''"]
         for test in tests:

@@ -106,7 +106,7 @@ def _copy_runs(source: Location, target: Location) -> None:
                 query = query.where(theirs.c.run_uuid.in_(ours))
             new.execute(copy.delete())
             for rows in old.execute(query).mappings().partitions(10_000):
-                new.execute(copy.insert(), rows)
+                new.execute(copy.insert(), [dict(row) for row in rows])
 
 
 class MigratedCopy:

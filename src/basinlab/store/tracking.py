@@ -277,8 +277,9 @@ class Store:
     def _place(self, run_id: str) -> str:
         """Where a run's files are, for messages."""
         repository = self._repository(run_id)
-        local = isinstance(repository, LocalArtifactRepository)
-        return redacted(repository.artifact_dir if local else repository.artifact_uri)
+        if isinstance(repository, LocalArtifactRepository):
+            return repository.artifact_dir
+        return redacted(repository.artifact_uri)
 
     def _put(self, run_id: str, files: Files, seen: bool = True) -> None:
         """`seen` says that the run is whole already, and may be read meanwhile."""
