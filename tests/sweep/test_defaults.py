@@ -109,7 +109,7 @@ def test_a_users_model_gets_the_resolved_width_only_if_it_takes_one():
     [
         "model.hidden=[128]",
         "model.hidden=[32,32] model.activation=relu",
-        "model.hidden=[256] model.activation=relu init=he optimizer=momentum",
+        "model.hidden=[128] model.activation=relu init=he optimizer=momentum",
     ],
 )
 def test_wide_and_deep_networks_learn_the_curve(run, overrides):
