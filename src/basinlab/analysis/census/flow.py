@@ -12,7 +12,18 @@ from jax.typing import ArrayLike
 from basinlab.analysis.census.field import DENSE_LIMIT, Expansion, Field, has_kinks
 from basinlab.analysis.census.program import program
 from basinlab.analysis.census.scales import Scales
-from basinlab.analysis.census.stepping import END, FLOOR, HORIZON, STEP, STEPS, End, Limits, step_block
+from basinlab.analysis.census.stepping import (
+    END,
+    FLOOR,
+    HORIZON,
+    STEP,
+    STEPS,
+    STIFFNESS,
+    TIME,
+    End,
+    Limits,
+    step_block,
+)
 from basinlab.analysis.census.values import as_blocks, as_rows
 
 TOLERANCE = 1e-3  # of a step; 2,047 of 2,048 XOR members ended as at 1e-5, in a third of the time
@@ -28,6 +39,16 @@ class Flowed(NamedTuple):
     weights: np.ndarray
     end: np.ndarray
     steps: np.ndarray
+    arrived: np.ndarray  # whether it was followed for all of the time, and did not end sooner
+    stiffness: np.ndarray  # the largest curvature along one weight, in natural units
+
+
+def step_budget(field: Field) -> int:
+    """The most steps that a member may take in one call of `follow`."""
+    objective = field.landscape.objective
+    if objective.size > DENSE_LIMIT:  # each step may cost thousands of Hessian-vector products
+        return MAX_STEPS // 3
+    return MAX_STEPS * (2 if has_kinks(objective) else 1)
 
 
 def follow(
@@ -36,20 +57,25 @@ def follow(
     weights: np.ndarray,
     *,
     horizon: float = HORIZON,
+    until: float | None = None,
     floor: ArrayLike = -np.inf,
     first_step: float = 0.1,
 ) -> Flowed:
-    """Take each row of `weights` along the flow, until it ends."""
+    """Take each row of `weights` along the flow, until it ends, or for the time `until` if that is given."""
     tolerance = min(TOLERANCE, float(np.asarray(field.rounding)) * BAND_TOLERANCE or 1.0)
-    max_steps = MAX_STEPS * (2 if has_kinks(field.landscape.objective) else 1)
-    if weights.shape[1] > DENSE_LIMIT:  # each step may cost thousands of Hessian-vector products
-        max_steps = MAX_STEPS // 3
-    limits = Limits(scales.loss, horizon, tolerance, max_steps)
+    limits = Limits(scales.loss, horizon, until or horizon, tolerance, step_budget(field))
     state = _state(weights, End.RUNNING)
     state[:, STEP], state[:, FLOOR] = first_step * (scales.weights.min() / scales.weights.max()) ** 2, floor
     while (rows := np.flatnonzero(state[:, END] == End.RUNNING)[: _capacity(field)]).size:
         state[rows] = as_rows(_call(field, scales.weights, limits, state[rows])[0], len(rows))
-    return Flowed(state[:, :STEP].copy(), state[:, END].astype(int), state[:, STEPS].astype(int))
+    end, steps = state[:, [END, STEPS]].T.astype(int)
+    arrived = (end == End.HORIZON) & (state[:, TIME] >= limits.until * (1 - 1e-9))
+    return Flowed(state[:, :STEP].copy(), end, steps, arrived, state[:, STIFFNESS])
+
+
+def to_valley_floor(field: Field, scales: Scales, weights: np.ndarray) -> np.ndarray:
+    """A long last step along a curved valley ends a little off its floor. A few short ones go back down."""
+    return follow(field, scales, weights, horizon=1e5, first_step=1e4).weights
 
 
 def expand(field: Field, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -61,7 +87,7 @@ def expand(field: Field, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     parts = []
     for first in range(0, len(weights), _capacity(field)):
         state = _state(weights[first : first + _capacity(field)], End.HORIZON)
-        _, here = _call(field, np.ones(weights.shape[1]), Limits(1, 1, 1, 1), state)
+        _, here = _call(field, np.ones(weights.shape[1]), Limits(1, 1, 1, 1, 1), state)
         parts.append(jax.tree.map(partial(as_rows, count=len(state)), tuple(here)))
     return jax.tree.map(lambda *each: np.concatenate(each), *parts)
 

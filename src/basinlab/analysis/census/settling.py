@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from basinlab.analysis.census.field import BAND_REACH, Field, has_kinks
-from basinlab.analysis.census.flow import Flowed, follow
+from basinlab.analysis.census.flow import follow, to_valley_floor
+from basinlab.analysis.census.growth import Followed, follow_by_decades
 from basinlab.analysis.census.scales import Scales, scales_of
 from basinlab.analysis.census.spectrum import spectrum
 from basinlab.analysis.census.stepping import End
@@ -43,6 +44,7 @@ class Settled:
     moved: np.ndarray  # the distance from the weights given
     lowered: np.ndarray  # the loss there, less the settled loss
     steps: np.ndarray
+    last_fall: np.ndarray  # of an `infinite` member's loss, in the last decade of time that was followed
 
 
 def settle(
@@ -120,7 +122,8 @@ class _Settler:
     def __call__(self, weights: np.ndarray, skip: np.ndarray) -> Settled:
         before = losses(self.exact, weights)
         alive = ~skip & np.isfinite(before) & np.isfinite(weights).all(1)
-        points, verdict, spread, steps = self._settle(weights[alive], before[alive])
+        followed, verdict, spread = self._settle(weights[alive], before[alive])
+        points = followed.weights
         here = spectrum(self.exact, self.symmetry, self.scales, points, natural=False)
         gradient = here.gradient
         if (
@@ -147,21 +150,22 @@ class _Settler:
             eigenvalue_max=filled(here.highest),
             moved=filled(np.linalg.norm(points - weights[alive], axis=1)),
             lowered=filled(before[alive] - here.loss),
-            steps=filled(steps, 0),
+            steps=filled(followed.steps, 0),
+            last_fall=filled(np.where(verdict == "infinite", followed.last_fall, np.nan)),
         )
 
-    def _settle(self, starts: np.ndarray, before: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The settled points, their verdicts, whether each is one of a continuum, and the steps taken."""
-        judge, points = self.judge, starts.copy()
-        end, steps = np.full(len(points), End.STILL), np.zeros(len(points), int)
+    def _settle(self, starts: np.ndarray, before: np.ndarray) -> tuple[Followed, np.ndarray, np.ndarray]:
+        """The settled points, their verdicts, and whether each is one of a continuum."""
+        judge, followed = self.judge, Followed.staying(starts)
+        points = followed.weights
         saddle, still = judge.at_rest(points)
         moving = np.flatnonzero(~saddle)
         floor = np.minimum(before, 0) - UNBOUNDED * self.scales.loss
         for part, ties in by_ties(self.symmetry, points[moving]):
             rows = moving[part]
             tied = [replace(field, ties=ties) for field in self.stages]
-            points[rows], end[rows], steps[rows] = _descend(tied, self.scales, points[rows], floor[rows])
-        verdict, spread = judge.verdicts(points, end)
+            followed.put(rows, self._descend(tied, points[rows], floor[rows]))
+        verdict, spread = judge.verdicts(points, followed.end, followed.growing)
 
         # In awkward units the flow can lose its way from a point that was at rest already, and has a verdict.
         rows = np.flatnonzero(still & (verdict == "unsettled"))
@@ -170,25 +174,32 @@ class _Settler:
             verdict[rows], spread[rows] = judge.verdicts(starts[rows], np.full(len(rows), End.HORIZON))
             rows = rows[verdict[rows] != "unsettled"]
             points[rows] = starts[rows]
-        return points, verdict, spread, steps
+        return followed, verdict, spread
+
+    def _descend(self, stages: list[Field], weights: np.ndarray, floor: np.ndarray) -> Followed:
+        field, judge = stages[-1], self.judge
+        if judge.can_escape and not self.kinks:
+            followed = follow_by_decades(field, self.scales, weights, floor=floor, perfect=judge.perfect)
+        else:
+            followed = _through_stages(stages, self.scales, weights, floor)
+        points, rows = followed.weights, np.flatnonzero(followed.end == End.HORIZON)
+        points[rows] = to_valley_floor(field, self.scales, points[rows])
+        if field.ties is not None:
+            same = np.asarray(field.ties)
+            for label in np.flatnonzero(np.bincount(same) > 1):
+                tied = np.ascontiguousarray(points[:, same == label])
+                points[:, same == label] = tied.mean(1, keepdims=True)
+        return followed
 
 
-def _descend(stages: list[Field], scales: Scales, weights: np.ndarray, floor: np.ndarray) -> Flowed:
+def _through_stages(stages: list[Field], scales: Scales, weights: np.ndarray, floor: np.ndarray) -> Followed:
     """Follow each field in turn: a narrower rounding matters only to the members on a kink."""
-    points, end, steps = weights.copy(), np.zeros(len(weights), int), np.zeros(len(weights), int)
-    rows = np.arange(len(points))
+    followed, rows = Followed.staying(weights), np.arange(len(weights))
     for field in stages:
-        flowed = follow(field, scales, points[rows], floor=floor[rows])
-        points[rows], end[rows] = flowed.weights, flowed.end
-        steps[rows] += flowed.steps
+        flowed = follow(field, scales, followed.weights[rows], floor=floor[rows])
+        followed.weights[rows], followed.end[rows] = flowed.weights, flowed.end
+        followed.steps[rows] += flowed.steps
         rows = rows[
             (flowed.end != End.BUDGET) & (margins(field, flowed.weights) < BAND_REACH * field.rounding)
         ]
-    # A long last step along a curved valley ends up to 1e-7 off its floor. A few short ones go back down.
-    rows = np.flatnonzero(end == End.HORIZON)
-    points[rows] = follow(field, scales, points[rows], horizon=1e5, first_step=1e4).weights
-    if field.ties is not None:
-        same = np.asarray(field.ties)
-        for label in np.flatnonzero(np.bincount(same) > 1):
-            points[:, same == label] = np.ascontiguousarray(points[:, same == label]).mean(1, keepdims=True)
-    return Flowed(points, end, steps)
+    return followed

@@ -3,7 +3,8 @@
 import numpy as np
 
 from basinlab.analysis.census.field import BAND_REACH, Field
-from basinlab.analysis.census.flow import follow
+from basinlab.analysis.census.flow import follow, to_valley_floor
+from basinlab.analysis.census.growth import SAME_LOSS, VERDICT_TIME, follow_by_decades
 from basinlab.analysis.census.scales import scales_of, standard_units
 from basinlab.analysis.census.spectrum import Spectrum, spectrum
 from basinlab.analysis.census.stepping import HORIZON, End
@@ -14,9 +15,9 @@ VERDICTS = ("minimum", "flat", "saddle", "infinite", "kink", "unsettled", "diver
 VERDICT_TYPE = f"U{max(map(len, VERDICTS))}"
 
 ZERO_CURVATURE = 1e-9  # members on their way to infinity have a curvature of order 1/time = 1e-12
-PROBE = 100 * HORIZON
 KICK = 0.01
-SAME_LOSS = 1e-10
+CONFIRMATIONS = 4  # directions of pushes from which a member must come back, to be a singular minimum
+NEARBY = 1e-5  # a distance over which the Hessian of a smooth minimum hardly changes
 PLATEAU = 1e-5  # a member at rest whose loss then falls by this much was on a plateau
 UNBOUNDED = 1e9  # a loss this far below zero is taken to fall for ever
 ASYMPTOTES = {"logistic": (0, 1), "softmax": (0, 1), "tanh": (-1, 1)}
@@ -31,13 +32,25 @@ class Judge:
         if self.standard:
             field = Field.of(standard_units(field.landscape)[0], field.rounding)
         self.field, self.symmetry, self.scales = field, symmetry, scales_of(field.landscape)
+        landscape, objective = field.landscape, field.landscape.objective
+        # A penalty bounds the weights, and linear least squares always attains its least loss.
+        linear = self.standard and symmetry.activation in ("", "linear") and objective.output == "linear"
+        self.can_escape = not symmetry.penalised and not (linear and objective.loss == "mse")
+        # A loss under `perfect` fits targets that the outputs can only approach, so a larger last layer fits better.
+        known = self.standard and objective.loss in ("mse", "cross_entropy")
+        asymptotic = (
+            known and np.isin(np.asarray(landscape.targets), ASYMPTOTES.get(objective.output, ())).all()
+        )
+        self.perfect = 1e-9 if asymptotic else -np.inf
 
     def at_rest(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Members on a saddle, which only rounding would carry off, and all with next to no gradient."""
         here = spectrum(self.field, self.symmetry, self.scales, self._points(weights), below=1e-6)
         return _is_saddle(here), here.gradient < 1e-8
 
-    def verdicts(self, weights: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def verdicts(
+        self, weights: np.ndarray, end: np.ndarray, growing: np.ndarray | bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each member's verdict, and whether it is one of a continuum of points that no symmetry relates."""
         points = self._points(weights)
         here = spectrum(self.field, self.symmetry, self.scales, points)
@@ -49,9 +62,11 @@ class Judge:
         kinked = margin < BAND_REACH * np.asarray(self.field.rounding)
         # Kantorovich's condition, for third derivatives up to 5,000: x³ has a positive curvature near 0 too.
         strict &= kinked | (here.lowest**2 > 1e4 * here.gradient)
-        verdict[rested & strict] = "minimum"
+        rows = np.flatnonzero(rested & strict)
+        verdict[rows[self._is_smooth(points[rows], here.lowest[rows])]] = "minimum"
+        verdict[np.broadcast_to(growing, len(points))] = "infinite"
         verdict[_is_saddle(here)] = "saddle"
-        verdict[(end == End.FLOOR) | self._at_asymptotes(here.loss)] = "infinite"
+        verdict[(end == End.FLOOR) | (here.loss < self.perfect)] = "infinite"
 
         rows = np.flatnonzero(rested & (verdict == "unsettled"))
         verdict[rows], stayed = self._probe(points[rows], here.loss[rows])
@@ -72,44 +87,48 @@ class Judge:
     def _points(self, weights: np.ndarray) -> np.ndarray:
         return self.symmetry.fix_gauge(self.symmetry.standardise(weights)) if self.standard else weights
 
-    def _at_asymptotes(self, loss: np.ndarray) -> np.ndarray:
-        """A perfect fit to targets that the outputs can only approach: a larger last layer fits better."""
-        landscape = self.field.landscape
-        limits = ASYMPTOTES.get(landscape.objective.output, ())
-        known = self.standard and landscape.objective.loss in ("mse", "cross_entropy")
-        return (loss < 1e-9) & (known and np.isin(np.asarray(landscape.targets), limits).all())
+    def _is_smooth(self, points: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+        """Whether the Hessian holds nearby too. At a corner of a user's model it is an artefact of the code."""
+        if self.field.built_in:
+            return np.ones(len(points), bool)
+        shift = np.random.default_rng(0).normal(size=points.shape[1]) * NEARBY * self.scales.weights
+        beside = [spectrum(self.field, self.symmetry, self.scales, points + way) for way in (shift, -shift)]
+        return np.all([abs(each.lowest - lowest) < lowest / 10 + each.error for each in beside], axis=0)
 
     def _probe(self, points: np.ndarray, loss: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Go on a hundred times as long. Weights that grow like log t move as far in each decade."""
-        later = follow(self.field, self.scales, points, horizon=PROBE, first_step=HORIZON / 10)
-        before, after = points / self.scales.weights, later.weights / self.scales.weights
+        """Go on past the horizon. Returns `infinite` or `unsettled`, and whether the loss stayed as it was."""
+        later = follow_by_decades(self.field, self.scales, points, time=HORIZON)
         fall = loss - losses(self.field, later.weights) / self.scales.loss
-        growing = (abs(after) - abs(before)).max(1) > 0.1
-        growing &= np.linalg.norm(after, axis=1) > np.linalg.norm(before, axis=1)
-        growing &= (later.end == End.HORIZON) & (fall < PLATEAU) & self._can_escape()
-        stayed = (later.end == End.HORIZON) & (abs(after - before).max(1) <= 0.1) & (fall <= SAME_LOSS)
-        return np.where(growing, "infinite", "unsettled"), stayed
-
-    def _can_escape(self) -> bool:
-        """A penalty bounds the weights, and linear least squares always attains its least loss."""
-        objective = self.field.landscape.objective
-        linear = self.standard and self.symmetry.activation in ("", "linear") and objective.output == "linear"
-        return not self.symmetry.penalised and not (linear and objective.loss == "mse")
+        # After a larger fall the weights may well be growing, but not towards the fit that these points have.
+        infinite = later.growing & (fall < PLATEAU) & self.can_escape
+        stayed = (later.end == End.HORIZON) & ~later.growing & (fall <= SAME_LOSS)
+        return np.where(infinite, "infinite", "unsettled"), stayed
 
     def _kick(self, points: np.ndarray, loss: np.ndarray, size: np.ndarray) -> np.ndarray:
-        """Where the Hessian cannot tell, push the member either way and see where it settles."""
+        """Where the Hessian cannot tell, push the member and see where it settles.
+
+        One push that leads elsewhere shows a valley or a saddle, but a member can come back from one by luck.
+        """
+        softest = spectrum(self.field, self.symmetry, self.scales, points, vectors=True).softest
+        verdict = np.full(len(points), "minimum", VERDICT_TYPE)
+        for random in np.random.default_rng(0).normal(size=(CONFIRMATIONS, points.shape[1])):
+            if (rows := np.flatnonzero(verdict == "minimum")).size:
+                verdict[rows] = self._push(points[rows], loss[rows], size[rows], softest[rows], random)
+        return verdict
+
+    def _push(
+        self, points: np.ndarray, loss: np.ndarray, size: np.ndarray, softest: np.ndarray, random: np.ndarray
+    ) -> np.ndarray:
+        """The verdicts from one push each way: along the softest direction, and at random in the others."""
         scales, count = self.scales, len(points)
-        softest = spectrum(self.field, self.symmetry, scales, points, vectors=True).softest
-        random = np.random.default_rng(0).normal(size=points.shape[1])
         push = (random + softest * (1 - (softest * random).sum(1, keepdims=True))) * size[:, None]
         kicked = np.concatenate([points + push * scales.weights, points - push * scales.weights])
         floor = np.tile(loss - SAME_LOSS * (1 + abs(loss)), 2) * scales.loss
-        after = follow(self.field, scales, kicked, horizon=PROBE, floor=floor)
-        rise = losses(self.field, after.weights) / scales.loss - np.tile(loss, 2)
+        after = follow(self.field, scales, kicked, horizon=VERDICT_TIME, floor=floor)
+        ends = to_valley_floor(self.field, scales, after.weights)
+        rise = losses(self.field, ends) / scales.loss - np.tile(loss, 2)
         level = (rise <= SAME_LOSS * (1 + abs(np.tile(loss, 2)))).reshape(2, count)
-        place, start = (
-            self.symmetry.invariant(w / scales.weights) for w in (after.weights, np.tile(points, (2, 1)))
-        )
+        place, start = (self.symmetry.invariant(w / scales.weights) for w in (ends, np.tile(points, (2, 1))))
         back = np.linalg.norm(place - start, axis=1).reshape(2, count) < size / 10
         fell = (after.end == End.FLOOR).reshape(2, count)
         return np.select(
