@@ -1,24 +1,27 @@
-"""The census's figures in docs/census.md (scipy) and docs/performance.md (the rest).
+"""The census's figures in docs/census.md (scipy, infinite) and docs/performance.md (the rest).
 
 Times are process CPU time, so pin the run to one core.
 
-python benchmarks/census.py [scipy] [speed] [grouping] [cost]     (default: all)
+python benchmarks/census.py [scipy] [infinite] [speed] [grouping] [cost]     (default: all)
 
 The first census of a network includes its compilation: run one part at a time to see that.
 """
 
 import sys
+import tempfile
 import time
 from collections import Counter
 from dataclasses import replace
 
 import jax
 import numpy as np
-from scipy.integrate import LSODA
+from scipy.integrate import BDF, LSODA
 from sklearn.datasets import load_digits, load_iris
 from tables import row
 
+import basinlab
 from basinlab.analysis.census import Ends, Symmetry, census_seconds, count_minima, group, settle, take_census
+from basinlab.analysis.census.scales import scales_of
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.models import Network
 
@@ -63,8 +66,8 @@ def timed(function, *arguments):
     return result, time.process_time() - start
 
 
-def verdicts(settled):
-    return ", ".join(f"{count} {name}" for name, count in Counter(settled.verdict.tolist()).most_common())
+def verdicts(column):
+    return ", ".join(f"{count} {name}" for name, count in Counter(column.tolist()).most_common())
 
 
 def scipy_flow(landscape, ends, rtol):
@@ -96,7 +99,66 @@ def scipy():
             with jax.enable_x64(True):
                 pair = [np.asarray(jax.vmap(landscape.outputs)(weights))[..., 0] for weights in pair]
         gap = abs(pair[0] - pair[1]).max(1)
-        row(hidden, l2, count, np.isfinite(gap).sum(), (gap < 1e-3).sum(), verdicts(settled))
+        row(hidden, l2, count, np.isfinite(gap).sum(), (gap < 1e-3).sum(), verdicts(settled.verdict))
+
+
+def default_ends(task, width, count):
+    """The landscape of `basinlab run data=TASK model.hidden=[WIDTH]`, and where its first members end."""
+    with tempfile.TemporaryDirectory() as store:
+        settings = [f"data={task}", f"model.hidden=[{width}]", f"population.inits={count}", f"store={store}"]
+        sweep = basinlab.run([*settings, "census.enabled=false", "figures.enabled=false"], quiet=True)
+        data = sweep.data()
+        objective = Objective(Network((width,)), data.inputs.shape[1], data.targets.shape[1], "logistic")
+        return Landscape(objective, data.inputs.astype(float), data.targets.astype(float)), sweep.weights()
+
+
+def ten_times_longer(landscape, weights, times):
+    """SciPy's BDF from each row of `weights`, for nine times its time. NaN after 20,000 steps."""
+    unit = scales_of(landscape).weights.max() ** 2
+    with jax.enable_x64(True):
+        slope = jax.jit(jax.grad(lambda w: -unit * landscape.loss(w)))
+        jacobian = jax.jit(jax.jacfwd(slope))
+
+        def integrate(start, time):
+            options = {"jac": lambda _, w: np.asarray(jacobian(w)), "rtol": 1e-7, "atol": 1e-7}
+            solver = BDF(lambda _, w: np.asarray(slope(w)), 0, start, 9 * time, **options)
+            for _ in range(20_000):
+                if solver.status == "running":
+                    solver.step()
+            return solver.y if solver.status == "finished" else start * np.nan
+
+        return np.array([integrate(*each) for each in zip(weights, times, strict=True)]).reshape(
+            weights.shape
+        )
+
+
+def infinite():
+    """The verdicts without weight decay. Up to three members of each imperfect fit are checked."""
+    checks = "Checked", "BDF finished", "Norm grew", "Loss fell by under twice last_fall", "Same groups"
+    row("Data", "Units", "Members", "Verdicts", "Groups", *checks)
+    for task, count in (("iris", 100), ("spirals", 100), ("vowels", 20)):
+        for width in (2, 3, 4, 6, 8):
+            landscape, ends = default_ends(task, width, count)
+            census = take_census(landscape, ends)
+            members = (
+                census.members.query("verdict == 'infinite' and flow_time > 0").groupby("minimum").head(3)
+            )
+            start = census.weights[members.index]
+            later = ten_times_longer(landscape, start, members["flow_time"])
+            done = np.isfinite(later).all(1)
+            members, start, later = members[done], start[done], later[done]
+            with jax.enable_x64(True):
+                fall = members["loss"] - np.asarray(jax.vmap(landscape.loss)(later))
+                fits = np.asarray(jax.vmap(landscape.outputs)(later))
+            grew = np.linalg.norm(later, axis=1) > np.linalg.norm(start, axis=1) + 0.05
+            slowed = fall < np.maximum(2 * members["last_fall"], 1e-9)
+            close, labels = (
+                abs(fits[:, None] - fits).max((2, 3), initial=0) < 1e-3,
+                members["minimum"].to_numpy(),
+            )
+            same = (close == (labels[:, None] == labels)).all(1)
+            found = len(done), done.sum(), grew.sum(), slowed.sum(), same.sum()
+            row(task, width, count, verdicts(census.members["verdict"]), len(census.minima), *found)
 
 
 def speed():
@@ -149,12 +211,17 @@ def cost():
         settled, seconds = timed(settle, landscape, ends)
         sizes = objective.size, len(landscape.inputs), count, landscape.l2 > 0, objective.model.activation
         estimate = census_seconds(*sizes, regression=objective.output == "linear")
-        figures = f"{settled.steps.mean():.0f}", f"{seconds:.1f}", f"{estimate:.1f}", verdicts(settled)
+        figures = (
+            f"{settled.steps.mean():.0f}",
+            f"{seconds:.1f}",
+            f"{estimate:.1f}",
+            verdicts(settled.verdict),
+        )
         row(name, objective.size, landscape.l2, count, *figures)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scipy, speed, grouping, cost)}
+    parts = {part.__name__: part for part in (scipy, infinite, speed, grouping, cost)}
     for name in sys.argv[1:] or parts:
         print(f"\n{name}")
         parts[name]()

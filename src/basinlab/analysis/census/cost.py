@@ -22,9 +22,11 @@ def census_seconds(
     The constants are checked by `benchmarks/census.py cost`. The number of steps depends on the landscape
     and on how far training got, so expect to be out by a factor of three either way.
     """
-    # Without a penalty, an end took 80 steps on XOR, 150 to 550 on iris, and 1,400 to 2,000 on a regression.
+    # Without a penalty, an end took 100 steps on XOR and 100 to 650 on iris and spirals. Where noise keeps
+    # the network far from a perfect fit, as on a regression or on vowels, it took thousands.
+    noisy = regression or examples >= 1000
     kinks = activation == "relu"
-    steps = (50 if penalised else 1500 if regression else 200) * (10 if kinks else 1)
+    steps = (50 if penalised else 1500 if noisy else 200) * (10 if kinks else 1)
     if size > DENSE_LIMIT:
         step = 100 * (5e-6 + 5e-10 * size * examples)
     elif size > LANE_WEIGHTS:

@@ -93,7 +93,7 @@ def count_minima(
     minima |= {"verdict": settled.verdict[leaders], "loss": settled.loss[leaders]}
     minima["loss_max"] = spread_columns("loss", settled.loss, minimum)["loss_max"]
     minima |= spread_columns("data_loss", settled.data_loss, minimum)
-    minima["gradient_norm"] = _medians(settled.gradient_norm, minimum)
+    minima |= {name: _medians(members[name], minimum) for name in ("gradient_norm", "flow_time", "last_fall")}
     for name in ("eigenvalue_min", "eigenvalue_max"):
         minima[name] = np.where(point, members[name][leaders], np.nan)
     minima |= rates | {"stable_lr": np.where(point, stable_lr[leaders], np.nan)}

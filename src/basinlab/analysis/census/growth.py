@@ -1,8 +1,8 @@
 """Weights that grow without end: following the flow one decade of time after another, and reading the trend.
 
 Without weight decay the loss often has its lowest value at infinite weights. They then grow as log t, where a
-unit saturates, or as a power of t, where two large terms cancel. No single point shows either, so the evidence
-is what the weights and the loss did over the last few decades.
+unit saturates, or as a power of t, where two large terms cancel. No single point shows either, so the
+evidence is what the weights and the loss did over the last few decades.
 """
 
 from typing import NamedTuple, Self
@@ -27,8 +27,8 @@ BUDGETS = 3  # all the decades together may take this many times the steps of on
 SAME_LOSS = 1e-10  # a smaller change of the loss, in its own scale, may be rounding
 SAME_FIT = 1e-9  # while the loss falls by this much, outputs change by about 5e-5
 MOVING = 0.05  # the least distance in a decade that counts as moving, in the weights' scales
-# The norm's gain in a decade, over its gain in the decade before. It is 1 for log t, 0.92 or more for a root of
-# log t, and 10ᵃ for tᵃ. Approaching a finite point as t⁻ᵃ gives 10⁻ᵃ, which is 0.68 even for the loss w⁸.
+# The norm's gain in a decade, over its gain in the decade before. It is 1 for log t, 0.92 or more for a root
+# of log t, and 10ᵃ for tᵃ. Approaching a finite point as t⁻ᵃ gives 10⁻ᵃ, which is 0.68 even for the loss w⁸.
 STEADY = 0.85
 # The loss falls by at least distance² / time, so a bounded loss allows no more than this. A drift on rounding
 # errors along a flat valley has a constant speed, and gives 10.
@@ -43,14 +43,15 @@ class Followed(NamedTuple):
     end: np.ndarray
     steps: np.ndarray
     growing: np.ndarray  # whether its weights grow without end while its loss converges
-    last_fall: np.ndarray  # where they do, how far the loss fell in the last decade; NaN elsewhere
+    time: np.ndarray  # where they do, the time of the weights; NaN elsewhere
+    last_fall: np.ndarray  # and how far the loss fell in the last decade that was followed
 
     @classmethod
     def staying(cls, weights: np.ndarray) -> Self:
         """Members that have not been followed yet, in arrays of their own."""
         count = len(weights)
         end, steps = np.full(count, End.STILL), np.zeros(count, int)
-        return cls(weights.copy(), end, steps, np.zeros(count, bool), np.full(count, np.nan))
+        return cls(weights.copy(), end, steps, np.zeros(count, bool), *np.full((2, count), np.nan))
 
     def put(self, rows: np.ndarray, other: Self) -> None:
         """Overwrite these rows with those of `other`."""
@@ -113,7 +114,7 @@ def follow_by_decades(
     at_horizon, loss_at_horizon = weights.copy(), np.full(count, np.inf)
 
     def record(rows: np.ndarray) -> None:
-        points = found.weights[rows]
+        points, found.time[rows] = found.weights[rows], time
         norms[rows] = np.c_[norms[rows, 1:], np.linalg.norm(points / scales.weights, axis=1)]
         loss[rows] = np.c_[loss[rows, 1:], losses(field, points) / scales.loss]
         if time == HORIZON:
@@ -127,7 +128,7 @@ def follow_by_decades(
         span = {"horizon": max(later, HORIZON), "until": later - time, "first_step": max(time / 4, 0.1)}
         flowed, time = follow(field, scales, before, floor=floors[rows], **span), later
         found.steps[rows] += flowed.steps
-        # Where steps or precision run out, a member keeps the evidence and the weights of its last whole decade.
+        # Where steps or precision run out, a growing member keeps the weights of its last whole decade.
         imprecise = (flowed.end == End.HORIZON) & ~flowed.arrived & (time > HORIZON)
         kept = found.growing[rows] & (imprecise | (flowed.end == End.BUDGET))
         found.weights[rows[~kept]], found.end[rows[~kept]] = flowed.weights[~kept], flowed.end[~kept]
@@ -151,7 +152,9 @@ def follow_by_decades(
         found.growing[same_fit & _larger(at_horizon / scales.weights, found.weights / scales.weights)] = True
     found.end[found.growing] = End.HORIZON
     found.last_fall[found.growing] = (loss[:, -2] - loss[:, -1])[found.growing] * scales.loss
-    found.weights[found.growing & same_fit] = at_horizon[found.growing & same_fit]
+    rows = np.flatnonzero(found.growing & same_fit)
+    found.weights[rows], found.time[rows] = at_horizon[rows], HORIZON
+    found.time[~found.growing] = np.nan
     return found
 
 

@@ -44,7 +44,11 @@ class Settled:
     moved: np.ndarray  # the distance from the weights given
     lowered: np.ndarray  # the loss there, less the settled loss
     steps: np.ndarray
-    last_fall: np.ndarray  # of an `infinite` member's loss, in the last decade of time that was followed
+    # For members whose weights were seen to grow without end, and NaN for the others:
+    flow_time: (
+        np.ndarray
+    )  # how long the flow was followed to reach `weights`, in the landscape's unit of time
+    last_fall: np.ndarray  # how far the loss fell in the last decade of time that was followed
 
 
 def settle(
@@ -151,7 +155,8 @@ class _Settler:
             moved=filled(np.linalg.norm(points - weights[alive], axis=1)),
             lowered=filled(before[alive] - here.loss),
             steps=filled(followed.steps, 0),
-            last_fall=filled(np.where(verdict == "infinite", followed.last_fall, np.nan)),
+            flow_time=filled(followed.time),
+            last_fall=filled(followed.last_fall),
         )
 
     def _settle(self, starts: np.ndarray, before: np.ndarray) -> tuple[Followed, np.ndarray, np.ndarray]:

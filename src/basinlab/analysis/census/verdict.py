@@ -36,7 +36,7 @@ class Judge:
         # A penalty bounds the weights, and linear least squares always attains its least loss.
         linear = self.standard and symmetry.activation in ("", "linear") and objective.output == "linear"
         self.can_escape = not symmetry.penalised and not (linear and objective.loss == "mse")
-        # A loss under `perfect` fits targets that the outputs can only approach, so a larger last layer fits better.
+        # Where the outputs can only approach the targets, a larger last layer improves on any perfect fit.
         known = self.standard and objective.loss in ("mse", "cross_entropy")
         asymptotic = (
             known and np.isin(np.asarray(landscape.targets), ASYMPTOTES.get(objective.output, ())).all()
@@ -51,7 +51,10 @@ class Judge:
     def verdicts(
         self, weights: np.ndarray, end: np.ndarray, growing: np.ndarray | bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each member's verdict, and whether it is one of a continuum of points that no symmetry relates."""
+        """Each member's verdict, and whether it is one of a continuum of points that no symmetry relates.
+
+        `end` says how each member's flow ended, and `growing` whether its weights grew without end.
+        """
         points = self._points(weights)
         here = spectrum(self.field, self.symmetry, self.scales, points)
         verdict, spread = np.full(len(points), "unsettled", VERDICT_TYPE), np.zeros(len(points), bool)
@@ -64,8 +67,10 @@ class Judge:
         strict &= kinked | (here.lowest**2 > 1e4 * here.gradient)
         rows = np.flatnonzero(rested & strict)
         verdict[rows[self._is_smooth(points[rows], here.lowest[rows])]] = "minimum"
-        verdict[np.broadcast_to(growing, len(points))] = "infinite"
-        verdict[_is_saddle(here)] = "saddle"
+        growing = np.broadcast_to(growing, len(points))
+        verdict[growing] = "infinite"
+        # Identical units can carry a member to infinity along a ridge, where the gradient never vanishes.
+        verdict[_is_saddle(here) | (growing & (here.lowest < -1e3 * _zero(here)))] = "saddle"
         verdict[(end == End.FLOOR) | (here.loss < self.perfect)] = "infinite"
 
         rows = np.flatnonzero(rested & (verdict == "unsettled"))
@@ -80,7 +85,7 @@ class Judge:
         rows = np.flatnonzero((verdict == "flat") & (here.loss > SAME_LOSS))
         verdict[rows[self._saturated(points[rows])]] = "unsettled"
 
-        spread |= np.isin(verdict, ("flat", "infinite"))
+        spread |= growing | np.isin(verdict, ("flat", "infinite"))
         verdict[kinked & np.isin(verdict, ("minimum", "flat"))] = "kink"
         return verdict, spread & (verdict != "unsettled")
 
@@ -88,7 +93,7 @@ class Judge:
         return self.symmetry.fix_gauge(self.symmetry.standardise(weights)) if self.standard else weights
 
     def _is_smooth(self, points: np.ndarray, lowest: np.ndarray) -> np.ndarray:
-        """Whether the Hessian holds nearby too. At a corner of a user's model it is an artefact of the code."""
+        """Whether the Hessian holds nearby too. At a corner of a user's model it means nothing."""
         if self.field.built_in:
             return np.ones(len(points), bool)
         shift = np.random.default_rng(0).normal(size=points.shape[1]) * NEARBY * self.scales.weights
@@ -96,7 +101,7 @@ class Judge:
         return np.all([abs(each.lowest - lowest) < lowest / 10 + each.error for each in beside], axis=0)
 
     def _probe(self, points: np.ndarray, loss: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Go on past the horizon. Returns `infinite` or `unsettled`, and whether the loss stayed as it was."""
+        """Go on past the horizon. Returns `infinite` or `unsettled`, and whether the loss stayed put."""
         later = follow_by_decades(self.field, self.scales, points, time=HORIZON)
         fall = loss - losses(self.field, later.weights) / self.scales.loss
         # After a larger fall the weights may well be growing, but not towards the fit that these points have.

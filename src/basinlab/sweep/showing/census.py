@@ -13,6 +13,7 @@ from basinlab.sweep.showing.numbers import interval, number
 from basinlab.sweep.showing.terminal import Terminal
 
 MAX_MINIMA = 12
+STILL_FALLING = 1e-4  # of a group's loss: a larger fall in a decade would change the digits that are printed
 
 # Each column of `sweep.minima` under its heading.
 METRICS = {
@@ -131,6 +132,12 @@ def _show_groups(terminal: Terminal, results: Results) -> None:
     terminal.table(["cell", "number", "kind", "share", "loss", *(METRICS[name] for name in metrics)], rows)
     if len(groups) < len(results.minima):
         terminal.line(f"sweep.minima also lists {len(results.minima) - len(groups):,} more, of higher loss.")
+    for row in groups.to_dict("records"):
+        if row.get("last_fall", math.nan) > STILL_FALLING * abs(row["loss"]):
+            terminal.line(
+                f"The loss of number {row['minimum']} in cell {row['cell']} is not yet its limit: it fell by "
+                f"{row['last_fall']:.1g} in the last tenfold of the flow's time."
+            )
     if any(" to " in text for row in rows for text in row):
         terminal.line(
             "A range runs from the lowest to the highest value among a group's members, which can be "
