@@ -57,7 +57,7 @@ def test_a_sampled_design_against_the_analysis_of_variance(run):
 
 def test_enumerated_orders_are_their_own_population(run, tmp_path):
     np.save(path := tmp_path / "starts.npy", np.random.default_rng(0).normal(0, 2, (3, 9))[[0, 1, 2, 0]])
-    sweep = run(f"{XOR} order=all init=file init.path='{path}' effects.pairs=0")
+    sweep = run(f"{XOR} order=all init=file init.grid=true init.path='{path}' effects.pairs=0")
     row, loss = sweep.cells.iloc[0], grid(sweep, "loss")[:3]
     assert (row["distinct_inits"], row["distinct_orders"]) == (3, 24)
     assert row["loss_order_variance"] == pytest.approx(loss.mean(0).var())
