@@ -15,15 +15,20 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-from scipy.integrate import BDF, LSODA
+from scipy.integrate import LSODA, Radau
 from sklearn.datasets import load_digits, load_iris
 from tables import row
 
 import basinlab
 from basinlab.analysis.census import Ends, Symmetry, census_seconds, count_minima, group, settle, take_census
+from basinlab.analysis.census.field import Field
+from basinlab.analysis.census.flow import follow
 from basinlab.analysis.census.scales import scales_of
+from basinlab.analysis.serial import one_thread
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.models import Network
+
+GRADIENT, HESSIAN = (jax.jit(derivative(Landscape.loss, 1)) for derivative in (jax.grad, jax.hessian))
 
 
 def xor(l2, hidden=(2,), activation="tanh"):
@@ -112,53 +117,57 @@ def default_ends(task, width, count):
         return Landscape(objective, data.inputs.astype(float), data.targets.astype(float)), sweep.weights()
 
 
-def ten_times_longer(landscape, weights, times):
-    """SciPy's BDF from each row of `weights`, for nine times its time. NaN after 20,000 steps."""
+def longer_by_scipy(landscape, start, time):
+    """Radau from `start`, for nine times `time`. NaN if it fails or takes over 600 steps."""
     unit = scales_of(landscape).weights.max() ** 2
-    with jax.enable_x64(True):
-        slope = jax.jit(jax.grad(lambda w: -unit * landscape.loss(w)))
-        jacobian = jax.jit(jax.jacfwd(slope))
+    options = {"jac": lambda _, w: -unit * np.asarray(HESSIAN(landscape, w)), "rtol": 1e-4, "atol": 1e-4}
+    solver = Radau(lambda _, w: -unit * np.asarray(GRADIENT(landscape, w)), 0, start, 9 * time, **options)
+    for _ in range(600):
+        if solver.status == "running":
+            solver.step()
+    return solver.y if solver.status == "finished" else start * np.nan
 
-        def integrate(start, time):
-            options = {"jac": lambda _, w: np.asarray(jacobian(w)), "rtol": 1e-7, "atol": 1e-7}
-            solver = BDF(lambda _, w: np.asarray(slope(w)), 0, start, 9 * time, **options)
-            for _ in range(20_000):
-                if solver.status == "running":
-                    solver.step()
-            return solver.y if solver.status == "finished" else start * np.nan
 
-        return np.array([integrate(*each) for each in zip(weights, times, strict=True)]).reshape(
-            weights.shape
+def longer_by_own_flow(landscape, start, time):
+    """The census's integrator from `start`, for nine times `time`. NaN if it runs out of steps."""
+    span = {"horizon": max(10 * time, 1e12), "until": 9 * time, "first_step": time / 100}
+    flowed = follow(Field.of(landscape), scales_of(landscape), start[None], **span)
+    return flowed.weights[0] if flowed.arrived[0] else start * np.nan
+
+
+def recheck(landscape, members, starts, integrate):
+    """Of the members that got ten times as far: their number, those that grew, and those whose group held."""
+    with jax.enable_x64(True), one_thread():
+        later = np.array(
+            [integrate(landscape, *each) for each in zip(starts, members["flow_time"], strict=True)]
         )
+        done = np.isfinite(later.reshape(starts.shape)).all(1)
+        if not done.any():
+            return 0, 0, 0
+        fits = np.asarray(jax.vmap(landscape.outputs)(later[done]))
+    grew = np.linalg.norm(later[done], axis=1) > np.linalg.norm(starts[done], axis=1) + 0.05
+    close, labels = abs(fits[:, None] - fits).max((2, 3)) < 1e-3, members["minimum"].to_numpy()[done]
+    return done.sum(), grew.sum(), (close == (labels[:, None] == labels)).all(1).sum()
 
 
 def infinite():
-    """The verdicts without weight decay. Up to three members of each imperfect fit are checked."""
-    checks = "Checked", "BDF finished", "Norm grew", "Loss fell by under twice last_fall", "Same groups"
-    row("Data", "Units", "Members", "Verdicts", "Groups", *checks)
+    """Verdicts without weight decay. Two members of each imperfect fit, ten at most, are followed further."""
+    checks = [
+        f"{name}: {count}" for name in ("RODAS3", "Radau") for count in ("finished", "grew", "group held")
+    ]
+    row("Data", "Units", "Members", "Verdicts", "Groups", "Checked", *checks)
     for task, count in (("iris", 100), ("spirals", 100), ("vowels", 20)):
-        for width in (2, 3, 4, 6, 8):
+        for width in (2, 3, 4, 8):
             landscape, ends = default_ends(task, width, count)
             census = take_census(landscape, ends)
-            members = (
-                census.members.query("verdict == 'infinite' and flow_time > 0").groupby("minimum").head(3)
-            )
-            start = census.weights[members.index]
-            later = ten_times_longer(landscape, start, members["flow_time"])
-            done = np.isfinite(later).all(1)
-            members, start, later = members[done], start[done], later[done]
-            with jax.enable_x64(True):
-                fall = members["loss"] - np.asarray(jax.vmap(landscape.loss)(later))
-                fits = np.asarray(jax.vmap(landscape.outputs)(later))
-            grew = np.linalg.norm(later, axis=1) > np.linalg.norm(start, axis=1) + 0.05
-            slowed = fall < np.maximum(2 * members["last_fall"], 1e-9)
-            close, labels = (
-                abs(fits[:, None] - fits).max((2, 3), initial=0) < 1e-3,
-                members["minimum"].to_numpy(),
-            )
-            same = (close == (labels[:, None] == labels)).all(1)
-            found = len(done), done.sum(), grew.sum(), slowed.sum(), same.sum()
-            row(task, width, count, verdicts(census.members["verdict"]), len(census.minima), *found)
+            growing = census.members.query("verdict == 'infinite' and flow_time > 0")
+            members = growing.groupby("minimum").head(2).head(10)
+            starts = census.weights[members.index]
+            found = [
+                recheck(landscape, members, starts, way) for way in (longer_by_own_flow, longer_by_scipy)
+            ]
+            counts = count, verdicts(census.members["verdict"]), len(census.minima), len(members)
+            row(task, width, *counts, *found[0], *found[1])
 
 
 def speed():

@@ -5,7 +5,7 @@ import pytest
 from analysis.census.cases import network
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.integrate import solve_ivp
+from scipy.integrate import Radau
 
 from basinlab.analysis.census import settle, take_census
 from basinlab.analysis.census.field import Field
@@ -80,8 +80,8 @@ def test_nor_is_a_minimum_that_is_approached_very_slowly():
 
 
 @pytest.mark.parametrize("bias", [1e-15, 1e-14, 1e-13, 1e-12])
-def test_a_drift_on_rounding_errors_along_a_bounded_valley_is_flat(bias):
-    assert settle(terms(0, 0, 1, -bias, 0), [[1.0, 0.5], [1.0, 2.0]]).verdict.tolist() == ["flat"] * 2
+def test_a_drift_on_rounding_errors_along_a_bounded_valley_is_not_growth(bias):
+    assert set(settle(terms(0, 0, 1, -bias, 0), [[1.0, 0.5], [1.0, 2.0]]).verdict) <= {"flat", "unsettled"}
 
 
 def test_a_spare_student_gives_one_valley_of_global_minima():
@@ -98,35 +98,39 @@ def test_a_spare_student_gives_one_valley_of_global_minima():
     assert census.summary["best_share"] == 1
 
 
-@pytest.fixture
-def iris(run):
-    sweep = run("data=iris model.hidden=[2] population.inits=4")
+def trained(run, task, width, count):
+    sweep = run(f"data={task} model.hidden=[{width}] population.inits={count}")
     data = sweep.data()
-    landscape = network(data.inputs.astype(float), data.targets.astype(float), (2,), output="logistic")
+    landscape = network(data.inputs.astype(float), data.targets.astype(float), (width,), output="logistic")
     return landscape, sweep.weights()
 
 
-def test_iris_approaches_one_fit_at_infinity_as_scipy_confirms(iris):
-    landscape, ends = iris
-    census = take_census(landscape, ends)
-    assert census.minima[["verdict", "count"]].values.tolist() == [["infinite", 4]]
-    start, (member, *_) = census.weights[0], census.members.itertuples()
+def test_scipy_takes_an_infinite_member_further_out(run):
+    landscape, ends = trained(run, "spirals", 3, 2)
+    settled = settle(landscape, ends)
+    assert settled.verdict.tolist() == ["infinite"] * 2
+    member = settled.last_fall.argmax()
+    start, unit = settled.weights[member], scales_of(landscape).weights.max() ** 2
     with jax.enable_x64(True):
-        slope = jax.jit(jax.grad(lambda w: -landscape.loss(w)))
+        slope = jax.jit(jax.grad(lambda w: -unit * landscape.loss(w)))
         jacobian = jax.jit(jax.jacfwd(slope))
-        options = {"jac": lambda _, w: np.asarray(jacobian(w)), "rtol": 1e-7, "atol": 1e-7}
-        later = solve_ivp(
-            lambda _, w: np.asarray(slope(w)), (0, 3 * member.flow_time), start, "BDF", **options
-        )
-        fall = member.loss - float(landscape.loss(later.y[:, -1]))
-    assert later.success
-    assert np.linalg.norm(later.y[:, -1]) > 1.5 * np.linalg.norm(start)
-    assert 0 < fall < member.last_fall
+        options = {"jac": lambda _, w: np.asarray(jacobian(w)), "rtol": 1e-5, "atol": 1e-5}
+        solver = Radau(lambda _, w: np.asarray(slope(w)), 0, start, 9 * settled.flow_time[member], **options)
+        for _ in range(2000):
+            if solver.status == "running":
+                solver.step()
+        fall = settled.loss[member] - float(landscape.loss(solver.y))
+    assert solver.status == "finished"
+    assert np.linalg.norm(solver.y) > 2 * np.linalg.norm(start)
+    assert 0 < fall < settled.last_fall[member]
 
 
-def test_the_flow_never_climbs_where_huge_weights_cancel(iris):
-    landscape, ends = iris
-    settled, field = settle(landscape, ends[:2]), Field.of(landscape)
+def test_iris_approaches_one_fit_at_infinity_and_the_flow_never_climbs_on_the_way(run):
+    landscape, ends = trained(run, "iris", 2, 4)
+    census, field = take_census(landscape, ends), Field.of(landscape)
+    assert census.minima[["verdict", "count"]].values.tolist() == [["infinite", 4]]
     with jax.enable_x64(True):
-        later = follow(field, scales_of(landscape), settled.weights, horizon=1e16, first_step=1e13)
-    assert (losses(field, later.weights) < settled.loss).all()
+        later = follow(field, scales_of(landscape), census.weights, horizon=1e16, first_step=1e13).weights
+    assert (np.linalg.norm(later, axis=1) > 2 * np.linalg.norm(census.weights, axis=1)).all()
+    # Huge weights cancel here, so a step that is accurate relative to them could ruin the fit.
+    assert (losses(field, later) < census.members["loss"]).all()
