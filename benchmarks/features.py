@@ -16,8 +16,8 @@ from sklearn.neural_network import MLPClassifier
 from tables import row
 
 import basinlab
+from basinlab.runner.publishing import write_figures
 from basinlab.store.export import write_tables
-from basinlab.sweep.showing.publishing import write_figures
 
 STOPPING = {  # a cell, and its rule
     "2-2-1, XOR": ("population.inits=65536 train.epochs=8000 optimizer.lr=1", "train.stop_loss=0.01"),

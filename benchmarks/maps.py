@@ -11,10 +11,10 @@ import sys
 import tempfile
 import time
 
+from basinlab.config.compose import Composer
 from basinlab.engine.part import first_part
 from basinlab.engine.training import Training
-from basinlab.sweep.config.compose import Composer
-from basinlab.sweep.planning.plan import plan
+from basinlab.runner.planning.plan import plan
 
 COMMON = ["train.epochs=1000", "optimizer.lr=4", "init.scale=1"]
 MAP = ["init=plane", "init.axes=random", "init.extent=8", "init.resolution=512"]

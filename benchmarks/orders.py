@@ -17,10 +17,10 @@ import basinlab
 from basinlab.analysis.flips import init_flip_rate, order_flip_rate
 from basinlab.analysis.intervals import Design
 from basinlab.analysis.variance import variance_components
+from basinlab.config.compose import Composer
 from basinlab.engine.part import first_part
 from basinlab.engine.training import Training
-from basinlab.sweep.config.compose import Composer
-from basinlab.sweep.planning.plan import plan
+from basinlab.runner.planning.plan import plan
 
 # The overrides, the number of examples, and the starts that meet 24 orders.
 CASES = {

@@ -9,11 +9,11 @@ import sys
 import tempfile
 import time
 
+from basinlab.config.compose import Composer
 from basinlab.engine.part import trace
-from basinlab.sweep.config.compose import Composer
-from basinlab.sweep.planning import limits
-from basinlab.sweep.planning.machine import cores
-from basinlab.sweep.planning.plan import plan
+from basinlab.runner.machine import cores
+from basinlab.runner.planning import limits
+from basinlab.runner.planning.plan import plan
 
 TINY = "population.inits=8 train.epochs=10"
 DIGITS = "data=digits optimizer=adam order.batch_size=32 train.epochs=1 population.inits=20"

@@ -17,13 +17,15 @@ from pandas.testing import assert_frame_equal
 
 import basinlab
 from basinlab.engine.part import Part
+from basinlab.runner.training import executor
 from basinlab.store.records import Outcome
-from basinlab.sweep.training import executor
 
 PLAIN = ["census.enabled=false", "figures.enabled=false"]
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["basinlab.sweep.entry", "mlflow.store.tracking.sqlalchemy_store", "pytest"])
+_context.set_forkserver_preload(
+    ["basinlab.runner.sweeping", "mlflow.store.tracking.sqlalchemy_store", "pytest"]
+)
 
 
 def _main(words, log, environment, before):

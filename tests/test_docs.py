@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 
 import basinlab
 from basinlab.cli import main
-from basinlab.sweep.config.spec import dotted
+from basinlab.config.spec import dotted
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

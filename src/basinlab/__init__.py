@@ -7,21 +7,21 @@ from basinlab.errors import BasinlabError, InputError, ReplayError, StoreError, 
 
 if TYPE_CHECKING:
     from basinlab.analysis.basin_measures import basin_areas, basin_entropy, uncertainty_exponent
-    from basinlab.store.maps import basin_map, stored_surface
-    from basinlab.sweep.entry import dry_run, run
-    from basinlab.sweep.stored.loaded import Sweep, load
-    from basinlab.sweep.stored.probing import error_surface, perturb
+    from basinlab.api import Sweep, load
+    from basinlab.measurements.maps.results import basin_map, stored_surface
+    from basinlab.runner.probing import error_surface, perturb
+    from basinlab.runner.sweeping import dry_run, run
 
 # Imported on first use, so that `basinlab --help` is quick and the engine works without Hydra or MLflow.
 _HOMES = {
-    "run": "sweep.entry",
-    "dry_run": "sweep.entry",
-    "load": "sweep.stored.loaded",
-    "Sweep": "sweep.stored.loaded",
-    "basin_map": "store.maps",
-    "stored_surface": "store.maps",
-    "error_surface": "sweep.stored.probing",
-    "perturb": "sweep.stored.probing",
+    "run": "runner.sweeping",
+    "dry_run": "runner.sweeping",
+    "load": "api",
+    "Sweep": "api",
+    "basin_map": "measurements.maps.results",
+    "stored_surface": "measurements.maps.results",
+    "error_surface": "runner.probing",
+    "perturb": "runner.probing",
     "basin_areas": "analysis.basin_measures",
     "basin_entropy": "analysis.basin_measures",
     "uncertainty_exponent": "analysis.basin_measures",

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracle import Net
 
+from basinlab.build import job
 from basinlab.engine import adaptive, columns, tuning
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout
 from basinlab.engine.models import Network
-from basinlab.sweep.building import job
 
 LAYOUTS = {
     "narrow": Layout(16, 2, True, False),

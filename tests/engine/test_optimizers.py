@@ -10,10 +10,10 @@ from optax import contrib
 from oracle import Net
 
 from basinlab import InputError
+from basinlab.config.compose import Composer
 from basinlab.engine.keys import as_key
+from basinlab.runner.planning.plan import plan
 from basinlab.store import records
-from basinlab.sweep.config.compose import Composer
-from basinlab.sweep.planning.plan import plan
 
 # Eleven examples, so that the last batch of an epoch is short.
 EXACT = (

@@ -109,8 +109,8 @@ def test_layerwise_optimizers_see_one_members_layers(run, name):
 
 
 def test_optax_optimizers_of_first_order_can_all_be_traced():
-    from basinlab.sweep.config.compose import Composer
-    from basinlab.sweep.planning.plan import plan
+    from basinlab.config.compose import Composer
+    from basinlab.runner.planning.plan import plan
 
     names = (
         "adabelief adadelta adagrad adamax adamw adan amsgrad fromage lion nadam novograd polyak_sgd radam"

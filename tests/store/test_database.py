@@ -9,10 +9,10 @@ import pytest
 from commands import assert_same_bits, statuses, until
 
 import basinlab
+from basinlab.runner.sweeping import dry_run
 from basinlab.store import tracking
 from basinlab.store.tracking import Entry, Store
 from basinlab.store.ui import serving
-from basinlab.sweep.entry import dry_run
 
 TINY = "population.inits=8 train.epochs=10"
 

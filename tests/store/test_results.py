@@ -81,8 +81,8 @@ def test_another_study_gets_a_copy_without_training(run, monkeypatch):
 
 
 def test_every_training_setting_is_in_the_key():
-    from basinlab.sweep.config.compose import Composer
-    from basinlab.sweep.planning.plan import plan
+    from basinlab.config.compose import Composer
+    from basinlab.runner.planning.plan import plan
 
     settings = (
         "seed=1 data=or data.standardize=true model.hidden=[3] model.activation=relu model.output=tanh "

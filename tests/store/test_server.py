@@ -13,9 +13,9 @@ import pytest
 from commands import Command, assert_same_bits, at_call, statuses, until
 
 import basinlab
+from basinlab.runner.training import running
 from basinlab.store import runs, writers
 from basinlab.store.tracking import Entry, Store
-from basinlab.sweep.training import running
 
 TINY = "population.inits=8 train.epochs=10"
 

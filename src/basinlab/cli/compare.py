@@ -8,8 +8,8 @@ from basinlab.cli.base import Commands, write_out
 
 def compare(args: Namespace) -> None:
     """compare two cells of a sweep on the same initializations"""
-    from basinlab.sweep.showing.comparison import show_paired
-    from basinlab.sweep.showing.terminal import Terminal
+    from basinlab.measurements.paired.summary import show_paired
+    from basinlab.report.terminal import Terminal
 
     sweep = basinlab.load(args.sweep, args.store)
     paired = sweep.compare(*args.cells)

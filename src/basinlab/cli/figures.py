@@ -15,7 +15,7 @@ def figures(args: Namespace) -> None:
 
         print(*catalogue().values(), sep="\n")
         return
-    from basinlab.sweep.showing.publishing import write_figures
+    from basinlab.runner.publishing import write_figures
 
     sweep = basinlab.load(args.sweep, args.store)
     paths, faults = write_figures(sweep, args.out or Path(f"sweep-{sweep.id[:8]}"), args.draw)

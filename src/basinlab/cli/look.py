@@ -11,9 +11,9 @@ from basinlab.cli.base import Commands, write_out
 
 def ls(args: Namespace) -> None:
     """list the stored sweeps"""
+    from basinlab.report.terminal import Terminal
     from basinlab.store.records import list_sweeps
     from basinlab.store.tracking import Store
-    from basinlab.sweep.showing.terminal import Terminal
 
     sweeps = list_sweeps(Store(args.store))
     rows = [
@@ -27,7 +27,7 @@ def ls(args: Namespace) -> None:
 
 def show(args: Namespace) -> None:
     """print a sweep's cells and minima"""
-    from basinlab.sweep.showing.terminal import Terminal
+    from basinlab.report.terminal import Terminal
 
     sweep, terminal = basinlab.load(args.sweep, args.store), Terminal()
     for name, text in sweep.provenance.items():

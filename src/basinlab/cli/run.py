@@ -18,8 +18,8 @@ examples:
 
 def _print_config(args: Namespace) -> None:
     """Of the first cell, where there are several."""
-    from basinlab.sweep.config.compose import Composer, faults
-    from basinlab.sweep.config.grid import grid
+    from basinlab.config.compose import Composer, faults
+    from basinlab.config.grid import grid
 
     with faults():
         request = next(Composer(args.config_dir, args.config_name).requests(args.overrides))
@@ -36,8 +36,8 @@ def run(args: Namespace) -> None:
     if args.cfg or args.info:
         _print_config(args)
     elif args.dry_run:
-        from basinlab.sweep.entry import dry_run
-        from basinlab.sweep.showing.terminal import Terminal
+        from basinlab.report.terminal import Terminal
+        from basinlab.runner.sweeping import dry_run
 
         Terminal().dry_run(dry_run(args.overrides, **where))
     else:

@@ -20,7 +20,7 @@ from basinlab.figures.kit import style
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.copies import shared_labels
 from basinlab.figures.kit.labels import key_label, minimum_label
-from basinlab.store import maps as stored
+from basinlab.measurements.maps import results as stored
 from basinlab.store.results import Results
 
 LISTED = 12  # basins in the legend, from each panel

@@ -13,7 +13,7 @@ from basinlab.analysis.slices import Path, Surface
 from basinlab.figures.kit import style
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.labels import plain
-from basinlab.store.maps import stored_surface
+from basinlab.measurements.maps.results import stored_surface
 from basinlab.store.results import Results
 
 LEVELS = 18

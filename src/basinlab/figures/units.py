@@ -10,7 +10,7 @@ from pydantic import Field
 
 from basinlab.analysis.intervals import mean_interval
 from basinlab.analysis.perceptron_theory import mistake_bound, widest_margin
-from basinlab.figures.fitted import class_points
+from basinlab.figures.fits import class_points
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import figure

@@ -1,0 +1,133 @@
+"""A resolved spec and its data → the engine's objects."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from basinlab.build.optimizers import build_optimizer
+from basinlab.build.orders import build_order, sequences
+from basinlab.build.targets import Targets, blamed
+from basinlab.config.spec import Training
+from basinlab.data import Dataset
+from basinlab.engine import starts
+from basinlab.engine.job import Job
+from basinlab.engine.landscape import Objective
+from basinlab.engine.layout import Layout
+from basinlab.engine.loop import Program
+from basinlab.engine.models import Network
+from basinlab.engine.observers import Escape, Mistakes, Observer
+from basinlab.engine.orders import ROWS
+from basinlab.engine.tuning import Workload, choose_layout
+from basinlab.errors import InputError
+from basinlab.runner.planning.resolve import is_perceptron
+
+MAX_WEIGHTS = 100_000_000
+
+
+def build_objective(spec: Training, data: Dataset, targets: Targets) -> Objective:
+    node = spec.model
+    assert node.hidden is not None
+    model = targets.build("model", node) if node.target else Network(node.hidden, node.activation, node.bias)
+    output: str = node.output
+    loss: Any = spec.loss.name
+    if is_perceptron(spec):
+        output, loss = "sign", "perceptron"
+    elif data.report["task"] == "none":
+        loss = "value"
+    elif spec.loss.target:
+        loss = targets.build("loss", spec.loss)
+    return _checked(Objective(model, data.inputs.shape[1], data.targets.shape[1], output, loss), node.target)
+
+
+@lru_cache(maxsize=256)
+def _checked(objective: Objective, target: str | None) -> Objective:
+    """Equal objectives become one object, which works out its shapes once."""
+    if target:
+        with blamed(f"model._target_={target}"):
+            leaves = jax.tree.leaves(objective.template)
+            if not leaves or not all(np.issubdtype(leaf.dtype, np.floating) for leaf in leaves):
+                raise TypeError("init must return a pytree of float arrays")
+            x = jax.ShapeDtypeStruct((objective.inputs,), leaves[0].dtype)
+            shape = jax.eval_shape(objective.model.apply, objective.template, x).shape
+            if shape != (objective.outputs,):
+                raise TypeError(
+                    f"apply must return shape ({objective.outputs},) for one example, not {shape}"
+                )
+    if objective.size > MAX_WEIGHTS:
+        raise InputError(
+            f"the model has {objective.size:,} weights, and the limit is {MAX_WEIGHTS:,}; lower model.hidden"
+        )
+    return objective
+
+
+def _observer(spec: Training, objective: Objective) -> Observer | None:
+    train = spec.train
+    if train.basin_low is None and train.basin_high is None:
+        return Mistakes() if is_perceptron(spec) else None
+    if is_perceptron(spec):
+        raise InputError("train.basin_low and train.basin_high do not suit a perceptron, which has no basins")
+    low = tuple(-math.inf if end is None else end for end in train.basin_low or [None])
+    high = tuple(math.inf if end is None else end for end in train.basin_high or [None])
+    if not {len(low), len(high)} <= {1, objective.size}:
+        raise InputError(
+            f"train.basin_low and train.basin_high each take one number, or one for each of the "
+            f"{objective.size} weights; null is no bound"
+        )
+    if not np.less(low, high).all():
+        raise InputError("train.basin_low must be below train.basin_high, for every weight")
+    return Escape(objective, low, high)
+
+
+def build_job(
+    spec: Training,
+    data: Dataset,
+    objective: Objective,
+    begin: starts.Starts,
+    targets: Targets,
+    layout: Layout | None = None,
+) -> Job:
+    """`layout` is that of a stored cell. Its order's table is stored too, and is left for `with_given`."""
+    train, population, size = spec.train, spec.population, spec.order.batch_size
+    assert train.epochs is not None and spec.optimizer.lr is not None
+    optimizer = build_optimizer(spec.optimizer, targets)
+    thresholds = {
+        rule: value for rule in ("loss", "grad") if (value := getattr(train, f"stop_{rule}")) is not None
+    }
+    perceptron = is_perceptron(spec)
+    order = build_order(spec.order, targets)
+    table = np.zeros(0, np.uint32) if layout else sequences(spec.order, data)
+    members, shared = population.inits * (population.orders or 1), order == ROWS or len(table) == 1
+    program = Program(
+        objective,
+        layout or choose_layout(Workload(objective, members, size, shared, train.precision)),
+        optimizer,
+        order,
+        size,
+        train.precision,
+        (*thresholds, *(["separated"] if perceptron else [])),
+        _observer(spec, objective),
+    )
+    numbers: dict[str, Any] = {
+        "lr": spec.optimizer.lr,
+        "l2": spec.loss.l2,
+        "decay_epochs": spec.optimizer.decay_epochs or 1.0,
+    }
+    numbers |= {f"stop_{rule}": value for rule, value in thresholds.items()}
+    numbers |= {f"optimizer.{name}": spec.optimizer.options[name] for name in optimizer.varying}
+    return Job(
+        program,
+        {name: (split.inputs, split.targets) for name, split in data.splits.items()},
+        begin,
+        population.inits,
+        population.orders,
+        spec.seed,
+        train.epochs,
+        numbers,
+        {"classification": "accuracy", "regression": "rmse"}.get(data.report["task"]),
+        data.target_scale,
+        train.snapshots or (),
+        table,
+    )

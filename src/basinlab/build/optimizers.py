@@ -1,0 +1,117 @@
+"""The `optimizer` node → an optimizer of the engine."""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from basinlab.build.targets import Targets
+from basinlab.config.spec import OptimizerSpec
+from basinlab.engine.optimizers import Optimizer
+from basinlab.errors import InputError
+
+
+def momentum(learning_rate: Any, momentum: Any = 0.9, nesterov: bool = False) -> optax.GradientTransformation:
+    return optax.sgd(learning_rate, momentum, nesterov)
+
+
+def _optax_optimizers() -> dict[str, Callable[..., Any]]:
+    """Optax's functions that take a rate first, less the one that needs a line search."""
+    found = {name: getattr(home, name) for home in (optax.contrib, optax) for name in dir(home)}
+    return {
+        name: make
+        for name, make in found.items()
+        if (inspect.isfunction(make) or isinstance(make, partial))
+        and not name.startswith(("_", "scale_by", "lbfgs"))
+        and next(iter(inspect.signature(make).parameters), "").endswith("learning_rate")
+    } | {"momentum": momentum}
+
+
+OPTIMIZERS = _optax_optimizers()
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
+    if node.target:
+        return Optimizer(targets.build("optimizer", node, wrap=partial, call=False), node.schedule)
+    if node.name not in OPTIMIZERS:
+        raise InputError(
+            f"optimizer.name={node.name} is not a first-order Optax optimizer; it takes "
+            f"{', '.join(sorted(OPTIMIZERS))}"
+        )
+    make = OPTIMIZERS[node.name]
+    parameters = inspect.signature(make).parameters
+    takes = [name for name in parameters if name not in ("key", "seed")][1:]  # each member has its own key
+    required = [name for name in takes if parameters[name].default is inspect.Parameter.empty]
+    if missing := [name for name in required if node.options.get(name) is None]:
+        raise InputError(
+            f"optimizer.name={node.name} needs {' and '.join(f'+optimizer.{name}=…' for name in missing)}"
+        )
+    if node.name.startswith("schedule_free") and node.options.get("b1") == 0:
+        raise InputError(f"optimizer.b1=0: should be above 0 for {node.name}, which divides by it")
+    for option, value in node.options.items():
+        if option not in takes:
+            raise InputError(
+                f"optimizer.{option} is not an option of {node.name}, which takes lr, schedule, "
+                f"{', '.join(takes)}"
+            )
+        if (
+            option in ("momentum", "b1", "b2")
+            and value is not None
+            and not (isinstance(value, int | float) and 0 <= value <= 1)
+        ):
+            raise InputError(f"optimizer.{option}={value}: should be a number from 0 to 1")
+        if isinstance(parameters[option].default, bool) and not isinstance(value, bool):
+            raise InputError(f"optimizer.{option}={value}: should be true or false")
+        if (
+            _takes_reals(make, option)
+            and value is not None
+            and not (type(value) in (int, float) and 0 <= value < math.inf)
+        ):
+            raise InputError(f"optimizer.{option}={value}: should be a number from 0")
+    if node.name == "rprop" and node.schedule != "constant":
+        raise InputError(
+            "optimizer.schedule takes only constant with rprop, whose rate is just its first step"
+        )
+    options = {name: _frozen(value) for name, value in sorted(node.options.items())}
+    real = [
+        name
+        for name, value in options.items()
+        if type(value) is float or (type(value) is int and _takes_reals(make, name))
+    ]
+    varying = tuple(name for name in real if _traceable(make, name))
+    return Optimizer(
+        make, node.schedule, tuple(item for item in options.items() if item[0] not in varying), varying
+    )
+
+
+def _takes_reals(make: Callable[..., Any], option: str) -> bool:
+    default = inspect.signature(make).parameters[option].default
+    return option == "momentum" or type(default) is float or default is inspect.Parameter.empty
+
+
+@lru_cache
+def _traceable(make: Callable[..., Any], option: str) -> bool:
+    """Whether the option can be an argument of the program. Optax tests a few of them in Python."""
+
+    def step(value: jax.Array) -> Any:
+        optimizer = Optimizer(make, varying=(option,))
+        numbers = {"lr": value, "decay_epochs": value, f"optimizer.{option}": value}
+        words, weights = jax.numpy.zeros(2, np.uint32), [value * jax.numpy.ones((2, 2))]
+        return optimizer.update(
+            value, numbers, words, value, weights, optimizer.init(numbers, words, weights), weights
+        )
+
+    try:
+        jax.eval_shape(step, np.float32(0))
+    except (TypeError, ValueError):
+        return False
+    return True

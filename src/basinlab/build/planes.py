@@ -1,0 +1,225 @@
+"""`init=plane`: its settings resolved, and the grid that they describe."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from basinlab.analysis.directions import orthonormal, unit_vector
+from basinlab.build.targets import takes_argument
+from basinlab.config.schema import changed
+from basinlab.data import Dataset
+from basinlab.engine.landscape import Objective
+from basinlab.engine.starts import Drawn, Plane
+from basinlab.errors import InputError, StoreError
+
+if TYPE_CHECKING:
+    from basinlab.build.starts import InitSpec
+    from basinlab.config.spec import Training
+
+EXTENT = 5.0
+MARGIN = 1.5  # a plane through three points reaches this many times as far as the farthest
+
+# The settings that can be an axis, each with its name among a job's numbers and its default range.
+SETTINGS: dict[str, tuple[str, tuple[float, float]]] = {
+    "optimizer.lr": ("lr", (0.01, 100.0)),
+    "init.scale": ("scale", (0.01, 10.0)),
+    "loss.l2": ("l2", (1e-6, 0.1)),
+    "optimizer.momentum": ("optimizer.momentum", (0.0, 0.99)),
+    "optimizer.b1": ("optimizer.b1", (0.0, 0.99)),
+    "optimizer.b2": ("optimizer.b2", (0.5, 0.999)),
+}
+_FRACTIONS = ("optimizer.momentum", "optimizer.b1", "optimizer.b2")
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    name: str
+    values: np.ndarray  # at the pixels: a weight or a setting itself, or else the distance from the centre
+    log: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    starts: Plane
+    axes: list[Axis]
+    points: np.ndarray  # (0 or 3, 2): where the points that define the plane lie in it
+
+    def numbers(self, orders: int) -> dict[str, np.ndarray]:
+        """The settings that vary, by member."""
+        pixels = self.starts.pixels(range(len(self.axes[0].values) ** len(self.axes)))
+        return {
+            SETTINGS[axis.name][0]: axis.values[n].repeat(orders)
+            for axis, n in zip(self.axes, pixels, strict=True)
+            if axis.name in SETTINGS
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class ThroughMinima(Plane):
+    landscape: dict[str, Any]  # the `landscape_settings` of the census that found them
+
+
+def landscape_settings(spec: "Training") -> dict[str, Any]:
+    """By dotted key, the settings that make a landscape together with the data."""
+    built = {"name"}
+    if spec.model.target:
+        built |= set() if takes_argument("model", spec.model, "hidden") else {"hidden"}
+    elif not spec.model.hidden:  # an MLP with no hidden layer is one unit
+        built.add("activation")
+    nodes = {
+        "model": spec.model.model_dump(mode="json", by_alias=True, exclude=built),
+        "loss": spec.loss.model_dump(mode="json", by_alias=True),
+    }
+    return {f"{group}.{key}": value for group, node in nodes.items() for key, value in node.items()}
+
+
+def _stored_minima(
+    init: "InitSpec", objective: Objective, data: Dataset
+) -> tuple["InitSpec", dict[str, Any]]:
+    """With their landscape's settings. The second and the third are the copies nearest to the first."""
+    from basinlab.analysis.census import Ends, align
+    from basinlab.api import load
+    from basinlab.runner.rebuilding import stored_spec
+    from basinlab.store.records import ARRAYS
+
+    cell, minima = init.cell or 0, init.minima or (0, 1, 2)
+    try:
+        sweep = load(init.sweep, init.store)
+        ends = Ends.from_arrays(sweep.files(cell, "census").arrays(ARRAYS, prefix="ends."))
+        first, *others = (sweep.minimum_weights(cell, minimum) for minimum in minima)
+    except (StoreError, InputError) as error:
+        raise InputError(
+            f"init.axes=minima needs a census with minima {list(minima)} in init.sweep="
+            f"{init.sweep or 'null (the latest)'}: {error}"
+        ) from None
+    earlier = sweep.data(cell)
+    same_data = np.array_equal(earlier.inputs, data.inputs) and np.array_equal(earlier.targets, data.targets)
+    if len(first) != objective.size or not same_data:
+        raise InputError(
+            f"init.sweep={sweep.id[:8]}, init.cell={cell} had other data or another model; give the same here"
+        )
+    points = [first, *(align(ends.symmetry, first, other) for other in others)]
+    listed = tuple(tuple(point.tolist()) for point in points)
+    found = changed(init, sweep=sweep.id, cell=cell, minima=minima, points=listed)
+    return found, landscape_settings(stored_spec(sweep, cell))
+
+
+def _through_points(
+    init: "InitSpec", objective: Objective, data: Dataset
+) -> tuple["InitSpec", dict[str, Any] | None]:
+    landscape = None
+    if init.points is None:
+        init, landscape = _stored_minima(init, objective, data)
+    elif (init.minima, init.sweep, init.cell) != (None, None, None):
+        raise InputError("give init.points, or init.minima with init.sweep and init.cell, but not both")
+    if {len(point) for point in init.points or ()} != {objective.size}:
+        raise InputError(f"init.points takes three lists of {objective.size} numbers, the flat weights")
+    if init.center is not None:
+        raise InputError("init.center would move the plane off its three points; zoom with init.offset")
+    reach = abs(grid_of(changed(init, extent=1.0), 0, objective).points).max()
+    return changed(init, extent=init.extent or float(f"{MARGIN * reach:.2g}")), landscape
+
+
+def _ranges(init: "InitSpec", keys: list[str]) -> tuple[tuple[float, float], ...] | None:
+    ranges = init.ranges or tuple(SETTINGS[key][1] for key in keys)
+    if len(ranges) != len(keys):
+        raise InputError(
+            f"init.ranges takes one [low, high] for each setting among init.axes, and it has {len(keys)}"
+        )
+    for key, (low, high) in zip(keys, ranges, strict=True):
+        if not 0 <= low < high <= (1 if key in _FRACTIONS else np.inf):
+            top = " <= 1" * (key in _FRACTIONS)
+            raise InputError(f"init.ranges: {key} needs 0 <= low < high{top}, not [{low}, {high}]")
+        if low == 0 and init.spacing == "log":
+            raise InputError(f"init.spacing=log needs a range above 0, and that of {key} begins at 0")
+    return ranges or None
+
+
+def resolve_plane(
+    init: "InitSpec", seed: int, objective: Objective, data: Dataset
+) -> tuple["InitSpec", Grid]:
+    """Afterwards `grid_of` needs no store. `init.scale` must have its value already."""
+    axes = init.axes or ()
+    if not axes or init.resolution is None:
+        raise InputError("a plane needs init.axes and init.resolution; init=plane gives them defaults")
+    for axis in axes:
+        if isinstance(axis, str) and axis not in ("random", "minima", *SETTINGS):
+            raise InputError(
+                f"init.axes takes flat indices, random, minima or one of {', '.join(SETTINGS)}, not {axis}"
+            )
+    if "minima" in axes and axes != ("minima", "minima"):
+        raise InputError("init.axes=minima sets both axes, so it cannot be one of a list")
+    if len(set(axes)) < len(axes) and axes[0] not in ("random", "minima"):
+        raise InputError(f"init.axes must be two different axes, not {list(axes)}")
+    keys = [axis for axis in axes if isinstance(axis, str) and axis in SETTINGS]
+    moving = len(axes) - len(keys)
+    if init.offset is not None and len(init.offset) != moving:
+        raise InputError(f"init.offset takes a number for each axis that is not a setting, here {moving}")
+    if init.extent is not None and not moving:
+        raise InputError("init.extent does not apply where every axis is a setting; use init.ranges")
+    init = changed(init, ranges=_ranges(init, keys), spacing=init.spacing if keys else None)
+
+    landscape = None
+    if "minima" in axes:
+        init, landscape = _through_points(init, objective, data)
+    elif given := [key for key in ("points", "minima", "sweep", "cell") if getattr(init, key) is not None]:
+        raise InputError(f"init.{given[0]} goes with init.axes=minima")
+    drawn = init.center is None and init.points is None and "init.scale" not in axes
+    extent = (init.extent or EXTENT) if moving else None
+    # The store's address may hold a password.
+    init = changed(init, scale=init.scale if drawn else None, extent=extent, store=None)
+    grid = grid_of(init, seed, objective)
+    if landscape is not None:
+        grid = replace(grid, starts=ThroughMinima(**vars(grid.starts), landscape=landscape))
+    return init, grid
+
+
+def _directions(init: "InitSpec", axes: list[int | str], draws: np.ndarray) -> np.ndarray:
+    if init.points is not None:
+        first, *others = np.array(init.points)
+        return orthonormal(others - first, "the three points of init.axes=minima lie on one line")
+    size = draws.shape[1]
+    vectors = [
+        unit_vector(a, size, "init.axes") if isinstance(a, int) else draws[k] for k, a in enumerate(axes)
+    ]
+    fault = "this model has one weight, so init.axes takes one direction"
+    return orthonormal(vectors, fault, [isinstance(axis, int) for axis in axes])
+
+
+def grid_of(init: "InitSpec", seed: int, objective: Objective) -> Grid:
+    assert init.axes and init.resolution
+    count, size = init.resolution, objective.size
+    draws = Drawn(objective, "normal", 1.0, seed)(range(1, 3))
+    if init.points is not None:
+        center = np.mean(init.points, axis=0)
+    elif init.center is not None:
+        center = np.array(init.center)
+    else:
+        center = Drawn(objective, "normal", 1.0 if init.scale is None else init.scale, seed)(range(1))[0]
+    center = center.astype(np.float64)
+
+    moving = [k for k, axis in enumerate(init.axes) if axis not in SETTINGS]
+    directions = np.zeros((len(init.axes), size))
+    steps, factors = np.zeros((len(init.axes), count)), np.ones((len(init.axes), count))
+    if moving:
+        assert init.extent
+        directions[moving] = _directions(init, [init.axes[k] for k in moving], draws)
+        steps[moving] = np.linspace(-init.extent, init.extent, count) + np.reshape(init.offset or 0, (-1, 1))
+
+    axes, ranges = [], iter(init.ranges or ())
+    for k, axis in enumerate(init.axes):
+        if isinstance(axis, int):
+            axes.append(Axis(f"weight {axis}", center[axis] + steps[k]))
+        elif axis in SETTINGS:
+            low, high = next(ranges)
+            log = init.spacing == "log" if init.spacing else low > 0 and axis not in _FRACTIONS
+            axes.append(Axis(axis, (np.geomspace if log else np.linspace)(low, high, count), log))
+            if axis == "init.scale":
+                factors[k] = axes[-1].values
+        elif axis == "random":
+            axes.append(Axis(f"random direction {k + 1}", steps[k]))
+        else:
+            axes.append(Axis(("direction from A to B", "direction across, towards C")[k], steps[k]))
+    points = np.einsum("np,kp->nk", np.reshape(init.points or (), (-1, size)) - center, directions)
+    return Grid(Plane(center, directions, steps, factors), axes, points)

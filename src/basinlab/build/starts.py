@@ -1,0 +1,172 @@
+"""The `init` and `population` nodes → a cell's starts."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from basinlab.analysis.levels import row_ids
+from basinlab.build.planes import resolve_plane
+from basinlab.build.targets import blamed
+from basinlab.config.schema import Auto, Count, Node, Number, Size, Text, Whole, changed
+from basinlab.data import Dataset
+from basinlab.engine import starts
+from basinlab.engine.landscape import Objective
+from basinlab.engine.models import Network
+from basinlab.errors import InputError
+
+MAX_MEMBERS = 100_000_000
+
+
+def _one_or_two(axes: Any) -> Any:
+    axes = (axes, axes) if isinstance(axes, str) else axes
+    listed = isinstance(axes, list | tuple) and len(axes) in (1, 2)
+    if not listed or any(isinstance(axis, bool) or not isinstance(axis, int | str) for axis in axes):
+        raise ValueError("should be a list of one or two flat indices or names, or one name for both axes")
+    return axes
+
+
+Axes = Annotated[tuple[int | str, ...], BeforeValidator(_one_or_two)]
+Point = tuple[Number, ...]
+
+
+class InitSpec(Node):
+    name: Literal["normal", "uniform", "glorot", "he", "lecun", "zeros", "plane", "file", "model"]
+    scale: Annotated[Size | None, Auto]
+    path: Text | None
+    center: Point | None = None
+    grid: Annotated[bool | None, Auto] = None  # whether a file's rows are a fixed set, and not a sample
+
+    # For a plane; None means that a key is not set.
+    axes: Axes | None = None
+    extent: Annotated[Annotated[Number, Field(gt=0)] | None, Auto] = None
+    resolution: Annotated[Count, Field(ge=2, le=MAX_MEMBERS)] | None = None
+    offset: Point | None = None
+    ranges: tuple[tuple[Number, Number], ...] | None = None
+    spacing: Annotated[Literal["log", "linear"] | None, Auto] = None
+    minima: tuple[Whole, Whole, Whole] | None = None
+    sweep: Text | None = None
+    cell: Whole | None = None
+    store: Text | None = None
+    points: tuple[Point, Point, Point] | None = None
+
+
+class PopulationSpec(Node):
+    inits: Annotated[Count, Field(le=MAX_MEMBERS)]
+    orders: Annotated[Count, Field(le=MAX_MEMBERS)] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Beginning:
+    init: InitSpec  # resolved
+    population: PopulationSpec
+    starts: starts.Starts
+    random: bool  # whether the starts are a sample
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)  # the job's, where they vary by member
+
+
+@lru_cache(maxsize=8)
+def input_power(data: Dataset) -> tuple[float, float]:
+    """The mean and the largest ‖x‖², with the bias input."""
+    squares = 1 + np.einsum("ij,ij->i", data.inputs, data.inputs)
+    return float(squares.mean()), float(squares.max())
+
+
+def default_scale(name: str, data: Dataset) -> float:
+    """Chooses `init.scale=auto`, so that a first-layer unit's net input has a variance of about 1.
+
+    Args:
+        name: The kind of initialization.
+        data: The data that the network is trained on.
+
+    Returns:
+        The scale, to one significant digit.
+    """
+    return 1.0 if name in starts.VARIANCES else float(f"{input_power(data)[0] ** -0.5:.1g}")
+
+
+def _read(path: str, size: int) -> np.ndarray:
+    with blamed(f"init.path={path} must be a .npy array"), Path(path).expanduser().open("rb") as file:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    if array.ndim != 2 or array.dtype.kind not in "fiu" or not len(array) or array.shape[1] != size:
+        got = f"{array.dtype} of shape {array.shape}"
+        raise InputError(f"init.path={path} must hold numbers of shape (starts, {size}), not {got}")
+    if not np.isfinite(array).all():
+        raise InputError(f"init.path={path}: row {np.isfinite(array).all(1).argmin()} is not finite")
+    return array.astype(np.float64)
+
+
+def _is_grid(init: InitSpec, weights: np.ndarray) -> bool:
+    """Whether a file's initializations are a fixed set, which adds no sampling error, or a random sample."""
+    if init.grid is not None:
+        return init.grid
+    distinct = int(row_ids(weights).max()) + 1
+    if 1 < distinct < len(weights):
+        raise InputError(
+            f"init.path={init.path} repeats rows: only {distinct:,} of its {len(weights):,} are different. "
+            "Copies are not independent draws, and would make the intervals too narrow. To train each "
+            "initialization several times, save it once and set population.orders. If the rows are a fixed "
+            "set, give init.grid=true; if they are independent draws that happen to agree, init.grid=false"
+        )
+    return distinct < len(weights)  # copies of a single initialization hold it fixed, as init=zeros does
+
+
+def _plane(
+    init: InitSpec, population: PopulationSpec, seed: int, objective: Objective, data: Dataset
+) -> Beginning:
+    inits, orders = (init.resolution or 1) ** len(init.axes or ()), population.orders or 1
+    if inits * orders > MAX_MEMBERS:
+        raise InputError(
+            f"init.resolution={init.resolution} makes {inits * orders:,} members, and the limit is "
+            f"{MAX_MEMBERS:,}"
+        )
+    init, grid = resolve_plane(init, seed, objective, data)
+    population = changed(population, inits=inits, orders=orders)
+    return Beginning(init, population, grid.starts, False, grid.numbers(orders))
+
+
+def beginning(
+    init: InitSpec, population: PopulationSpec, seed: int, objective: Objective, data: Dataset
+) -> Beginning:
+    built_in = isinstance(objective.model, Network)
+    if (init.name == "file") != (init.path is not None):
+        raise InputError("init=file and init.path go together: a .npy array (starts, P) of flat weights")
+    if init.grid is not None and init.name != "file":
+        raise InputError(f"init.grid goes with init=file, and this is init={init.name}")
+    if init.name == "model" and built_in:
+        raise InputError("init=model is for a model._target_; a built-in model takes any other init")
+    if init.name in starts.VARIANCES and not built_in:
+        raise InputError(
+            f"init={init.name} is for built-in models; yours takes model, normal, uniform or file"
+        )
+
+    if init.name in ("zeros", "file", "model"):
+        init = changed(init, scale=None)
+    elif init.scale is None:
+        init = changed(init, scale=default_scale(init.name, data))
+
+    if init.center is not None and len(init.center) != objective.size:
+        raise InputError(f"init.center takes {objective.size} numbers for this model, not {len(init.center)}")
+    if init.name == "plane":
+        return _plane(init, population, seed, objective, data)
+    init = changed(init, resolution=None)  # so that a sweep can mix maps with other cells
+    for key, about in InitSpec.model_fields.items():
+        shifts = key == "center" and init.name in ("normal", "uniform")
+        if not (about.is_required() or shifts or key == "grid") and getattr(init, key) is not None:
+            raise InputError(f"init.{key} goes with init=plane, and this is init={init.name}")
+    if init.path is not None:
+        given = _read(init.path, objective.size)
+        init, population = changed(init, grid=_is_grid(init, given)), changed(population, inits=len(given))
+        return Beginning(init, population, starts.Given(given), not init.grid)
+    if init.name == "model":
+        own = starts.from_model(objective, seed, population.inits)
+        if population.inits > 1 and (own.weights == own.weights[0]).all():
+            raise InputError(
+                "init=model gives every start the same weights: the model's init must draw them from its key"
+            )
+        return Beginning(init, population, own, True)
+    drawn = starts.Drawn(objective, init.name, init.scale or 0.0, seed, init.center)
+    return Beginning(init, population, drawn, bool(init.scale))

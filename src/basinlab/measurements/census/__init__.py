@@ -1,0 +1,120 @@
+"""The census of a cell."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from basinlab.analysis import census
+from basinlab.analysis.census.cost import COMPILE_SECONDS
+from basinlab.config.schema import Count, Whole, changed
+from basinlab.engine.job import Job
+from basinlab.engine.outputs import figures
+from basinlab.errors import InputError
+from basinlab.measurements.census.notes import PERCEPTRON, VARYING_DECAY
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.store.records import Findings
+from basinlab.store.results import Results
+
+# What a member was settled into must not be taken for what training reached.
+SETTLED = {name: f"settled_{name}" for name in ("loss", "data_loss", "gradient_norm", "steps")}
+CELL_SECONDS = 0.03  # to read a cell of a few members, and to make and store its tables
+
+
+class CensusSettings(Settings):
+    sample: Count | None
+    barriers: Annotated[Whole, Field(le=200)]
+
+
+def census_sizes(subject: Subject, members: int) -> tuple[int, int, int, bool, str, bool]:
+    """The arguments of `census_seconds`, for this many members on the cell's landscape."""
+    job, spec = subject.job, subject.spec
+    activation = spec.model.activation if spec.model.hidden and not spec.model.target else "tanh"
+    regression = job.score == "rmse" and bool(spec.model.hidden)
+    return job.program.objective.size, job.examples, members, spec.loss.l2 > 0, activation, regression
+
+
+def _sizes(settings: CensusSettings, subject: Subject) -> tuple[int, int, int, bool, str, bool]:
+    return census_sizes(subject, min(subject.job.members, settings.sample or subject.job.members))
+
+
+def _seconds(settings: CensusSettings, subject: Subject) -> float:
+    """A sweep's cells mostly share their programs, so only the first is charged for compiling."""
+    seconds = census.census_seconds(*_sizes(settings, subject))
+    return seconds + CELL_SECONDS - (COMPILE_SECONDS if subject.number else 0)
+
+
+def why_no_census(subject: Subject) -> str | None:
+    if subject.job.program.objective.loss == "perceptron":
+        return PERCEPTRON
+    if "l2" in subject.job.given:
+        return VARYING_DECAY
+    return None
+
+
+def _resolve(settings: CensusSettings, subject: Subject) -> CensusSettings:
+    spec, loss, why_not = subject.spec, subject.job.program.objective.loss, why_no_census(subject)
+    if why_not and settings.enabled:
+        raise InputError(f"census.enabled=true: {why_not}")
+    if settings.enabled is not None:
+        return settings
+    # The sizes say nothing of what a user's model or loss costs, or of whether it has a second derivative.
+    known = loss == "value" or not (spec.model.target or spec.loss.target)
+    return changed(settings, enabled=known and not why_not and census.is_quick(*_sizes(settings, subject)))
+
+
+def _metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
+    """Each group's training and held-out metrics, as their median and range over its settled members."""
+    minimum = found.members["minimum"].to_numpy()
+    # The members of a group by weights all compute one function, so its representative stands for them.
+    measured = np.append(found.representatives.spread, False)[minimum]
+    measured[found.minima["representative"].to_numpy(int)] = True
+    columns: dict[str, np.ndarray] = {}
+    for name, values in figures(job, found.weights[measured]).items():
+        if name not in found.minima:
+            columns |= census.spread_columns(name, values, minimum[measured])
+    return columns
+
+
+def _run(settings: CensusSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    job, cell, data = subject.job, subject.number, subject.data
+    chosen, design = census.sample_members(subject.design, settings.sample or job.members, subject.spec.seed)
+    diverged = None
+    if results.listing(cell).summary["diverged"]:
+        diverged = (results.cell_members(cell)["status"] == "diverged").to_numpy()[chosen]
+    held_out = data.validation or data.test
+    found = census.take_census(
+        job.landscape,
+        results.weights(cell)[chosen],
+        design,
+        diverged=diverged,
+        held_out=None if held_out is None else held_out.inputs,
+        classes=data.classes is not None,
+        workers=effort.workers,
+        progress=lambda done, count: effort.done(done / count),
+    )
+    members = found.members.rename(columns=SETTLED)
+    members.insert(0, "member", chosen)
+    ends = found.representatives
+    minima = found.minima.assign(
+        representative=chosen[found.minima["representative"].to_numpy(int)], **_metrics(job, found)
+    )
+    if "lr" not in job.given:  # above 1, batch descent at this rate cannot stay in the minimum
+        minima["lr_over_stable"] = job.numbers["lr"] / minima["stable_lr"]
+    barriers = census.barrier_table(job.landscape, ends.weights[: settings.barriers])
+    barriers = barriers.rename(columns={"other": "other_minimum"})
+    # A group need not be a single point, so a barrier is that of two members, which the table names.
+    for side in ("", "other_"):
+        barriers[f"{side}representative"] = minima["representative"].to_numpy()[
+            barriers[f"{side}minimum"].to_numpy(int)
+        ]
+    return Findings(
+        {"census_members": len(chosen)} | found.summary,
+        {"members": members, "minima": minima, "barriers": barriers},
+        {"settled": found.weights, "members": chosen} | {f"ends.{k}": v for k, v in ends.to_arrays().items()},
+        {"design": asdict(design)},
+    )
+
+
+ANALYSIS = Analysis(CensusSettings, _resolve, _run, seconds=_seconds)

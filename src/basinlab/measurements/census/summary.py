@@ -1,0 +1,156 @@
+"""A sweep's census, as the terminal shows it."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from basinlab.analysis.kinds import KINDS, count_kinds
+from basinlab.measurements.census.notes import census_notes, has_narrow_intervals
+from basinlab.measurements.kit.text import interval, number
+from basinlab.report.terminal import Terminal
+from basinlab.store.records import Listing
+from basinlab.store.results import Results
+
+MAX_MINIMA = 12
+STILL_FALLING = 1e-4  # of a group's loss: a larger fall in a decade would change the digits that are printed
+
+# Each column of `sweep.minima` under its heading.
+METRICS = {
+    "accuracy": "training accuracy",
+    "rmse": "training RMSE",
+    "validation_accuracy": "validation accuracy",
+    "validation_rmse": "validation RMSE",
+    "test_accuracy": "test accuracy",
+    "test_rmse": "test RMSE",
+    "weight_norm": "weight norm",
+}
+# For the kinds whose names need it, by verdict.
+MEANINGS = {
+    "kink": "A kink is a local minimum on a corner of the ReLU, where the loss has no Hessian.",
+    "flat": "A flat valley is a continuum of minima that give the same outputs on the training set.",
+    "infinite": (
+        "A fit at infinity is not a minimum: the weights grow without bound while the training outputs "
+        "converge. Weight decay, such as loss.l2=1e-3, keeps the weights finite."
+    ),
+    "saddle": "A saddle is not a minimum, and never counts as the best.",
+}
+
+
+def _counts(results: Results, cell: Listing) -> Mapping[str, float]:
+    """The groups of each kind. The summaries that earlier versions stored do not count them apart."""
+    if all(kind.column in cell.summary for kind in KINDS.values()):
+        return cell.summary
+    return count_kinds(results.cell_table(cell.cell, "minima")["verdict"])
+
+
+def _found(counts: Mapping[str, float]) -> str:
+    found = [(kind, int(counts[kind.column])) for kind in KINDS.values() if counts[kind.column] > 0]
+    return ", ".join(f"{count:,} {kind.plural if count > 1 else kind.name}" for kind, count in found)
+
+
+def _share(cell: Listing, row: Mapping[Any, Any], name: str) -> str:
+    if has_narrow_intervals(cell):
+        row = {name: row[name], f"{name}_low": math.nan, f"{name}_high": math.nan}
+    return interval(row, name, None)
+
+
+def _cell_row(cell: Listing, counts: Mapping[str, float]) -> list[str]:
+    summary, found = cell.summary, _found(counts)
+    shares = [_share(cell, summary, name) for name in ("best_share", "unseen_share")]
+    if summary["verdict_unsettled"] and not found:
+        found, shares = "–", ["–", "–"]
+    return [
+        found or "nothing",
+        number(summary["best_loss"]),
+        *shares,
+        f"{summary['verdict_unsettled']}/{summary['census_members']}",
+        *(number(summary[name]) for name in ("moved_median", "lowered_median")),
+    ]
+
+
+def _show_cells(terminal: Terminal, results: Results, cells: list[Listing]) -> None:
+    counts = [_counts(results, each) for each in cells]
+    terminal.line("\nThe census follows the gradient flow from where each member's training ended.")
+    headers = ["found", "best loss", "share at best", "unseen", "unsettled", "moved", "lowered"]
+    rows = [_cell_row(each, found) for each, found in zip(cells, counts, strict=True)]
+    terminal.cell_table(results, cells, headers, rows, "census")
+    terminal.line("share at best: the share of members that reach the best loss, with its 95% interval.")
+    terminal.line(
+        "unseen: the estimated chance that a new initialization leads somewhere that no member reached."
+    )
+    terminal.line(
+        "moved, lowered: how far the gradient flow moved the weights, and lowered the loss, after training "
+        "ended (medians)."
+    )
+    for verdict, meaning in MEANINGS.items():
+        if any(each[KINDS[verdict].column] > 0 for each in counts):
+            terminal.line(meaning)
+    if any(each.summary["verdict_unsettled"] and not has_narrow_intervals(each) for each in cells):
+        terminal.line(
+            "The census could not tell where the unsettled members end. The lower end of each interval "
+            "counts none of them, and the upper end counts all of them. The brackets under unseen allow "
+            "for those members, but not for sampling error. A dash means that nothing is known."
+        )
+    if any(each.summary["best_share"] > 0 == each.summary["best_share_low"] for each in cells):
+        terminal.line(
+            "Where the interval of the share at best begins at 0, an unsettled member is already below the "
+            "best loss, so that may not be the lowest."
+        )
+    if any(
+        2 * each.summary["verdict_unsettled"] > each.summary["census_members"] and not each.config["loss.l2"]
+        for each in cells
+    ):
+        terminal.line(
+            "Where most members are unsettled, their weights may be growing without bound. Weight decay, "
+            "such as loss.l2=1e-3, gives them minima to reach."
+        )
+
+
+def _spread(row: Mapping[Any, Any], name: str, digits: int = 3) -> str:
+    """The range over a group's members, or one value where they agree."""
+    low, high = (number(row.get(f"{name}_{end}", row[name]), digits) for end in ("min", "max"))
+    return low if low == high else f"{low} to {high}"
+
+
+def _show_groups(terminal: Terminal, results: Results) -> None:
+    groups = results.minima.groupby("cell").head(MAX_MINIMA)
+    # Earlier versions stored one member's metrics for a whole group, and no range.
+    metrics = [name for name in METRICS if f"{name}_min" in groups]
+    rows = [
+        [
+            str(row["cell"]),
+            str(row["minimum"]),
+            KINDS[row["verdict"]].name,
+            _share(results.listing(row["cell"]), row, "share"),
+            _spread(row, "loss", 6 if row["grouped_by"] == "weights" else 4),
+            *(_spread(row, name) for name in metrics),
+        ]
+        for row in groups.to_dict("records")
+    ]
+    terminal.line("\nThese are the groups of members that end alike, from the lowest loss.")
+    terminal.table(["cell", "number", "kind", "share", "loss", *(METRICS[name] for name in metrics)], rows)
+    if len(groups) < len(results.minima):
+        terminal.line(f"sweep.minima also lists {len(results.minima) - len(groups):,} more, of higher loss.")
+    for row in groups.to_dict("records"):
+        if row.get("last_fall", math.nan) > STILL_FALLING * abs(row["loss"]):
+            terminal.line(
+                f"The loss of number {row['minimum']} in cell {row['cell']} is not yet its limit: it fell by "
+                f"{row['last_fall']:.1g} in the last tenfold of the flow's time."
+            )
+    if any(" to " in text for row in rows for text in row):
+        terminal.line(
+            "A range runs from the lowest to the highest value among a group's members, which can be "
+            "different networks."
+        )
+
+
+def show_census(terminal: Terminal, results: Results, limit: int | None) -> None:
+    """Prints the census of the first `limit` cells that have one, and says which cells were skipped."""
+    if cells := [each for each in results.manifest.cells if "census" in each.analyses][:limit]:
+        _show_cells(terminal, results, cells)
+        if (len(cells) == 1 or limit is None) and len(results.minima):
+            _show_groups(terminal, results)
+    command = f"basinlab census {results.id[:8]} --store {shlex.quote(str(results.store.location))}"
+    for note in census_notes(results, command):
+        terminal.line(f"\n{note}")

@@ -1,0 +1,169 @@
+"""What the start does, and what the order does, in a cell where every start meets the same orders."""
+
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from basinlab.analysis.census import Symmetry
+from basinlab.analysis.copies import originals
+from basinlab.analysis.flips import init_flip_rate, order_flip_rate
+from basinlab.analysis.intervals import UNDEFINED, Interval, columns_of
+from basinlab.analysis.levels import order_ids, row_ids
+from basinlab.analysis.pair_measures import POINTS, PairMeter
+from basinlab.analysis.pairs import Shared, pair_interval, sample_pairs
+from basinlab.analysis.rankings import fragile_starts, rank_orders
+from basinlab.analysis.serial import on_one_thread
+from basinlab.config.schema import Auto, Count, Whole, changed
+from basinlab.errors import InputError
+from basinlab.measurements.effects.results import SOURCES, Crossed
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.store.records import Findings
+from basinlab.store.results import Results
+
+AUTO_SECONDS, FEWEST_PAIRS, MOST_PAIRS = 5.0, 32, 200
+SHARED: tuple[Shared, ...] = ("init", "order")
+LONGEST_SHOWN = 32  # indices, for an order to be spelt out in its row
+
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
+]
+
+
+class EffectsSettings(Settings):
+    columns: Annotated[Names | None, Auto]
+    pairs: Annotated[Annotated[Whole, Field(le=10**6)] | None, Auto]
+    rows: Count
+    align: bool
+
+
+def _figures(subject: Subject) -> list[str]:
+    """The member columns that training measures."""
+    observer = subject.job.program.observer
+    return [*subject.job.meter.names, *(observer.init() if observer else ())]
+
+
+def _pair_seconds(settings: EffectsSettings, subject: Subject) -> float:
+    """Fitted to 2-2-1 and 784-100-10, on one core."""
+    job, held_out = subject.job, subject.data.validation or subject.data.test
+    rows = 2 * POINTS * min(job.examples, settings.rows) + (len(held_out.inputs) if held_out else 0)
+    return 1e-3 + 5e-11 * rows * (job.program.objective.size + 200)
+
+
+def _can_align(subject: Subject) -> bool:
+    symmetry = Symmetry.of(subject.job.landscape)
+    return bool(symmetry.sizes.size or symmetry.units.size)
+
+
+def check_alignment(settings: EffectsSettings, subject: Subject) -> None:
+    """Refuse to plan an alignment of a model whose symmetries are unknown, where it would do nothing."""
+    if settings.align and settings.enabled is not False and not _can_align(subject):
+        raise InputError(
+            f"effects.align=true needs to know which hidden units are interchangeable, and model._target_="
+            f"{subject.spec.model.target} does not say. Give the model a method units(weights) that returns "
+            "a matrix with one row of weights for each unit, or leave effects.align=false"
+        )
+
+
+def _resolve(settings: EffectsSettings, subject: Subject) -> EffectsSettings:
+    job = subject.job
+    crossed, alike = (job.orders or 1) > 1, job.given.keys() == {"table"}
+    if settings.enabled and not crossed:
+        raise InputError("effects.enabled=true needs population.orders of 2 or more, for all starts to meet")
+    if settings.enabled and not alike:
+        raise InputError("effects.enabled=true needs members that differ in start and order alone")
+    if settings.enabled is False or not (crossed and alike):
+        return changed(settings, enabled=False)
+    figures = _figures(subject)
+    if unknown := [name for name in settings.columns or () if name not in figures]:
+        raise InputError(f"effects.columns takes {', '.join(figures)}, not {unknown[0]}")
+    scores = [name for name in (f"validation_{job.score}", f"test_{job.score}", job.score) if name in figures]
+    affordable = int(np.clip(AUTO_SECONDS / 2 / _pair_seconds(settings, subject), FEWEST_PAIRS, MOST_PAIRS))
+    return changed(
+        settings,
+        enabled=True,
+        align=settings.align and _can_align(subject),  # a stored sweep may have asked in vain
+        columns=settings.columns or ("loss", *scores[:1]),
+        pairs=affordable if settings.pairs is None else settings.pairs,
+    )
+
+
+def _variances(found: Findings, crossed: Crossed, figures: list[str], shown: tuple[str, ...]) -> None:
+    tables = {column: crossed.variance(column) for column in figures}
+    found.tables["variance"] = pd.concat(tables, names=["column"]).reset_index(0).reset_index(drop=True)
+    for column in shown:
+        rows = tables[column].set_index("source")
+        for kind, sources in (("variance", (*SOURCES, "total")), ("share", SOURCES)):
+            for source in sources:
+                interval = Interval(*rows.loc[source, [kind, f"{kind}_low", f"{kind}_high"]])
+                found.summary |= columns_of(f"{column}_{source}_{kind}", interval)
+
+
+def _flips(found: Findings, settled: Crossed) -> None:
+    assert settled.labels is not None
+    for rate in (order_flip_rate, init_flip_rate):
+        unknown = settled.chance_copies and rate is order_flip_rate
+        share = UNDEFINED if unknown else rate(settled.labels, settled.design, **settled.ids)
+        found.summary |= columns_of(rate.__name__, share)
+
+
+def _rankings(found: Findings, crossed: Crossed, column: str, listed: np.ndarray, some_orders: bool) -> None:
+    values, design = crossed.values(column), crossed.design
+    starts = fragile_starts(values, design, crossed.labels, **crossed.ids, some_orders=some_orders)
+    orders = rank_orders(values, design, column.endswith("accuracy"), **crossed.ids)
+    if len(listed) == design.orders and listed[0].size <= LONGEST_SHOWN:
+        orders.insert(2, "sequence", [" ".join(map(str, listed[n].flat)) for n in orders["order"]])
+    found.tables["starts"] = starts.rename(columns={"commonest": "commonest_minimum"}).assign(column=column)
+    found.tables["orders"] = orders.assign(column=column)
+
+
+def _pairs(
+    found: Findings, crossed: Crossed, meter: PairMeter, weights: np.ndarray, count: int, effort: Effort
+) -> None:
+    design, tables = crossed.design, []
+    for half, shared in enumerate(SHARED):
+        pairs = sample_pairs(design, shared, count, among=crossed.sound, **crossed.ids)
+        measured = np.empty((len(pairs.first), len(meter.most)))
+        for row, measures in enumerate(meter(weights, np.column_stack([pairs.first, pairs.second]))):
+            measured[row] = measures
+            effort.done((half + row / len(measured)) / 2)
+        table = pd.DataFrame({"shared": shared, "first": pairs.first, "second": pairs.second})
+        tables.append(table.assign(**dict(zip(meter.most, measured.T, strict=True))))
+        other = originals(design, **crossed.ids)[1 - half]
+        copies = other.sum() == 1 < other.size and crossed.sound.any()
+        copies &= not (crossed.chance_copies and shared == "init")
+        for (name, most), values in zip(meter.most.items(), measured.T, strict=True):
+            mean = Interval(0, 0, 0) if copies else pair_interval(values, pairs, design, (0, most))
+            found.summary |= columns_of(f"same_{shared}_{name}", mean)
+    found.tables["pairs"] = pd.concat(tables, ignore_index=True)
+
+
+@on_one_thread
+def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    job, cell = subject.job, subject.number
+    assert settings.columns
+    ids = {"init_ids": row_ids(results.weights(cell, "start")[:: job.orders]), "order_ids": order_ids(job)}
+    can_differ = subject.design.random_orders and job.steps > 1 and job.epochs > 0
+    chance = bool(can_differ and not np.ptp(ids["order_ids"]))
+    crossed = Crossed(results.cell_members(cell), subject.design, ids, chance)
+    settled = crossed.settled(results, cell) if "census" in results.listing(cell).analyses else None
+    found = Findings(arrays=ids, notes={"chance_copies": chance})
+    found.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in SHARED}
+    _variances(found, crossed, _figures(subject), settings.columns)
+    _rankings(found, crossed, settings.columns[0], job.table, bool(settled and settled.design.random_orders))
+    if settled:
+        _flips(found, settled)
+    if settings.pairs:
+        meter = PairMeter(job.landscape, subject.data, settings.rows, settings.align)
+        _pairs(found, crossed, meter, results.weights(cell), settings.pairs, effort)
+    return found
+
+
+ANALYSIS = Analysis(
+    EffectsSettings,
+    _resolve,
+    _run,
+    uses=("census",),
+    seconds=lambda settings, subject: 0.1 + 2 * settings.pairs * _pair_seconds(settings, subject),
+)

@@ -1,0 +1,102 @@
+"""Order effects, escape times and theory, as the terminal shows them."""
+
+from collections.abc import Mapping
+
+from basinlab.figures.kit.labels import metric_words
+from basinlab.measurements.census.notes import has_narrow_intervals
+from basinlab.measurements.kit.text import estimate
+from basinlab.report.terminal import Terminal
+from basinlab.store.records import Listing
+from basinlab.store.results import Results
+
+MOST_RANKED = 3
+
+# Each column of `sweep.cells` under its heading.
+FLIPS = {"order_flip_rate": "order flips", "init_flip_rate": "start flips"}
+MEASURES = ("disagreement", "distance", "barrier")
+ESCAPES = {
+    "escape_share": "share escaped",
+    "escape_median": "median",
+    "escape_restricted": "mean up to horizon",
+    "escape_horizon": "horizon",
+}
+THEORY = {
+    "lr_bound": "rate bound",
+    "optimum_loss": "optimum's loss",
+    "excess_error": "excess error",
+    "excess_error_theory": "LMS theory",
+}
+
+
+def _table(
+    terminal: Terminal, results: Results, cells: list[Listing], headings: Mapping[str, str], analysis: str
+) -> None:
+    names = [name for name in headings if any(name in each.summary for each in cells)]
+    rows = [[estimate(each.summary, name) for name in names] for each in cells]
+    terminal.cell_table(results, cells, [headings[name] for name in names], rows, analysis)
+
+
+def _rankings(terminal: Terminal, results: Results, cell: Listing) -> None:
+    orders, starts = (results.cell_table(cell.cell, name).head(MOST_RANKED) for name in ("orders", "starts"))
+    if cell.summary["distinct_orders"] > 1:
+        best = [f"{row['order']} at {estimate(row, 'effect')}" for row in orders.to_dict("records")]
+        metric = metric_words(orders["column"][0])
+        terminal.line(f"Best orders, by {metric} less each start's mean: {'; '.join(best)}.")
+        terminal.line("Those intervals hold one at a time: the best of many looks better than it is.")
+        known = starts.dropna(subset="flip_rate") if "flip_rate" in starts else starts
+        if len(known):
+            terminal.line(f"Most fragile starts: {', '.join(map(str, known['init']))}.")
+    terminal.line('In full: sweep.table("variance"), "pairs", "orders" and "starts".')
+
+
+def _split_metric(cell: Listing) -> str:
+    """The metric whose variance is printed: the user's first choice, or else a held-out one if any."""
+    columns: list[str] = cell.config["effects.columns"]
+    held_out = [name for name in columns if name.startswith(("validation_", "test_"))]
+    return held_out[0] if held_out and not cell.asked["effects"].get("columns") else columns[0]
+
+
+def _effects(terminal: Terminal, results: Results, cells: list[Listing]) -> None:
+    sources = {"init": "start", "order": "order", "interaction": "interaction"}
+    for metric in dict.fromkeys(map(_split_metric, cells)):
+        terminal.line(
+            f"\nStart against order: their shares of the variance of the {metric_words(metric)}. Estimates "
+            "can pass 0 or 1."
+        )
+        headings = {f"{metric}_total_variance": "variance"}
+        headings |= {f"{metric}_{key}_share": name for key, name in sources.items()} | FLIPS
+        alike = [each for each in cells if _split_metric(each) == metric]
+        _table(terminal, results, alike, headings, "effects")
+    if any("order_flip_rate" in each.summary for each in cells):
+        terminal.line(
+            "A flip rate is the chance that another order, or another start, leads to another minimum."
+        )
+        if any(each.summary.get("verdict_unsettled") and not has_narrow_intervals(each) for each in cells):
+            terminal.line("The intervals of flip rates allow for the unsettled members to end anywhere.")
+    if len(cells) > 1:
+        return
+    summary = cells[0].summary
+    if measures := [name for name in MEASURES if f"same_init_{name}" in summary]:
+        rows = [
+            [text, *(estimate(summary, f"same_{shared}_{name}") for name in measures)]
+            for shared, text in (("init", "a start"), ("order", "an order"))
+        ]
+        terminal.line()
+        terminal.table(["members that share", *measures], rows)
+    _rankings(terminal, results, cells[0])
+
+
+def show_orders(terminal: Terminal, results: Results, limit: int | None) -> None:
+    def having(analysis: str) -> list[Listing]:
+        return [each for each in results.manifest.cells if analysis in each.analyses][:limit]
+
+    if cells := having("effects"):
+        _effects(terminal, results, cells)
+    if cells := having("escape"):
+        terminal.line("\nUpdates until escape. Members that stayed are censored; inf is beyond the horizon.")
+        _table(terminal, results, cells, ESCAPES, "escape")
+    if cells := having("theory"):
+        terminal.line(
+            "\nThe linear unit. Excess error is the final loss above the optimum's, as a multiple of it."
+        )
+        _table(terminal, results, cells, THEORY, "theory")

@@ -1,0 +1,71 @@
+"""How long members take to leave a basin. Those that never leave are censored."""
+
+import numpy as np
+
+from basinlab.analysis.intervals import columns_of, share_interval
+from basinlab.config.schema import changed
+from basinlab.engine.observers import Escape
+from basinlab.errors import InputError
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.store.records import Findings
+from basinlab.store.results import Results
+
+
+def _resolve(settings: Settings, subject: Subject) -> Settings:
+    program = subject.job.program
+    boxed = isinstance(program.observer, Escape)
+    if settings.enabled and not (boxed or program.stops):
+        raise InputError(
+            "escape.enabled=true needs a way out: train.basin_low or train.basin_high, or a train.stop_loss "
+            "below the basin's floor"
+        )
+    if settings.enabled and not boxed and "grad" in program.stops:
+        raise InputError(
+            "escape.enabled=true takes a member that stops to have left, and train.stop_grad stops those "
+            "that rest in the minimum; give train.stop_loss alone"
+        )
+    return changed(settings, enabled=boxed if settings.enabled is None else settings.enabled)
+
+
+def _predicted(subject: Subject, starts: np.ndarray, updates: int) -> np.ndarray | None:
+    """The survival recursion, where it holds: plain descent of one weight, on single independent draws."""
+    from basinlab.analysis.hopping import predicted_survival
+
+    job, spec, box = subject.job, subject.spec, subject.job.program.observer
+    plain = spec.optimizer.name == "sgd" and not (spec.optimizer.target or spec.optimizer.options)
+    steady = spec.optimizer.schedule == "constant" and job.given.keys() == {"table"}
+    drawn = spec.order.name == "replacement" and spec.order.batch_size == 1 and not spec.order.target
+    if not (isinstance(box, Escape) and starts.shape[1] == 1 and plain and steady and drawn):
+        return None
+    basin = box.low[0], box.high[0]
+    return predicted_survival(job.landscape, float(job.numbers["lr"]), basin, starts[:, 0], updates)
+
+
+def _run(settings: Settings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    from basinlab.analysis.survival import escape_times
+
+    job, cell = subject.job, subject.number
+    members = results.cell_members(cell)
+    trained, status = members["epochs"].to_numpy(np.int64) * job.steps, members["status"].to_numpy()
+    if isinstance(job.program.observer, Escape):
+        times, left = members["updates_in_basin"].to_numpy(), members["escaped"].to_numpy()
+    else:
+        times, left = trained, status == "converged"
+    escaped = left | (status == "diverged")
+    horizon = job.epochs * job.steps if (escaped | (times == job.epochs * job.steps)).all() else None
+    found = escape_times(times, escaped, subject.design, horizon)
+
+    curve = found.curve.rename(columns={"time": "updates"}).astype({"updates": np.int64})
+    curve.insert(1, "epochs", curve["updates"] / job.steps)
+    if (predicted := _predicted(subject, results.weights(cell, "start"), int(times.max()))) is not None:
+        curve["predicted"] = predicted[curve["updates"]]
+    summary = (
+        {"escape_censored": found.censored, "escape_horizon": found.horizon}
+        | columns_of("escape_share", share_interval(escaped, subject.design))
+        | columns_of("escape_median", found.median)
+        | columns_of("escape_restricted", found.restricted_mean)
+    )
+    return Findings(summary, {"escape": curve})
+
+
+ANALYSIS = Analysis(Settings, _resolve, _run)

@@ -1,0 +1,37 @@
+"""The sweep's choice of figures. It is checked with each cell, and drawn once for the sweep."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from basinlab.measurements.kit.base import Analysis, Settings, Subject
+
+AUTO_CELLS = 12  # a page has no more panels
+
+
+class FigureSettings(Settings):
+    enabled: bool
+    draw: Annotated[
+        list[Any] | None, BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+    ]
+
+
+def wanted(subject: Subject, figures: Sequence[str], by_default: bool) -> bool:
+    """Whether to save what one of these figures needs: where it was chosen, or would be drawn unasked."""
+    settings: FigureSettings = subject.settings["figures"]
+    if settings.draw is None:
+        return settings.enabled and by_default and subject.number < AUTO_CELLS
+    names = [entry if isinstance(entry, str) else next(iter(entry)) for entry in settings.draw]
+    return settings.enabled and any(name in figures for name in names)
+
+
+def _resolve(settings: FigureSettings, subject: Subject) -> FigureSettings:
+    if settings.draw:
+        from basinlab.figures.catalogue import parse  # imports Matplotlib
+
+        parse(settings.draw)
+    return settings
+
+
+ANALYSIS = Analysis(FigureSettings, _resolve, None)

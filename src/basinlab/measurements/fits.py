@@ -1,0 +1,96 @@
+"""The members' outputs over a grid of one input or two, saved so that drawing needs no model."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from basinlab.analysis.classes import class_scores, net_objective
+from basinlab.config.schema import Count, Whole, changed
+from basinlab.data import Dataset
+from basinlab.engine.outputs import outputs
+from basinlab.errors import InputError
+from basinlab.measurements.figures import wanted
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.store.records import Findings
+from basinlab.store.results import Results
+
+MARGIN = 0.15  # of the inputs' range, added on each side of a map of regions
+AUTO_WORK = 1e9  # multiplications
+
+
+class FitSettings(Settings):
+    members: Annotated[Count, Field(le=1000)]
+    member: Whole | None
+    resolution: Annotated[Count, Field(ge=2, le=1000)]
+
+
+def _kind(data: Dataset) -> str | None:
+    if any(feature.levels is not None for feature in data.features):
+        return None
+    return {1: "functions", 2: "regions" if data.classes else None}.get(data.inputs.shape[1])
+
+
+def _work(settings: FitSettings, subject: Subject) -> float:
+    points = settings.resolution ** subject.data.inputs.shape[1] * min(settings.members, subject.job.members)
+    return points * subject.job.program.objective.size
+
+
+def _resolve(settings: FitSettings, subject: Subject) -> FitSettings:
+    kind = _kind(subject.data)
+    if settings.enabled and not kind:
+        raise InputError("fits.enabled=true takes data with one numeric input, or classes over two")
+    if settings.member is not None and settings.member >= subject.job.members:
+        raise InputError(
+            f"fits.member takes a member from 0 to {subject.job.members - 1}, not {settings.member}"
+        )
+    if settings.enabled is not None:
+        return settings
+    return changed(
+        settings, enabled=bool(kind and wanted(subject, [kind], _work(settings, subject) <= AUTO_WORK))
+    )
+
+
+def _axes(data: Dataset, resolution: int, margin: float) -> np.ndarray:
+    """(inputs, resolution), in the user's units."""
+    low, high = data.inputs.min(0), data.inputs.max(0)
+    beyond = np.where(high > low, margin * (high - low), 1.0)
+    return (np.linspace(low - beyond, high + beyond, resolution) * data.input_scale + data.input_offset).T
+
+
+def _run(settings: FitSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    data, objective, weights = subject.data, subject.job.program.objective, results.weights(subject.number)
+    members = results.cell_members(subject.number)
+    sound = members[members["status"] != "diverged"]
+    rng = np.random.default_rng(subject.spec.seed)
+    chosen = np.sort(rng.permutation(sound["member"].to_numpy(copy=True))[: settings.members])
+    if _kind(data) == "functions":
+        (x,) = _axes(data, settings.resolution, 0.0)
+        found = data.decode(outputs(objective, weights[chosen], data.encode(x[:, None])))
+        return Findings(arrays={"members": chosen, "x": x, "outputs": found}, notes={"kind": "functions"})
+
+    x, y = _axes(data, settings.resolution, MARGIN)
+    grid = data.encode(np.stack(np.meshgrid(x, y), -1).reshape(-1, 2))
+
+    def scores(member: int) -> np.ndarray:
+        """(classes, y, x)."""
+        nets = outputs(net_objective(objective), weights[[member]], grid)[0]
+        return class_scores(nets).T.reshape(-1, len(y), len(x))
+
+    by_loss = sound.sort_values("loss", kind="stable")["member"].tolist() or [0]
+    shown = by_loss[(len(by_loss) - 1) // 2] if settings.member is None else settings.member
+    own = scores(shown)
+    votes = np.zeros(own.shape, np.uint16)
+    for member in chosen:
+        votes += scores(member).argmax(0) == np.arange(len(own))[:, None, None]
+    arrays = {"members": chosen, "x": x, "y": y, "votes": votes, "scores": own}
+    return Findings(arrays=arrays, notes={"kind": "regions", "member": shown})
+
+
+ANALYSIS = Analysis(
+    FitSettings,
+    _resolve,
+    _run,
+    uses=("figures",),
+    seconds=lambda settings, subject: 0.05 + _work(settings, subject) / 2e9,
+)

@@ -1,0 +1,156 @@
+"""The numbers of a cell whose starts are a grid."""
+
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from basinlab.analysis import maps
+from basinlab.analysis.intervals import Interval, columns_of
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
+from basinlab.build.planes import Grid, ThroughMinima, grid_of, landscape_settings
+from basinlab.config.schema import Auto, Count, changed
+from basinlab.errors import InputError
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.store.records import Findings
+from basinlab.store.results import Results
+
+BOX = 5  # as in Daza et al. (2016)
+BOXES = (4, 6, 8, 12, 16, 24, 32)  # with these a straight boundary gives α = 1.12, and with 2 to 8, 1.39
+RANKED_AREAS = 8
+MIN_SPACING = 4  # between pixels, in units of the last place of a weight
+
+
+class MapSettings(Settings):
+    box: Annotated[Count | None, Auto]
+    boxes: Annotated[tuple[Annotated[Count, Field(ge=2)], ...] | None, Auto]
+
+
+def _grid(subject: Subject) -> Grid:
+    return grid_of(subject.spec.init, subject.spec.seed, subject.job.program.objective)
+
+
+def _check_grid(subject: Subject) -> None:
+    """A map whose pixels train alike would pass for one basin."""
+    grid, program = _grid(subject), subject.job.program
+    for axis, direction in zip(grid.axes, grid.starts.directions, strict=True):
+        group, _, option = axis.name.partition(".")
+        if group == "optimizer" and option not in ("lr", *program.optimizer.varying):
+            raise InputError(f"init.axes has {axis.name}, so give the optimizer that option, with any value")
+        size = np.maximum(abs(axis.values[1:]), abs(grid.starts.center[direction != 0]).max(initial=0))
+        if abs(axis.values).max() > float(np.finfo(program.dtype).max):
+            raise InputError(f"the values along {axis.name} are too large for {program.dtype}")
+        if (
+            np.diff(axis.values) * (abs(direction).max() or 1)
+            < MIN_SPACING * np.finfo(program.dtype).eps * size
+        ).any():
+            hint = "train.precision=float64, or " * (program.dtype == "float32")
+            raise InputError(
+                f"the pixels along {axis.name} are too close for {program.dtype} to tell apart; use {hint}"
+                "a wider init.extent or init.ranges"
+            )
+
+
+def _check_minima(subject: Subject) -> None:
+    """The minima of another landscape are not minima here."""
+    if isinstance(starts := subject.job.starts, ThroughMinima):
+        here, init = landscape_settings(subject.spec), subject.spec.init
+        if differ := [key for key in starts.landscape | here if starts.landscape.get(key) != here.get(key)]:
+            had = ", ".join(f"{key}={starts.landscape.get(key)}" for key in differ)
+            raise InputError(
+                f"init.sweep={(init.sweep or '')[:8]}, init.cell={init.cell} had {had}, so its minima are "
+                "not minima here; give the same, or give any three points as init.points"
+            )
+
+
+def _resolve(settings: MapSettings, subject: Subject) -> MapSettings:
+    resolution = subject.spec.init.resolution
+    if resolution is None:
+        if settings.enabled:
+            raise InputError("maps.enabled=true needs init=plane")
+        return changed(settings, enabled=False)
+    _check_minima(subject)
+    _check_grid(subject)
+    for key, sides in (("box", [settings.box or 1]), ("boxes", settings.boxes or [1])):
+        if max(sides) > resolution:
+            raise InputError(f"maps.{key} takes sides up to init.resolution={resolution}, not {max(sides)}")
+    if settings.boxes and len(set(settings.boxes)) < 2:
+        raise InputError(f"maps.boxes takes at least two different sides, not {list(settings.boxes)}")
+    boxes = tuple(side for side in BOXES if side <= resolution // 4)
+    return changed(
+        settings,
+        enabled=settings.enabled is not False,
+        box=settings.box or min(BOX, resolution),
+        boxes=settings.boxes or (boxes if len(boxes) > 1 else ()),
+    )
+
+
+def _areas(labels: np.ndarray, by: str, subject: Subject, saddles: np.ndarray) -> pd.DataFrame:
+    table = maps.area_table(labels, subject.design)
+    label = table.pop("label").to_numpy()
+    kinds = {DIVERGED: "diverged", UNSETTLED: "unsettled"} | dict.fromkeys(saddles, "saddle")
+    minimum, copy = np.full((2, len(label)), -1)
+    if by == "status":
+        kinds |= {maps.FINISHED: "finished", maps.CONVERGED: "converged"}
+    elif by == "minimum":
+        minimum = np.maximum(label, -1)
+    else:
+        minimum, copy = np.where(label < 0, -1, np.divmod(label, maps.COPY_BASE))
+    about = {"by": by, "kind": [kinds.get(each, "basin") for each in label], "minimum": minimum, "copy": copy}
+    return pd.concat([pd.DataFrame(about), table], axis=1)
+
+
+def _run(settings: MapSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    assert settings.box is not None
+    grid, design, members = _grid(subject), subject.design, results.cell_members(subject.number)
+    shape = (*(len(axis.values) for axis in grid.axes), design.shape[1])
+    # A census of a sample leaves most pixels without a minimum.
+    whole = "verdict" in members and members["verdict"].notna().all()
+    labellings = maps.LABELLINGS if whole else ("status",)
+    summary: dict[str, float] = {}
+    measures, areas = [], []
+    for by in labellings:
+        labels = maps.labels_of(members, by).reshape(shape)
+        on_saddle = np.zeros(len(members), bool) if by == "status" else members["verdict"] == "saddle"
+        saddles = np.unique(labels.ravel()[on_saddle])
+        each = maps.measure_maps(labels, settings.box, settings.boxes or (), saddles)
+        numbers = maps.summarise_maps(each, design.sampled[1])
+        if design.shape[1] > 1:
+            numbers |= columns_of("certainty", maps.mean_certainty(labels))
+        each.insert(0, "by", by)
+        measures.append(each)
+        areas.append(_areas(labels, by, subject, saddles))
+        if by == "minimum":
+            ranked = areas[-1].query("kind == 'basin'")[["area", "area_low", "area_high"]][:RANKED_AREAS]
+            for rank, area in enumerate(ranked.to_numpy(), 1):
+                numbers |= columns_of(f"basin_area_rank{rank}", Interval(*area))
+            numbers["unsettled_area"] = float((labels == UNSETTLED).mean())
+        summary |= {f"{by}_{name}".removeprefix("minimum_"): value for name, value in numbers.items()}
+    return Findings(
+        summary,
+        {
+            "basins": pd.concat(areas, ignore_index=True),
+            "map_measures": pd.concat(measures, ignore_index=True),
+        },
+        {
+            "coordinates": np.array([axis.values for axis in grid.axes]),
+            "center": grid.starts.center,
+            "directions": grid.starts.directions,
+            "points": grid.points,
+        },
+        {
+            "axes": [axis.name for axis in grid.axes],
+            "log": [axis.log for axis in grid.axes],
+            "labellings": list(labellings),
+        },
+    )
+
+
+ANALYSIS = Analysis(
+    MapSettings,
+    _resolve,
+    _run,
+    uses=("census",),
+    seconds=lambda settings, subject: 0.1 + 2e-6 * subject.job.members,
+)

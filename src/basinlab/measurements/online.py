@@ -1,0 +1,81 @@
+"""One member as an online filter: its weights, and its output for each example before it learns from it."""
+
+from typing import Annotated
+
+import jax
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from basinlab.config.schema import Count, Whole, changed
+from basinlab.engine.compiler import arithmetic, compile_once, lower
+from basinlab.engine.landscape import Objective
+from basinlab.engine.replay import replay
+from basinlab.errors import InputError, ReplayError
+from basinlab.measurements.figures import wanted
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.store.records import Findings
+from basinlab.store.results import Results
+
+MOST_NUMBERS = 10**7  # in the saved path
+
+
+class OnlineSettings(Settings):
+    member: Whole
+    updates: Annotated[Count, Field(le=10**6)]
+
+
+def _why_not(settings: OnlineSettings, subject: Subject) -> str | None:
+    job = subject.job
+    if job.program.batch_size != 1 or job.program.objective.loss == "value" or not job.epochs:
+        return "it takes data, order.batch_size=1 and an epoch or more"
+    if min(settings.updates, job.epochs * job.steps) * job.program.objective.size > MOST_NUMBERS:
+        return f"the path would hold over {MOST_NUMBERS:,} numbers; lower online.updates"
+    return None
+
+
+def _resolve(settings: OnlineSettings, subject: Subject) -> OnlineSettings:
+    why_not = _why_not(settings, subject)
+    if settings.enabled and why_not:
+        raise InputError(f"online.enabled=true: {why_not}")
+    if settings.member >= subject.job.members:
+        raise InputError(
+            f"online.member takes a member from 0 to {subject.job.members - 1}, not {settings.member}"
+        )
+    if settings.enabled is not None:
+        return settings
+    in_time_order = subject.spec.order.name == "cyclic" and any(
+        f.lag is not None for f in subject.data.features
+    )
+    return changed(
+        settings, enabled=not why_not and wanted(subject, ["signals", "weight_paths"], in_time_order)
+    )
+
+
+def _before_update(objective: Objective, weights: jax.Array, inputs: jax.Array) -> jax.Array:
+    return jax.vmap(lambda flat, x: objective.predict(flat, x[None])[0])(weights, inputs)
+
+
+def _run(settings: OnlineSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    job, data, member = subject.job, subject.data, settings.member
+    trained = int(results.cell_members(subject.number)["epochs"][member])
+    path, end = replay(job, member, trained, until=settings.updates)
+    if not np.array_equal(end, results.weights(subject.number)[member], equal_nan=True):
+        raise ReplayError(f"the replay of member {member} misses its stored weights")
+    rows = np.array([batch[0] for batch in path.examples], np.int64)
+    with arithmetic(job.program.dtype):
+        args = (path.weights[:-1], data.inputs[rows].astype(job.program.dtype))
+        given = data.decode(compile_once(lower(_before_update, job.program.objective, *args), True)(*args))
+    targets, units = data.decode(data.targets[rows]), data.targets.shape[1]
+    columns = {
+        "update": np.arange(len(rows)).repeat(units),
+        "example": rows.repeat(units),
+        "unit": np.tile(np.arange(units), len(rows)),
+        "target": targets.ravel(),
+        "output": given.ravel(),
+        "error": (targets - given).ravel(),
+    }
+    return Findings(tables={"online": pd.DataFrame(columns)}, arrays={"weights": path.weights})
+
+
+ANALYSIS = Analysis(OnlineSettings, _resolve, _run, uses=("figures",))

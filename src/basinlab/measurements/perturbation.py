@@ -1,0 +1,131 @@
+"""How often a nudge of length ε changes where a member ends."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from basinlab.analysis import census, maps
+from basinlab.analysis.perturbation import change_exponent, change_share, perturbed_endings, random_directions
+from basinlab.analysis.unplaced import UNSETTLED
+from basinlab.config.schema import Auto, Count, Listed, Number, Whole, changed
+from basinlab.engine.part import DIVERGED, STATUSES
+from basinlab.errors import InputError, ReplayError
+from basinlab.measurements.census import census_sizes, why_no_census
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.store.records import Findings
+from basinlab.store.results import Results
+
+MAX_WEIGHTS = 2**27  # of all the endings together: 1 GiB in float64
+MIN_NUDGE = 64  # in units of the last place of a weight of 1
+ROUNDED = 0.1  # a size is not fitted where rounding changed the median nudge by this share
+
+_Sizes = Annotated[
+    tuple[Annotated[Number, Field(gt=0)], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, int | float) else value),
+    Field(min_length=1),
+]
+
+
+class PerturbSettings(Settings):
+    sizes: _Sizes
+    epochs: Annotated[tuple[Whole, ...], Listed, Field(min_length=1)]
+    sample: Count
+    by: Annotated[Literal["minimum", "status"] | None, Auto]
+
+
+def _trainings(settings: PerturbSettings, subject: Subject) -> int:
+    return min(settings.sample, subject.job.members) * (1 + len(settings.sizes) * len(settings.epochs))
+
+
+def _seconds(settings: PerturbSettings, subject: Subject) -> float:
+    job, count = subject.job, _trainings(settings, subject)
+    size = job.program.objective.size
+    settling = census.census_seconds(*census_sizes(subject, count))
+    return 5e-10 * count * job.epochs * job.examples * (size + 8) + settling * (settings.by == "minimum")
+
+
+def _resolve(settings: PerturbSettings, subject: Subject) -> PerturbSettings:
+    if not settings.enabled:
+        return changed(settings, enabled=False)
+    job, why_not = subject.job, why_no_census(subject)
+    if why_not and settings.by == "minimum":
+        raise InputError(f"perturb.by=minimum: {why_not}")
+    if max(settings.epochs) > job.epochs:
+        raise InputError(f"perturb.epochs takes 0 to train.epochs={job.epochs}, not {max(settings.epochs)}")
+    least = MIN_NUDGE * float(np.finfo(job.program.dtype).eps)
+    if min(settings.sizes) < least:
+        raise InputError(
+            f"perturb.sizes: {min(settings.sizes):g} would be lost in rounding; "
+            f"train.precision={job.program.dtype} takes sizes from {least:.1g}"
+        )
+    if _trainings(settings, subject) * job.program.objective.size > MAX_WEIGHTS:
+        raise InputError(
+            f"the nudged members would hold over {MAX_WEIGHTS:,} weights; lower perturb.sample, or give "
+            "fewer perturb.sizes or perturb.epochs"
+        )
+    return changed(
+        settings,
+        sizes=tuple(sorted(set(settings.sizes))),
+        epochs=tuple(sorted(set(settings.epochs))),
+        by=settings.by or ("status" if why_not else "minimum"),
+    )
+
+
+def _run(settings: PerturbSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    job, cell, seed, sizes = subject.job, subject.number, subject.spec.seed, np.array(settings.sizes)
+    chosen, design = census.sample_members(subject.design, settings.sample, seed)
+    design = replace(design, random_inits=True)  # each start has a random direction, on a grid too
+    directions = random_directions(design.inits, job.program.objective.size, seed).repeat(design.shape[1], 0)
+    starts = results.weights(cell, "start")[chosen]
+    with ThreadPoolExecutor(effort.workers) as pool:
+        endings = perturbed_endings(
+            job, chosen, starts, directions, settings.epochs, settings.sizes, pool.map
+        )
+    weights, status, nudges = map(np.concatenate, zip(*endings, strict=True))
+    sound = endings[-1].status != DIVERGED
+    if not np.array_equal(endings[-1].weights[sound], results.weights(cell)[chosen][sound]):
+        raise ReplayError(
+            f"with no nudge, the members of cell {cell} miss their stored weights. The code, the libraries "
+            "or the processor differ from those that trained it"
+        )
+    effort.done(0.3)
+
+    ends = pd.DataFrame({"status": pd.Categorical.from_codes(status, STATUSES)})
+    if settings.by == "minimum":  # all together, so that their labels agree
+        found = census.take_census(
+            job.landscape, weights, diverged=status == DIVERGED, workers=effort.workers
+        )
+        ends = ends.join(found.members)
+    shape = (len(settings.epochs), len(sizes), len(chosen))
+    realised = pd.DataFrame(nudges[: -len(chosen)].reshape(-1, len(chosen))).median(axis=1)
+    lengths = realised.to_numpy().reshape(shape[:2])
+
+    rows, fits = [], []
+    for by in maps.LABELLINGS if settings.by == "minimum" else ("status",):
+        labels, own = np.split(maps.labels_of(ends, by), [-len(chosen)])
+        for epoch, nudged, length in zip(settings.epochs, labels.reshape(shape), lengths, strict=True):
+            differs, known = nudged != own, (nudged != UNSETTLED) & (own != UNSETTLED)
+            for size, actual, hit, pair in zip(sizes, length, differs, known, strict=True):
+                share = change_share(hit, pair, design)
+                rows.append((by, epoch, size, actual, pair.sum(), (~pair).sum(), (hit & pair).sum(), *share))
+            true = abs(length / sizes - 1) < ROUNDED
+            fits.append((by, epoch, *change_exponent(differs[true], known[true], sizes[true], design)))
+    counts = ["pairs", "unsettled", "changed", "share", "share_low", "share_high"]
+    exponent = ["exponent", "exponent_low", "exponent_high"]
+    prefix = "perturb_" if settings.by == "minimum" else "status_perturb_"
+    return Findings(
+        {prefix + name: value for name, value in zip(exponent, fits[0][2:], strict=True)}
+        if settings.epochs[0] == 0
+        else {},
+        {
+            "perturbations": pd.DataFrame(rows, columns=["by", "epoch", "size", "realised", *counts]),
+            "perturbation_exponents": pd.DataFrame(fits, columns=["by", "epoch", *exponent]),
+        },
+    )
+
+
+ANALYSIS = Analysis(PerturbSettings, _resolve, _run, seconds=_seconds)

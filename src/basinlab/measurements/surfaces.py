@@ -1,0 +1,139 @@
+"""An error surface of a cell, with its members' paths over it."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from basinlab.analysis.directions import unit_vector
+from basinlab.analysis.surfaces import KINDS, Trajectory, error_surface, loss_at
+from basinlab.build.starts import Axes, Point
+from basinlab.config.schema import Auto, Count, Listed, Number, Whole, changed
+from basinlab.engine.job import Job
+from basinlab.engine.orders import ORDERS
+from basinlab.engine.replay import replay
+from basinlab.engine.starts import Given
+from basinlab.engine.training import DIVERGENCE
+from basinlab.engine.tuning import Workload, choose_layout
+from basinlab.errors import InputError, ReplayError
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.store import records
+from basinlab.store.records import Findings
+from basinlab.store.results import Results
+
+PATH_WEIGHTS = 2**22  # kept of one path: 32 MiB in float64
+ESCAPE = 10  # a diverging path is cut where it is this many times (1 + ‖start‖) from its start
+
+
+class SurfaceSettings(Settings):
+    axes: Axes
+    members: Annotated[tuple[Whole, ...], Listed, Field(min_length=1, max_length=16)]
+    batch: bool
+    center: Annotated[Literal["start", "end", "mean"] | Point | None, Auto]
+    extent: Annotated[Annotated[Number, Field(gt=0)] | None, Auto]
+    resolution: Annotated[Count, Field(ge=2, le=2048)]
+    points: Annotated[Count, Field(le=10**6)]
+
+
+def _resolve(settings: SurfaceSettings, subject: Subject) -> SurfaceSettings:
+    if not settings.enabled:
+        return changed(settings, enabled=False)
+    job, size = subject.job, subject.job.program.objective.size
+    if "l2" in job.given:
+        raise InputError("a surface needs one landscape, and here the weight decay varies by member")
+    axes = settings.axes
+    for axis in axes:
+        if isinstance(axis, int):
+            unit_vector(axis, size, "surface.axes")
+        elif axis not in KINDS:
+            raise InputError(f"surface.axes takes flat indices or {', '.join(KINDS)}, not {axis}")
+    if len(axes) > size or (len(set(axes)) < len(axes) and axes[0] not in KINDS):
+        raise InputError(
+            f"surface.axes: {list(axes)} are not two different directions of this model's {size}; "
+            f"a line is written [{axes[0]}]"
+        )
+    batch = settings.batch and job.steps > 1
+    if axes == ("path", "path") and len(set(settings.members)) == 1 and not batch:
+        raise InputError("surface.axes=path needs two paths; the line along one is written [path]")
+    if max(settings.members) >= job.members:
+        raise InputError(f"surface.members takes 0 to {job.members - 1}, not {max(settings.members)}")
+    if isinstance(settings.center, tuple) and len(settings.center) != size:
+        raise InputError(f"surface.center takes {size} numbers for this model, not {len(settings.center)}")
+    return changed(settings, batch=batch)
+
+
+def _seconds(settings: SurfaceSettings, subject: Subject) -> float:
+    job = subject.job
+    passes = settings.resolution ** len(settings.axes) + len(settings.members) * job.epochs * (
+        1 + job.steps * settings.batch
+    )
+    return 2 + 1e-9 * passes * job.examples * job.program.objective.size
+
+
+def _batch_twin(job: Job, member: int, start: np.ndarray, updates: int) -> Job:
+    """Batch descent from the member's start, at its rate, for as many updates."""
+    program = replace(
+        job.program,
+        layout=choose_layout(Workload(job.program.objective, 1, job.examples, True, job.program.dtype)),
+        order=ORDERS["batch"],
+        batch_size=job.examples,
+        stops=(),
+        observer=None,
+    )
+    numbers = {name: np.broadcast_to(value, job.members)[member] for name, value in job.numbers.items()}
+    numbers["decay_epochs"] = numbers["decay_epochs"] * job.steps
+    return replace(
+        job, program=program, starts=Given(start[None]), inits=1, orders=None, epochs=updates, numbers=numbers
+    )
+
+
+def _trajectory(job: Job, member: int, epochs: int, points: int) -> tuple[Trajectory, np.ndarray]:
+    """Also the weights at the end. The path is still to be named."""
+    points = min(points, max(PATH_WEIGHTS // job.program.objective.size, 16))
+    path, end = replay(job, member, epochs, max(1, -(-epochs * job.steps // points)))
+    weights = path.weights.astype(float)
+    first, last = loss_at(job.landscape, weights[[0, -1]])
+    diverged, kept = not last <= DIVERGENCE * max(1, first), len(weights)
+    if diverged:
+        with np.errstate(over="ignore", invalid="ignore"):
+            near = np.linalg.norm(weights - weights[0], axis=1) < ESCAPE * (1 + np.linalg.norm(weights[0]))
+        kept = int(np.append(near, False).argmin())
+    return Trajectory(member, "", False, diverged, path.updates[:kept], weights[:kept]), end
+
+
+def _trajectories(settings: SurfaceSettings, subject: Subject, results: Results) -> list[Trajectory]:
+    job, cell, order = subject.job, subject.number, subject.spec.order
+    trained, ends = results.files(cell).table(records.MEMBERS)["epochs"], results.weights(cell)
+    paths = []
+    for member in dict.fromkeys(settings.members):
+        epochs = int(trained[member])
+        path, end = _trajectory(job, member, epochs, settings.points)
+        if not np.array_equal(end, ends[member], equal_nan=True):
+            raise ReplayError(f"the replay of cell {cell}, member {member} misses its stored weights")
+        paths.append(path._replace(order=order.target or order.name))
+        if settings.batch:
+            twin = _batch_twin(job, member, path.weights[0], epochs * job.steps)
+            path, _ = _trajectory(twin, 0, twin.epochs, settings.points)
+            paths.append(path._replace(member=member, order="batch", twin=True))
+    return paths
+
+
+def _center(settings: SurfaceSettings, paths: list[Trajectory]) -> np.ndarray:
+    where = settings.center or ("mean" if "pca" in settings.axes else "start" if paths[0].cut else "end")
+    if isinstance(where, tuple):
+        return np.array(where)
+    if where == "mean":
+        return np.vstack([path.weights for path in paths]).mean(0)
+    return paths[0].weights[0 if where == "start" else -1]
+
+
+def _run(settings: SurfaceSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    paths = _trajectories(settings, subject, results)
+    effort.done(0.5)
+    window = settings.resolution, settings.extent, subject.spec.seed
+    surface = error_surface(subject.job.landscape, settings.axes, _center(settings, paths), paths, *window)
+    return Findings({}, {"surface_paths": surface.distances()}, surface.to_arrays())
+
+
+ANALYSIS = Analysis(SurfaceSettings, _resolve, _run, seconds=_seconds)

@@ -1,0 +1,101 @@
+"""Theory beside measurement, for a linear unit under the squared error."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from basinlab.analysis import linear_theory, order_theory
+from basinlab.analysis.curves import loss_curve
+from basinlab.analysis.intervals import columns_of, mean_interval
+from basinlab.analysis.serial import on_one_thread
+from basinlab.config.schema import changed
+from basinlab.errors import InputError
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.measurements.theory.stability import MOST_INPUTS, descent_of, is_linear, rate_bounds
+from basinlab.store.records import CURVES, Findings
+from basinlab.store.results import Results
+
+AUTO_INPUTS = 256  # the work grows as their cube, and is about a second here
+
+
+def _resolve(settings: Settings, subject: Subject) -> Settings:
+    if settings.enabled and not is_linear(subject):
+        raise InputError(
+            f"theory.enabled=true needs model=adaline with loss=mse, at most {MOST_INPUTS:,} inputs and the "
+            "same settings for all members"
+        )
+    quick = is_linear(subject) and subject.job.program.objective.inputs <= AUTO_INPUTS
+    return changed(settings, enabled=quick if settings.enabled is None else settings.enabled)
+
+
+def _regime(subject: Subject) -> str | None:
+    """ "batch", the order of plain descent on single examples, or None where no curve is known."""
+    spec, descent = subject.spec, descent_of(subject)
+    steady = spec.optimizer.schedule == "constant" and spec.optimizer.lr and not subject.job.program.stops
+    if descent is None or descent.nesterov or not steady or spec.order.target:
+        return None
+    if subject.job.steps == 1 and spec.order.name not in ("replacement", "file"):
+        return "batch"
+    return spec.order.name if spec.order.batch_size == 1 and not descent.momentum else None
+
+
+def _predictions(subject: Subject, modes: linear_theory.Modes, starts: np.ndarray, found: Findings) -> None:
+    job, spec, regime = subject.job, subject.spec, _regime(subject)
+    table, lr = found.tables["theory"], float(job.numbers["lr"])
+    if regime == "batch" and (descent := descent_of(subject)):
+        curves = linear_theory.batch_learning_curve(modes, starts, lr, table["epoch"], descent.momentum)
+        table["predicted"] = curves.mean(0)
+    if regime == "replacement" and not spec.loss.l2:
+        curves = linear_theory.lms_learning_curve(modes, starts, lr, table["epoch"] * job.steps)
+        table["predicted"] = curves.mean(0)
+        found.summary["excess_error_theory"] = linear_theory.lms_excess_error(modes.eigenvalues, lr)
+
+    solvable = regime in ("replacement", "cyclic") or job.examples <= order_theory.MOST_EXAMPLES
+    paired = regime != "flip_flop" or job.epochs % 2 == 0
+    if (
+        regime in order_theory.ORDERS
+        and starts.shape[1] == 1
+        and solvable
+        and paired
+        and modes.eigenvalues[0]
+    ):
+        x, t = subject.data.inputs[:, 0], subject.data.targets[:, 0]
+        curvatures = x * x + spec.loss.l2
+        optima = np.divide(x * t, curvatures, out=np.zeros_like(x), where=curvatures > 0)
+        found.summary["squared_distance_theory"] = order_theory.stationary_error(
+            curvatures, optima, lr, regime
+        )
+
+
+@on_one_thread
+def _run(settings: Settings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    cell, spec, data, design = subject.number, subject.spec, subject.data, subject.design
+    modes = linear_theory.linear_modes(data.inputs, data.targets, spec.model.bias, spec.loss.l2)
+    sound = (results.cell_members(cell)["status"] != "diverged").to_numpy()
+    ends = np.where(sound[:, None], results.weights(cell), np.nan).reshape(-1, *modes.optimum.shape)
+    errors = (((ends - modes.optimum) @ modes.directions) ** 2).sum(1)  # by member and mode
+    # Weights never move along a mode of no curvature, and every point along it is an optimum.
+    distances = errors[:, modes.eigenvalues > 1e-12 * modes.eigenvalues[-1]].sum(1)
+    # From the weights, since a float32 loss less the optimum's would be mostly rounding.
+    noisy = modes.loss > 1e-20 * float(np.mean(data.targets**2))
+    excess = errors @ modes.eigenvalues / 2 / (modes.loss if noisy else math.nan)
+
+    summary = {"lambda_min": modes.eigenvalues[0], "lambda_max": modes.eigenvalues[-1]}
+    summary |= rate_bounds(subject) | {"optimum_loss": modes.loss}
+    members = {"excess_error": excess, "squared_distance": np.where(sound, distances, np.nan)}
+    for name, values in members.items():
+        summary |= columns_of(name, mean_interval(values, design, (0, math.inf)))
+    curves = results.files(cell).arrays(CURVES, "epoch", "loss")
+    table = loss_curve(curves["loss"], design)
+    table.insert(0, "epoch", curves["epoch"])
+    found = Findings(
+        {name: float(value) for name, value in summary.items()},
+        {"theory": table, "members": pd.DataFrame({"member": np.arange(len(sound))} | members)},
+        {"eigenvalues": modes.eigenvalues, "directions": modes.directions, "optimum": modes.optimum},
+    )
+    _predictions(subject, modes, results.weights(cell, "start")[:: subject.job.orders or 1], found)
+    return found
+
+
+ANALYSIS = Analysis(Settings, _resolve, _run, seconds=lambda settings, subject: 0.02)

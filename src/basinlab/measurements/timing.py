@@ -1,0 +1,59 @@
+"""The loss against examples seen and against seconds. Seconds differ from run to run, so they stay here."""
+
+import time
+
+import jax
+import numpy as np
+import pandas as pd
+
+from basinlab.analysis.curves import loss_curve
+from basinlab.config.schema import changed
+from basinlab.engine.compiler import arithmetic, lower
+from basinlab.engine.job import Job
+from basinlab.engine.loop import advance
+from basinlab.engine.part import first_part, padded, take
+from basinlab.errors import InputError
+from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.store.records import CURVES, Findings
+from basinlab.store.results import Results
+
+LONG_ENOUGH = 0.02  # seconds: a thousand times what a call costs
+REPEATS = 5  # the quickest counts, since other work on the machine only ever adds time
+
+
+def epoch_seconds(job: Job) -> float:
+    """Processor time for an epoch of one block, over its members. Compiling and measuring are left out."""
+    program, members = job.program, min(job.members, job.program.layout.width)
+    rows = padded(np.arange(members), program.layout.capacity)
+    state = take(first_part(job, range(members)).state, rows)
+    with arithmetic(program.dtype):
+        args = jax.device_put((state, job.traits(rows), job.on_device()[0]))
+        train = program.layout.compile(lower(advance, program, *args, np.zeros(3, np.uint32)))
+
+        def timed(epochs: int) -> float:
+            began = time.process_time()
+            jax.block_until_ready(train(*args, np.array([1, 0, epochs], np.uint32)))
+            return time.process_time() - began
+
+        epochs = 1
+        while timed(epochs) < LONG_ENOUGH:
+            epochs *= 2
+        return min(timed(epochs) for _ in range(REPEATS)) / epochs / members
+
+
+def _resolve(settings: Settings, subject: Subject) -> Settings:
+    if settings.enabled and subject.job.program.stops:
+        raise InputError(
+            "timing.enabled=true needs members that train every epoch: no stop rule or perceptron"
+        )
+    return changed(settings, enabled=bool(settings.enabled))
+
+
+def _run(settings: Settings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    job, curves = subject.job, results.files(subject.number).arrays(CURVES, "epoch", "loss")
+    epochs = curves["epoch"].astype(np.int64)
+    spent = {"epoch": epochs, "examples_seen": epochs * job.examples, "seconds": epochs * epoch_seconds(job)}
+    return Findings(tables={"timing": pd.DataFrame(spent).join(loss_curve(curves["loss"], subject.design))})
+
+
+ANALYSIS = Analysis(Settings, _resolve, _run, seconds=lambda settings, subject: 0.2)

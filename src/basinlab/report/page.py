@@ -1,0 +1,108 @@
+"""One self-contained page for a sweep: what was run, its figures and its tables. It names no run."""
+
+import base64
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import jinja2
+import pandas as pd
+
+from basinlab.figures.drawings import Drawing
+from basinlab.figures.kit.labels import TRAINING_METRICS, value_text
+from basinlab.measurements.census.notes import census_notes
+from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_remark
+from basinlab.store.results import Results
+
+MOST_CELLS, MOST_ROWS = 1000, 100
+
+
+class Table(NamedTuple):
+    headers: list[str]
+    rows: list[list[str]]
+    length: int  # before it was cut
+
+
+def _text(value: Any) -> str:
+    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e9 else f"{value:.5g}"
+    return str(value)
+
+
+def _table(frame: pd.DataFrame, most: int) -> Table:
+    """An estimate and the two ends of its interval share a column."""
+    shown = frame.head(most)
+    columns = {str(name): [_text(value) for value in shown[name].tolist()] for name in shown}
+    for stem in [name.removesuffix("_low") for name in columns if name.endswith("_low")]:
+        centre = next((n for n in (f"{stem}_mean", f"{stem}_share", stem) if n in columns), None)
+        if centre and f"{stem}_high" in columns:
+            parts = zip(columns[centre], columns.pop(f"{stem}_low"), columns.pop(f"{stem}_high"), strict=True)
+            columns[centre] = [v if low == high else f"{v} [{low}, {high}]" for v, low, high in parts]
+    return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], len(frame))
+
+
+def _cells(results: Results) -> pd.DataFrame:
+    listings = results.manifest.cells
+    names = dict.fromkeys(name for each in listings for name in results.summary(each.cell))
+    summaries = sorted(names, key=lambda name: name.startswith(("finished", "converged", "diverged_")))
+    keys = [*results.varied, *results.derived]
+    settings = {key: [value_text(each.config.get(key)) for each in listings] for key in keys}
+    table = results.cells[["cell", *summaries, *(["error"] if "error" in results.cells else [])]]
+    return pd.concat(
+        [table[["cell"]], pd.DataFrame(settings, table.index), table.drop(columns="cell")], axis=1
+    )
+
+
+def _labelled(cells: Table) -> Table:
+    """The headers stay the column names of `sweep.cells`, and say so where they are of the training set."""
+    stems = tuple(f"{metric}_" for metric in TRAINING_METRICS)
+    return cells._replace(headers=[f"training {h}" if h.startswith(stems) else h for h in cells.headers])
+
+
+def _settings(results: Results) -> dict[str, str]:
+    """Every key that is set, with the values that it took. Those of an analysis that is off are left out."""
+    found: dict[str, dict[str, None]] = {}
+    for each in results.manifest.cells:
+        for key, value in each.config.items():
+            if value is not None and each.config.get(f"{key.partition('.')[0]}.enabled", True):
+                found.setdefault(key, {})[value_text(value)] = None
+    return {key: ", ".join([*values][:12]) + " …" * (len(values) > 12) for key, values in found.items()}
+
+
+def analysis_tables(results: Results) -> dict[str, pd.DataFrame]:
+    return {name: results.minima if name == "minima" else results.table(name) for name in results.table_names}
+
+
+def report(
+    results: Results,
+    drawings: Sequence[Drawing],
+    faults: Mapping[str, str],
+    tables: Mapping[str, pd.DataFrame],
+) -> bytes:
+    """`faults` says why a figure is missing."""
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+    # Where the results are kept is no part of what was run.
+    words = [word for word in shlex.split(results.provenance["command"]) if not word.startswith("store=")]
+    with_data = {each.data_run_id: each.cell for each in results.manifest.cells}
+    remarks = [derived_remark(results), training_remark(results), *map(SCORES.get, results.cells)]
+    return template.render(
+        study=results.name,
+        command=shlex.join(words),
+        provenance=results.provenance,
+        members=sum(int(each.summary.get("members", 0)) for each in results.manifest.cells),
+        varied=results.varied,
+        derived=results.derived,
+        data=dict.fromkeys(results.data(cell).describe() for cell in [*with_data.values()][:12]),
+        figures=[(each, base64.b64encode(each.files["png"]).decode()) for each in drawings],
+        faults=faults,
+        cells=_labelled(_table(_cells(results), MOST_CELLS)),
+        remarks=[*filter(None, remarks)],
+        census_notes=census_notes(results),
+        tables={name: _table(table, MOST_ROWS) for name, table in tables.items() if len(table)},
+        settings=_settings(results),
+    ).encode()

@@ -1,0 +1,71 @@
+"""A sweep's cells, as the terminal shows them."""
+
+import math
+import shlex
+
+from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
+from basinlab.errors import BasinlabError
+from basinlab.figures.kit.labels import metric_words
+from basinlab.measurements.census.summary import show_census
+from basinlab.measurements.effects.summary import show_orders
+from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_remark
+from basinlab.measurements.kit.text import interval, number
+from basinlab.report.terminal import Terminal
+from basinlab.store.results import Results
+
+TRAINING, VALIDATION = ("loss", "accuracy", "rmse"), ("validation_accuracy", "validation_rmse")
+TEST = ("test_accuracy", "test_rmse")
+
+
+def _best(results: Results) -> int | None:
+    """The cell that `best()` chooses, if there is a choice to make and it can make it."""
+    if sum("validation_loss_mean" in each.summary for each in results.manifest.cells) < 2:
+        return None
+    try:
+        return int(results.best()["cell"])
+    except BasinlabError:
+        return None
+
+
+def _show_cells(terminal: Terminal, results: Results, limit: int | None) -> None:
+    """Where validation data chooses a cell, only that cell's test metric is shown, to keep it a test."""
+    listings, best = results.manifest.cells, _best(results)
+    summaries = [results.summary(each.cell) for each in listings]
+    columns = {key for summary in summaries for key in summary}
+    shown = (*TRAINING, *VALIDATION, *(TEST if best is None else ()))
+    metrics = [metric for metric in shown if f"{metric}_mean" in columns]
+    scores = [score for score in (ACCURACY_SCORE, RMSE_SCORE) if score in columns and len(listings) > 1]
+    counts = ["converged"] * any(summary.get("converged") for summary in summaries) + ["diverged"]
+    rows = [
+        [
+            *(interval(summary, metric) for metric in metrics),
+            *(number(summary.get(score, math.nan), 4) for score in scores),
+            *(f"{summary[n]}/{summary['members']}" if summary else "failed" for n in counts),
+        ]
+        for summary in summaries[:limit]
+    ]
+    terminal.line()
+    terminal.cell_table(results, listings[:limit], [*map(metric_words, metrics), *scores, *counts], rows)
+    if len(rows) < len(listings):
+        terminal.line(f"… and {len(listings) - len(rows):,} more, which `basinlab show` lists.")
+    terminal.line("Means over the members that did not diverge, with 95% intervals.")
+    for remark in filter(None, [derived_remark(results), training_remark(results), *map(SCORES.get, scores)]):
+        terminal.line(remark)
+    if best is not None:
+        tests = [
+            f" Its {metric_words(metric)} is {interval(summaries[best], metric)}."
+            for metric in TEST
+            if f"{metric}_mean" in summaries[best]
+        ]
+        terminal.line(f"Cell {best} has the best score, and is the one that best() returns.{''.join(tests)}")
+
+
+def show_sweep(terminal: Terminal, results: Results, limit: int | None) -> None:
+    _show_cells(terminal, results, limit)
+    show_census(terminal, results, limit)
+    show_orders(terminal, results, limit)
+    where = str(results.store.location)
+    which = f"{results.id[:8]} --store {shlex.quote(where)}"
+    terminal.line(f"\nSweep {results.id} of the study {results.name!r} is in {where}. To look at it:")
+    terminal.line(f"  basinlab ui {which}\n  basinlab export {which}")
+    terminal.line(f"  python: basinlab.load({results.id[:8]!r}, store={where!r})")

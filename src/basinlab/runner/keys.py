@@ -1,0 +1,137 @@
+"""The key under which a cell is stored: all that its results depend on, and nothing else.
+
+Workers import this module, so it stays clear of Hydra and MLflow.
+"""
+
+import hashlib
+import json
+import platform
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache, lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.stages import Lowered
+
+from basinlab.engine.compiler import process_settings
+from basinlab.engine.job import Job
+from basinlab.engine.starts import Given
+
+# Files and folders of the package. After a change to the code that only summarises a cell, the cell is stored
+# anew from its stored weights, with no training.
+WEIGHTS_CODE = (
+    "engine/",
+    "build/",
+    "runner/training/resuming.py",
+    "runner/training/outcome.py",
+    "analysis/directions.py",
+)
+TRAINING_CODE = (*WEIGHTS_CODE, "analysis/summary.py", "analysis/selection.py", "analysis/intervals.py")
+ANALYSIS_CODE = ("engine/", "analysis/", "config/", "build/", "measurements/", "runner/")
+FIGURE_CODE = ("figures/", "measurements/", "analysis/", "store/")
+
+# Read now, because a file that is edited while a notebook is open is not the code that the notebook runs.
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = {
+    path.relative_to(_PACKAGE).as_posix(): path.read_text("utf-8") for path in _PACKAGE.rglob("[!.]*.py")
+}
+
+# Each pattern's group is a string literal, which is kept whatever it holds.
+_TRIPLE = r'"""(?:[^"\\]+|\\.|"(?!""))*+"""'
+_STRING = "|".join([_TRIPLE, _TRIPLE.replace('"', "'"), r'"(?:[^"\\\n]+|\\.)*+"', r"'(?:[^'\\\n]+|\\.)*+'"])
+_COMMENT = re.compile(rf"({_STRING})| *#[^\n]*", re.DOTALL)
+_DOCSTRING_OR_BLANK = re.compile(rf"(?<=:)\n\s*r?{_TRIPLE}(?=\n)|\n(?=\n)|({_STRING})", re.DOTALL)
+
+
+def digest(*parts: Any) -> str:
+    def plain(value: np.ndarray) -> list[Any]:
+        return [value.shape, value.dtype.str, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()]
+
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=plain).encode()).hexdigest()
+
+
+def libraries() -> dict[str, str]:
+    return {name: version(name) for name in ("jax", "jaxlib", "optax", "numpy", "scipy")}
+
+
+def without_remarks(source: str) -> str:
+    """Removes the comments, docstrings and blank lines from a module of this package.
+
+    Python's own parser takes 0.2 s of every command, and this 0.03 s. A test holds this function to it.
+
+    Args:
+        source: The module's text.
+
+    Returns:
+        Text that changes whenever the module's code does.
+    """
+    uncommented = _COMMENT.sub(r"\1", source)
+    return _DOCSTRING_OR_BLANK.sub(r"\1", f":\n{uncommented}")
+
+
+@cache
+def _installed(places: tuple[str, ...]) -> str:
+    # A figure's docstring is its caption in the report.
+    source = [
+        text if path.startswith("figures/") else without_remarks(text)
+        for path, text in sorted(_SOURCES.items())
+        if path.startswith(places)
+    ]
+    return digest(source, libraries(), backend())
+
+
+def code(places: tuple[str, ...]) -> str:
+    """A digest of the code in these places, the numerical libraries, the backend and JAX's settings."""
+    return digest(_installed(places), process_settings())
+
+
+def backend() -> str:
+    return f"{jax.devices()[0].device_kind} {platform.machine()}"
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """A user's components, by their traced programs. Those hold every helper, constant and array that the
+    components use, wherever it was defined. They do not hold what a callback into Python does.
+    """
+
+    digest: str
+    opaque: bool  # whether they call back
+
+    @classmethod
+    def of(cls, programs: Sequence[Lowered]) -> "OwnCode":
+        each = [_own_code(program) for program in programs]
+        return cls(digest([one.digest for one in each]), any(one.opaque for one in each))
+
+
+@lru_cache(maxsize=128)
+def _own_code(program: Lowered) -> OwnCode:
+    text = program.as_text()
+    return OwnCode(digest(text), re.search(r"custom_call @\w*python\w*callback", text) is not None)
+
+
+def cell_keys(training: dict[str, Any], data: str, job: Job, design: Any, own: str | None) -> tuple[str, str]:
+    """The cell's key, and its family's: the cells that differ in their epochs, snapshots and members alone.
+
+    Files count by their content and not by their name. `data` and `own` are digests of the data and of a
+    user's components.
+    """
+    settings = training | {
+        "init": _without(training["init"], "path", "grid", "sweep", "cell", "minima", "store")
+    }
+    if not settings["order"]["_target_"]:
+        settings["order"] = _without(settings["order"], "path")
+    layout, given = job.program.layout, job.starts.weights if isinstance(job.starts, Given) else np.zeros(0)
+    shared = _without(settings, "population") | {"train": _without(settings["train"], "epochs", "snapshots")}
+    blocks = asdict(replace(layout, blocks=0))  # how many a part has plays no part in the rounding
+    family = digest(shared, data, given[:1], job.given, blocks, own, code(WEIGHTS_CODE))
+    return digest(family, settings, given, asdict(layout), asdict(design), code(TRAINING_CODE)), family
+
+
+def _without(node: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in node.items() if key not in keys}

@@ -1,0 +1,151 @@
+"""Composed configs → cells that are checked, keyed and ready to train."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+from basinlab.analysis.intervals import Design
+from basinlab.build.job import build_job, build_objective
+from basinlab.build.orders import check_order_keys
+from basinlab.build.starts import beginning
+from basinlab.build.targets import Own, Targets, blamed
+from basinlab.config.compose import Composed
+from basinlab.config.schema import changed
+from basinlab.config.spec import Spec, Training, dotted, parse
+from basinlab.data import DataSpec, Source, load
+from basinlab.engine.orders import MemberOrder
+from basinlab.engine.part import trace
+from basinlab.errors import InputError
+from basinlab.figures.kit.labels import value_text
+from basinlab.measurements.effects import check_alignment
+from basinlab.measurements.kit.base import Subject
+from basinlab.measurements.registry import ANALYSES
+from basinlab.runner import keys
+from basinlab.runner.planning import limits
+from basinlab.runner.planning.resolve import check_used, output_unit, resolve
+from basinlab.store.settings import derived_keys, training_keys
+
+
+@dataclass(frozen=True, eq=False)
+class Cell(Subject):
+    spec: Spec  # resolved
+    name: str
+    key: str
+    family: str  # the key that it shares with the cells that it can build on
+    own_code: keys.OwnCode | None
+    asked: dict[str, dict[str, Any]]  # each analysis's settings, before `auto` was resolved
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """By dotted key. A part that `_target_` replaces is named after it. `store` may hold a password."""
+        tree = self.spec.model_dump(mode="json", exclude={"store"})
+        tree["data"] |= self.spec.data_target.model_dump(mode="json")
+        for node in tree.values():
+            if isinstance(node, dict) and node.get("_target_"):
+                node["name"] = node["_target_"]
+        if self.job.program.objective.loss == "perceptron":
+            tree["loss"]["name"] = "perceptron"
+        # A setting that varies over a map's pixels has no one value.
+        mapped = [axis for axis in self.spec.init.axes or () if isinstance(axis, str) and "." in axis]
+        return dotted(tree) | dict.fromkeys(mapped)
+
+
+class Planner:
+    """Reads each file, and builds each of the user's components, once for a sweep."""
+
+    def __init__(self, given: Any = None) -> None:
+        self.given, self.targets, self._held = given, Targets(), limits.Held()
+        self._source, self._beginning = cache(self._load), cache(beginning)
+        self._threads = cache(lambda executor: 0 if executor.address else executor.threads)
+        self._steady: set[str] = set()  # orders that are known to trace the same way twice
+        self._once = os.urandom(16).hex()  # keys code whose changes cannot be seen
+
+    def _load(self, spec: DataSpec, own: Own | None) -> Source:
+        return load(spec, self.given if own is None else own.component)
+
+    def cell(self, number: int, name: str, spec: Spec) -> Cell:
+        own = self.targets.build("data", spec.data_target) if spec.data_target.target else None
+        source = self._source(spec.data, own)
+        output = output_unit(spec, source.classes)
+        data = source.prepare(output)
+        spec = resolve(spec, output, data)
+        objective = build_objective(spec, data, self.targets)
+        limits.check_starts(spec, objective.size)
+        begun = self._beginning(spec.init, spec.population, spec.seed, objective, data)
+        spec = changed(spec, init=begun.init, population=begun.population)
+        job = build_job(spec, data, objective, begun.starts, self.targets).with_given(begun.numbers)
+        limits.check_job(job, 0, self._threads(spec.executor))
+        self._held.add(job)
+
+        nodes = {group: getattr(spec, group) for group in ("model", "loss", "optimizer", "order")}
+        culprits = [f"{group}._target_={node.target}" for group, node in nodes.items() if node.target]
+        with blamed(", ".join(culprits) or f"optimizer.name={spec.optimizer.name}"):
+            programs, state_bytes = trace(job)
+        limits.check_job(job, state_bytes, self._threads(spec.executor))
+        code = keys.OwnCode.of(programs) if culprits else None
+        if code and not code.opaque and spec.order.target and spec.order.target not in self._steady:
+            again = replace(job.program, order=MemberOrder(job.program.order.order))  # type: ignore[attr-defined]
+            if keys.OwnCode.of(trace(replace(job, program=again))[0]) != code:
+                raise InputError(
+                    f"{', '.join(culprits)} draws other numbers each time it is traced, and a trace is done "
+                    "once for all members and epochs: draw with jax.random from view.key"
+                )
+            self._steady.add(spec.order.target)
+        design = Design(
+            job.inits, job.orders, begun.random, job.program.order.random or job.program.optimizer.random
+        )
+        subject = Subject(number, spec, data, job, design, {})
+        check_alignment(spec.effects, subject)  # type: ignore[attr-defined]
+        for key, analysis in ANALYSES.items():
+            subject.settings[key] = analysis.resolve(getattr(spec, key), subject)
+        asked = {key: getattr(spec, key).model_dump(mode="json") for key in ANALYSES}
+        spec = changed(spec, **subject.settings)
+        training = spec.model_dump(mode="json", include=set(Training.model_fields))
+        own_key = None if code is None else code.digest + self._once * code.opaque
+        key, family = keys.cell_keys(training, data.digest, job, design, own_key)
+        return Cell(number, spec, data, job, design, subject.settings, name, key, family, code, asked)
+
+
+def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[Cell]:
+    """Each name, which is also that of the cell's MLflow run, gains the values that were chosen for it."""
+    configs, swept = [cell.config for cell in cells], {key for each in composed for key in each.swept}
+    derived = training_keys(derived_keys(configs, [*swept, *(f"{key}.name" for key in swept)]), configs)
+    named = []
+    for cell, config, each in zip(cells, configs, composed, strict=True):
+        automatic = [key for key, value in each.swept.items() if value == "auto" != config.get(key)]
+        chosen = [key for key in (*automatic, *derived) if config.get(key) is not None]
+        words = [f"{key}={value_text(config[key])}" for key in chosen]
+        named.append(replace(cell, name=" ".join([cell.name, *words])) if words else cell)
+    return named
+
+
+def plan(composed: Sequence[Composed], given: Any = None) -> list[Cell]:
+    """Raises InputError for the first cell that cannot be trained."""
+    planner, cells = Planner(given), []
+    specs = [parse(each.config) for each in composed]
+    check_used(specs)
+    check_order_keys([spec.order for spec in specs])
+    for key in ("store", "executor"):
+        if any(getattr(spec, key) != getattr(specs[0], key) for spec in specs):
+            raise InputError(f"{key} takes one value for the whole sweep")
+    for number, (each, spec) in enumerate(zip(composed, specs, strict=True)):
+        name = " ".join(f"{key}={value}" for key, value in each.swept.items())
+        try:
+            cells.append(
+                planner.cell(
+                    number, name or f"{spec.model.target or spec.model.name} on {spec.data.name}", spec
+                )
+            )
+        except InputError as error:
+            if not name:
+                raise
+            raise InputError(f"{error} (cell {number}: {name})") from error.__cause__
+    for key in ("hidden", "activation", "bias"):
+        ignored = all(
+            s.model.target and key not in planner.targets.taken.get(s.model.target, ()) for s in specs
+        )
+        if ignored and any(f"model.{key}" in each.swept for each in composed):
+            raise InputError(f"model.{key} is swept, but {specs[0].model.target} has no argument {key}")
+    return _named_in_full(cells, composed)

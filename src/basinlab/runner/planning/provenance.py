@@ -1,0 +1,226 @@
+"""What a reader needs in order to get a result again.
+
+A recorded command gives its result again, or refuses. Where the result depends on more than the command's own
+words, such as a file, the command ends in `+sweep.expect=FINGERPRINT`, which is checked before any training.
+"""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from basinlab.config.compose import Composed, Request
+from basinlab.config.grammar import parsed, values_of
+from basinlab.config.quoting import quoted
+from basinlab.engine.starts import Given
+from basinlab.errors import InputError
+from basinlab.measurements.registry import ANALYSES
+from basinlab.runner.keys import backend, digest
+from basinlab.runner.planning.plan import Cell
+from basinlab.store.location import redacted
+
+_PACKAGES = ("basinlab", "jax", "jaxlib", "optax", "numpy", "scipy", "hydra-core", "mlflow")
+_EXPECT = "+sweep.expect="
+_FROM_PYTHON, _UNSEEDED = "python", "unseeded"
+_PATHS = ("data.path", "data.test_path", "init.path", "order.path")
+_CENSUS_KEYS = ("enabled", "sample")  # which `basinlab census` sets
+_ANYWAY = "If you edited the command, or want to run it anyway, remove its +sweep.expect=…"
+# What it means when each part of a fingerprint differs.
+_CAUSES = (
+    "its data, initial weights or orders differ. A file or a function of yours has changed, or a relative "
+    "path leads to another file from this directory",
+    "your own code differs. It has changed, it calls back into Python, or basinlab or JAX was upgraded",
+    "its settings differ. The command, an experiment or config file, an environment variable or a default "
+    "has changed",
+    "its census settings differ. The command, or an experiment or config file, has changed",
+)
+
+
+def _git_commit() -> dict[str, str]:
+    """Of the working directory, where that is a checkout with a commit."""
+    if shutil.which("git") is None:
+        return {}
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    lines = subprocess.run(command, capture_output=True, check=False).stdout.splitlines()
+    if not lines or lines[0].endswith(b"(initial)"):
+        return {}
+    dirty = any(not line.startswith(b"#") for line in lines)
+    return {"git_commit": lines[0].split()[-1].decode(), "git_dirty": str(dirty).lower()}
+
+
+def _short(value: Any) -> str:
+    return digest(value)[:8]
+
+
+def _has_own_code(cell: Cell) -> bool:
+    targets = (value for key, value in cell.config.items() if key.endswith("._target_") and value)
+    return any(not target.startswith("basinlab.") for target in targets)
+
+
+def _inputs(cell: Cell) -> list[Any]:
+    """Only the user's own. Built-in data follows from the settings, and its rounding varies by machine."""
+    starts, spec = cell.job.starts, cell.spec
+    return [
+        cell.data.digest if spec.data.name == "file" else None,
+        starts.weights if spec.init.name in ("file", "model") and isinstance(starts, Given) else None,
+        cell.job.given if spec.order.path else None,
+    ]
+
+
+def _code(cell: Cell) -> str | None:
+    if not (cell.own_code and _has_own_code(cell)):
+        return None
+    return cell.key if cell.own_code.opaque else cell.own_code.digest  # such a key is never the same twice
+
+
+def _settings(cell: Cell) -> list[Any]:
+    """Without those that change no result, and those that `_census_part` holds."""
+    apart = {"name", "experiment", "executor", *ANALYSES}
+    training = {
+        key: value
+        for key, value in cell.config.items()
+        if value is not None and key.partition(".")[0] not in apart and key not in _PATHS
+    }
+    census = {key: value for key, value in cell.asked["census"].items() if key not in _CENSUS_KEYS}
+    return [training, cell.asked | {"census": census, "figures": None}]
+
+
+def _census_part(asked: Iterable[Mapping[str, Any]]) -> str:
+    return _short(sorted({repr([each[key] for key in _CENSUS_KEYS]) for each in asked}))
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A call of `run`, as the user made it.
+
+    Attributes:
+        overrides: The overrides as they were typed.
+        requests: What they were composed into, one request for each experiment.
+        has_data: Whether data was passed from Python.
+    """
+
+    overrides: Sequence[str]
+    requests: Sequence[Request]
+    has_data: bool
+
+    def __post_init__(self) -> None:
+        if self._expected[:1] == [_FROM_PYTHON] and not self.has_data:
+            raise InputError(
+                "this command was recorded for data that was passed from Python, which a command cannot "
+                "hold. Pass its overrides and the same data to basinlab.run(overrides, data=…)"
+            )
+        if self._expected == [_UNSEEDED]:
+            raise InputError(
+                "this command would not give its recorded result: its search takes no seed, or continues a "
+                f"stored study. {_ANYWAY}"
+            )
+
+    @property
+    def _expected(self) -> list[str]:
+        expect = self.requests[0].sweep.expect
+        return expect.split("-") if expect else []
+
+    def _needs_more_than_its_words(self, cells: Sequence[Cell]) -> bool:
+        return bool(
+            self.has_data
+            or any(each.composer.config_dir or each.composer.experiments for each in self.requests)
+            or any("$" in line or "hydra.searchpath" in line for line in self.overrides)
+            or any(_has_own_code(c) or any(map(c.config.get, (*_PATHS, "init.sweep"))) for c in cells)
+        )
+
+    def checked_fingerprint(self, cells: Sequence[Cell], search_settings: Any = None) -> str | None:
+        """Compute the fingerprint of the planned cells, and compare it with any that the command holds.
+
+        Args:
+            cells: The cells of a grid, or examples of the cells that a search can choose.
+            search_settings: For a search, whatever decides which cells it chooses.
+
+        Returns:
+            The fingerprint, or None where the command's own words determine its result.
+
+        Raises:
+            InputError: The command was recorded for other data, code or settings.
+        """
+        if not (self._expected or self._needs_more_than_its_words(cells)):
+            return None
+        parts = [
+            _short([_inputs(cell) for cell in cells]),
+            _short([_code(cell) for cell in cells]),
+            _short([search_settings, *map(_settings, cells)]),
+            _census_part(cell.asked["census"] for cell in cells),
+        ]
+        expected = [part for part in self._expected if part != _FROM_PYTHON]
+        for wanted, found, cause in zip(expected, parts, _CAUSES, strict=False):
+            if wanted != found:
+                raise InputError(f"this command would not give its recorded result: {cause}. {_ANYWAY}")
+        return "-".join([_FROM_PYTHON] * self.has_data + parts)
+
+    def provenance(
+        self,
+        composed: Sequence[Composed],
+        cells: Sequence[Cell],
+        fingerprint: str | None,
+        repeatable: bool = True,
+    ) -> dict[str, str]:
+        """Return what is stored with the results: the command, the versions, the backend and the git commit.
+
+        Args:
+            composed: The configs from which `cells` were planned.
+            cells: As for `checked_fingerprint`.
+            fingerprint: What `checked_fingerprint` returned.
+            repeatable: False for a search that would choose other cells the next time.
+        """
+        composer = self.requests[0].composer
+        words = ["basinlab", "run", "-m"]
+        words += ["--config-dir", os.fspath(composer.config_dir)] if composer.config_dir else []
+        words += ["--config-name", composer.config_name] if composer.config_name != "config" else []
+        words += [redacted(line) for line in self.overrides if parsed(line).key_or_group != "sweep.expect"]
+        # The latest sweep is another one by the time that this command is run again.
+        earlier, *others = {cell.spec.init.sweep for cell in cells}
+        if earlier and not others and not any(each.config["init"].get("sweep") for each in composed):
+            words.append(f"init.sweep={quoted(earlier)}")
+        if expect := fingerprint if repeatable else _UNSEEDED:
+            words.append(_EXPECT + expect)
+        versions = [f"python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
+        return {
+            "command": shlex.join(words),
+            **({"directory": os.getcwd()} if fingerprint else {}),
+            "versions": ", ".join(versions),
+            "backend": backend(),
+            **_git_commit(),
+        }
+
+
+def with_census(command: str, settings: Mapping[str, Any], choices: Mapping[str, int]) -> str:
+    """Rewrite a recorded command for a census that was taken afterwards.
+
+    Args:
+        command: The sweep's recorded command.
+        settings: The values of `enabled` and `sample` for that census. None stands for `auto` and `null`.
+        choices: For each of these keys, how many values the sweep's cells had.
+
+    Returns:
+        A command that trains the same cells and takes that census.
+    """
+    words = shlex.split(command)
+    expect = [words.pop()] if words[-1].startswith(_EXPECT) else []
+    texts = {
+        "enabled": "true" if settings["enabled"] else "auto",
+        "sample": str(settings["sample"] or "null"),
+    }
+    for key, text in texts.items():
+        places = [i for i, word in enumerate(words) if word.lstrip("+").startswith(f"census.{key}=")]
+        # A key that was swept keeps its place and its number of values, so that the cells keep their numbers.
+        for i in places:
+            count = len(values_of(parsed(words[i])))
+            words[i] = f"{words[i].partition('=')[0]}={','.join([text] * count)}"
+        if not places:
+            words.append(f"census.{key}={','.join([text] * choices[key])}")
+    if expect and expect[0].count("-") >= len(_CAUSES) - 1:
+        expect = [f"{expect[0].rpartition('-')[0]}-{_census_part([settings])}"]
+    return shlex.join(words + expect)

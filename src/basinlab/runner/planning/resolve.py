@@ -1,0 +1,134 @@
+"""Turns each `auto` into a value by a fixed rule, and checks that a cell's parts suit each other.
+
+Keys that mean nothing for a cell take one neutral value, so that cells which train alike are stored once.
+"""
+
+from collections.abc import Sequence
+
+from basinlab.build.orders import resolve_order
+from basinlab.build.targets import takes_argument
+from basinlab.config.schema import changed
+from basinlab.config.spec import Spec, Training
+from basinlab.data import Dataset
+from basinlab.errors import InputError
+from basinlab.runner.planning.learning_rate import default_rate
+
+EXAMPLES_SEEN = 30_000  # by default: 200 epochs of iris
+# Tasks that a network small enough for a census learns. With `data=none` there is nothing to learn.
+TASK_WIDTHS = {"xor": 2, "and": 2, "or": 2, "parity": 2, "none": 2, "iris": 3}
+# Spirals need 8 units, and digits need 32 for every member to pass 95% on held-out examples.
+WIDTHS = (8, 16, 32, 64, 128)
+MAX_UPDATES = 2**31 - 1  # Optax counts them in 32 bits
+
+
+def is_perceptron(spec: Training) -> bool:
+    return spec.model.name == "perceptron" and not spec.model.target
+
+
+def output_unit(spec: Spec, classes: tuple[str, ...] | None) -> str:
+    model, entropy = spec.model, spec.loss.name == "cross_entropy" and not spec.loss.target
+    if spec.data.name == "none":
+        if not model.target or entropy or spec.loss.target or model.output not in ("auto", "linear"):
+            raise InputError(
+                "data=none takes a model._target_ whose one output is the loss, and no other loss or output"
+            )
+        return "linear"
+    if is_perceptron(spec):
+        if entropy or spec.loss.target:
+            given = "loss=cross_entropy" if entropy else "loss._target_"
+            raise InputError(
+                f"{given} does not suit model=perceptron, which brings its own loss; leave loss at mse"
+            )
+        if model.output != "auto":
+            raise InputError(
+                f"model.output={model.output}: a perceptron's output is a threshold, so it takes only auto"
+            )
+        return "sign"
+    output: str = model.output
+    if output == "auto":
+        if model.name != "mlp" and not model.target:
+            output = "linear" if model.name == "adaline" else "logistic"
+        elif classes is None:
+            output = "linear"
+        else:
+            output = "softmax" if entropy and len(classes) > 2 else "logistic"
+    if entropy and output not in ("logistic", "softmax"):
+        raise InputError(
+            f"loss=cross_entropy takes model.output logistic or softmax, and this one is {output}; use "
+            "loss=mse"
+        )
+    return output
+
+
+def default_hidden(spec: Spec, data: Dataset) -> tuple[int, ...]:
+    """Chooses the hidden layer for `model.hidden=auto`.
+
+    The width does not depend on the number of examples or inputs, so a sweep over those keeps one width.
+
+    Args:
+        spec: The cell's settings.
+        data: Its data.
+
+    Returns:
+        One width: the task's entry in `TASK_WIDTHS`, or else the first of `WIDTHS` that gives two hidden
+        units for each output.
+    """
+    # Data that comes from Python leaves `data.name` at its default, which is xor.
+    from_python = spec.data.name == "xor" and data.report["rows_read"] != 4
+    if spec.data.name in TASK_WIDTHS and not from_python:
+        return (TASK_WIDTHS[spec.data.name],)
+    return (next((width for width in WIDTHS if width >= 2 * data.targets.shape[1]), WIDTHS[-1]),)
+
+
+def check_used(specs: Sequence[Spec]) -> None:
+    """A key may ride along in cells that have no use for it, but some cell must use it."""
+    if all(spec.optimizer.schedule == "constant" for spec in specs) and any(
+        spec.optimizer.decay_epochs for spec in specs
+    ):
+        raise InputError(
+            "optimizer.decay_epochs goes with an optimizer.schedule, and every cell's is constant"
+        )
+    for key in ("stop_loss", "stop_grad"):
+        if all(map(is_perceptron, specs)) and any(getattr(spec.train, key) is not None for spec in specs):
+            raise InputError(
+                f"train.{key} does not suit a perceptron, which stops when it separates the data"
+            )
+
+
+def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
+    model, optimizer, train = spec.model, spec.optimizer, spec.train
+    examples = len(data.inputs)
+
+    if not is_perceptron(spec):
+        model = changed(model, output=output)
+    else:  # its loss and gradient can be 0 where it is wrong, so it stops on separating the data alone
+        train = changed(train, stop_loss=None, stop_grad=None)
+    if not (takes_argument("model", model, "hidden") if model.target else model.name == "mlp"):
+        model = changed(model, hidden=())
+    elif model.hidden is None:
+        model = changed(model, hidden=default_hidden(spec, data))
+
+    order, orders = resolve_order(spec.order, data)
+    population = changed(spec.population, orders=orders or spec.population.orders)
+
+    epochs = train.epochs
+    if epochs is None:
+        epochs = int(float(f"{min(max(EXAMPLES_SEEN / examples, 10), 1000):.1g}"))
+    if epochs * -(-examples // order.batch_size) > MAX_UPDATES:
+        raise InputError(f"train.epochs={epochs}: a member can make at most {MAX_UPDATES:,} updates")
+    if train.snapshots and max(train.snapshots) > epochs:
+        raise InputError(
+            f"train.snapshots takes epochs from 0 to train.epochs={epochs}, not {max(train.snapshots)}"
+        )
+    train = changed(train, epochs=epochs, snapshots=tuple(sorted(set(train.snapshots or ()))) or None)
+
+    if optimizer.lr is None:
+        optimizer = changed(optimizer, lr=default_rate(changed(spec, model=model), output, data))
+    if optimizer.schedule == "constant":
+        optimizer = changed(optimizer, decay_epochs=None)
+    elif optimizer.decay_epochs is None:
+        optimizer = changed(
+            optimizer, decay_epochs=max(epochs, 1) / (1 if optimizer.schedule in ("linear", "cosine") else 5)
+        )
+
+    return changed(spec, model=model, optimizer=optimizer, order=order, population=population, train=train)

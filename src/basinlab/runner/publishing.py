@@ -1,0 +1,141 @@
+"""A sweep's tables, figures and report: in its own run, where the MLflow UI shows them, or in a folder."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from basinlab.errors import InputError, StoreError
+from basinlab.figures import drawings
+from basinlab.figures.drawings import Drawing
+from basinlab.report.terminal import Terminal
+from basinlab.store.disk import Writer
+from basinlab.store.export import write_table
+from basinlab.store.files import RunFiles, json_file
+from basinlab.store.outputs import write_outputs
+from basinlab.store.records import provenance_tags
+from basinlab.store.results import Results
+
+if TYPE_CHECKING:
+    from basinlab.runner.planning.plan import Cell
+
+REPORT, INDEX = "report.html", "figures/index.json"
+LOOK_BACK = 100  # sweeps, for one that has the same figures
+
+
+def check_figures(cells: Sequence["Cell"]) -> None:
+    """A config key that a chosen figure names must be one that some cell has."""
+    if chosen := {repr(draw): draw for cell in cells if (draw := cell.settings["figures"].draw)}:
+        from basinlab.figures.catalogue import parse
+
+        parse([entry for draw in chosen.values() for entry in draw], {key for c in cells for key in c.config})
+
+
+def _key(results: Results) -> str:
+    """All that the figures depend on."""
+    from basinlab.runner import keys  # imports JAX
+
+    cells = [vars(each) for each in results.manifest.cells]
+    code = keys.code(keys.FIGURE_CODE)
+    return keys.digest(results.varied, cells, code, version("matplotlib"))
+
+
+def _stored(results: Results, key: str) -> list[Drawing] | None:
+    """The drawings of a recent sweep with the same cells, if they are all still there."""
+    command = provenance_tags(results.provenance)["basinlab.command"]
+    for run in results.store.find("sweep", limit=LOOK_BACK):
+        if run.data.tags.get("basinlab.command") == command:
+            files = RunFiles(results.store, run.info.run_id)
+            try:
+                if files.whole(INDEX) and (index := files.json(INDEX))["key"] == key:
+                    return [
+                        Drawing(name, about, {s: files.bytes(f"figures/{name}.{s}") for s in ("csv", "png")})
+                        for name, about in index["figures"].items()
+                    ]
+            except StoreError:
+                continue
+    return None
+
+
+def _writers(contents: Mapping[str, bytes]) -> dict[str, Writer]:
+    return {name: partial(Path.write_bytes, data=content) for name, content in contents.items()}
+
+
+def _drawn(results: Results, terminal: Terminal) -> dict[str, Writer]:
+    from basinlab.report.page import analysis_tables, report
+
+    key, faults, tables = _key(results), dict[str, str](), analysis_tables(results)
+    if (drawn := _stored(results, key)) is None:
+        from basinlab.figures.catalogue import choose
+
+        drawn, faults = drawings.draw_all(results, choose(results), ["png"], drawings.SCREEN_DPI)
+    for name, why in faults.items():
+        terminal.err.print(f"{name} was not drawn: {why}")
+    contents = {f"figures/{name}": content for name, content in drawings.files_of(results, drawn).items()}
+    contents[REPORT] = report(results, drawn, faults, tables)
+    index = {"key": None if faults else key, "figures": {each.name: each.about for each in drawn}}
+    files: dict[str, Writer] = {f"{name}.csv": partial(write_table, table) for name, table in tables.items()}
+    return files | _writers(contents) | {INDEX: json_file(index | {"faults": faults})}
+
+
+def _published(results: Results) -> set[str]:
+    """The paths of the tables and figures that `publish` put into the sweep's run."""
+    files = RunFiles(results.store, results.id)
+    figures = [] if files.missing(INDEX) else files.json(INDEX)["figures"]
+    paths = {f"figures/{name}.{suffix}" for name in figures for suffix in ("csv", "json", "png")}
+    return paths | {f"{name}.csv" for name in results.table_names}
+
+
+def publish(results: Results, terminal: Terminal, before: Results | None = None) -> None:
+    """Puts a sweep's tables, figures and report into its own run.
+
+    Args:
+        results: The sweep.
+        terminal: Where a figure that cannot be drawn is reported.
+        before: The same sweep before its analyses changed. Its tables and figures are removed.
+    """
+    files: dict[str, Writer] = {"cells.csv": partial(write_table, results.cells)}
+    if any(each.config.get("figures.enabled") for each in results.manifest.cells):
+        files |= _drawn(results, terminal)
+    if before:
+        results.store.remove(results.id, _published(before) - files.keys())
+    results.store.attach(results.id, files, {})
+
+
+def _entry(text: str) -> str | Mapping:
+    try:
+        return OmegaConf.to_container(OmegaConf.from_dotlist([f"entry={text}"]))["entry"]  # type: ignore[index,call-overload]
+    except (YAMLError, OmegaConfBaseException):
+        raise InputError(f"--draw takes a name or 'name: {{option: value}}', not {text!r}") from None
+
+
+def write_figures(
+    results: Results, folder: Path, entries: Sequence[str] = ()
+) -> tuple[list[Path], dict[str, str]]:
+    """Writes the figures in every format, and the report, in place of the files of any other sweep.
+
+    Nothing is written if no figure could be drawn, or if a faulty entry would cost the folder its report.
+
+    Args:
+        results: The sweep.
+        folder: The output folder.
+        entries: Figures to draw instead of the sweep's own choice. Each is YAML, as in `figures.draw`.
+
+    Returns:
+        The paths of the files, and the reason for each figure that could not be drawn.
+    """
+    from basinlab.figures.catalogue import choose, parse
+    from basinlab.report.page import analysis_tables, report
+
+    choices = parse([*map(_entry, entries)]) if entries else choose(results)
+    drawn, faults = drawings.draw_all(results, choices, drawings.FORMATS, drawings.PRINT_DPI)
+    if faults and (not drawn or (entries and (folder / REPORT).exists())):
+        return [], faults
+    contents = drawings.files_of(results, drawn)
+    contents[REPORT] = report(results, drawn, faults, analysis_tables(results))
+    return write_outputs(folder, _writers(contents), results), faults

@@ -1,0 +1,93 @@
+"""Rebuilds a stored cell from the store alone, to predict with its members or to replay one."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from basinlab.build.job import build_job, build_objective
+from basinlab.build.targets import Targets
+from basinlab.config.spec import Training
+from basinlab.engine.compiler import arithmetic
+from basinlab.engine.job import Job
+from basinlab.engine.landscape import Landscape, Objective
+from basinlab.engine.layout import Layout
+from basinlab.engine.outputs import outputs
+from basinlab.engine.replay import Replay, replay
+from basinlab.engine.starts import Given
+from basinlab.errors import InputError, ReplayError
+from basinlab.store import records
+from basinlab.store.results import Results, position
+
+CHECKED = 4  # members
+
+
+def stored_spec(results: Results, cell: int) -> Training:
+    return Training.model_validate(results.files(cell).json(records.CELL)["training"])
+
+
+def stored_objective(results: Results, cell: int, targets: Targets) -> Objective:
+    """A user's model and loss are today's code, so they must still give the stored losses."""
+    spec, data = stored_spec(results, cell), results.data(cell)
+    objective = build_objective(spec, data, targets)
+    if target := spec.model.target or spec.loss.target:
+        members = results.files(cell).table(records.MEMBERS).query("status != 'diverged'").head(CHECKED)
+        weights, stored = results.weights(cell)[members["member"]], members["data_loss"].to_numpy()
+        with arithmetic(weights.dtype):
+            loss = Landscape(objective, data.inputs, data.targets).data_loss
+            fits = weights.shape[1] == objective.size
+            if not (
+                fits and np.allclose([loss(jnp.asarray(w)) for w in weights], stored, rtol=1e-3, atol=1e-5)
+            ):
+                raise InputError(
+                    f"{target} has changed since cell {cell} was trained: its weights now have another loss"
+                )
+    return objective
+
+
+def stored_job(results: Results, cell: int, targets: Targets) -> Job:
+    files, data = results.files(cell), results.data(cell)
+    about = files.json(records.CELL)
+    spec = stored_spec(results, cell)
+    starts = Given(results.weights(cell, "start")[:: spec.population.orders or 1])
+    job = build_job(
+        spec, data, stored_objective(results, cell, targets), starts, targets, Layout(**about["layout"])
+    )
+    if "grid" not in about["training"]["init"]:  # the first release stored it, and had no init.grid
+        optimizer = replace(job.program.optimizer, verbatim=True)
+        job = replace(job, program=replace(job.program, optimizer=optimizer))
+    return job.with_given(files.arrays(records.GIVEN))
+
+
+def predict(results: Results, cell: int, inputs: Any) -> np.ndarray:
+    files, data = results.files(cell), results.data(cell)
+    objective = stored_objective(results, cell, Targets())
+    predicted = data.decode(outputs(objective, results.weights(cell), data.encode(inputs)))
+    predicted[files.table(records.MEMBERS)["status"] == "diverged"] = np.nan
+    return predicted
+
+
+def replay_member(results: Results, cell: int, member: int, every: int, until: int | None) -> Replay:
+    if not (
+        isinstance(every, Integral)
+        and every >= 1
+        and (until is None or (isinstance(until, Integral) and until >= 0))
+    ):
+        raise InputError(
+            f"every takes a whole number from 1, and until one from 0, not {every!r} and {until!r}"
+        )
+    job, files = stored_job(results, cell, Targets()), results.files(cell)
+    member = position("member", member, job.members)
+    path, end = replay(job, member, int(files.table(records.MEMBERS)["epochs"][member]), every, until)
+    stored = results.weights(cell)[member]
+    if not np.array_equal(end, stored, equal_nan=True):
+        made = files.json(records.CELL)["provenance"]
+        raise ReplayError(
+            f"the replay of cell {cell}, member {member} misses its stored weights by "
+            f"{np.abs(end - stored).max():.3g}, so it is not the path that was trained. The code, the "
+            "libraries or the processor differ; the cell was trained with "
+            f"{made['versions']} on {made['backend']}"
+        )
+    return path

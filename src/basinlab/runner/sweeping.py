@@ -1,0 +1,150 @@
+"""Runs a sweep. `basinlab run` and `basinlab.run` both come here."""
+
+import os
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from basinlab.api import Sweep
+from basinlab.config.compose import Composed, Composer, Request, faults
+from basinlab.config.grammar import parsed
+from basinlab.config.spec import dotted
+from basinlab.errors import InputError
+from basinlab.report.terminal import Terminal
+from basinlab.runner import plugins
+from basinlab.runner.planning.plan import Cell, plan
+from basinlab.runner.planning.provenance import Invocation
+from basinlab.runner.publishing import check_figures, publish
+from basinlab.runner.training.running import run_cells, stored_keys
+from basinlab.store.naming import complete_run_names
+from basinlab.store.settings import derived_keys
+
+Folder = str | os.PathLike[str] | None
+
+
+def _requests(overrides: Sequence[str], config_dir: Folder, config_name: str) -> list[Request]:
+    if isinstance(overrides, str) or not all(isinstance(line, str) for line in overrides):
+        raise InputError(
+            'overrides must be a list of strings, such as ["data=iris", "optimizer.lr=0.01,0.1"]'
+        )
+    with faults():
+        return list(Composer(config_dir, config_name).requests(overrides))
+
+
+def _grid(request: Request, data: Any) -> list[Composed]:
+    with faults():
+        return request.composer.spread(request, own_data=data is not None)
+
+
+def _checked(composed: Sequence[Composed], data: Any) -> list[Cell]:
+    cells = plan(composed, data)
+    check_figures(cells)
+    return cells
+
+
+def _search(requests: Sequence[Request], data: Any) -> plugins.Search | None:
+    if not any(plugins.chosen(request, "sweeper") for request in requests):
+        return None
+    if len(requests) > 1:
+        raise InputError("hydra/sweeper searches one experiment at a time")
+    return plugins.Search(requests[0], data)
+
+
+def _launch(
+    request: Request, grid: Sequence[Composed], cells: Sequence[Cell], data: Any, origin: dict[str, str]
+) -> None:
+    """Train the missing cells of a grid with the request's launcher, if it has one."""
+    if plugins.chosen(request, "launcher"):
+        stored = stored_keys(cells)
+        if missing := {c.key: each for c, each in zip(cells, grid, strict=True) if c.key not in stored}:
+            plugins.launch(request, list(missing.values()), data, origin)
+
+
+def _varied(composed: Sequence[Composed], cells: Sequence[Cell]) -> list[str]:
+    """The swept keys as columns of the cells' table.
+
+    The choice of a group is its `name`, a dictionary stands for the keys in it, and an item for its list.
+    """
+    columns = {key for cell in cells for key in cell.config}
+    swept = dict.fromkeys(pair for each in composed for pair in each.swept.items())
+    values = (parsed(f"{key}={text}") for key, text in swept)
+    keys = dict.fromkeys(key for each in values for key in dotted({each.key_or_group: each.value()}))
+
+    def column(key: str) -> str:
+        return next((name for name in (f"{key}.name", key, key.rpartition(".")[0]) if name in columns), key)
+
+    return list(dict.fromkeys(map(column, keys)))
+
+
+def run(
+    overrides: Sequence[str] = (),
+    *,
+    data: Any = None,
+    config_dir: Folder = None,
+    config_name: str = "config",
+    quiet: bool = False,
+) -> Sweep:
+    """Train and store every cell of a sweep that is not stored yet.
+
+    `overrides` are in Hydra's grammar, as in `["data=iris", "optimizer.lr=0.01,0.1"]`. `data` is a DataFrame
+    or a pair (inputs, targets) to train on. `config_dir` holds group and experiment files of your own.
+
+    Raises InputError before any training where a cell is at fault, and SweepError after it where one failed.
+    """
+    terminal, requests = Terminal(quiet), _requests(overrides, config_dir, config_name)
+    invocation, search = Invocation(overrides, requests, data is not None), _search(requests, data)
+    if search:
+        examples = search.examples()
+        cells = _checked(examples, data)
+        fingerprint = invocation.checked_fingerprint(cells, search.settings)
+        origin = invocation.provenance(examples, cells, fingerprint, search.repeatable)
+        composed = search.run(origin)
+        cells = _checked(composed, data)
+        terminal.planned(cells)
+    else:
+        grids = [_grid(request, data) for request in requests]
+        composed = [cell for grid in grids for cell in grid]
+        cells = _checked(composed, data)
+        origin = invocation.provenance(composed, cells, invocation.checked_fingerprint(cells))
+        terminal.planned(cells)
+        planned = iter(cells)
+        for request, grid in zip(requests, grids, strict=True):
+            _launch(request, grid, list(islice(planned, len(grid))), data, origin)
+
+    sweep = run_cells(cells, _varied(composed, cells), origin, terminal)
+    if search or any(plugins.chosen(request, "launcher") for request in requests):
+        complete_run_names(sweep)
+    terminal.show(sweep)
+    if search:
+        terminal.line(search.objective.verdict(sweep))
+    publish(sweep, terminal)
+    sweep.raise_failures()
+    return sweep
+
+
+def dry_run(
+    overrides: Sequence[str] = (), *, data: Any = None, config_dir: Folder = None, config_name: str = "config"
+) -> pd.DataFrame:
+    """Check the cells that `run` would make, and list them. Nothing is trained or written.
+
+    A row a cell: what varies, its members and weights, its most updates, and whether it is stored.
+    """
+    requests = _requests(overrides, config_dir, config_name)
+    if any(plugins.chosen(request, "sweeper") for request in requests):
+        raise InputError("a dry run lists a grid; hydra/sweeper chooses its cells as it goes")
+    invocation = Invocation(overrides, requests, data is not None)
+    composed = [cell for request in requests for cell in _grid(request, data)]
+    cells = _checked(composed, data)
+    invocation.checked_fingerprint(cells)
+    varied, stored = _varied(composed, cells), stored_keys(cells)
+    varied += derived_keys([cell.config for cell in cells], varied)
+    return pd.DataFrame(
+        {"cell": cell.number}
+        | {key: config.get(key) for key in varied}
+        | {"members": job.members, "weights": job.program.objective.size, "epochs": job.epochs}
+        | {"updates": job.members * job.epochs * job.steps, "stored": cell.key in stored}
+        for cell in cells
+        for job, config in [(cell.job, cell.config)]
+    )

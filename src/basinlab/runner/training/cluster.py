@@ -1,0 +1,157 @@
+"""A pool of Dask workers. Everything travels through the scheduler, so they need no shared disk."""
+
+import logging
+import site
+import sys
+import sysconfig
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from basinlab.engine.job import Job
+from basinlab.engine.part import Part
+from basinlab.errors import BasinlabError, InputError, one_line
+from basinlab.runner import keys
+from basinlab.runner.training.executor import LOST, Begun, ExecutorSpec, Pool, Report
+
+try:
+    import cloudpickle
+    from distributed import Client, LocalCluster
+
+    from basinlab.runner.training import worker
+except ImportError as error:
+    raise InputError("executor=dask needs Dask: in basinlab's folder, pip install '.[dask]'") from error
+
+CONNECT_SECONDS = 10
+SMALL_BYTES = 2**16  # up to here a pickle goes with each task, which saves a round trip to the scheduler
+LOOPBACK = "127.0.0.1"
+
+
+def _own_modules() -> list[ModuleType]:
+    """Those that were imported from the user's files, and not from an installed package."""
+    homes = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    installed = [Path(home).resolve() for home in homes]
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        and module.__name__ == name
+        and name.partition(".")[0] != "basinlab"
+        and (file := vars(module).get("__file__") or "").endswith(".py")
+        and not any(map(Path(file).resolve().is_relative_to, installed))
+    ]
+
+
+@contextmanager
+def _own_code_by_value() -> Iterator[None]:
+    """Pickles then carry the user's code itself, where they would name a file that workers may not have."""
+    already = cloudpickle.list_registry_pickle_by_value()
+    with ExitStack() as stack:
+        for module in _own_modules():
+            if module.__name__ not in already:
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
+class Workers:
+    def __init__(self, client: Client, least: int, own_code: Mapping[Job, keys.OwnCode | None]) -> None:
+        self._client, self._least, self._own_code = client, least, own_code
+        self._executor = client.get_executor(pure=False)
+        self._counted, self._threads = -float("inf"), 0
+        self._splits: dict[tuple[int, ...], worker.Parcel] = {}
+        self._program, self._bare = cache(self._pack), cache(self._pack_bare)
+        self._published: list[str] = []
+
+    @property
+    def workers(self) -> int:
+        """Batch jobs join and leave while a sweep runs."""
+        if time.monotonic() - self._counted > 1:
+            try:
+                self._counted, self._threads = time.monotonic(), sum(self._client.nthreads().values())
+            except Exception as error:  # which one depends on how far Dask has got with reconnecting
+                raise BasinlabError(LOST) from error
+        return max(self._threads, self._least)
+
+    def _pack(self, value: object) -> worker.Parcel:
+        """A large one is kept by the scheduler. As a worker's data it would die with that worker, and as a
+        task's result Dask can hang on making it again.
+        """
+        name, content = f"basinlab-{uuid.uuid4().hex}", cloudpickle.dumps(value)
+        if len(content) <= SMALL_BYTES:
+            return worker.Parcel(name, content)
+        self._client.publish_dataset(content, name=name)
+        self._published.append(name)
+        return worker.Parcel(name, None)
+
+    def _pack_bare(self, job: Job) -> worker.Parcel:
+        return self._pack(replace(job, program=None, splits={}))  # type: ignore[arg-type]
+
+    def submit(self, job: Job, begun: Begun, seconds: float, report: Report) -> Future[Part]:
+        data = tuple(id(array) for pair in job.splits.values() for array in pair)
+        if data not in self._splits:
+            self._splits[data] = self._pack(job.splits)
+        parcels = [self._bare(job), self._program(job.program), self._splits[data]]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a part is sent once, to one worker
+            code = keys.code(keys.TRAINING_CODE)
+            return self._executor.submit(worker.train, code, self._own_code[job], parcels, begun, seconds)
+
+    def close(self) -> None:
+        with suppress(Exception):  # a scheduler that is lost holds nothing
+            for name in self._published:
+                self._client.unpublish_dataset(name)
+
+    def halt(self) -> bool:
+        return False
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[LocalCluster]:
+    # A new process first runs the script that `__main__` names, and so would start the sweep again.
+    main = vars(sys.modules["__main__"])
+    named: dict[str, Any] = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    main.update(dict.fromkeys(named))
+    try:
+        with LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=LOOPBACK,
+            dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=None,  # the plan has checked it, and Dask would kill a worker at its share
+            silence_logs=logging.CRITICAL,
+            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],  # Ctrl-C is the driver's
+        ) as made:
+            yield made
+    finally:
+        main.update(named)
+
+
+@contextmanager
+def cluster(
+    spec: ExecutorSpec, own_code: Mapping[Job, keys.OwnCode | None], say: Callable[[str], None]
+) -> Iterator[Pool]:
+    with ExitStack() as stack:
+        # It logs a traceback for a lost scheduler, which is reported in one line.
+        chatter = logging.getLogger("distributed.client")
+        stack.callback(chatter.setLevel, chatter.level)
+        chatter.setLevel(logging.CRITICAL)
+        where = spec.address or stack.enter_context(_local_cluster(spec.threads))
+        try:
+            client = stack.enter_context(Client(where, timeout=CONNECT_SECONDS, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise BasinlabError(f"cannot reach executor.address={spec.address}: {one_line(error)}") from error
+        if any(own_code.values()):
+            stack.enter_context(_own_code_by_value())
+        count = len(client.nthreads())
+        say(f"Dask workers: {count}." if count else f"Waiting for workers to join {spec.address}.")
+        yield stack.enter_context(closing(Workers(client, spec.workers or 1, own_code)))

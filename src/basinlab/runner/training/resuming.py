@@ -1,0 +1,149 @@
+"""Work that is done already, as parts: a cell's checkpoints, and stored cells that it can build on.
+
+A part comes from a stored cell only where it equals, bit for bit, the part that new training would reach.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from basinlab.engine.job import Job, curve_epochs, rungs
+from basinlab.engine.loop import RUNNING
+from basinlab.engine.part import DIVERGED, STATUSES, Part, blank_part, part_from, trace
+from basinlab.errors import StoreError
+from basinlab.runner import keys
+from basinlab.runner.planning import limits
+from basinlab.runner.planning.plan import Cell
+from basinlab.runner.training.outcome import state_arrays
+from basinlab.store.checkpoints import Checkpoints
+from basinlab.store.files import RunFiles
+from basinlab.store.records import CELL, Outcome
+from basinlab.store.tracking import FAMILY_TAG, Store
+
+_curve_epochs = cache(curve_epochs)
+
+
+def _rows(job: Job, population: dict[str, Any], members: np.ndarray) -> np.ndarray:
+    """For each member, the one of that population with the same start and order, or −1."""
+    starts, orders, each = job.start_numbers(members), job.order_numbers(members), population["orders"]
+    there = (starts < population["inits"]) & (orders < each if each else orders == starts)
+    return np.where(there, starts * each + orders if each else starts, -1)
+
+
+def _worth(job: Job, training: dict[str, Any]) -> int:
+    """About how many epochs of single members a stored cell of the job's family would save: 0 if unfit."""
+    epochs, population = training["train"]["epochs"], training["population"]
+    kept = {0, epochs, *(training["train"]["snapshots"] or ())}
+    fits = (
+        epochs <= job.epochs
+        and all(epoch in kept for epoch in job.snapshots if epoch <= epochs)
+        and all(
+            epoch in kept or epoch in _curve_epochs(epochs) for epoch in job.curve_epochs if epoch <= epochs
+        )
+    )
+    return (
+        fits * epochs * min(job.inits, population["inits"]) * min(job.orders or 1, population["orders"] or 1)
+    )
+
+
+def _sound(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which of these members the stored cell holds as the job would at that epoch."""
+    epochs, table = stored.about["training"]["train"]["epochs"], stored.members
+    starts = [each.view(np.uint8) for each in (stored.weights["start"][rows], job.starts_of(members))]
+    sound = (starts[0] == starts[1]).all(axis=1)
+    if epochs not in rungs(job.epochs):  # divergence was looked for there, and the job would train on
+        status, trained = (table[name].iloc[rows].to_numpy() for name in ("status", "epochs"))
+        sound &= (status != STATUSES[DIVERGED]) | (trained < epochs)
+    return sound
+
+
+def _restored(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) -> Part:
+    epochs, table = stored.about["training"]["train"]["epochs"], stored.members.iloc[rows]
+    part = blank_part(job, members, epochs)
+    part.start[:] = stored.weights["start"][rows]
+    part.status[:] = pd.Categorical(table["status"], STATUSES).codes
+    part.epochs[:] = table["epochs"]
+    weights = job.program.objective.unflatten(stored.weights["end"][rows])
+    seen: dict[str, Any] = {name: np.array(table[name]) for name in part.state.seen}
+    stopped: Any = np.full_like(part.state.stopped, RUNNING)  # a member that has stopped is not trained again
+    part.state = part.state._replace(stopped=stopped, seen=seen, weights=jax.tree.map(np.array, weights))
+    for name, leaf in state_arrays(part).items():
+        leaf[:] = stored.state[name][rows]
+    # Later points take the last figures: a converged member keeps them, and training overwrites the rest.
+    points = np.searchsorted(stored.curves["epoch"], np.minimum(job.curve_epochs, epochs))
+    for curves, name in zip(part.curves, job.meter.names, strict=True):
+        curves[:] = stored.curves[name][rows][:, points]
+    for snapshot, epoch in zip(part.snapshots, job.snapshots, strict=True):
+        if epoch <= epochs:
+            snapshot[:] = stored.weights[{0: "start", epochs: "end"}.get(epoch, str(epoch))][rows]
+    return part
+
+
+class Earlier:
+    """The executor's `Memory`, for cells that are not stored."""
+
+    def __init__(self, store: Store, cells: Sequence[Cell]) -> None:
+        self._store, self._cells, self.checkpoints = store, cells, Checkpoints(store.location)
+        self._families = store.look_up(FAMILY_TAG, (cell.family for cell in cells))
+        self._training = cache(self._read_training)
+        self._saved = self.checkpoints.keys()
+        self.resumed: set[int] = set()
+        self.built_on: dict[int, str] = {}
+
+    def _read_training(self, run_id: str) -> dict[str, Any] | None:
+        with suppress(StoreError):
+            return RunFiles(self._store, run_id).json(CELL)["training"]
+        return None
+
+    def save(self, number: int, part: Part) -> None:
+        key, arrays = self._cells[number].key, jax.tree.leaves(part.arrays())
+        named = {"members": part.members, "epoch": np.array(part.epoch)}
+        name = f"{part.members[0]:09}-{keys.digest(part.members)[:16]}"
+        self._saved.add(key)
+        self.checkpoints.save(key, name, named | {str(place): array for place, array in enumerate(arrays)})
+
+    def forget(self, key: str) -> None:
+        """Call it once the cell is stored."""
+        if key in self._saved:
+            self.checkpoints.drop(key)
+
+    def _checkpointed(self, number: int, covered: np.ndarray) -> Iterator[Part]:
+        cell = self._cells[number]
+        for arrays in self.checkpoints.read(cell.key) if cell.key in self._saved else ():
+            # Commands that ran side by side may have split the cell differently.
+            members, epoch = arrays.pop("members"), int(arrays.pop("epoch"))
+            if (new := ~covered[members]).any():
+                self.resumed.add(number)
+                yield part_from(cell.job, members[new], epoch, arrays.values(), new)
+
+    def _built(self, number: int, covered: np.ndarray, size: int) -> Iterator[Part]:
+        job, family = self._cells[number].job, self._families.get(self._cells[number].family, ())
+        worth = {run.run_id: _worth(job, it) for run in family if (it := self._training(run.run_id))}
+        if covered.all() or not any(worth.values()):
+            return
+        run_id = max(worth, key=worth.__getitem__)
+        try:
+            size_stored = sum(filter(None, self._store.sizes(run_id).values()))
+            workers = self._cells[number].spec.executor.threads
+            if not limits.fits(size_stored + limits.memory_needed(job, trace(job)[1], workers)):
+                return
+            stored = Outcome.read(RunFiles(self._store, run_id))
+        except StoreError:  # a damaged cell is not built on
+            return
+        members = np.flatnonzero(~covered)
+        rows = _rows(job, stored.about["training"]["population"], members)
+        members, rows = members[rows >= 0], rows[rows >= 0]
+        for first in range(0, len(members), size):
+            some, theirs = members[first : first + size], rows[first : first + size]
+            if (sound := _sound(job, stored, some, theirs)).any():
+                self.built_on[number] = run_id
+                yield _restored(job, stored, some[sound], theirs[sound])
+
+    def recall(self, number: int, covered: np.ndarray, size: int) -> Iterator[Part]:
+        yield from self._checkpointed(number, covered)
+        yield from self._built(number, covered, size)

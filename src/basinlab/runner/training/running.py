@@ -1,0 +1,191 @@
+"""Planned cells → a stored sweep."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+
+from basinlab.api import Sweep
+from basinlab.engine.part import Part
+from basinlab.errors import StoreError, one_line
+from basinlab.report.terminal import Terminal, counted
+from basinlab.runner.measuring import analyse
+from basinlab.runner.planning.limits import check_disk
+from basinlab.runner.planning.plan import Cell
+from basinlab.runner.training.executor import Pool, Trainer, threads, work
+from basinlab.runner.training.outcome import entry_of, outcome_of
+from basinlab.runner.training.resuming import Earlier
+from basinlab.runner.training.signals import Stop, deferred_signals
+from basinlab.store import records
+from basinlab.store.checkpoints import Checkpoints
+from basinlab.store.files import RunFiles
+from basinlab.store.records import Listing, Manifest, Outcome
+from basinlab.store.results import Results
+from basinlab.store.schema import NoStoreError
+from basinlab.store.tracking import KEY_TAG, Entry, Store
+
+
+class _Recorder:
+    """Stores cells, and lists them for the sweep. Cells of one key and one study share a run."""
+
+    def __init__(self, store: Store, cells: Sequence[Cell], origin: dict[str, str]) -> None:
+        self.store, self._origin = store, origin
+        data_runs = records.write_data(store, (cell.data for cell in cells))
+        self.listings = [
+            Listing(c.number, c.name, dict(c.config), c.key, data_runs[c.data.digest], c.asked) for c in cells
+        ]
+        self._stored = store.look_up(KEY_TAG, (cell.key for cell in cells))
+        self._runs: dict[tuple[str, str], str] = {}
+
+    def _list(self, cell: Cell, run_id: str, summary: dict[str, float]) -> None:
+        self._runs[cell.key, cell.spec.name] = run_id
+        self.listings[cell.number].run_id, self.listings[cell.number].summary = run_id, dict(summary)
+
+    def write(self, cell: Cell, outcome: Outcome, built_on: str | None = None) -> None:
+        if (run_id := self._runs.get((cell.key, cell.spec.name))) is None:
+            run_id = self.store.write(cell.spec.name, entry_of(cell, outcome, built_on), outcome.files())
+        self._list(cell, run_id, outcome.about["summary"])
+
+    def reuse(self, cell: Cell) -> bool:
+        """Whether the cell was stored before. One from another study is copied, so that this one shows it."""
+        study, runs = self.store.study(cell.spec.name), self._stored[cell.key]
+        for run in sorted(runs, key=lambda run: run.experiment_id != study):
+            if records.intact(self.store, run.run_id, *records.CELL_FILES):
+                files = RunFiles(self.store, run.run_id)
+                if run.experiment_id == study:
+                    self._list(cell, run.run_id, files.json(records.CELL)["summary"])
+                else:
+                    outcome = Outcome.read(files)
+                    outcome.about |= {"config": cell.config, "provenance": self._origin}
+                    self.write(cell, outcome)
+                return True
+        return False
+
+    def fail(self, cell: Cell, error: Exception) -> None:
+        message = self.listings[cell.number].error = one_line(error)
+        entry = Entry("cell", cell.key, cell.name, cell.config, tags={"basinlab.error": message})
+        self.store.write(cell.spec.name, entry, {}, "FAILED")
+
+
+def _pool(cells: Sequence[Cell], terminal: Terminal) -> AbstractContextManager[Pool]:
+    executor = cells[0].spec.executor
+    if executor.name == "local":
+        return threads(executor.threads)
+    from basinlab.runner.training.cluster import cluster  # Dask is an extra
+
+    return cluster(executor, {cell.job: cell.own_code for cell in cells}, terminal.err.print)
+
+
+def _train(
+    groups: Sequence[Sequence[Cell]],
+    recorder: _Recorder,
+    origin: dict[str, str],
+    terminal: Terminal,
+    stop: Stop,
+) -> None:
+    """Each group is the cells of one key."""
+    cells = [group[0] for group in groups]
+    jobs, earlier = [cell.job for cell in cells], Earlier(recorder.store, cells)
+    check_disk(recorder.store.location, jobs)
+
+    def finish(number: int, result: Part | Exception) -> None:
+        try:
+            outcome = outcome_of(cells[number], result, origin) if isinstance(result, Part) else result
+        except Exception as error:
+            outcome = error
+        for cell in groups[number]:
+            if isinstance(outcome, Outcome):
+                recorder.write(cell, outcome, earlier.built_on.get(number))
+            else:
+                terminal.err.print(f"Cell {cell.number} ({cell.name}) failed: {one_line(outcome)}")
+                recorder.fail(cell, outcome)
+        if isinstance(outcome, Outcome):
+            earlier.forget(cells[number].key)
+
+    with (
+        _pool(cells, terminal) as pool,
+        terminal.progress("Trained", len(jobs), sum(map(work, jobs))) as progress,
+    ):
+        trainer = Trainer(pool, earlier, cells[0].spec.executor.checkpoint_seconds, progress.share_of, stop)
+        lost: StoreError | None = None
+        for number, result in trainer.train(jobs):
+            if lost is None:
+                try:
+                    finish(number, result)
+                except StoreError as error:
+                    lost, stop.asked = error, True  # so that the parts in hand are saved too
+            if lost is not None and isinstance(result, Part):
+                with suppress(StoreError):
+                    earlier.save(number, result)
+            progress.cell_done()
+            del result  # before the next cell takes as much memory
+        if lost is not None:
+            raise lost
+        if stop.asked:
+            raise KeyboardInterrupt
+    if earlier.resumed:
+        terminal.err.print(f"Resumed from a checkpoint: {counted(len(earlier.resumed), 'cell')}.")
+    if earlier.built_on:
+        terminal.err.print(f"Built on a stored cell: {counted(len(earlier.built_on), 'cell')}.")
+
+
+def stored_keys(cells: Sequence[Cell]) -> set[str]:
+    """The keys of those cells that would not be trained again. Writes nothing, and creates no store."""
+    try:
+        store = Store(cells[0].spec.store)
+    except NoStoreError:
+        return set()
+    return {
+        key
+        for key, runs in store.look_up(KEY_TAG, (cell.key for cell in cells)).items()
+        if any(not RunFiles(store, run.run_id).missing(*records.CELL_FILES) for run in runs)
+    }
+
+
+def _store_cells(
+    store: Store, cells: Sequence[Cell], origin: dict[str, str], terminal: Terminal
+) -> list[Listing]:
+    with deferred_signals() as stop:
+        store.tidy()
+        recorder, missing = _Recorder(store, cells, origin), defaultdict(list)
+        for cell in cells:
+            if stop.asked:
+                raise KeyboardInterrupt
+            if cell.key in missing or not recorder.reuse(cell):
+                missing[cell.key].append(cell)
+        checkpoints = Checkpoints(store.location)
+        for key in checkpoints.keys() & {cell.key for cell in cells} - missing.keys():
+            checkpoints.drop(key)  # left by a kill just after the cell was stored
+        if stored := len(cells) - sum(map(len, missing.values())):
+            terminal.err.print(f"Already stored: {counted(stored, 'cell')}.")
+        if any(cell.own_code and cell.own_code.opaque for cell in cells):
+            terminal.err.print(
+                "Your code calls back into Python, where no change can be seen, so it is always trained anew."
+            )
+        if missing:
+            _train(list(missing.values()), recorder, origin, terminal, stop)
+    return recorder.listings
+
+
+def run_cells(
+    cells: Sequence[Cell],
+    varied: list[str],
+    origin: dict[str, str],
+    terminal: Terminal,
+    write_sweep: bool = True,
+) -> Sweep:
+    """Train what is missing, analyse it, and store the sweep. A failed cell is listed with its error.
+
+    Without `write_sweep` only the cells are stored, and the sweep that is returned has the id "".
+    """
+    first = cells[0].spec
+    store = Store(first.store, create=True)
+    try:
+        manifest = Manifest(first.name, varied, origin, _store_cells(store, cells, origin, terminal))
+        analyse(Results(store, "", manifest), cells, first.executor.threads, terminal)
+        with deferred_signals():
+            sweep_id = records.write_sweep(store, manifest) if write_sweep else ""
+    except StoreError as error:
+        raise StoreError(
+            f"{error}. Finished work is kept, and the same command goes on from there"
+        ) from error
+    return Sweep(store, sweep_id, manifest)

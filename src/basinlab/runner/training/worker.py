@@ -1,0 +1,56 @@
+"""What runs on a Dask worker. It reads no file of the user's, and does not import MLflow."""
+
+import pickle
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from distributed import get_client
+
+from basinlab.engine.job import Job
+from basinlab.engine.part import Part, trace
+from basinlab.engine.training import train_for
+from basinlab.errors import BasinlabError
+from basinlab.runner import keys
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A pickle, or the name that the scheduler has it under. It is opened in the task, so that a fault there
+    fails just its cell.
+    """
+
+    name: str
+    content: bytes | None = field(compare=False)
+
+    def open(self) -> Any:
+        return pickle.loads(self.content or get_client().get_dataset(self.name))
+
+
+# Each opening makes new functions, and so would mean a new compilation.
+_program = lru_cache(maxsize=128)(Parcel.open)
+_splits = lru_cache(maxsize=2)(Parcel.open)
+
+
+@lru_cache(maxsize=2)
+def _job(bare: Parcel, program: Parcel, splits: Parcel) -> Job:
+    return replace(bare.open(), program=_program(program), splits=_splits(splits))
+
+
+def train(
+    code: str, own: keys.OwnCode | None, parcels: list[Parcel], begun: Part | np.ndarray, seconds: float
+) -> Part:
+    """Refuses where the results would not be those that the cell's key stands for."""
+    if keys.code(keys.TRAINING_CODE) != code:
+        versions = ", ".join(f"{name} {number}" for name, number in keys.libraries().items())
+        raise BasinlabError(
+            f"a worker has another basinlab, other libraries or another backend than this command: "
+            f"{versions} on {keys.backend()}. Give both the same environment"
+        )
+    job = _job(*parcels)
+    if own and not own.opaque and keys.OwnCode.of(trace(job)[0]) != own:
+        raise BasinlabError(
+            "your _target_ is other code on a worker than here; install the same version on both"
+        )
+    return train_for(job, begun, seconds)

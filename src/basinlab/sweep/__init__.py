@@ -1,1 +1,0 @@
-"""Overrides → specs → plan → results. The only user of Hydra."""

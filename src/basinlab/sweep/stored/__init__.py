@@ -1,1 +1,0 @@
-"""Work on cells that are stored: replays, analyses and comparisons."""

@@ -1,0 +1,1 @@
+from commands import afresh, trained  # noqa: F401
