@@ -1,7 +1,8 @@
-"""How programs are compiled: fast, and to the same bits on any number of threads.
+"""Compiles programs so that they run fast and give the same bits on any number of threads.
 
-Everything here is set program by program. Nothing needs `XLA_FLAGS`, or depends on whether JAX had
-started before basinlab was imported.
+This is the only module that names XLA's private options and attributes. An option that the installed XLA no
+longer has is left out. Every option is set for one program at a time, so nothing needs `XLA_FLAGS`, or
+depends on whether JAX had started before basinlab was imported.
 """
 
 import os
@@ -17,26 +18,30 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax.stages import Compiled, Lowered
 
 # Eigen's matrix products and YNNPACK's reductions round differently as the thread pool grows.
 # YNNPACK's matrix products and XLA's own reductions do not.
 # xla_cpu_copy_insertion_use_region_analysis saves a copy of the weights, but miscompiles a kernel's loops.
 _SERIAL = "cpu-parallel-task-assigner"
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_parallel_codegen_split_count": 1,  # splitting a module costs a fifth more processor time
 }
+# XLA's older emitters compiled the census's gradient flow in half the time, to code as fast. JAX 0.11 has
+# dropped them.
+_QUICK_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
 _KERNEL_OPTIONS = _OPTIONS | {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_disable_hlo_passes": _SERIAL,
-    "xla_cpu_use_fusion_emitters": False,  # they take longer to compile, and a kernel does not use them
+    **_QUICK_OPTIONS,
 }
 _MATRIX_OPTIONS = _OPTIONS | {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_disable_hlo_passes": f"{_SERIAL},transpose-folding",
 }
 
-# What XLA can emit inside one kernel. Sorts, scatters, convolutions and library calls it cannot.
+# The operations that XLA can emit inside one kernel. Sorts, scatters, convolutions and library calls cannot.
 _KERNEL_PRIMITIVES = frozenset(
     """abs acos add add_any and argmax argmin asin atan atan2 broadcast_in_dim ceil clamp concatenate cond
     convert_element_type copy cos cosh custom_jvp_call custom_vjp_call div dot_general dynamic_slice
@@ -68,13 +73,15 @@ _HARMLESS_FLAG = re.compile(
 )
 
 _compiling, _in_lapack = threading.Lock(), threading.Lock()
+_removed_options: set[str] = set()  # those that the installed XLA has refused
 
 
 @contextmanager
 def arithmetic(dtype: np.dtype | str) -> Iterator[None]:
-    """This thread computes in `dtype`, never in TF32, and draws the same numbers, whatever JAX is set to.
+    """Fixes this thread's precision and random number generator, whatever JAX is set to.
 
-    The settings that JAX offers no way to fix for one thread are listed by `process_settings`.
+    Inside the context, JAX computes in `dtype` and never in TF32. The settings that JAX offers no way to fix
+    for one thread are listed by `process_settings`.
     """
     with (
         jax.enable_x64(np.dtype(dtype) == np.float64),
@@ -100,6 +107,7 @@ def process_settings() -> tuple[str, ...]:
 
 
 def on_cpu() -> bool:
+    """Returns whether JAX runs programs on the CPU."""
     return jax.default_backend() == "cpu"
 
 
@@ -112,9 +120,17 @@ def _fits_a_kernel(jaxpr: Jaxpr) -> bool:
 
 
 def one_kernel(function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)` as one native function, loops included, where XLA can do that.
+    """Calls `function(*args)` so that it compiles to one native function, with its loops inside it.
 
-    Otherwise XLA's runtime dispatches each fused operation, which takes longer than a small net's update.
+    XLA's runtime usually dispatches each fused operation separately, which takes longer than a small
+    network's whole update. A function that cannot be one kernel is called in that usual way.
+
+    Args:
+        function: A function that JAX can trace.
+        *args: Its arguments, as pytrees of traced arrays.
+
+    Returns:
+        What the function returns.
     """
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
     # XLA aborts on a kernel that is handed a constant array, so those stay inside it.
@@ -146,40 +162,76 @@ def one_kernel(function: Callable[..., Any], *args: Any) -> Any:
 @lru_cache(maxsize=128)
 def _lowered(
     function: Callable[..., Any], static: Hashable, shapes: tuple, tree: Any, settings: tuple[str, ...]
-) -> jax.stages.Lowered:
-    """`settings` only keys the cache: a notebook can change them between two commands."""
+) -> Lowered:
+    """`settings` is only part of the cache's key, since a notebook can change them between two commands."""
     args = tree.unflatten(jax.ShapeDtypeStruct(*shape) for shape in shapes)
     bound = partial(function, static)
     bound.__name__ = function.__name__  # type: ignore[attr-defined]
     return jax.jit(bound).lower(*args)
 
 
-def lower(function: Callable[..., Any], static: Hashable, *args: Any) -> jax.stages.Lowered:
-    """`function(static, *args)`, traced once for each `static` and each set of shapes."""
+def lower(function: Callable[..., Any], static: Hashable, *args: Any) -> Lowered:
+    """Traces and lowers `function(static, *args)`, once for each `static` and each set of shapes.
+
+    Args:
+        function: The function to compile.
+        static: Its first argument, which is compiled in.
+        *args: Its other arguments, as pytrees of arrays or of `jax.ShapeDtypeStruct`.
+
+    Returns:
+        The lowered program, for `compile_once`.
+    """
     leaves, tree = jax.tree.flatten(args)
     with _compiling:
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         return _lowered(function, static, shapes, tree, process_settings())
 
 
+def _compile_with(lowered: Lowered, options: dict[str, Any]) -> Compiled:
+    """Compiles with those of `options` that the installed XLA has. It offers no list of them."""
+    options = {name: value for name, value in options.items() if name not in _removed_options}
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        removed = {name for name in options if f"No such compile option: '{name}'" in str(error)}
+        if not removed:
+            raise
+    _removed_options.update(removed)
+    return _compile_with(lowered, options)
+
+
 @lru_cache(maxsize=128)
-def _compiled(lowered: jax.stages.Lowered, matrix: bool, **more: int) -> Callable[..., Any]:
-    options = (_MATRIX_OPTIONS if matrix else _KERNEL_OPTIONS) | more
-    program = lowered.compile(options if on_cpu() else None)  # type: ignore[arg-type]
+def _compiled(lowered: Lowered, matrix: bool, llvm_level: int | None, quickly: bool) -> Callable[..., Any]:
+    options = (_MATRIX_OPTIONS if matrix else _KERNEL_OPTIONS) | (_QUICK_OPTIONS if quickly else {})
+    if llvm_level is not None:
+        options["xla_backend_optimization_level"] = llvm_level
+    program = _compile_with(lowered, options if on_cpu() else {})
     if not _BATCHED_LAPACK.search(lowered.as_text()):
         return program
 
-    def alone(*args: Any) -> Any:
+    def one_at_a_time(*args: Any) -> Any:
         with _in_lapack:
             return jax.block_until_ready(program(*args))
 
-    return alone
+    return one_at_a_time
 
 
-def compile_once(lowered: jax.stages.Lowered, matrix: bool, **options: int) -> Callable[..., Any]:
-    """With `matrix`, products go to a matrix library; such a program must not use `one_kernel`.
+def compile_once(
+    lowered: Lowered, matrix: bool, *, llvm_level: int | None = None, quickly: bool = False
+) -> Callable[..., Any]:
+    """Compiles a lowered program, or returns the executable that an equal call compiled earlier.
 
-    `options` are more of XLA's, for a CPU.
+    The settings below apply on a CPU only.
+
+    Args:
+        lowered: The result of `lower`.
+        matrix: Whether matrix products go to a matrix library. Such a program must not use `one_kernel`.
+        llvm_level: LLVM's optimization level, from 0 to 3. None leaves XLA's default.
+        quickly: Whether to use the code generator that compiles sooner, where XLA still has it. A program
+            without `matrix` always does.
+
+    Returns:
+        A function of the arguments that the program was lowered for, without the static one.
     """
     with _compiling:
-        return _compiled(lowered, matrix, **options)
+        return _compiled(lowered, matrix, llvm_level, quickly)

@@ -49,7 +49,7 @@ class Layout:
 
     def compile(self, lowered: Lowered) -> Callable[..., Any]:
         # At its highest level LLVM unrolls a loop over so few lanes, and then does not vectorise it.
-        return compile_once(lowered, self.matrix, xla_backend_optimization_level=2 if self.narrow else 3)
+        return compile_once(lowered, self.matrix, llvm_level=2 if self.narrow else 3)
 
     def each(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A function of one member as a function of a block."""

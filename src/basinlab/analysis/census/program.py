@@ -1,4 +1,4 @@
-"""Compiling as the engine does, since `jax.jit` rounds differently on different numbers of threads."""
+"""Compiles the census as the engine does, since `jax.jit` rounds differently on different thread counts."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -10,12 +10,11 @@ Result = TypeVar("Result")
 
 
 def program(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Like `jax.jit`, for arguments whose leaves are all arrays."""
+    """Decorates a function as `jax.jit` would. Every leaf of its arguments must be an array."""
 
     @wraps(function)
     def run(*args: Any) -> Result:
-        # XLA's older emitters compiled the flow in half the time, to code as fast.
-        return compile_once(lower(_call, function, *args), True, xla_cpu_use_fusion_emitters=False)(*args)
+        return compile_once(lower(_call, function, *args), True, quickly=True)(*args)
 
     return run
 

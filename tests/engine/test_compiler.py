@@ -1,0 +1,96 @@
+"""XLA's private options and attributes, which a new release of JAX can drop or ignore without a message."""
+
+import re
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import basinlab
+from basinlab.engine import compiler
+from basinlab.engine.layout import Layout
+
+pytestmark = pytest.mark.skipif(not compiler.on_cpu(), reason="the options are those of XLA's CPU backend")
+
+
+def dispatched_loops(executable):
+    """Counts the loops that XLA's runtime steps through, which are those outside every kernel."""
+    text = executable.as_text()
+    bodies = dict(re.findall(r"^(?:ENTRY )?(%\S+) \(.*?\{\n(.*?)^\}", text, re.MULTILINE | re.DOTALL))
+
+    def count(name):
+        lines = [line for line in bodies[name].splitlines() if 'xla_cpu_small_call="true"' not in line]
+        called = [each for line in lines for each in re.findall(r"%[\w.-]+", line) if each in bodies]
+        return sum(" while(" in line for line in lines) + sum(map(count, called))
+
+    return count(re.search(r"^ENTRY (%\S+)", text, re.MULTILINE)[1])
+
+
+@pytest.fixture
+def executables(monkeypatch):
+    """The programs that a run compiles for its layout, by name."""
+    found, usual = {}, Layout.compile
+
+    def noted(layout, lowered):
+        found[re.match(r"module @jit_+(\w+)", lowered.as_text())[1]] = program = usual(layout, lowered)
+        return program
+
+    monkeypatch.setattr(Layout, "compile", noted)
+    return found
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "population.inits=300",
+        "data=iris optimizer=adam optimizer.schedule=cosine train.stop_grad=1e-9 population.inits=8",
+        "data=digits model.hidden=[32] model.activation=relu optimizer=momentum population.inits=4",
+        "model=perceptron order=replacement population.inits=8",
+    ],
+)
+def test_training_is_one_kernel(run, executables, overrides):
+    run(f"{overrides} train.epochs=1")
+    assert dispatched_loops(executables["advance"]) == 0
+
+
+def test_an_order_that_sorts_leaves_the_updates_in_a_kernel(run, executables):
+    """Only the loops over blocks and over epochs hold the sort."""
+    run("data=iris order=sorted order.by=loss population.inits=64 train.epochs=1")
+    assert dispatched_loops(executables["advance"]) == 2
+
+
+def test_training_without_the_attribute_is_noticed_and_gives_the_same_weights(
+    run, executables, monkeypatch, tmp_path
+):
+    overrides = "data=iris train.epochs=2 train.precision=float64 population.inits=8"
+    usual = run(overrides)
+    monkeypatch.setattr(compiler, "set_xla_metadata", lambda value, **attributes: value)
+    monkeypatch.setattr(compiler, "_lowered", compiler._lowered.__wrapped__)
+    slow = run(f"{overrides} store={tmp_path}/other")
+    assert dispatched_loops(executables["advance"]) > 0
+    np.testing.assert_allclose(slow.weights(0), usual.weights(0), rtol=1e-10)
+
+
+def doubled():
+    return jax.jit(lambda x: 2 * x).lower(jnp.ones(3))
+
+
+def test_options_that_xla_no_longer_has_are_left_out_and_the_rest_are_kept(monkeypatch):
+    monkeypatch.setattr(compiler, "_removed_options", set())
+    gone = {"xla_cpu_gone": True, "xla_cpu_gone_too": 1}
+    assert compiler._compile_with(doubled(), gone)(jnp.arange(3.0)).tolist() == [0, 2, 4]
+    with pytest.raises(jax.errors.JaxRuntimeError, match="xla_cpu_prefer_vector_width"):
+        compiler._compile_with(doubled(), gone | {"xla_cpu_prefer_vector_width": "wide"})
+
+
+def test_this_xla_has_every_option_that_the_bits_or_the_speed_depend_on():
+    for matrix in (False, True):
+        compiler.compile_once(doubled(), matrix, llvm_level=2, quickly=True)
+    assert compiler._removed_options <= compiler._QUICK_OPTIONS.keys()
+
+
+def test_one_module_names_xlas_options():
+    files = Path(basinlab.__file__).parent.rglob("*.py")
+    assert [file.name for file in files if "xla_" in file.read_text("utf-8")] == ["compiler.py"]
