@@ -350,7 +350,7 @@ def test_the_quick_readers_agree_with_the_general_ones(read, lines, form, whole)
 
     quick = outcome()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited.Text, "regular_columns", lambda *_: None)
+        patch.setattr(delimited.TextFile, "regular_columns", lambda *_: None)
         patch.setattr(parsing.PlainNumbers, "of", lambda *_: None)
         assert outcome() == quick
 

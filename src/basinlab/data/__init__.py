@@ -1,4 +1,9 @@
-"""Built-in tasks and users' own tables, turned into the arrays that networks are trained on."""
+"""Turns built-in tasks and users' own tables into the arrays that networks are trained on.
+
+`load` takes these steps, each in its own module. `reading` or `tasks` makes a raw table. `columns` selects
+the inputs and the targets. `preparing` drops incomplete examples, and uses `splits` and `encoding` to split,
+encode and standardise the rest. Finally, `coding` encodes the targets for the model's output activation.
+"""
 
 from basinlab.data.coding import Source
 from basinlab.data.dataset import Dataset, Split

@@ -1,4 +1,4 @@
-"""What was read, in words."""
+"""Puts a data set's report into words."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ from basinlab.data.table import listing
 
 
 def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun in the singular or plural, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def describe(report: dict[str, Any]) -> str:
-    """A line on the rows, one on the task and the inputs, and one on whatever else was decided."""
+    """Returns a line about the examples, one about the task and inputs, and one about other decisions."""
     if report["task"] == "none":
         return "No data: the loss is a function of the weights alone."
     rows = f"{counted(report['rows_kept'], 'row')} kept, {report['rows_dropped']:,} dropped"

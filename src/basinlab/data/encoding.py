@@ -1,4 +1,4 @@
-"""From columns in the user's units to the numbers that a network sees."""
+"""Converts columns in their original units to the inputs of a network."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,43 +7,61 @@ from typing import Any
 import numpy as np
 
 from basinlab.data.limits import check_values
-from basinlab.data.reading.arrays import block
-from basinlab.data.table import Column, Floats, Ints, Table, listing
+from basinlab.data.reading.arrays import array_columns
+from basinlab.data.table import Column, FloatArray, IntArray, RawTable, listing
 from basinlab.errors import InputError
 
 
 @dataclass(frozen=True)
 class Feature:
-    """One column, `lag` rows back: one input if it is numbers, one indicator a level if it is text."""
+    """One column of the data at one lag, and how it is encoded.
+
+    A numeric column gives one input. A categorical column gives one indicator input for each level
+    (category).
+
+    Training says nothing about other values of a constant column, or about a level that occurs only in
+    held-out examples. Such values would meet weights that were never fitted, so `fill_untrained` replaces
+    them with `constant` or `frequencies`.
+
+    Attributes:
+        column: The name of the column.
+        lag: How many rows back the value is taken, or None if the data is not a time series.
+        levels: The categories in the training set, or None for a numeric column.
+        held_out_levels: The categories that occur only in held-out examples.
+        constant: The column's value, if it is the same in every training example.
+        frequencies: The mean of each indicator over the training set, if there are held-out levels.
+    """
 
     column: str
     lag: int | None = None
-    levels: tuple[str, ...] | None = None  # those of the training rows
-    held_out_levels: tuple[str, ...] = ()  # met only in held-out rows
-    # Training says nothing about other values of a constant column, or about a held-out level. They would
-    # meet weights that were never fitted, so `fill_untrained` puts these in their place:
-    constant: float | None = None  # the value in every training row
-    frequencies: tuple[float, ...] | None = None  # the training means of the indicators
+    levels: tuple[str, ...] | None = None
+    held_out_levels: tuple[str, ...] = ()
+    constant: float | None = None
+    frequencies: tuple[float, ...] | None = None
 
     @property
     def name(self) -> str:
+        """The column's name with its lag, such as "x[t-1]"."""
         if self.lag is None:
             return self.column
         return f"{self.column}[t-{self.lag}]" if self.lag else f"{self.column}[t]"
 
     @property
     def input_names(self) -> list[str]:
+        """The names of the network inputs that this feature gives."""
         return [self.name] if self.levels is None else [f"{self.name}={level}" for level in self.levels]
 
 
-def numbers_only(table: Table, column: Column) -> Floats:
+def numeric_values(table: RawTable, column: Column) -> FloatArray:
+    """Returns the values of a column that must be numeric, or raises InputError if it holds text."""
     if column.levels is not None:
         row = int(np.isnan(column.values).argmin())
-        raise table.error(row, column, f"{column.cell(row)!r} is text, where the training rows have numbers")
+        raise table.error(row, column, f"{column.cell(row)!r} is text, where the training set has numbers")
     return column.values
 
 
-def known_codes(table: Table, column: Column, levels: Sequence[str], rows: Ints) -> Ints:
+def known_level_codes(table: RawTable, column: Column, levels: Sequence[str], rows: IntArray) -> IntArray:
+    """Returns the index in `levels` of each of these rows' values. Others raise InputError."""
     codes = column.codes(levels, rows)
     if (codes < 0).any():
         row = int(rows[codes.argmin()])
@@ -52,58 +70,72 @@ def known_codes(table: Table, column: Column, levels: Sequence[str], rows: Ints)
     return codes
 
 
-def expand(features: Sequence[Feature], table: Table, columns: Mapping[str, Column], rows: Ints) -> Floats:
-    """The inputs of these rows, before standardising."""
+def expand(
+    features: Sequence[Feature], table: RawTable, columns: Mapping[str, Column], rows: IntArray
+) -> FloatArray:
+    """Builds the unstandardised inputs (examples, N), by taking lags and one-hot encoding categories.
+
+    Args:
+        features: The features to encode.
+        table: The table that the columns come from, for error messages.
+        columns: The columns, by their names in `features`.
+        rows: The row of each example.
+    """
     width = sum(len(feature.input_names) for feature in features)
     check_values(len(rows), width, "the inputs", "use fewer rows, data.features or data.lags")
     inputs = np.zeros((width, len(rows)))
-    for feature, at in _positions(features):
-        column, back = columns[feature.column], rows - (feature.lag or 0)
+    for feature, span in _positions(features):
+        column, lagged_rows = columns[feature.column], rows - (feature.lag or 0)
         if feature.levels is None:
-            inputs[at] = numbers_only(table, column)[back]
+            inputs[span] = numeric_values(table, column)[lagged_rows]
         else:
-            codes = known_codes(table, column, feature.levels + feature.held_out_levels, back)
-            inputs[at] = codes == np.arange(len(feature.levels))[:, None]
+            codes = known_level_codes(table, column, feature.levels + feature.held_out_levels, lagged_rows)
+            inputs[span] = codes == np.arange(len(feature.levels))[:, None]
     inputs += 0.0  # -0.0 and 0.0 must not give two digests
     return np.ascontiguousarray(inputs.T)
 
 
-def _constant_columns(values: Floats) -> np.ndarray:
-    """Which columns vary by rounding at most, as between 0.3 and 0.1 + 0.2."""
+def _constant_columns(values: FloatArray) -> np.ndarray:
+    """Marks the columns that vary by no more than rounding, as between 0.3 and 0.1 + 0.2."""
     low, high = values.min(0), values.max(0)
     return high / 2 - low / 2 <= 2 * np.finfo(float).eps * np.maximum(abs(low), abs(high))
 
 
 def _positions(features: Sequence[Feature]) -> Iterator[tuple[Feature, slice]]:
+    """Yields each feature with the slice of the inputs that it occupies."""
     stop = 0
     for feature in features:
         yield feature, slice(stop, stop := stop + len(feature.input_names))
 
 
-def with_fills(features: Sequence[Feature], train: Floats) -> list[Feature]:
-    """The features with their `constant` or `frequencies`, from the expanded training inputs."""
+def with_fill_values(features: Sequence[Feature], train: FloatArray) -> list[Feature]:
+    """Returns the features with `constant` or `frequencies` set from the training inputs."""
     constant, filled = _constant_columns(train), []
-    for feature, at in _positions(features):
+    for feature, span in _positions(features):
         if feature.held_out_levels:
-            feature = replace(feature, frequencies=tuple(train[:, at].mean(0).tolist()))
-        elif feature.levels is None and constant[at.start]:
-            feature = replace(feature, constant=float(train[0, at.start]))
+            feature = replace(feature, frequencies=tuple(train[:, span].mean(0).tolist()))
+        elif feature.levels is None and constant[span.start]:
+            feature = replace(feature, constant=float(train[0, span.start]))
         filled.append(feature)
     return filled
 
 
-def fill_untrained(features: Sequence[Feature], inputs: Floats) -> Floats:
-    """Replace, in place, the expanded inputs that training says nothing about by their training means."""
-    for feature, at in _positions(features):
+def fill_untrained(features: Sequence[Feature], inputs: FloatArray) -> FloatArray:
+    """Replaces, in place, the input values that training never saw with their training means."""
+    for feature, span in _positions(features):
         if feature.constant is not None:
-            inputs[:, at] = feature.constant
+            inputs[:, span] = feature.constant
         elif feature.frequencies is not None:
-            inputs[~inputs[:, at].any(1), at] = feature.frequencies
+            inputs[~inputs[:, span].any(1), span] = feature.frequencies
     return inputs
 
 
-def moments(values: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
-    """Each column's mean and standard deviation (divisor D). A constant gets itself and 1, so becomes 0."""
+def moments(values: FloatArray, names: Sequence[str]) -> tuple[FloatArray, FloatArray]:
+    """Returns the mean and the standard deviation (with divisor D) of each column, for standardising.
+
+    A constant column gets its own value and 1, so that it is standardised to 0. Errors use the columns'
+    `names`.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         mean, deviation = values.mean(0), values.std(0)
     if not np.isfinite(deviation).all():
@@ -113,33 +145,33 @@ def moments(values: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
     return np.where(constant, values[0], mean), np.where(constant, 1.0, deviation)
 
 
-def expand_given(features: Sequence[Feature], given: Any) -> Floats:
-    """The inputs, before standardising, of a DataFrame or an array that the user wants outputs for."""
-    if hasattr(given, "columns"):
+def expand_user_inputs(features: Sequence[Feature], inputs: Any) -> FloatArray:
+    """Builds unstandardised inputs from the DataFrame or array given to `Dataset.encode`."""
+    if hasattr(inputs, "columns"):
         from basinlab.data.reading.frames import frame_table
 
-        table = frame_table(given, "the inputs", missing=())
+        table = frame_table(inputs, "the inputs", missing=())
         if not table.named and not {feature.column for feature in features} <= set(table.names):
-            return expand_given(features, given.to_numpy())
+            return expand_user_inputs(features, inputs.to_numpy())
         if all(feature.name in table.names for feature in features):
             features = _unlagged(features)
         positions = {feature.column: table.find(feature.column, "predict") for feature in features}
     else:
         names = [name for feature in features for name in feature.input_names]
-        array = np.asarray(given, dtype=None if len(names) == len(features) else object)
+        array = np.asarray(inputs, dtype=None if len(names) == len(features) else object)
         if array.ndim < 2:
             array = array.reshape((-1, 1) if len(features) == 1 else (1, -1))
         width = int(np.prod(array.shape[1:]))
         if width not in (len(features), len(names)):
             raise InputError(
-                f"the inputs have shape {np.shape(given)}, but each row needs {len(features)} values: "
+                f"the inputs have shape {np.shape(inputs)}, but each row needs {len(features)} values: "
                 f"{listing([feature.name for feature in features], 12)}"
             )
         if width == 0:
             return np.zeros((len(array), 0))
         features = _unlagged(features) if width == len(features) else [Feature(name) for name in names]
         names = [feature.column for feature in features]
-        table = Table("the inputs", block(array, names, missing=()))
+        table = RawTable("the inputs", array_columns(array, names, missing=()))
         positions = {name: index for index, name in enumerate(names)}
 
     text = {feature.column for feature in features if feature.levels}
@@ -148,13 +180,14 @@ def expand_given(features: Sequence[Feature], given: Any) -> Floats:
         columns[name] = table.checked(index, as_categories=name in text)
         if (gaps := np.isnan(columns[name].values)).any():
             raise table.error(int(gaps.argmax()), columns[name], "there is a gap; every input is needed")
-    reach = max((feature.lag or 0 for feature in features), default=0)
-    if reach and len(table) <= reach:
+    max_lag = max((feature.lag or 0 for feature in features), default=0)
+    if max_lag and len(table) <= max_lag:
         raise InputError(
-            f"the inputs have {len(table)} rows, but one example with its lags spans {reach + 1}"
+            f"the inputs have {len(table)} rows, but one example with its lags spans {max_lag + 1}"
         )
-    return expand(features, table, columns, np.arange(reach, len(table)))
+    return expand(features, table, columns, np.arange(max_lag, len(table)))
 
 
 def _unlagged(features: Sequence[Feature]) -> list[Feature]:
+    """Returns the features for a table that already has a separate column for each lag."""
     return [replace(feature, column=feature.name, lag=None) for feature in features]

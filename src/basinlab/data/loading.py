@@ -1,4 +1,4 @@
-"""From a spec to a source: find the table, and refuse the keys that it would ignore."""
+"""Loads the data that a `DataSpec` describes, and rejects the keys that would have no effect on it."""
 
 from typing import Any
 
@@ -7,10 +7,10 @@ import numpy as np
 from basinlab.data.coding import Source
 from basinlab.data.columns import with_categories
 from basinlab.data.dataset import Dataset
-from basinlab.data.preparing import prepared
+from basinlab.data.preparing import prepare_dataset
 from basinlab.data.reading.arrays import pair_table
 from basinlab.data.spec import FILE_KEYS, DataSpec
-from basinlab.data.table import Table
+from basinlab.data.table import RawTable
 from basinlab.data.tasks import TASKS
 from basinlab.errors import InputError
 
@@ -18,32 +18,50 @@ _TABLE_KEYS = ("target", "features", "drop", "categorical", "missing", "lags", "
 
 
 def load(spec: DataSpec, given: Any = None) -> Source:
-    """Read or generate the data, split it and standardise its inputs.
+    """Reads or generates the data, splits it, and standardises its inputs.
 
-    `given` takes the place of `spec.name`: a DataFrame, or a pair (inputs, targets) of arrays.
+    Args:
+        spec: The `data` settings.
+        given: Data to use instead of `spec.name`: a DataFrame, or a pair (inputs, targets) of arrays.
+
+    Returns:
+        The data. Its `prepare` method encodes the targets and returns a `Dataset`.
+
+    Raises:
+        InputError: The data cannot be read or is ambiguous, or a key does not apply to it.
+
+    Example:
+        Fisher's iris data has 50 examples of each of three species, and the split is stratified.
+
+        >>> spec = DataSpec(
+        ...     name="iris", task="auto", standardize=True, validation_fraction=0, test_fraction=0.2, seed=0
+        ... )
+        >>> data = load(spec).prepare("softmax")
+        >>> data.inputs.shape, np.bincount(data.test.labels).tolist()
+        ((120, 4), [10, 10, 10])
     """
     if given is None and spec.name == "none":
-        return _nothing(spec)
+        return _empty_source(spec)
     if spec.test_path is not None and spec.test_fraction:
-        raise InputError("data.test_path and data.test_fraction both give the test rows; set only one")
-    generating, splitting = np.random.default_rng(spec.seed).spawn(2)
+        raise InputError("data.test_path and data.test_fraction both give the test set; set only one")
+    task_rng, split_rng = np.random.default_rng(spec.seed).spawn(2)
     if given is not None:
         spec.check_keys(
             "data given from Python", (), _TABLE_KEYS + (FILE_KEYS if spec.test_path else ("decimal",))
         )
-        tables = {"path": _given(given, spec), **_read(spec)}
+        tables = {"path": _table_from_python(given, spec), **_read(spec)}
     elif spec.name == "file":
         spec.check_keys("data=file", ("path",), _TABLE_KEYS + FILE_KEYS)
         tables = _read(spec)
     else:
         task = TASKS[spec.name]
         spec.check_keys(f"data={spec.name}", task.needs, task.allows)
-        tables = {"path": task.make(spec, generating)}
+        tables = {"path": task.make(spec, task_rng)}
     table = with_categories(tables["path"], spec)
-    return Source(prepared(table, tables.get("test_path"), spec, splitting), spec.standardize)
+    return Source(prepare_dataset(table, tables.get("test_path"), spec, split_rng), spec.standardize)
 
 
-def _read(spec: DataSpec) -> dict[str, Table]:
+def _read(spec: DataSpec) -> dict[str, RawTable]:
     if spec.path is None and spec.test_path is None:
         return {}
     from basinlab.data.reading.files import read_tables  # slow to import, and built-in tasks don't need it
@@ -51,7 +69,7 @@ def _read(spec: DataSpec) -> dict[str, Table]:
     return read_tables(spec)
 
 
-def _given(given: Any, spec: DataSpec) -> Table:
+def _table_from_python(given: Any, spec: DataSpec) -> RawTable:
     if isinstance(given, tuple | list) and len(given) == 2:
         return pair_table(given[0], given[1], "the given data", spec.missing)
     if hasattr(given, "columns"):
@@ -63,8 +81,8 @@ def _given(given: Any, spec: DataSpec) -> Table:
     )
 
 
-def _nothing(spec: DataSpec) -> Source:
-    """One example with no inputs, for a loss that is a function of the weights alone."""
+def _empty_source(spec: DataSpec) -> Source:
+    """Returns one example with no inputs, for a loss that is a function of the weights alone."""
     spec.check_keys("data=none", (), ())
     if spec.validation_fraction or spec.test_fraction or spec.task != "auto":
         raise InputError(

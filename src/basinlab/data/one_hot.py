@@ -1,18 +1,18 @@
-"""Classes that are spread over several columns, and inputs that would give the class away."""
+"""Recognizes one-hot encoded classes, and finds the input columns that would leak the target."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from basinlab.data.table import Column, Floats, Table
+from basinlab.data.table import Column, FloatArray, RawTable
 
 # The ways of writing "not this class" and "this class". The last is customary for logistic outputs.
 _CODES = ((0, 1), (-1, 1), (0.1, 0.9))
 _WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "f": 0, "t": 1, "n": 0, "y": 1}
 
 
-def indicator(column: Column) -> Floats | None:
-    """The column as 0 and 1, with NaN for a gap, or None if it holds anything but off and on."""
+def indicator(column: Column) -> FloatArray | None:
+    """Returns a binary column as 0 and 1, with NaN where it is missing. Other columns give None."""
     values = column.values
     if column.levels is not None:
         if not all(level.lower() in _WORDS for level in column.levels):
@@ -25,13 +25,17 @@ def indicator(column: Column) -> Floats | None:
     return np.where(np.isnan(values), np.nan, on)
 
 
-def _holds_only(values: Floats, off: float, on: float) -> bool:
-    """Up to gaps, and to the rounding of 0.1 and 0.9 in float32."""
+def _holds_only(values: FloatArray, off: float, on: float) -> bool:
+    """Returns whether all values are `off`, `on` or missing, allowing for float32 rounding."""
     return not (np.minimum(abs(values - off), abs(values - on)) > 1e-7).any()
 
 
-def marked_classes(columns: Sequence[Column]) -> Floats:
-    """For each row, the position of the one column that is on: −1 if there is no such one, NaN at a gap."""
+def marked_classes(columns: Sequence[Column]) -> FloatArray:
+    """Returns the position of the one column that is on in each row.
+
+    The result is −1 for a row that does not have exactly one column on, and NaN for a row with a missing
+    value.
+    """
     marks = [mark for column in columns if (mark := indicator(column)) is not None]
     if len(marks) < len(columns):
         return np.full(len(columns[0].values), -1.0)
@@ -40,13 +44,13 @@ def marked_classes(columns: Sequence[Column]) -> Floats:
 
 
 def is_one_hot(columns: Sequence[Column]) -> bool:
-    """Whether exactly one of several columns is on in every row without a gap."""
+    """Returns whether there are several columns, and exactly one is on in every complete row."""
     classes = marked_classes(columns)
     return len(columns) > 1 and bool((classes >= 0).any() and not (classes < 0).any())
 
 
-def group_of(table: Table, target: int) -> list[int]:
-    """The one-hot columns of which the target is one, in the table's order. Empty if there are none."""
+def group_of(table: RawTable, target: int) -> list[int]:
+    """Returns the positions of the one-hot group that column `target` belongs to, or an empty list."""
     if (own := indicator(table.columns[target])) is None:
         return []
     marks = {target: own}
@@ -55,14 +59,14 @@ def group_of(table: Table, target: int) -> list[int]:
             marks[index] = mark
 
     def run(step: int) -> list[int]:
-        """The target's neighbours on one side, for as long as no two of them are on together."""
+        """Returns the target and its neighbours on one side, for as long as no two are on together."""
         found, total = [target], own
         while (index := found[-1] + step) in marks and not ((total := total + marks[index]) > 1).any():
             found.append(index)
         return found
 
-    # A true input, too, may never be on with the target. So stretches of adjacent columns come first: those
-    # that are on as often, in all, as there are rows.
+    # A genuine input may also never be on together with the target. So runs of adjacent columns are tried
+    # first. A run can be one-hot only if its number of ones equals the number of rows.
     first, last = run(-1)[-1], run(1)[-1]
     near = np.array([marks[index] for index in range(first, last + 1)])
     near = near[:, ~np.isnan(near).any(0)]
@@ -77,8 +81,11 @@ def group_of(table: Table, target: int) -> list[int]:
     return next((group for group in groups if is_one_hot([table.columns[i] for i in group])), [])
 
 
-def copies_of(table: Table, targets: Sequence[int]) -> list[int]:
-    """The columns that hold the target's classes in the other form: one-hot for labels, or the reverse."""
+def copies_of(table: RawTable, targets: Sequence[int]) -> list[int]:
+    """Returns the positions of the columns that repeat the target's classes in another encoding.
+
+    For a column of labels these are its one-hot columns. For one-hot targets they are columns of labels.
+    """
     columns = [table.columns[index] for index in targets]
     others = {index: column for index, column in enumerate(table.columns) if index not in targets}
     if len(columns) > 1:
@@ -99,8 +106,8 @@ def copies_of(table: Table, targets: Sequence[int]) -> list[int]:
     return list(found) if len(set(found.values())) == len(classes) > 1 else []
 
 
-def _same_partition(classes: Floats, other: Floats) -> bool:
-    """Whether the two divide the rows into the same groups, under other names."""
+def _same_partition(classes: FloatArray, other: FloatArray) -> bool:
+    """Returns whether two columns divide the rows into the same groups, whatever their labels."""
     known = ~np.isnan(classes + other)
     labels, values = classes[known].astype(np.int64), other[known]
     value_of = np.full(labels.max(initial=0) + 1, np.nan)

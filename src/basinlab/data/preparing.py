@@ -1,4 +1,8 @@
-"""From a table to examples: gaps dropped, lags taken, rows split, text expanded, inputs standardised."""
+"""Turns a raw table into a data set.
+
+It drops examples with missing values (gaps), takes lags, splits the examples, one-hot encodes categories and
+standardises the inputs.
+"""
 
 import re
 from collections import Counter
@@ -8,74 +12,84 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from basinlab.data.columns import Choice, choose, decide_task
+from basinlab.data.columns import ColumnSelection, decide_task, select_columns
 from basinlab.data.dataset import Dataset, Split
 from basinlab.data.description import counted
 from basinlab.data.encoding import (
     Feature,
     expand,
     fill_untrained,
-    known_codes,
+    known_level_codes,
     moments,
-    numbers_only,
-    with_fills,
+    numeric_values,
+    with_fill_values,
 )
 from basinlab.data.one_hot import marked_classes
 from basinlab.data.spec import DataSpec
 from basinlab.data.splits import split
-from basinlab.data.table import DATES, Column, Floats, Ints, Table, listing, override
+from basinlab.data.table import DATES, Column, FloatArray, IntArray, RawTable, listing, override
 from basinlab.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
-    """Some rows of a table, with the columns in use under their names in the training table."""
+class _Examples:
+    """The rows of a table that serve as examples. The columns have their names in the training table."""
 
-    table: Table
+    table: RawTable
     columns: dict[str, Column]
-    rows: Ints
+    rows: IntArray
 
 
-def prepared(table: Table, test_table: Table | None, spec: DataSpec, rng: Generator) -> Dataset:
-    """The data with its targets uncoded: numbers as they were read, classes as labels alone."""
-    choice = choose(table, spec)
+def prepare_dataset(table: RawTable, test_table: RawTable | None, spec: DataSpec, rng: Generator) -> Dataset:
+    """Builds a data set whose targets are not yet encoded for an output activation.
+
+    Args:
+        table: The table that the training set is taken from.
+        test_table: The table of `data.test_path`, if there is one.
+        spec: The `data` settings.
+        rng: The generator that draws the split.
+
+    Returns:
+        The data set. Regression targets are as they were read, and classes have only their labels.
+    """
+    selection = select_columns(table, spec)
     names = table.names
-    targets = [names[index] for index in choice.targets]
+    targets = [names[index] for index in selection.targets]
     features = [
         Feature(names[index], lag)
-        for index in choice.inputs
-        for lag in _lags(spec, is_target=index in choice.targets)
+        for index in selection.inputs
+        for lag in _lags(spec, is_target=index in selection.targets)
     ]
-    used = (*choice.inputs, *choice.targets)
-    optional = _optional_inputs(table, choice, spec)
-    dropped = [names[index] for index in choice.dropped]
+    used = (*selection.inputs, *selection.targets)
+    optional = _optional_inputs(table, selection, spec)
+    dropped = [names[index] for index in selection.dropped]
 
-    def complete(table: Table, columns: dict[str, Column]) -> _Rows:
-        gaps = _gaps(table, columns, features, targets)
-        _refuse_heavy_loss(table, gaps, optional, dropped)
-        return _complete(table, columns, gaps)
+    def complete(table: RawTable, columns: dict[str, Column]) -> _Examples:
+        gaps = _find_gaps(table, columns, features, targets)
+        _refuse_mostly_incomplete(table, gaps, optional, dropped)
+        return _complete_examples(table, columns, gaps)
 
     main = complete(table, {names[index]: table.columns[index] for index in used})
     task = decide_task(table, [main.columns[name] for name in targets], spec)
     classes = _classes(main, targets) if task == "classification" else None
 
-    places = split(len(main.rows), _labels(main, targets, classes), spec, rng)
-    parts = {name: replace(main, rows=main.rows[place]) for name, place in places.items()}
-    wholes = [main]
+    indices = split(len(main.rows), _labels(main, targets, classes), spec, rng)
+    parts = {name: replace(main, rows=main.rows[chosen]) for name, chosen in indices.items()}
+    files = [main]
     if test_table is not None:
-        parts["test"] = complete(test_table, _matched(table, used, test_table))
-        wholes.append(parts["test"])
+        parts["test"] = complete(test_table, _match_test_columns(table, used, test_table))
+        files.append(parts["test"])
     if spec.lags:
-        for whole in wholes:
-            _check_time_order(whole.table)
+        for file in files:
+            _check_time_order(file.table)
 
     features = [_with_levels(feature, parts) for feature in features]
     input_names = [name for feature in features for name in feature.input_names]
     inputs = {name: expand(features, part.table, part.columns, part.rows) for name, part in parts.items()}
     labels = {name: _labels(part, targets, classes) for name, part in parts.items()}
-    numbers = {name: _numbers(part, [] if classes else targets) for name, part in parts.items()}
+    numbers = {name: _regression_targets(part, [] if classes else targets) for name, part in parts.items()}
     repeats = _also_in_training({name: (inputs[name], numbers[name], labels[name]) for name in parts})
-    features = with_fills(features, inputs["train"])
+    features = with_fill_values(features, inputs["train"])
     notes = _untrained_notes(features, input_names, inputs, classes, labels["train"])
     offset, scale = np.zeros(len(input_names)), np.ones(len(input_names))
     if spec.standardize:
@@ -87,8 +101,8 @@ def prepared(table: Table, test_table: Table | None, spec: DataSpec, rng: Genera
         values /= scale
         splits[name] = Split(values, numbers[name], labels[name])
 
-    gaps = {name: sum(int(np.isnan(w.columns[name].values).sum()) for w in wholes) for name in main.columns}
-    kept, read = sum(len(whole.rows) for whole in wholes), sum(len(whole.table) for whole in wholes)
+    gaps = {name: sum(int(np.isnan(f.columns[name].values).sum()) for f in files) for name in main.columns}
+    kept, read = sum(len(file.rows) for file in files), sum(len(file.table) for file in files)
     test_notes = [f"test file: {note}" for note in _test_notes(table, test_table)] if test_table else []
     report = {
         "task": task,
@@ -103,8 +117,8 @@ def prepared(table: Table, test_table: Table | None, spec: DataSpec, rng: Genera
         "standardized": spec.standardize,
         "target": targets,
         "classes": list(classes) if classes else None,
-        "left_out": choice.left_out,
-        "notes": [*table.notes, *test_notes, *choice.notes, *notes],
+        "left_out": selection.left_out,
+        "notes": [*table.notes, *test_notes, *selection.notes, *notes],
     }
     train = splits["train"]
     return Dataset(
@@ -125,32 +139,32 @@ def prepared(table: Table, test_table: Table | None, spec: DataSpec, rng: Genera
 
 
 def _lags(spec: DataSpec, is_target: bool) -> list[int | None]:
-    """A target is known up to the row before; any other column, up to the row itself."""
+    """Returns the lags at which a column is an input. They begin at 1 for a target, and otherwise at 0."""
     return [lag + is_target for lag in range(spec.lags)] if spec.lags else [None]
 
 
-def _optional_inputs(table: Table, choice: Choice, spec: DataSpec) -> list[str]:
-    """The inputs that the user has not asked for by name."""
-    return [] if spec.features else [table.names[i] for i in choice.inputs if i not in choice.targets]
+def _optional_inputs(table: RawTable, selection: ColumnSelection, spec: DataSpec) -> list[str]:
+    """Returns the names of the input columns that the user did not ask for by name."""
+    return [] if spec.features else [table.names[i] for i in selection.inputs if i not in selection.targets]
 
 
-def _gaps(
-    table: Table, columns: dict[str, Column], features: list[Feature], targets: list[str]
+def _find_gaps(
+    table: RawTable, columns: dict[str, Column], features: list[Feature], targets: list[str]
 ) -> dict[str, np.ndarray]:
-    """For each column, which examples it leaves with a gap. Lags never reach across a gap."""
-    reach = max(feature.lag or 0 for feature in features)
-    if len(table) <= reach:
-        raise InputError(f"data.lags needs more than {reach} rows, and {table.origin} has {len(table)}")
-    gaps = {name: np.zeros(len(table) - reach, dtype=bool) for name in columns}
+    """Marks, for each column, the examples that lack one of its values at any lag that they need."""
+    max_lag = max(feature.lag or 0 for feature in features)
+    if len(table) <= max_lag:
+        raise InputError(f"data.lags needs more than {max_lag} rows, and {table.origin} has {len(table)}")
+    gaps = {name: np.zeros(len(table) - max_lag, dtype=bool) for name in columns}
     for name, lag in [*((f.column, f.lag or 0) for f in features), *((name, 0) for name in targets)]:
-        gaps[name] |= np.isnan(columns[name].values[reach - lag : len(table) - lag])
+        gaps[name] |= np.isnan(columns[name].values[max_lag - lag : len(table) - lag])
     return gaps
 
 
-def _refuse_heavy_loss(
-    table: Table, gaps: dict[str, np.ndarray], optional: list[str], dropped: list[str]
+def _refuse_mostly_incomplete(
+    table: RawTable, gaps: dict[str, np.ndarray], optional: list[str], dropped: list[str]
 ) -> None:
-    """Refuse to lose over half of the examples to gaps in inputs that nobody asked for."""
+    """Raises InputError if gaps in `optional` inputs would drop over half of the examples."""
     usable = ~np.any([gaps[name] for name in gaps.keys() - set(optional)], 0)
     lacking = sum((gaps[name] for name in optional), np.zeros(len(usable), int))[usable]
     complete = np.count_nonzero(lacking == 0)
@@ -172,8 +186,8 @@ def _refuse_heavy_loss(
     )
 
 
-def _complete(table: Table, columns: dict[str, Column], gaps: dict[str, np.ndarray]) -> _Rows:
-    """The rows that have every value they need."""
+def _complete_examples(table: RawTable, columns: dict[str, Column], gaps: dict[str, np.ndarray]) -> _Examples:
+    """Returns the examples that have every value they need."""
     broken = np.any(list(gaps.values()), 0)
     if broken.all():
         worst = max(gaps, key=lambda name: gaps[name].sum())
@@ -182,11 +196,14 @@ def _complete(table: Table, columns: dict[str, Column], gaps: dict[str, np.ndarr
             f"{table.origin} has no row without a gap: column {worst!r} alone has {counted(count, 'gap')} in "
             f"{counted(len(table), 'row')}. Leave it out with data.drop"
         )
-    return _Rows(table, columns, np.flatnonzero(~broken) + len(table) - len(broken))
+    return _Examples(table, columns, np.flatnonzero(~broken) + len(table) - len(broken))
 
 
-def _matched(table: Table, used: tuple[int, ...], test: Table) -> dict[str, Column]:
-    """The test file's columns: by name where both have names, otherwise by position."""
+def _match_test_columns(table: RawTable, used: tuple[int, ...], test: RawTable) -> dict[str, Column]:
+    """Finds the `used` columns in the test file, by name if both files have names.
+
+    Otherwise they are matched by position.
+    """
     if table.sparse and test.sparse:
         given = dict(zip(test.names, test.columns, strict=True))
         names, zeros = (table.names[index] for index in used), np.zeros(len(test))
@@ -206,9 +223,12 @@ def _matched(table: Table, used: tuple[int, ...], test: Table) -> dict[str, Colu
     return matched
 
 
-def _check_time_order(table: Table) -> None:
-    """Refuse dates that run backwards. Only year-first dates sort as text; others are taken on trust."""
-    column = next((column for column in table.columns if column.aside == DATES), None)
+def _check_time_order(table: RawTable) -> None:
+    """Raises InputError if the table's dates run backwards.
+
+    Only dates that begin with the year can be sorted as text, so other dates are not checked.
+    """
+    column = next((column for column in table.columns if column.skip_reason == DATES), None)
     if column and column.levels and all(re.match(r"\d{4}-\d\d(?!\d)", level) for level in column.levels):
         rows = np.flatnonzero(~np.isnan(column.values))
         back = np.diff(column.values[rows]) < 0
@@ -218,7 +238,7 @@ def _check_time_order(table: Table) -> None:
             raise table.error(row, column, cause)
 
 
-def _classes(part: _Rows, targets: list[str]) -> tuple[str, ...]:
+def _classes(part: _Examples, targets: list[str]) -> tuple[str, ...]:
     classes = tuple(targets) if len(targets) > 1 else part.columns[targets[0]].levels_in(part.rows)
     if len(classes) < 2:
         raise InputError(
@@ -228,16 +248,16 @@ def _classes(part: _Rows, targets: list[str]) -> tuple[str, ...]:
     return classes
 
 
-def _numbers(part: _Rows, targets: list[str]) -> Floats:
-    columns = [numbers_only(part.table, part.columns[name])[part.rows] + 0.0 for name in targets]
+def _regression_targets(part: _Examples, targets: list[str]) -> FloatArray:
+    columns = [numeric_values(part.table, part.columns[name])[part.rows] + 0.0 for name in targets]
     return np.column_stack(columns) if columns else np.empty((len(part.rows), 0))
 
 
-def _labels(part: _Rows, targets: list[str], classes: tuple[str, ...] | None) -> Ints | None:
+def _labels(part: _Examples, targets: list[str], classes: tuple[str, ...] | None) -> IntArray | None:
     if classes is None:
         return None
     if len(targets) == 1:
-        return known_codes(part.table, part.columns[targets[0]], classes, part.rows)
+        return known_level_codes(part.table, part.columns[targets[0]], classes, part.rows)
     labels = marked_classes([part.columns[name] for name in targets])[part.rows].astype(np.int64)
     if (wrong := labels < 0).any():
         cause = "the targets must have a 1 in one column and 0 in the rest"
@@ -245,7 +265,8 @@ def _labels(part: _Rows, targets: list[str], classes: tuple[str, ...] | None) ->
     return labels
 
 
-def _with_levels(feature: Feature, parts: dict[str, _Rows]) -> Feature:
+def _with_levels(feature: Feature, parts: dict[str, _Examples]) -> Feature:
+    """Returns a categorical feature with its training levels and its held-out levels filled in."""
     if parts["train"].columns[feature.column].levels is None:
         return feature
     met = {
@@ -256,8 +277,8 @@ def _with_levels(feature: Feature, parts: dict[str, _Rows]) -> Feature:
     return replace(feature, levels=met["train"], held_out_levels=tuple(sorted(held_out)))
 
 
-def _also_in_training(splits: dict[str, tuple[Floats, Floats, Ints | None]]) -> dict[str, int]:
-    """For each held-out split, how many of its examples have the inputs and target of a training example."""
+def _also_in_training(splits: dict[str, tuple[FloatArray, FloatArray, IntArray | None]]) -> dict[str, int]:
+    """Counts each held-out set's examples that have the inputs and target of a training example."""
 
     def examples(name: str) -> Iterator[tuple[bytes, bytes]]:
         inputs, numbers, labels = splits[name]
@@ -272,11 +293,11 @@ def _also_in_training(splits: dict[str, tuple[Floats, Floats, Ints | None]]) -> 
 def _untrained_notes(
     features: list[Feature],
     input_names: list[str],
-    inputs: dict[str, Floats],
+    inputs: dict[str, FloatArray],
     classes: tuple[str, ...] | None,
-    train_labels: Ints | None,
+    train_labels: IntArray | None,
 ) -> list[str]:
-    """Notes on what the held-out rows have and the training rows lack."""
+    """Returns notes on the values that held-out examples have and training examples lack."""
     unseen = [f"{feature.name}={level}" for feature in features for level in feature.held_out_levels]
     if classes and train_labels is not None:
         unseen += [f"class {classes[i]}" for i in np.setdiff1d(np.arange(len(classes)), train_labels)]
@@ -293,7 +314,7 @@ def _untrained_notes(
     return notes
 
 
-def _test_notes(table: Table, test: Table) -> list[str]:
+def _test_notes(table: RawTable, test: RawTable) -> list[str]:
     known = set(table.names)
     extra = [name for name in test.names if name not in known] if table.sparse and test.sparse else []
     return [*test.notes, *([f"left out {listing(extra, 6)} (not in the training file)"] if extra else [])]

@@ -1,4 +1,4 @@
-"""The `data` node of the config. Its defaults are in conf/; here, None means that a key is not set."""
+"""The schema of the `data` section of the config. Its defaults are in conf/."""
 
 import os
 from collections.abc import Collection
@@ -20,11 +20,33 @@ def _listed(value: Any) -> Any:
     return (value,) if isinstance(value, str | int | float) else value
 
 
-Columns = Annotated[tuple[ColumnKey, ...], BeforeValidator(_listed)]
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed), Field(min_length=1, max_length=1000)]
+ColumnKeys = Annotated[tuple[ColumnKey, ...], BeforeValidator(_listed)]
+FloatList = Annotated[tuple[float, ...], BeforeValidator(_listed), Field(min_length=1, max_length=1000)]
 
 
 class DataSpec(BaseModel):
+    """The `data` settings, which say where the data comes from and how it is prepared.
+
+    The attributes below are required. The others apply only to some sources, and None means that they are not
+    set. docs/data.md describes every key.
+
+    Attributes:
+        name: A built-in task, "file", or "none" for a loss that needs no data.
+        task: "classification", "regression", or "auto" to decide from the targets.
+        standardize: Whether to scale the inputs to mean 0 and variance 1 over the training set.
+        validation_fraction: The share of the examples that is held out for validation.
+        test_fraction: The share of the examples that is held out for testing.
+        seed: The seed for generating and splitting the data.
+
+    Example:
+        >>> spec = DataSpec(
+        ...     name="iris", drop=1, task="auto", standardize=True,
+        ...     validation_fraction=0, test_fraction=0, seed=0,
+        ... )
+        >>> spec.drop  # a single column becomes a tuple
+        (1,)
+    """
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: Name
@@ -35,10 +57,10 @@ class DataSpec(BaseModel):
     seed: StrictInt = Field(ge=0)
 
     # Tables
-    target: Columns | None = Field(default=None, min_length=1)
-    features: Columns | None = Field(default=None, min_length=1)
-    drop: Columns | None = None
-    categorical: Columns | None = None
+    target: ColumnKeys | None = Field(default=None, min_length=1)
+    features: ColumnKeys | None = Field(default=None, min_length=1)
+    drop: ColumnKeys | None = None
+    categorical: ColumnKeys | None = None
     lags: StrictInt | None = Field(default=None, ge=1, le=10_000)
     missing: Annotated[tuple[StrictStr | float, ...], BeforeValidator(_listed)] | None = None
 
@@ -57,8 +79,8 @@ class DataSpec(BaseModel):
     turns: float | None = Field(default=None, gt=0)
     cycles: float | None = Field(default=None, gt=0)
     period: float | None = Field(default=None, gt=2)
-    eigenvalues: Numbers | None = None
-    coefficients: Numbers | None = None
+    eigenvalues: FloatList | None = None
+    coefficients: FloatList | None = None
 
     @field_validator("path", "test_path", mode="before")
     @classmethod
@@ -66,7 +88,13 @@ class DataSpec(BaseModel):
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     def check_keys(self, what: str, needed: Collection[str], allowed: Collection[str]) -> None:
-        """Refuse an optional key that `what` would ignore, and the lack of one that it needs."""
+        """Raises InputError if a needed key is not set, or if a key is set that has no effect.
+
+        Args:
+            what: The source of the data, as error messages name it.
+            needed: The optional keys that this source requires.
+            allowed: The other optional keys that it uses.
+        """
         for key, field in type(self).model_fields.items():
             if field.is_required():
                 continue

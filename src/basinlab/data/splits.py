@@ -1,18 +1,28 @@
-"""Which examples are held out."""
+"""Splits the examples into training, validation and test sets."""
 
 import numpy as np
 from numpy.random import Generator
 
 from basinlab.data.spec import DataSpec
-from basinlab.data.table import Ints
+from basinlab.data.table import IntArray
 from basinlab.errors import InputError
 
 
-def split(count: int, labels: Ints | None, spec: DataSpec, rng: Generator) -> dict[str, Ints]:
-    """Positions of the examples in each split, in their first order.
+def split(count: int, labels: IntArray | None, spec: DataSpec, rng: Generator) -> dict[str, IntArray]:
+    """Assigns each example to the training, validation or test set.
 
-    The test rows are drawn first, so that they stay the same when the validation fraction changes. With
-    lags they are the last rows, and the validation rows come just before them.
+    The test set is drawn first, so that it stays the same when the validation fraction changes. A time series
+    (with `data.lags`) is not shuffled: the test set is its end, and the validation set comes just before
+    that.
+
+    Args:
+        count: The number of examples.
+        labels: The class of each example, by which a random split is stratified. It is None for regression.
+        spec: The settings that give the fractions to hold out.
+        rng: The generator that shuffles the examples.
+
+    Returns:
+        The indices of each set's examples in ascending order, by the name of the set.
     """
     strata = np.zeros(count, dtype=np.int64) if labels is None else labels
     rest = np.arange(count) if spec.lags else rng.permutation(count)
@@ -23,18 +33,22 @@ def split(count: int, labels: Ints | None, spec: DataSpec, rng: Generator) -> di
         size = int(fraction * count + 0.5)
         spare = len(rest) - (1 if spec.lags else len(np.unique(strata)))
         if not 1 <= size <= spare:
-            kept = "one row" if labels is None or spec.lags else "a row of each class"
+            kept = "one example" if labels is None or spec.lags else "an example of each class"
             raise InputError(
-                f"data.{name}_fraction={fraction} holds out {size} of {count} rows. It must hold at least "
-                f"one, and the held-out rows together must leave {kept} to train on"
+                f"data.{name}_fraction={fraction} holds out {size} of {count} examples. It must hold at "
+                f"least one, and the held-out sets together must leave {kept} to train on"
             )
         taken = np.arange(len(rest)) >= len(rest) - size if spec.lags else _stratified(strata[rest], size)
         held[name], rest = np.sort(rest[taken]), rest[~taken]
     return {"train": np.sort(rest), **dict(reversed(held.items()))}
 
 
-def _stratified(strata: Ints, size: int) -> np.ndarray:
-    """Mark the first rows of each stratum, `size` in all, shared by largest remainder. Each keeps a row."""
+def _stratified(strata: IntArray, size: int) -> np.ndarray:
+    """Marks `size` examples to hold out, taking the first ones of each stratum.
+
+    The strata share `size` in proportion, by the largest-remainder method, and each keeps at least one
+    example.
+    """
     counts = np.bincount(strata)
     exact = counts * size / len(strata)
     spare = np.maximum(counts - 1, 0)

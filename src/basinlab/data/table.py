@@ -1,4 +1,4 @@
-"""The one form that every file, DataFrame, array and built-in task takes before columns are chosen."""
+"""The raw table that every file, DataFrame, array and built-in task becomes before columns are selected."""
 
 import re
 import shlex
@@ -13,34 +13,44 @@ from numpy.typing import NDArray
 
 from basinlab.errors import InputError
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+FloatArray = NDArray[np.float64]
+IntArray = NDArray[np.int64]
 
 DATES = "dates or times"
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Numbers, or text as indices into `levels`. NaN is a gap in both."""
+    """A numeric or categorical column. A missing value, which messages call a gap, is NaN in both.
+
+    Attributes:
+        name: The name of the column.
+        values: The numbers or, for a categorical column, indices into `levels`.
+        levels: The distinct texts of a categorical column, or None for a numeric one.
+        skip_reason: Why the column is not an input unless the user asks for it, if the reader can tell.
+        defect: A row and what is wrong with it. This raises an error only if the column is used.
+    """
 
     name: str
-    values: Floats
+    values: FloatArray
     levels: tuple[str, ...] | None = None
-    aside: str | None = None  # why it is no input unless asked for, where the reader can tell
-    fault: tuple[int, str] | None = None  # a row and what is wrong there; raised only if the column is used
+    skip_reason: str | None = None
+    defect: tuple[int, str] | None = None
 
     @classmethod
     def of_text(cls, name: str, text: Sequence[str] | NDArray[np.str_]) -> "Column":
+        """Builds a categorical column from one text per row."""
         levels, codes = np.unique(text, return_inverse=True)
         return cls(name, codes.astype(float), tuple(levels.tolist()))
 
     @property
-    def present(self) -> Floats:
+    def present(self) -> FloatArray:
+        """The values that are not missing."""
         gaps = np.isnan(self.values)
         return self.values[~gaps] if gaps.any() else self.values
 
     def as_text(self) -> "Column":
-        """The same column as categories. Numbers keep their order: 2 comes before 10."""
+        """Returns the column as categories. Numbers keep their numeric order, so 2 comes before 10."""
         if self.levels is not None:
             return self
         distinct = np.unique(self.present)
@@ -49,16 +59,18 @@ class Column:
         return replace(self, values=codes, levels=levels)
 
     def cell(self, row: int) -> str:
+        """Returns the value in one row as text, for messages."""
         value = self.values[row]
         return f"{value:g}" if self.levels is None else self.levels[int(value)]
 
-    def levels_in(self, rows: Ints) -> tuple[str, ...]:
+    def levels_in(self, rows: IntArray) -> tuple[str, ...]:
+        """Returns the categories that occur in these rows."""
         text = self.as_text()
         assert text.levels is not None
         return tuple(text.levels[int(code)] for code in np.unique(text.values[rows]))
 
-    def codes(self, levels: Sequence[str], rows: Ints) -> Ints:
-        """Where each of these rows' text is in `levels`, or −1."""
+    def codes(self, levels: Sequence[str], rows: IntArray) -> IntArray:
+        """Returns the index in `levels` of each of these rows' values, or −1 if it is not there."""
         text = self.as_text()
         assert text.levels is not None
         position = {level: index for index, level in enumerate(levels)}
@@ -67,31 +79,51 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    origin: str  # what messages call it
+class RawTable:
+    """Columns as they were read, with what their source says about them.
+
+    Attributes:
+        origin: The name of the source in messages, such as the path of a file.
+        columns: The columns, all of the same length.
+        lines: Each row's line number, if the source is a text file or a worksheet.
+        named: Whether the column names come from the user, instead of being generated.
+        notes: The decisions that the reader made, for the data report.
+        inputs: The positions of the input columns, if the source declares them.
+        targets: The positions of the target columns, if the source declares them.
+        task: "classification" or "regression" if the source declares it, and otherwise "auto".
+        sparse: Whether the file omits zeros, so that a column that it lacks is all zero.
+    """
+
+    origin: str
     columns: tuple[Column, ...]
-    lines: Ints | None = None  # each row's line in its file
-    named: bool = True  # whether the names are the user's
-    notes: tuple[str, ...] = ()  # what the reader decided
-    # Where the source itself says which columns are which, and what is to be learnt:
+    lines: IntArray | None = None
+    named: bool = True
+    notes: tuple[str, ...] = ()
     inputs: tuple[int, ...] | None = None
     targets: tuple[int, ...] | None = None
     task: str = "auto"
-    sparse: bool = False  # whether the file leaves out its zeros, so that a column which it lacks is all 0
+    sparse: bool = False
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
 
     @cached_property
     def names(self) -> list[str]:
+        """The names of the columns."""
         return [column.name for column in self.columns]
 
     def error(self, row: int, column: Column, cause: str) -> InputError:
+        """Returns an InputError that names the source, line and column of a bad value, and the `cause`."""
         place = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
         return InputError(f"{self.origin}, {place}, column {column.name!r}: {cause}")
 
     def find(self, key: str | int, setting: str) -> int:
-        """The position of a column given by position, by its name, or by its name in another case."""
+        """Returns the position of a column.
+
+        Args:
+            key: The column's position or name. If no name matches exactly, case and spacing are ignored.
+            setting: The config key that asked for the column, for error messages.
+        """
         names = self.names
         if isinstance(key, int) and -len(names) <= key < len(names):
             position = key % len(names)
@@ -103,7 +135,7 @@ class Table:
             return position
         if str(key) in names:
             return names.index(str(key))
-        wanted = folded(str(key))  # a header's opening "# " is taken for the mark of a comment
+        wanted = folded(str(key))  # the reader strips a leading "# " from a header, as a comment mark
         alike = [index for index, name in enumerate(names) if wanted in (folded(name), f"# {folded(name)}")]
         if len(alike) == 1:
             return alike[0]
@@ -113,12 +145,16 @@ class Table:
         )
 
     def checked(self, index: int, as_categories: bool = False) -> Column:
-        """A column that is about to be used. Categories may well look like broken numbers."""
+        """Returns a column for use, or raises InputError if it has a defect or an infinite value.
+
+        With `as_categories`, a text column is accepted as it is, because categories can look like damaged
+        numbers.
+        """
         column = self.columns[index]
         if as_categories and column.levels is not None:
             return column
-        if column.fault is not None:
-            raise self.error(column.fault[0], column, column.fault[1])
+        if column.defect is not None:
+            raise self.error(column.defect[0], column, column.defect[1])
         infinite = np.isinf(column.values)
         if infinite.any():
             cause = "the number is infinite. Correct it, or list it in data.missing"
@@ -127,11 +163,12 @@ class Table:
 
 
 def folded(name: str) -> str:
+    """Normalizes the case, spacing and Unicode form of a name, for comparing it with others."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def column_names(header: Sequence[str]) -> list[str]:
-    """A distinct name for every column: blank and repeated ones are told apart by position."""
+    """Returns a distinct name for each column. Blank and repeated names get their position added."""
     names = [
         " ".join(unicodedata.normalize("NFC", name).split()) or f"column{i}" for i, name in enumerate(header)
     ]
@@ -140,18 +177,18 @@ def column_names(header: Sequence[str]) -> list[str]:
 
 
 def listing(items: Sequence[str], most: int) -> str:
-    """Items on one line, however many they are and whatever characters they hold."""
+    """Joins the first `most` items into one printable line, and says how many more there are."""
     shown = [item if item.isprintable() else repr(item) for item in items[:most]]
     return ", ".join(shown) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def override(key: str, names: Sequence[str]) -> str:
-    """The override that sets `data.key` to these columns, quoted so that it can be pasted into a shell."""
+    """Returns the override that sets `data.<key>` to these columns, quoted for pasting into a shell."""
     plain = re.compile(r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z_][\w.-]*", re.ASCII).fullmatch
     listed = ",".join(name if plain(name) else '"{}"'.format(name.replace('"', '\\"')) for name in names)
     return shlex.quote(f"data.{key}={listed}" if len(names) == 1 else f"data.{key}=[{listed}]")
 
 
-def is_whole(values: Floats) -> bool:
-    """The first few settle it for most columns."""
+def is_whole(values: FloatArray) -> bool:
+    """Returns whether all values are integers. Checking a few first rejects most columns quickly."""
     return all((np.isfinite(part) & (part == np.round(part))).all() for part in (values[:16], values))

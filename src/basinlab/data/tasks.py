@@ -1,4 +1,4 @@
-"""The built-in tasks. Each makes a table from the spec and a random generator."""
+"""The built-in tasks. Each function makes a table from the `data` settings and a random generator."""
 
 import csv
 import math
@@ -11,21 +11,21 @@ from numpy.random import Generator
 
 from basinlab.data.limits import check_values
 from basinlab.data.spec import DataSpec
-from basinlab.data.table import Column, Floats, Table
+from basinlab.data.table import Column, FloatArray, RawTable
 from basinlab.errors import InputError
 
 
-def _table(spec: DataSpec, task: str, inputs: dict[str, Floats], target: Column) -> Table:
+def _table(spec: DataSpec, task: str, inputs: dict[str, FloatArray], target: Column) -> RawTable:
     columns = (*(Column(name, values) for name, values in inputs.items()), target)
-    return Table(f"data={spec.name}", columns, inputs=tuple(range(len(inputs))), task=task)
+    return RawTable(f"data={spec.name}", columns, inputs=tuple(range(len(inputs))), task=task)
 
 
-def _numbered(inputs: Floats) -> dict[str, Floats]:
+def _numbered(inputs: FloatArray) -> dict[str, FloatArray]:
     return {f"x{index}": values for index, values in enumerate(inputs)}
 
 
-def boolean(spec: DataSpec, rng: Generator) -> Table:
-    """A truth table, its rows counting up from 00."""
+def boolean(spec: DataSpec, rng: Generator) -> RawTable:
+    """Returns the truth table of XOR, AND, OR or parity. The inputs count up in binary from zero."""
     bits = spec.bits or 2
     inputs = (np.arange(2**bits) >> np.arange(bits)[::-1, None]) & 1
     ones = inputs.sum(0)
@@ -33,8 +33,8 @@ def boolean(spec: DataSpec, rng: Generator) -> Table:
     return _table(spec, "classification", _numbered(inputs.astype(float)), Column("truth", target * 1.0))
 
 
-def shipped(spec: DataSpec, rng: Generator) -> Table:
-    """Real data from files/, where the credits are. The last column is the class."""
+def shipped(spec: DataSpec, rng: Generator) -> RawTable:
+    """Reads a real data set from files/, whose README credits its source. The last column is the class."""
     text = (files("basinlab.data") / "files" / f"{spec.name}.csv").read_text(encoding="utf-8")
     *inputs, (target, *labels) = zip(*csv.reader(text.splitlines()), strict=True)
     numbers = {name: np.array(cells, dtype=float) for name, *cells in inputs}
@@ -44,8 +44,11 @@ def shipped(spec: DataSpec, rng: Generator) -> Table:
     return table
 
 
-def spirals(spec: DataSpec, rng: Generator) -> Table:
-    """Two arms of an Archimedean spiral in the unit disc, half a turn apart. Rows alternate between them."""
+def spirals(spec: DataSpec, rng: Generator) -> RawTable:
+    """Generates two arms of an Archimedean spiral in the unit disc, half a turn apart.
+
+    The examples alternate between the arms.
+    """
     assert spec.size and spec.turns and spec.noise is not None
     step, arm = np.divmod(np.arange(spec.size), 2)
     radius = (step + 1) / (step[-1] + 1)
@@ -54,15 +57,15 @@ def spirals(spec: DataSpec, rng: Generator) -> Table:
     return _table(spec, "classification", _numbered(points), Column("arm", arm * 1.0))
 
 
-def curve(spec: DataSpec, rng: Generator) -> Table:
-    """y = sin(π·cycles·x) + noise, for evenly spaced x from −1 to 1."""
+def curve(spec: DataSpec, rng: Generator) -> RawTable:
+    """Generates y = sin(π·cycles·x) + noise, for evenly spaced x from −1 to 1."""
     assert spec.size and spec.cycles and spec.noise is not None
     x = np.linspace(-1, 1, spec.size)
     y = np.sin(np.pi * spec.cycles * x) + rng.normal(0, spec.noise, spec.size)
     return _table(spec, "regression", {"x": x}, Column("y", y))
 
 
-def _orthonormal(rows: Floats) -> Floats:
+def _orthonormal(rows: FloatArray) -> FloatArray:
     # Gram–Schmidt, twice over for accuracy. LAPACK's QR may round differently with the number of threads.
     for index, row in enumerate(rows):
         for _ in range(2):
@@ -71,12 +74,13 @@ def _orthonormal(rows: Floats) -> Floats:
     return rows
 
 
-def linear(spec: DataSpec, rng: Generator) -> Table:
-    """y = coefficients·x + noise, with the sample's moments made exact.
+def linear(spec: DataSpec, rng: Generator) -> RawTable:
+    """Generates y = coefficients·x + noise, with exact sample moments.
 
-    Gaussian draws are whitened, so that over all rows the inputs have mean 0, R = (1/D) Σ x xᵀ has exactly
-    the asked eigenvalues along random axes, and the noise is uncorrelated with the inputs and has root mean
-    square `noise`. A bias input adds the eigenvalue 1. With rows held out, all this is approximate.
+    The Gaussian draws are whitened. So over all the examples, the inputs have mean 0, and R = (1/D) Σ x xᵀ
+    has exactly the requested eigenvalues, along random axes. The noise is uncorrelated with the inputs, and
+    its root mean square is `noise`. A bias input adds the eigenvalue 1. If examples are held out, all of this
+    holds only approximately for the training set.
     """
     assert spec.size and spec.eigenvalues and spec.noise is not None
     width = len(spec.eigenvalues)
@@ -96,8 +100,11 @@ def linear(spec: DataSpec, rng: Generator) -> Table:
     return _table(spec, "regression", _numbered(x), Column("y", y))
 
 
-def ar(spec: DataSpec, rng: Generator) -> Table:
-    """The stationary series x[t] = Σₖ coefficients[k]·x[t−1−k] + noise, long enough for `size` examples."""
+def ar(spec: DataSpec, rng: Generator) -> RawTable:
+    """Generates the stationary autoregressive series x[t] = Σₖ coefficients[k]·x[t−1−k] + noise.
+
+    The series is long enough to give `size` examples.
+    """
     from scipy.signal import lfilter
 
     assert spec.size and spec.lags and spec.coefficients and spec.noise is not None
@@ -110,16 +117,17 @@ def ar(spec: DataSpec, rng: Generator) -> Table:
             f"data.coefficients={list(spec.coefficients)} give no stationary series: the largest root has "
             f"modulus {radius:.5g}, and at most 0.9999 is accepted"
         )
-    burn_in = len(polynomial) + int(20 / (1 - radius))  # the start is forgotten by a factor of e⁻²⁰
+    burn_in = len(polynomial) + int(20 / (1 - radius))  # the initial state decays by a factor of e⁻²⁰
     series = lfilter([1], polynomial, rng.normal(0, spec.noise, burn_in + spec.lags + spec.size))
     return _table(spec, "regression", {}, Column("x", series[burn_in:]))
 
 
-def noise_cancel(spec: DataSpec, rng: Generator) -> Table:
-    """A sine wave buried in filtered noise, beside the noise before the filter.
+def noise_cancel(spec: DataSpec, rng: Generator) -> RawTable:
+    """Generates an adaptive noise-cancelling task: a sine wave buried in filtered noise.
 
-    For example t, primary[t] = sin(2πt/period) + Σₖ coefficients[k]·reference[t−k], the reference being
-    white. The best weights on its taps are the coefficients, and the error that they leave is the sine.
+    The input `reference` is white noise, before the filter. The target of example t is primary[t] =
+    sin(2πt/period) + Σₖ coefficients[k]·reference[t−k]. The optimal weights on the lags of the reference are
+    the coefficients, and the error that they leave is the sine wave.
     """
     assert spec.size and spec.lags and spec.coefficients and spec.period and spec.noise is not None
     time = np.arange(1 - spec.lags, spec.size)
@@ -130,7 +138,15 @@ def noise_cancel(spec: DataSpec, rng: Generator) -> Table:
 
 @dataclass(frozen=True)
 class Task:
-    make: Callable[[DataSpec, Generator], Table]
+    """A built-in task.
+
+    Attributes:
+        make: The function that generates its table.
+        needs: The optional `data` keys that it requires.
+        allows: The other optional keys that it uses.
+    """
+
+    make: Callable[[DataSpec, Generator], RawTable]
     needs: tuple[str, ...] = ()
     allows: tuple[str, ...] = ()
 

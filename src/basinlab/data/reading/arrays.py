@@ -1,4 +1,4 @@
-"""Tables from NumPy arrays."""
+"""Builds tables from NumPy arrays."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from basinlab.data.limits import check_values
-from basinlab.data.reading.gaps import Missing, without_marked
-from basinlab.data.table import Column, Table, column_names, listing
+from basinlab.data.reading.gaps import MissingMarkers, mask_missing
+from basinlab.data.table import Column, RawTable, column_names, listing
 from basinlab.errors import InputError
 
 _INPUT_NAMES = ("x", "inputs", "data", "features", "images", "arr_0")
 _TARGET_NAMES = ("y", "t", "targets", "target", "labels", "label", "arr_1")
 
 
-def block(array: np.ndarray, names: Sequence[str], missing: Missing) -> tuple[Column, ...]:
-    """The columns of an array whose first axis counts rows. Further axes, an image's, are flattened."""
+def array_columns(array: np.ndarray, names: Sequence[str], missing: MissingMarkers) -> tuple[Column, ...]:
+    """Returns the columns of an array with one example per row. Further axes are flattened."""
     check_values(len(array), len(names), "the array")
     flat = array.reshape(len(array), len(names))
     if flat.dtype.kind not in "biuf":
@@ -26,7 +26,7 @@ def block(array: np.ndarray, names: Sequence[str], missing: Missing) -> tuple[Co
     numbers = np.array(flat, dtype=float, order="F")
     if np.ma.isMaskedArray(flat):
         numbers[np.ma.getmaskarray(flat)] = np.nan
-    return tuple(Column(name, without_marked(numbers[:, index], missing)) for index, name in enumerate(names))
+    return tuple(Column(name, mask_missing(numbers[:, index], missing)) for index, name in enumerate(names))
 
 
 def _names(stem: str, array: np.ndarray) -> list[str]:
@@ -39,11 +39,13 @@ def _check_rows(arrays: Mapping[str, np.ndarray], origin: str) -> None:
         array.ndim == 0 or array.size == 0 for array in arrays.values()
     ):
         shapes = listing([f"{name} {array.shape}" for name, array in arrays.items()], 12)
-        raise InputError(f"{origin} must have one row an example in every array, but the shapes are {shapes}")
+        raise InputError(
+            f"{origin} must have one row per example in every array, but the shapes are {shapes}"
+        )
 
 
-def pair_table(inputs: Any, targets: Any, origin: str, missing: Missing) -> Table:
-    """Inputs and targets as the user divided them: no column is set aside."""
+def pair_table(inputs: Any, targets: Any, origin: str, missing: MissingMarkers) -> RawTable:
+    """Builds a table from separate inputs and targets. Every column keeps the role that it was given."""
     try:
         x, y = np.asanyarray(inputs), np.asanyarray(targets)
     except ValueError as error:
@@ -52,20 +54,24 @@ def pair_table(inputs: Any, targets: Any, origin: str, missing: Missing) -> Tabl
     x_names = [str(name) for name in getattr(inputs, "columns", _names("x", x))]
     names = column_names([*x_names, *_names("y", y)])
     width = len(x_names)
-    columns = (*block(x, names[:width], missing), *block(y, names[width:], missing))
+    columns = (*array_columns(x, names[:width], missing), *array_columns(y, names[width:], missing))
     positions = tuple(range(len(columns)))
-    return Table(origin, columns, named=False, inputs=positions[:width], targets=positions[width:])
+    return RawTable(origin, columns, named=False, inputs=positions[:width], targets=positions[width:])
 
 
 def named_pair(arrays: Mapping[str, np.ndarray]) -> tuple[str, str] | None:
-    """The names of the inputs and of the targets, if one array has a customary name for each."""
+    """Returns the names of the input and target arrays, if each has a customary name such as x or y."""
     x = [name for name in arrays if name.lower() in _INPUT_NAMES]
     y = [name for name in arrays if name.lower() in _TARGET_NAMES]
     return (x[0], y[0]) if len(x) == len(y) == 1 else None
 
 
-def archive_table(arrays: Mapping[str, np.ndarray], origin: str, missing: Missing) -> Table:
-    """The arrays of an .npz file: inputs and targets if so named, otherwise columns side by side."""
+def archive_table(arrays: Mapping[str, np.ndarray], origin: str, missing: MissingMarkers) -> RawTable:
+    """Builds a table from the arrays of an .npz file.
+
+    Two arrays with customary names are the inputs and the targets. Otherwise all columns are put side by
+    side.
+    """
     _check_rows(arrays, origin)
     if len(arrays) == 2 and (pair := named_pair(arrays)):
         return pair_table(arrays[pair[0]], arrays[pair[1]], origin, missing)
@@ -77,8 +83,8 @@ def archive_table(arrays: Mapping[str, np.ndarray], origin: str, missing: Missin
     columns = [
         column
         for name, array in parts.items()
-        for column in block(array, _names(name if named else "column", array), missing)
+        for column in array_columns(array, _names(name if named else "column", array), missing)
     ]
     if len({column.name for column in columns}) < len(columns):
         raise InputError(f"{origin}: two of its arrays give columns of the same name; rename one")
-    return Table(origin, tuple(columns), named=named)
+    return RawTable(origin, tuple(columns), named=named)

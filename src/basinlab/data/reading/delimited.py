@@ -1,4 +1,4 @@
-"""From a text file to rows of cells, under a given separator."""
+"""Splits a text file into rows of cells, given its separator."""
 
 import csv
 import io
@@ -13,16 +13,18 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from basinlab.data.reading.parsing import is_number, matches
-from basinlab.data.reading.preamble import Layout, Row
+from basinlab.data.reading.preamble import FileLayout, Row
 from basinlab.errors import InputError
 
-SPACES, COLUMNS, NONE = " ", "  ", "\x1f"  # any run of blanks; runs of two or more; a single column
+# Three special separators: any run of blanks, a run of two or more blanks, and none (a single column).
+SPACES, COLUMNS, NONE = " ", "  ", "\x1f"
 _WIDE_GAP = re.compile(r"[ \t]{2,}")
-_BLOCK = 2**24  # bytes that Arrow splits at a time. With its own 1 MiB, 785 columns fall into tiny pieces
+# The bytes that Arrow splits at a time. Its default of 1 MiB cuts 785 columns into tiny pieces.
+_BLOCK = 2**24
 
 
 def as_utf8(raw: bytes, origin: str) -> bytes:
-    """A text file in UTF-8, with Unix line endings."""
+    """Converts a text file from UTF-8, UTF-16 or Windows-1252 to UTF-8 with Unix line endings."""
     match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if match is None or "\0" in (text := str(match)):
         raise InputError(
@@ -33,15 +35,24 @@ def as_utf8(raw: bytes, origin: str) -> bytes:
 
 
 @dataclass(frozen=True)
-class Text:
+class TextFile:
+    """The contents of a delimited text file.
+
+    Attributes:
+        origin: The name of the file in messages.
+        utf8: Its text, with Unix line endings.
+        skip: The number of lines to ignore at the top.
+    """
+
     origin: str
-    utf8: bytes  # every line ends in \n
+    utf8: bytes
     skip: int
 
     def _lines(self, first: int) -> Iterator[bytes]:
         return islice(io.BytesIO(self.utf8), first - 1, None)
 
     def rows(self, separator: str, strict: bool = True) -> Iterator[Row]:
+        """Yields each row's line number and cells. If `strict`, broken quoting raises InputError."""
         lines = _without_comments(map(bytes.decode, self._lines(self.skip + 1)))
         if separator == SPACES:
             lines = (line.replace("\t", " ").strip() for line in lines)
@@ -60,16 +71,21 @@ class Text:
             ) from None
 
     def marked_as_text(self, line: int) -> bool:
-        """Whether this line's numbers are all in quotes, as writers put names, unlike the next lines'."""
+        """Returns whether this line's numbers are all quoted, and the next lines' are not.
+
+        Programs that write CSV files mark numeric column names in this way.
+        """
         lines = list(islice(self._lines(line), 20))
         first, *below = (re.search(rb"\d", re.sub(rb'"[^"]*"', b"", each)) for each in lines if each.strip())
         return bool(re.search(rb'"-?[0-9.]+"', lines[0]) and not first and below and all(below))
 
-    def regular_columns(self, separator: str, layout: Layout) -> list[pa.ChunkedArray] | None:
-        """The table's columns, with a row for each line. Arrow splits them ten times as fast as `rows`.
+    def regular_columns(self, separator: str, layout: FileLayout) -> list[pa.ChunkedArray] | None:
+        """Splits the table into columns with Arrow, which is ten times as fast as `rows`.
 
-        None unless every line is empty or a whole row, with no quotes but those around a cell. Arrow would
-        let broken quotes pass, and cannot name a faulty row's line.
+        Returns:
+            The columns, with one entry per line. The result is None unless every line is empty or a complete
+            row, and has quotes only around whole cells. Other files need `rows`, because Arrow accepts broken
+            quoting and cannot give the line number of a faulty row.
         """
         body = self.utf8[sum(map(len, islice(self._lines(1), layout.first_line - 1))) :]
         quoted = b'"' in body
@@ -93,7 +109,7 @@ def _well_quoted(body: bytes, separator: str) -> bool:
 
 
 def _single_spaced(body: bytes) -> bytes:
-    """With one space between the words of a line, and none at its ends."""
+    """Returns the text with one space between the words of each line, and none at either end."""
     codes = np.frombuffer(b"\n" + body.replace(b"\t", b" ") + b"\n", np.uint8)
     space, newline = codes == ord(" "), codes == ord("\n")
     leading = space[1:] & (space | newline)[:-1]
@@ -101,7 +117,10 @@ def _single_spaced(body: bytes) -> bytes:
 
 
 def _without_comments(lines: Iterator[str]) -> Iterator[str]:
-    """Blank the opening lines that start with "# ". The last may be a header, as numpy.savetxt writes it."""
+    """Blanks the leading lines that begin with "# ".
+
+    The last of them is kept if it looks like a header, because numpy.savetxt writes its header as a comment.
+    """
     held = None
     for line in lines:
         if not re.match(r"#(\s|$)", line) or line.startswith("#\t"):

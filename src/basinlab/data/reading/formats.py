@@ -1,4 +1,4 @@
-"""The file formats of other machine-learning tools: Weka's ARFF, LIBSVM, FANN and MATLAB."""
+"""Reads the file formats of other machine-learning tools: Weka's ARFF, LIBSVM, FANN and MATLAB."""
 
 import io
 import re
@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from basinlab.data.limits import check_values
-from basinlab.data.reading.arrays import archive_table, block, named_pair, pair_table
+from basinlab.data.reading.arrays import archive_table, array_columns, named_pair, pair_table
 from basinlab.data.spec import DataSpec
-from basinlab.data.table import Table, listing
+from basinlab.data.table import RawTable, listing
 from basinlab.errors import InputError
 
 is_arff = re.compile(rb"(?:\s|%.*)*+@relation\s", re.IGNORECASE).match
 
 _NUMBER = rb"[-+]?(?:[0-9.]+(?:e[-+]?\d+)?|nan|inf)"
 _LABEL = rb"%b(?:,\d+)*" % _NUMBER  # a list of labels is recognized only so that it can be refused
-# Any comments and examples with no features, and then a whole line of index:value pairs.
+# A LIBSVM file begins with any number of comments and examples without features, followed by a whole line of
+# index:value pairs.
 is_libsvm = re.compile(
     rb"(?:\s|#.*|%b[ \t]*\n)*+%b(?:[ \t]+(?:\d+|qid):%b)++[ \t]*(?:[#\n]|\Z)" % (_LABEL, _LABEL, _NUMBER),
     re.IGNORECASE,
@@ -32,8 +33,8 @@ _ATTRIBUTE = re.compile(
 _ARFF_TYPES = {"date": "string", "integer": "numeric"}
 
 
-def arff_table(utf8: bytes, spec: DataSpec, origin: str) -> Table:
-    """A dense or sparse ARFF file. Its nominal attributes are categories, even where they are numbers."""
+def arff_table(utf8: bytes, spec: DataSpec, origin: str) -> RawTable:
+    """Reads a dense or sparse ARFF file. Nominal attributes are categories, even if they are numbers."""
     import arff
     import pandas as pd
 
@@ -49,8 +50,8 @@ def arff_table(utf8: bytes, spec: DataSpec, origin: str) -> Table:
     return frame_table(frame.astype(nominal), origin, spec.missing)
 
 
-def libsvm_table(utf8: bytes, spec: DataSpec, origin: str) -> Table:
-    """A LIBSVM (SVMlight) file. Each input is named by its index in the file, which counts from 0 or 1."""
+def libsvm_table(utf8: bytes, spec: DataSpec, origin: str) -> RawTable:
+    """Reads a LIBSVM (SVMlight) file. Each input is named by its index, which counts from 0 or 1."""
     from sklearn.datasets import load_svmlight_file
 
     # Left to guess the first index of each file, scikit-learn could shift a test file's features by one.
@@ -58,25 +59,28 @@ def libsvm_table(utf8: bytes, spec: DataSpec, origin: str) -> Table:
     check_values(len(labels), inputs.shape[1], origin)
     first = 0 if 0 in inputs.indices else 1
     names = [f"x{index}" for index in range(first, inputs.shape[1])]
-    columns = (*block(inputs[:, first:].toarray(), names, spec.missing), *block(labels, ["y"], spec.missing))
+    columns = (
+        *array_columns(inputs[:, first:].toarray(), names, spec.missing),
+        *array_columns(labels, ["y"], spec.missing),
+    )
     inputs_at = tuple(range(len(names)))
-    return Table(origin, columns, named=False, inputs=inputs_at, targets=(len(names),), sparse=True)
+    return RawTable(origin, columns, named=False, inputs=inputs_at, targets=(len(names),), sparse=True)
 
 
 def is_fann(utf8: bytes) -> bool:
-    """Whether the first line counts the examples, inputs and outputs, and the next lines follow it."""
+    """Returns whether the first line counts examples, inputs and outputs, and the next lines match it."""
     if not (counts := re.match(rb"\s*(\d+)[ \t]+([1-9]\d*)[ \t]+([1-9]\d*)[ \t]*\n", utf8)):
         return False
     examples, inputs, outputs = map(int, counts.groups())
     lines = filter(None, map(bytes.split, io.BytesIO(utf8)))
     widths = [len(line) for line in islice(lines, 1, 3)]
-    if widths == [3, 3]:  # so does a plain table of three columns begin
+    if widths == [3, 3]:  # a plain table of three columns begins in the same way
         return inputs == outputs == 3 and len(utf8.split()) == 3 + 6 * examples
     return widths in ([inputs, outputs], [inputs + outputs] * 2)
 
 
-def fann_table(utf8: bytes, spec: DataSpec, origin: str) -> Table:
-    """A FANN training file: three counts, and then the inputs and the outputs of each example in turn."""
+def fann_table(utf8: bytes, spec: DataSpec, origin: str) -> RawTable:
+    """Reads a FANN training file: three counts, and then the inputs and outputs of each example."""
     words = utf8.decode().split()
     examples, inputs, outputs = map(int, words[:3])
     if len(words) - 3 != examples * (inputs + outputs):
@@ -88,8 +92,8 @@ def fann_table(utf8: bytes, spec: DataSpec, origin: str) -> Table:
     return pair_table(values[:, :inputs], values[:, inputs:], origin, spec.missing)
 
 
-def matlab_table(raw: bytes, spec: DataSpec, origin: str) -> Table:
-    """The variables of a MAT-file, read like the arrays of an .npz file."""
+def matlab_table(raw: bytes, spec: DataSpec, origin: str) -> RawTable:
+    """Reads the variables of a MAT-file in the same way as the arrays of an .npz file."""
     from scipy.io.matlab import loadmat, matfile_version
 
     if matfile_version(io.BytesIO(raw))[0] == 2:
@@ -110,7 +114,10 @@ def matlab_table(raw: bytes, spec: DataSpec, origin: str) -> Table:
 
 
 def _variables(struct: dict[str, Any], origin: str) -> Iterator[tuple[str, np.ndarray]]:
-    """Every array by name. A struct gives its fields, under their own names if it is the only variable."""
+    """Yields the name and the value of every array.
+
+    A struct yields its fields. They are prefixed with the struct's name unless it is the only variable.
+    """
     from scipy.io.matlab import MatlabOpaque
     from scipy.sparse import issparse
 
@@ -135,7 +142,11 @@ def _variables(struct: dict[str, Any], origin: str) -> Iterator[tuple[str, np.nd
 
 
 def _examples_come_last(arrays: list[np.ndarray]) -> bool:
-    """Whether examples are columns, as in MATLAB's own toolbox: a vector shows it, or the longer axis."""
+    """Returns whether the examples lie along the last axis, as in MATLAB's own toolbox.
+
+    The arrays must agree in the length of that axis. Then a vector of that length decides it, or else that
+    axis must be the longer one.
+    """
     first, last = ({array.shape[axis] for array in arrays} for axis in (0, -1))
     by_vector = len(first) > 1 and any(array.ndim == 1 for array in arrays)
     return len(last) == 1 and (by_vector or max(last) > max(first))

@@ -1,13 +1,16 @@
-"""What marks a missing value. `data.missing` adds markers; an empty list leaves only the empty cell."""
+"""The markers of missing values, which messages call gaps.
+
+`data.missing` adds markers to the usual ones. If it is an empty list, only an empty cell is missing.
+"""
 
 from contextlib import suppress
 from functools import cache
 
 import numpy as np
 
-from basinlab.data.table import Floats
+from basinlab.data.table import FloatArray
 
-Missing = tuple[str | float, ...] | None
+MissingMarkers = tuple[str | float, ...] | None
 
 _ANYWHERE = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?")
 # These can be real categories ("None", or the classes + and -), so they are gaps only among numbers.
@@ -18,20 +21,24 @@ _AMONG_NUMBERS = (
 )
 
 
-def own_markers(missing: Missing) -> frozenset[str]:
-    """The empty cell and the user's markers: all that a source with nulls of its own needs among text."""
+def explicit_markers(missing: MissingMarkers) -> frozenset[str]:
+    """Returns the empty text and the user's markers.
+
+    Only these apply to the text columns of a source that has its own null values, such as a DataFrame.
+    """
     own = (mark if isinstance(mark, str) else repr(mark).removesuffix(".0") for mark in missing or ())
     return frozenset(["", *own])
 
 
 @cache
-def markers(missing: Missing, among_numbers: bool) -> frozenset[str]:
+def markers(missing: MissingMarkers, among_numbers: bool) -> frozenset[str]:
+    """Returns every text that marks a missing value, in a numeric column or in a text column."""
     usual = () if missing == () else (*_ANYWHERE, *(_AMONG_NUMBERS if among_numbers else ()))
-    return own_markers(missing).union(usual)
+    return explicit_markers(missing).union(usual)
 
 
-def without_marked(values: Floats, missing: Missing) -> Floats:
-    """Numbers with NaN for those that are markers, however they were spelt: −999 is −999.0."""
+def mask_missing(values: FloatArray, missing: MissingMarkers) -> FloatArray:
+    """Replaces the user's numeric markers with NaN. They are compared as numbers, so −999 is −999.0."""
     for mark in missing or ():
         with suppress(ValueError):
             values = np.where(values == float(mark), np.nan, values)

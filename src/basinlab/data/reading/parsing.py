@@ -1,4 +1,4 @@
-"""From columns of text to numbers, categories and gaps."""
+"""Parses columns of text into numbers, categories and missing values."""
 
 import re
 import unicodedata
@@ -11,18 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from basinlab.data.reading.gaps import Missing, markers, own_markers, without_marked
-from basinlab.data.table import DATES, Column, Floats, Ints
+from basinlab.data.reading.gaps import MissingMarkers, explicit_markers, markers, mask_missing
+from basinlab.data.table import DATES, Column, FloatArray, IntArray
 
-# A source with types has nulls of its own, so "NA" is a value in its text (but still a gap among numbers
-# that are stored as text) and in its categories. The cells of a text file or a sheet have no types.
+# How the source stored a column. The "cells" of a text file or a worksheet have no types. A typed source has
+# its own null values, so "NA" is an ordinary value in its "text" and "categories" columns. It still marks a
+# missing value among numbers that are stored as text.
 StoredAs = Literal["cells", "text", "categories"]
 
-_SPACERS = " '’\u00a0\u202f"  # between thousands, under either decimal mark
+_THOUSANDS_SPACES = " '’\u00a0\u202f"  # these separate thousands under either decimal mark
 
 
 def _number(mark: str, thousands: str) -> str:
-    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACERS}][0-9]{{3}})+)"
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{_THOUSANDS_SPACES}][0-9]{{3}})+)"
     fraction = "[.][0-9]*" if mark == "." else ",[0-9]+"
     return f"[-+−]?(?:(?:{whole}(?:{fraction})?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
 
@@ -51,16 +52,28 @@ _WITH_UNIT = r"[-+−(]?[$€£¥₹<>~]? ?[-+−]?[0-9.,]*[0-9]\)?[ \x{a0}]?(?:
 
 @dataclass(frozen=True, eq=False)
 class PlainNumbers:
-    """A column of numbers that leave no doubt, as most do. Arrow alone reads them, six times as fast."""
+    """A column of unambiguous numbers, as most columns are.
+
+    Arrow parses these directly, which is six times as fast as going through `TextColumn`.
+
+    Attributes:
+        name: The name of the column.
+        values: The numbers, with NaN for missing values.
+        decimals: The decimal marks, of "point" and "comma", under which the cells are valid numbers.
+    """
 
     name: str
-    values: Floats
+    values: FloatArray
     decimals: set[str]
     blank = False
 
     @classmethod
-    def of(cls, name: str, cells: pa.Array, missing: Missing) -> "PlainNumbers | None":
-        """None unless the first cells show one decimal mark, or no cell has any."""
+    def of(cls, name: str, cells: pa.Array, missing: MissingMarkers) -> "PlainNumbers | None":
+        """Parses the cells, or returns None if they need the full analysis of `TextColumn`.
+
+        They qualify if they are all numbers, and either the first cells show which decimal mark is used or no
+        cell has one.
+        """
         gaps = markers(missing, among_numbers=True)
         first = [cell for cell in cells[:32].to_pylist() if cell not in gaps]
         decimals = {decimal for decimal, fits in _FITS.items() if all(map(fits, first))}
@@ -78,30 +91,44 @@ class PlainNumbers:
             values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
             return None
-        if (np.isnan(values) != gap).any():  # Arrow takes "nan" in any case
+        if (np.isnan(values) != gap).any():  # Arrow accepts "nan" in upper or lower case
             return None
-        return cls(name, without_marked(values, missing), decimals)
+        return cls(name, mask_missing(values, missing), decimals)
 
     def column(self, decimal: str | None, point_is_safe: bool) -> Column:
+        """Returns the column. The arguments matter only to `TextColumn.column`."""
         return Column(self.name, self.values)
 
 
 @dataclass(frozen=True, eq=False)
 class TextColumn:
-    """Any column, as its distinct texts, so that each is examined once."""
+    """A column of any kind, stored as its distinct texts so that each is examined only once.
+
+    Attributes:
+        name: The name of the column.
+        texts: The distinct texts.
+        codes: Each row's index into `texts`.
+        gap: Whether each text marks a missing value in a numeric column.
+        fits: For each decimal mark, whether each text is a number under that mark.
+        missing: The value of `data.missing`.
+        text_gaps: The texts that mark a missing value if the column turns out to be categorical.
+    """
 
     name: str
     texts: pa.Array
-    codes: Ints  # each row's position in `texts`
-    gap: np.ndarray  # for each text: whether it marks a gap among numbers
-    fits: dict[str, np.ndarray]  # and whether it is a number, under each decimal mark
-    missing: Missing
-    text_gaps: frozenset[str]  # what marks a gap if the column turns out to be text
+    codes: IntArray
+    gap: np.ndarray
+    fits: dict[str, np.ndarray]
+    missing: MissingMarkers
+    text_gaps: frozenset[str]
 
     @classmethod
-    def of(cls, name: str, cells: pa.Array, missing: Missing, stored_as: StoredAs) -> "TextColumn":
+    def of(cls, name: str, cells: pa.Array, missing: MissingMarkers, stored_as: StoredAs) -> "TextColumn":
+        """Finds the distinct texts among the cells, and classifies each of them."""
         coded = cells.dictionary_encode()
-        text_gaps = markers(missing, among_numbers=False) if stored_as == "cells" else own_markers(missing)
+        text_gaps = (
+            markers(missing, among_numbers=False) if stored_as == "cells" else explicit_markers(missing)
+        )
         gap = _among(coded.dictionary, markers(missing, among_numbers=True))
         fits = {decimal: matches(coded.dictionary, pattern) & ~gap for decimal, pattern in _NUMBER.items()}
         if stored_as == "categories" or (stored_as == "text" and gap.all()):
@@ -110,15 +137,22 @@ class TextColumn:
 
     @property
     def blank(self) -> bool:
+        """Whether every cell is empty."""
         return self.texts[:2].to_pylist() == [""]
 
     @property
     def decimals(self) -> set[str]:
-        """The decimal marks under which the whole column is numbers."""
+        """The decimal marks under which the whole column is numeric."""
         return {decimal for decimal, fits in self.fits.items() if (fits | self.gap).all()}
 
     def column(self, decimal: str | None, point_is_safe: bool) -> Column:
-        """`decimal` settles 1,234 and 1.234. Without it, only 1.234 is read, and only if `point_is_safe`."""
+        """Returns the column as numbers if it can be read as numbers, and otherwise as categories.
+
+        Args:
+            decimal: The decimal mark to use for ambiguous numbers such as 1,234 and 1.234, if it is known.
+            point_is_safe: Whether 1.234 can be read with a decimal point although the mark is not known. A
+                column with any other ambiguous number gets a defect.
+        """
         if not self.decimals:
             return self._text()
         if len(self.decimals) == 1:
@@ -130,7 +164,7 @@ class TextColumn:
         if decimal or not marked.any():
             return self._numbers(decimal or "point")
         return self._text(
-            self._fault(
+            self._defect(
                 marked,
                 "may have a decimal mark or a thousands separator. Say which mark is the decimal one with "
                 "data.decimal=point or data.decimal=comma",
@@ -140,12 +174,12 @@ class TextColumn:
     def _numbers(self, decimal: str) -> Column:
         mark, thousands = _MARKS[decimal]
         texts = pc.if_else(pa.array(self.gap), "nan", self.texts)
-        texts = pc.replace_substring_regex(texts, f"[{thousands}{_SPACERS}]", "")
+        texts = pc.replace_substring_regex(texts, f"[{thousands}{_THOUSANDS_SPACES}]", "")
         texts = pc.replace_substring(pc.replace_substring(texts, mark, "."), "−", "-")
-        numbers = without_marked(texts.cast(pa.float64()).to_numpy(), self.missing)
+        numbers = mask_missing(texts.cast(pa.float64()).to_numpy(), self.missing)
         return Column(self.name, numbers[self.codes])
 
-    def _text(self, fault: tuple[int, str] | None = None) -> Column:
+    def _text(self, defect: tuple[int, str] | None = None) -> Column:
         kept = ~_among(self.texts, self.text_gaps)
         # An accent can be stored with its letter or after it; both are the same label.
         texts = [unicodedata.normalize("NFC", text) for text in self.texts.filter(kept).to_pylist()]
@@ -157,29 +191,32 @@ class TextColumn:
             self.name,
             ranks[self.codes],
             tuple(rank),
-            aside=DATES if dates else self._codes_among_numbers(),
-            fault=fault or (None if dates else self._broken_numbers()),
+            skip_reason=DATES if dates else self._codes_among_numbers(),
+            defect=defect or (None if dates else self._broken_numbers()),
         )
 
     def _codes_among_numbers(self) -> str | None:
-        """Why the column is an identifier, if it mixes codes such as K-51991 with ones such as 51971."""
+        """Returns a reason to skip the column if it mixes codes like K-51991 and 51971."""
         texts, rows = self.texts.filter(~self.gap), int((~self.gap)[self.codes].sum())
         digits, codes = int(matches(texts, "[0-9]+").sum()), int(matches(texts, _CODE).sum())
-        # One or two such cells are more likely slips of the hand in a column of measurements.
+        # One or two such cells are more likely typos in a column of measurements.
         mixed = digits > 0 and codes >= max(3, len(texts) / 20) and digits + codes >= 0.9 * len(texts)
         if mixed and 2 * len(texts) > rows:
             return f"an identifier: {len(texts):,} different codes in {rows:,} rows"
         return None
 
     def _broken_numbers(self) -> tuple[int, str] | None:
-        """The fault in a column that seems meant as numbers, and so must not pass for categories."""
+        """Returns the defect of a column that seems to be meant as numbers.
+
+        Such a column must not be accepted as categories.
+        """
         number = self.fits["point"] | self.fits["comma"]
         word = ~number & ~self.gap
         if not word.any():
             usual = max(self.fits.values(), key=lambda fits: fits[self.codes].sum())
-            return self._fault(number & ~usual, "has another decimal mark than the rest of the column")
+            return self._defect(number & ~usual, "has another decimal mark than the rest of the column")
         if number.sum() > word.sum() or number[self.codes].sum() >= word[self.codes].sum():
-            return self._fault(
+            return self._defect(
                 word,
                 "is not a number, as the rest of the column is. Correct it; or list it in data.missing if it "
                 "marks a gap; or list the column in data.categorical or data.drop",
@@ -188,24 +225,26 @@ class TextColumn:
         if len(words) > 2 and matches(words, _WITH_UNIT).all():
             units = pc.unique(pc.replace_substring_regex(words, r"[-+−()0-9., \x{a0}]", ""))
             if len(units) == 1:
-                return self._fault(
+                return self._defect(
                     word,
                     "is a number with a unit or a sign attached. Save plain numbers, or list the column "
                     "in data.categorical or data.drop",
                 )
         return None
 
-    def _fault(self, texts: np.ndarray, cause: str) -> tuple[int, str]:
+    def _defect(self, texts: np.ndarray, cause: str) -> tuple[int, str]:
+        """Returns the first row that holds one of the marked `texts`, and a message about it."""
         row = int(texts[self.codes].argmax())
         return row, f"{self.texts[int(self.codes[row])].as_py()[:60]!r} {cause}"
 
 
-Examined = PlainNumbers | TextColumn
+ParsedColumn = PlainNumbers | TextColumn
 
 
-def examined(
-    name: str, cells: pa.Array | pa.ChunkedArray, missing: Missing, stored_as: StoredAs = "cells"
-) -> Examined:
+def parse_column(
+    name: str, cells: pa.Array | pa.ChunkedArray, missing: MissingMarkers, stored_as: StoredAs = "cells"
+) -> ParsedColumn:
+    """Trims and parses one column's cells. `read_columns` then settles the decimal mark."""
     trimmed = pc.utf8_trim_whitespace(cells).fill_null("")
     trimmed = trimmed.combine_chunks() if isinstance(trimmed, pa.ChunkedArray) else trimmed
     plain = None if stored_as == "categories" else PlainNumbers.of(name, trimmed, missing)
@@ -213,22 +252,35 @@ def examined(
 
 
 def read_columns(
-    columns: Sequence[Examined], decimal: str | None = None, separator: str | None = None
+    columns: Sequence[ParsedColumn], decimal: str | None = None, separator: str | None = None
 ) -> tuple[list[Column], bool]:
-    """The columns of one table, and whether it has decimal commas.
+    """Finishes parsing the columns of one table, with a common decimal mark.
 
-    A column that reads under one decimal mark only settles it for those, such as 1,234, that read under both.
+    A column that is numeric under only one mark decides the mark for ambiguous numbers, such as 1,234, in the
+    other columns.
+
+    Args:
+        columns: The results of `parse_column`.
+        decimal: The value of `data.decimal`.
+        separator: The file's separator, or None if the source is not a text file.
+
+    Returns:
+        The columns, and whether the table has decimal commas.
     """
-    shown = {mark for cells in columns if len(cells.decimals) == 1 for mark in cells.decimals}
+    unambiguous_marks = {mark for cells in columns if len(cells.decimals) == 1 for mark in cells.decimals}
     if separator is None:
-        shown.discard("point")  # stored numbers come with points, whatever their author types
-    if decimal is None and len(shown) == 1:
-        (decimal,) = shown
-    point_is_safe = decimal is None and not shown and separator != ";"
-    return [cells.column(decimal, point_is_safe) for cells in columns], "comma" in {decimal, *shown}
+        unambiguous_marks.discard("point")  # typed numbers have points in every locale
+    if decimal is None and len(unambiguous_marks) == 1:
+        (decimal,) = unambiguous_marks
+    point_is_safe = decimal is None and not unambiguous_marks and separator != ";"
+    return [cells.column(decimal, point_is_safe) for cells in columns], "comma" in {
+        decimal,
+        *unambiguous_marks,
+    }
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    """Marks the texts that match the whole regular expression `pattern`."""
     return pc.match_substring_regex(texts, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
 
 
