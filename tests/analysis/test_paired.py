@@ -64,5 +64,5 @@ def test_any_two_designs(first, second, seed):
 
 
 def test_different_grids_are_refused():
-    with pytest.raises(InputError, match="same starts"):
+    with pytest.raises(InputError, match="same initializations"):
         paired_difference([1] * 4, [1] * 9, Design(4, random_inits=False), Design(9, random_inits=False))

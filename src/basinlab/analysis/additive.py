@@ -1,4 +1,4 @@
-"""The least-squares fit of value = row effect + column effect, to a table with gaps."""
+"""The least-squares fit of value = row effect + column effect to a table with missing entries."""
 
 from typing import NamedTuple
 
@@ -8,30 +8,47 @@ from basinlab.analysis.intervals import Floats, Mask
 
 
 class AdditiveFit(NamedTuple):
-    rows: Floats  # effects, with mean zero
+    """A fitted two-way model with no interaction term.
+
+    Attributes:
+        rows: The effect of each row. The effects have mean zero.
+        columns: The effect of each column, also with mean zero.
+        residuals: The table minus the fit, with zero at missing entries.
+        present: Which entries have a value.
+        rank: The number of free parameters.
+    """
+
+    rows: Floats
     columns: Floats
-    residuals: Floats  # zero in the gaps
+    residuals: Floats
     present: Mask
-    rank: int  # the number of free parameters
+    rank: int
 
     def transposed(self) -> "AdditiveFit":
+        """Returns the fit of the transposed table."""
         return AdditiveFit(self.columns, self.rows, self.residuals.T, self.present.T, self.rank)
 
     @property
     def df(self) -> int:
+        """The residual degrees of freedom."""
         return int(np.count_nonzero(self.present)) - self.rank
 
     @property
     def residual_variance(self) -> float:
+        """The mean square of the residuals, or 0 if they have no degrees of freedom."""
         return float((self.residuals**2).sum()) / self.df if self.df else 0.0
 
 
 def additive_fit(table: Floats) -> AdditiveFit:
-    """Fit a table whose gaps are NaN, and whose every row and column holds a value.
+    """Fits row and column effects to a table by least squares.
 
-    Identical columns give column effects and residuals of exactly zero, and likewise identical rows.
+    If all columns are identical, the column effects and the residuals are exactly zero. The same holds for
+    rows.
+
+    Args:
+        table: The values, with NaN for missing entries. Every row and every column must hold a value.
     """
-    if table.shape[1] > table.shape[0]:  # the linear system has one unknown a column
+    if table.shape[1] > table.shape[0]:  # the linear system has one unknown per column
         return additive_fit(table.T).transposed()
     present = ~np.isnan(table)
     sizes = present.sum(1)

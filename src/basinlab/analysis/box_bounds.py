@@ -1,7 +1,7 @@
-"""The measures of a basin map that has unsettled pixels, and the range that those pixels leave open.
+"""The entropies and the uncertainty exponent of a basin map in which some pixels are unsettled.
 
-Each measure is taken over the placed pixels. Its range holds the measure of every map that could result
-from giving the unsettled pixels labels, old or new.
+Each measure is estimated from the pixels whose basin is known. It comes with a range that covers every map
+that could result from giving the unsettled pixels labels, whether existing labels or new ones.
 """
 
 import math
@@ -11,59 +11,67 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from basinlab.analysis.basin_measures import fit_exponent, whole_boxes
+from basinlab.analysis.basin_measures import fit_exponent, split_into_boxes
 from basinlab.analysis.intervals import UNDEFINED, Interval
 from basinlab.analysis.unplaced import UNSETTLED, nobody_placed, slope_range
 
 
-def label_counts(rows: NDArray) -> tuple[NDArray, NDArray]:
-    """Sorts the last axis, and counts each label other than UNSETTLED.
+def label_counts(labels: NDArray) -> tuple[NDArray, NDArray]:
+    """Sorts labels along the last axis, and counts each label other than UNSETTLED.
 
     Returns:
-        The sorted labels, and an array that holds each label's count at its last place and 0 elsewhere.
+        The sorted labels, and an array that holds each label's count at its last position and 0 elsewhere.
     """
-    ranked, place = np.sort(rows, axis=-1), np.arange(rows.shape[-1])
-    opens = np.ones(ranked.shape, bool)
-    opens[..., 1:] = ranked[..., 1:] != ranked[..., :-1]
-    run = place + 1 - np.maximum.accumulate(np.where(opens, place, 0), axis=-1)
-    return ranked, run * (np.roll(opens, -1, axis=-1) & (ranked != UNSETTLED))
+    ranked, position = np.sort(labels, axis=-1), np.arange(labels.shape[-1])
+    begins_run = np.ones(ranked.shape, bool)
+    begins_run[..., 1:] = ranked[..., 1:] != ranked[..., :-1]
+    run_length = position + 1 - np.maximum.accumulate(np.where(begins_run, position, 0), axis=-1)
+    return ranked, run_length * (np.roll(begins_run, -1, axis=-1) & (ranked != UNSETTLED))
 
 
 def entropy_ranges(labels: NDArray, box: int) -> tuple[Interval, Interval]:
-    """The basin entropy and the boundary entropy, each with its least and its greatest possible value.
+    """Returns the basin entropy and the boundary entropy, each with its possible range.
 
-    A box has the least entropy if its unsettled pixels join its commonest label, and the most if each of
-    them has a label of its own.
+    A box has the lowest entropy if its unsettled pixels join its most common label, and the highest if each
+    of them has a label of its own.
+
+    Args:
+        labels: The map, with integer labels.
+        box: The side of a box, in pixels.
     """
-    counts = label_counts(whole_boxes(labels, box))[1]
+    counts = label_counts(split_into_boxes(labels, box))[1]
     size, placed, top = counts.shape[1], counts.sum(1), counts.max(1)
     missing, known = size - placed, entr(counts / size).sum(1)
     seen = entr(counts / np.maximum(placed, 1)[:, None]).sum(1)
     least = known - entr(top / size) + entr((top + missing) / size)
     most = known + missing * entr(1 / size)
-    informed = (placed > 0).any() and not nobody_placed(labels)
-    basin = Interval(seen[placed > 0].mean() if informed else math.nan, least.mean(), most.mean())
+    has_estimate = (placed > 0).any() and not nobody_placed(labels)
+    basin = Interval(seen[placed > 0].mean() if has_estimate else math.nan, least.mean(), most.mean())
 
     # The boundary entropy is a mean over the mixed boxes, and a box with unsettled pixels may be one.
     mixed = top < placed
-    maybe = ~mixed & (missing > 0)
-    barely = entr(1 / size) + entr(1 - 1 / size)
-    low = (least[mixed].sum() + maybe.sum() * barely) / (mixed | maybe).sum() if mixed.any() else 0.0
-    totals = np.cumsum([most[mixed].sum(), *np.sort(most[maybe])[::-1]])
+    maybe_mixed = ~mixed & (missing > 0)
+    one_pixel_entropy = entr(1 / size) + entr(1 - 1 / size)
+    low = (
+        (least[mixed].sum() + maybe_mixed.sum() * one_pixel_entropy) / (mixed | maybe_mixed).sum()
+        if mixed.any()
+        else 0.0
+    )
+    totals = np.cumsum([most[mixed].sum(), *np.sort(most[maybe_mixed])[::-1]])
     high = (totals / np.maximum(mixed.sum() + np.arange(len(totals)), 1)).max()
-    value = seen[mixed].sum() / max(mixed.sum(), 1) if informed else math.nan
+    value = seen[mixed].sum() / max(mixed.sum(), 1) if has_estimate else math.nan
     return basin, Interval(value, low, high)
 
 
 def exponent_range(labels: NDArray, sides: Sequence[int]) -> tuple[Interval, float]:
-    """The uncertainty exponent with its least and greatest possible value, and the margin of its fit.
+    """Returns the uncertainty exponent with its possible range, and the margin of its fit.
 
-    The range is unbounded, and the exponent NaN, if only unsettled pixels could make a box of some side
-    mixed.
+    If at some side only unsettled pixels could make a box mixed, the exponent is NaN and its range is
+    unbounded.
     """
     sides, shares = sorted(set(sides)), []
     for side in sides:
-        boxes = whole_boxes(labels, side)
+        boxes = split_into_boxes(labels, side)
         missing = boxes == UNSETTLED
         mixed = np.where(missing, np.iinfo(np.int64).min, boxes).max(1, keepdims=True) != boxes
         mixed = (mixed & ~missing).any(1)

@@ -1,4 +1,4 @@
-"""The classes that a model's output units stand for."""
+"""Reads predicted classes from a model's output units."""
 
 from dataclasses import replace
 
@@ -8,10 +8,16 @@ from basinlab.engine.landscape import Objective
 
 
 def net_objective(objective: Objective) -> Objective:
-    """Its outputs are the output units' net inputs. Classes are read from those: saturated outputs tie."""
+    """Returns the objective without its output activation, so that its outputs are logits.
+
+    Classes are read from the logits because saturated outputs can tie.
+    """
     return replace(objective, output="linear")
 
 
-def class_scores(nets: np.ndarray) -> np.ndarray:
-    """(..., classes) from net inputs (..., K): the first largest wins. One output codes two classes."""
-    return np.concatenate([np.zeros_like(nets), nets], -1) if nets.shape[-1] == 1 else nets
+def class_scores(logits: np.ndarray) -> np.ndarray:
+    """Turns logits (..., K) into one score per class. The first largest score is the prediction.
+
+    A single output stands for two classes, and the first class then has a score of zero.
+    """
+    return np.concatenate([np.zeros_like(logits), logits], -1) if logits.shape[-1] == 1 else logits

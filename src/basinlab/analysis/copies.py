@@ -1,4 +1,4 @@
-"""Which starts and orders of a crossed design are copies of one another."""
+"""Finds the duplicates among the initializations and the orders of a crossed design."""
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,27 @@ from basinlab.errors import InputError
 
 
 def originals(design: Design, init_ids: ArrayLike | None, order_ids: ArrayLike | None) -> tuple[Mask, Mask]:
-    """For each start, and each order, whether it is the first with its id. Without ids all are distinct."""
+    """Marks the first occurrence of each distinct initialization and of each distinct order.
+
+    Args:
+        design: A crossed design.
+        init_ids: One id per initialization, equal for identical ones. With None, all are distinct.
+        order_ids: The same for the orders.
+
+    Returns:
+        A mask over the initializations, and a mask over the orders.
+    """
     if design.orders is None:
-        raise InputError("Telling start from order needs a crossed design: set population.orders.")
-    return _firsts(init_ids, design.inits, "init_ids"), _firsts(order_ids, design.orders, "order_ids")
+        raise InputError(
+            "Separating the initialization's effect from the order's needs a crossed design: "
+            "set population.orders."
+        )
+    return _first_occurrences(init_ids, design.inits, "init_ids"), _first_occurrences(
+        order_ids, design.orders, "order_ids"
+    )
 
 
-def _firsts(ids: ArrayLike | None, levels: int, name: str) -> Mask:
+def _first_occurrences(ids: ArrayLike | None, levels: int, name: str) -> Mask:
     if ids is None:
         return np.ones(levels, bool)
     if np.shape(ids) != (levels,):

@@ -7,13 +7,22 @@ from numpy.typing import ArrayLike
 
 
 class Kind(NamedTuple):
+    """One kind of end point, and the words that reports use for it.
+
+    Attributes:
+        name: The name in the singular.
+        plural: The name in the plural.
+        column: The column of `sweep.cells` that counts the groups of this kind.
+        is_minimum: Whether it is a local minimum at finite weights.
+    """
+
     name: str
     plural: str
-    column: str  # of `sweep.cells`, which counts the groups of this kind
-    is_minimum: bool  # whether it is a local minimum at finite weights
+    column: str
+    is_minimum: bool
 
 
-# By verdict.
+# The keys are the verdicts that a census gives.
 KINDS = {
     "minimum": Kind("strict minimum", "strict minima", "strict_minima_found", True),
     "kink": Kind("kink", "kinks", "kinks_found", True),
@@ -38,5 +47,5 @@ def count_kinds(verdicts: ArrayLike) -> dict[str, int]:
 
 
 def group_name(verdict: str, number: int) -> str:
-    """As in "minimum 2" or "fit at infinity 0". The groups of all kinds share one series of numbers."""
+    """Returns a name such as "minimum 2" or "fit at infinity 0". All kinds share one numbering."""
     return f"{'minimum' if verdict == 'minimum' else KINDS[verdict].name} {number}"

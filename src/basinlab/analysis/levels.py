@@ -1,4 +1,4 @@
-"""Which of a job's starts are the same start, and which of its orders the same order."""
+"""Finds which initializations of a job are identical, and which of its example orders are equivalent."""
 
 import math
 from collections.abc import Iterator
@@ -12,22 +12,23 @@ from basinlab.engine.job import Job
 from basinlab.engine.loop import Program, Shared
 from basinlab.engine.orders import LISTED, ORDERS, Blind, Draw
 
-EPOCHS_COMPARED = 64  # fresh shuffles that agree for this long do so with a chance under 2⁻³²
-NEVER_TWICE = 60.0  # ln of the number of ways to deal an epoch, above which no two draws agree
-MOST_MATCHED = 10_000  # examples, among which identical ones are looked for
+EPOCHS_COMPARED = 64  # independent shuffles agree for this long with a probability under 2⁻³²
+LOG_ORDERS_NEVER_EQUAL = 60.0  # with over e⁶⁰ ways to batch an epoch, no two random orders agree
+MAX_EXAMPLES_MATCHED = 10_000  # duplicate examples are looked for only in training sets up to this size
 
 
 def row_ids(rows: np.ndarray) -> np.ndarray:
-    """Equal numbers for equal rows."""
+    """Returns one integer per row of the array, which is equal for identical rows."""
     flat = np.ascontiguousarray(rows.reshape(len(rows), -1) + 0)  # −0.0 becomes 0.0
     return np.unique(flat.view(f"V{flat[0].nbytes}").ravel(), return_inverse=True)[1]
 
 
 def order_ids(job: Job) -> np.ndarray:
-    """Equal numbers for the orders that make the same updates: the same batches, in the same sequence.
+    """Returns one integer per order, which is equal for orders that make the same updates.
 
-    The sequence within a batch changes only the rounding. A user's own orders all count as different, and so
-    do orders under an optimizer that draws noise.
+    Two orders make the same updates if they give the same batches in the same sequence. The sequence within a
+    batch changes only the rounding. User-defined orders all count as different, and so do all orders under an
+    optimizer that draws random noise.
     """
     program, count = job.program, job.orders or 1
     order, size = program.order, program.batch_size
@@ -36,12 +37,12 @@ def order_ids(job: Job) -> np.ndarray:
     if not order.random and order is not LISTED:
         return np.zeros(count, int)
     whole, rest = divmod(job.examples, size)
-    ways = math.lgamma(job.examples + 1) - whole * math.lgamma(size + 1) - math.lgamma(rest + 1)
-    if order.random and job.epochs and ways > NEVER_TWICE:
+    log_orders = math.lgamma(job.examples + 1) - whole * math.lgamma(size + 1) - math.lgamma(rest + 1)
+    if order.random and job.epochs and log_orders > LOG_ORDERS_NEVER_EQUAL:
         return np.arange(count)
-    if isinstance(order, GraB) and job.steps > 1 < job.epochs:  # it balances in sequence, within a batch too
+    if isinstance(order, GraB) and job.steps > 1 < job.epochs:  # GraB depends on the sequence within a batch
         size = 1
-    few = job.examples <= MOST_MATCHED
+    few = job.examples <= MAX_EXAMPLES_MATCHED
     examples = row_ids(np.hstack(job.splits["train"])) if few else np.arange(job.examples)
     batches = np.arange(job.examples) // size * job.examples
     ids = np.zeros(count, int)
@@ -52,13 +53,13 @@ def order_ids(job: Job) -> np.ndarray:
     return ids
 
 
-def _indices(program: Program, shared: Shared, epoch: Array, numbers: Array, streams: Array) -> Array:
-    order = ORDERS["shuffle_once"] if isinstance(program.order, GraB) else program.order  # its one draw
+def _epoch_indices(program: Program, shared: Shared, epoch: Array, numbers: Array, streams: Array) -> Array:
+    order = ORDERS["shuffle_once"] if isinstance(program.order, GraB) else program.order  # GraB shuffles once
     return order.epoch((), Draw(program.block, *shared, epoch, numbers, streams.T, None))[0].T
 
 
 def _epochs(job: Job, count: int) -> Iterator[np.ndarray]:
-    """Indices (orders, D) of the epochs in which two orders could first differ."""
+    """Yields the example indices (orders, D) of each epoch in which two orders could first differ."""
     if job.program.order is LISTED:
         listed = job.table.swapaxes(0, 1)[: job.epochs]
         yield from np.broadcast_to(listed, (len(listed), count, job.examples))
@@ -67,5 +68,5 @@ def _epochs(job: Job, count: int) -> Iterator[np.ndarray]:
     for epoch in range(min(job.epochs, EPOCHS_COMPARED)):
         with arithmetic(job.program.dtype):
             args = (job.on_device()[0], np.uint32(epoch), traits.order, traits.stream)
-            indices = np.asarray(compile_once(lower(_indices, job.program, *args), False)(*args))
+            indices = np.asarray(compile_once(lower(_epoch_indices, job.program, *args), False)(*args))
         yield indices

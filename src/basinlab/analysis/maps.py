@@ -1,4 +1,4 @@
-"""A grid of members as labelled maps, one for each order, and their numbers."""
+"""Turns a grid of initializations into basin maps, one for each order, and measures them."""
 
 import math
 from collections.abc import Sequence
@@ -12,14 +12,17 @@ from basinlab.analysis.box_bounds import entropy_ranges, exponent_range, label_c
 from basinlab.analysis.intervals import UNDEFINED, Design, Interval, columns_of, mean_interval, share_interval
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, nobody_placed, spanning
 
-FINISHED, CONVERGED = 0, 1  # by status
-COPY_BASE = 2**32  # by copy, a label is minimum × COPY_BASE + copy
+FINISHED, CONVERGED = 0, 1  # the labels of a map by status
+COPY_BASE = 2**32  # in a map by symmetric copy, a label is minimum × COPY_BASE + copy
 LABELLINGS = ("minimum", "copy", "status")
 MEASURES = ("basin_entropy", "boundary_entropy", "uncertainty_exponent")
 
 
 def labels_of(members: pd.DataFrame, by: str) -> np.ndarray:
-    """A whole number for each member. Labels by minimum and by copy need the columns of a census."""
+    """Returns an integer label for each member, `by` its "minimum", its "copy" or its "status".
+
+    Labels by minimum and by symmetric copy need the columns that a census adds to `members`.
+    """
     if by == "status":
         status = members["status"]
         return np.where(status == "diverged", DIVERGED, (status == "converged").to_numpy(np.int64))
@@ -30,10 +33,12 @@ def labels_of(members: pd.DataFrame, by: str) -> np.ndarray:
 
 
 def consensus(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Along the last axis: the commonest label (the lowest of those that tie), and the share that has it.
+    """Finds the most common label along the last axis, and the share of members that have it.
 
-    The label is UNSETTLED where the unsettled members could make another one commoner. The share counts none
-    of them, and is NaN where all are unsettled.
+    Returns:
+        The label and the share. A tie goes to the lowest label. The label is UNSETTLED if the unsettled
+        members could make another label more common. The share counts no unsettled member, and is NaN if all
+        are unsettled.
     """
     ranked, counts = label_counts(labels)
     commonest = np.take_along_axis(ranked, counts.argmax(-1)[..., None], -1)[..., 0]
@@ -43,12 +48,12 @@ def consensus(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def most_certainty(labels: np.ndarray, certainty: np.ndarray) -> np.ndarray:
-    """The `certainty` of `consensus`, had all the unsettled members joined the commonest label."""
+    """Returns the share of `consensus` if every unsettled member joined the most common label."""
     return np.nan_to_num(certainty) + (labels == UNSETTLED).mean(-1)
 
 
 def mean_certainty(labels: np.ndarray) -> Interval:
-    """The mean share of `consensus` over the pixels, with the range that the unsettled members leave open."""
+    """Averages the share of `consensus` over the pixels, with the range that unsettled members allow."""
     if nobody_placed(labels):
         return UNDEFINED
     certainty = consensus(labels)[1]
@@ -58,7 +63,7 @@ def mean_certainty(labels: np.ndarray) -> Interval:
     )
 
 
-def _measure(labels: np.ndarray, box: int, boxes: Sequence[int], saddles: ArrayLike) -> dict[str, float]:
+def _measure_map(labels: np.ndarray, box: int, boxes: Sequence[int], saddles: ArrayLike) -> dict[str, float]:
     if (labels == UNSETTLED).any():
         entropies = entropy_ranges(labels, box)
         exponent, margin = exponent_range(labels, boxes) if boxes else (UNDEFINED, math.nan)
@@ -81,20 +86,28 @@ def _measure(labels: np.ndarray, box: int, boxes: Sequence[int], saddles: ArrayL
 
 
 def measure_maps(labels: np.ndarray, box: int, boxes: Sequence[int], saddles: ArrayLike = ()) -> pd.DataFrame:
-    """A row for each order, which the last axis of `labels` counts. Without `boxes` the exponent is NaN.
+    """Counts the basins of each order's map, and measures its entropies and uncertainty exponent.
 
-    The labels in `saddles` are not counted among the basins. The columns that end in `_least` and `_most`
-    give the range of each measure over all the labels that the unsettled pixels could have.
+    Args:
+        labels: The maps, stacked along the last axis.
+        box: The side of a box for the entropies, in pixels.
+        boxes: The sides for the uncertainty exponent. If there are none, the exponent is NaN.
+        saddles: Labels that are not counted as basins.
+
+    Returns:
+        One row per order. The columns that end in `_least` and `_most` give the range of each measure over
+        all the labels that the unsettled pixels could have.
     """
     maps = np.moveaxis(labels, -1, 0)
-    return pd.DataFrame({"order": n} | _measure(one, box, boxes, saddles) for n, one in enumerate(maps))
+    return pd.DataFrame({"order": n} | _measure_map(one, box, boxes, saddles) for n, one in enumerate(maps))
 
 
 def summarise_maps(measures: pd.DataFrame, sampled: bool) -> dict[str, float]:
-    """Means over the orders' maps, with intervals over orders where those are `sampled`.
+    """Averages the result of `measure_maps` over the orders.
 
-    The exponent's interval joins that one, in quadrature, with the mean interval of the maps' own fits.
-    Maps with no boundary are left out of its mean. Each interval spans what unsettled pixels leave open.
+    If the orders are `sampled`, each mean has an interval over orders. For the exponent, that interval is
+    added in quadrature to the mean interval of the maps' own fits, and maps with no boundary are left out.
+    Every interval also covers the range that unsettled pixels allow.
     """
     design = Design(len(measures), random_inits=sampled and len(measures) > 1, random_orders=False)
     summary = {"basins": float(measures["basins"].mean())}
@@ -114,9 +127,9 @@ def summarise_maps(measures: pd.DataFrame, sampled: bool) -> dict[str, float]:
 
 
 def area_table(labels: np.ndarray, design: Design) -> pd.DataFrame:
-    """Each label's share of the map, averaged over the orders, largest first.
+    """Returns each label's share of the map, averaged over the orders, with the largest first.
 
-    The upper bound of a basin's area counts every unsettled pixel as its own.
+    The upper bound of a basin's area counts every unsettled pixel as part of that basin.
     """
     labels = labels.reshape(design.shape)
     found, counts = np.unique(labels, return_counts=True)

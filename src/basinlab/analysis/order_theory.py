@@ -1,4 +1,4 @@
-"""The exact stationary error of per-example descent on one weight, for each order of the examples."""
+"""The exact stationary error of SGD on one weight, under each way of ordering the examples."""
 
 import math
 from itertools import permutations
@@ -14,12 +14,29 @@ MOST_EXAMPLES = 9  # shuffles are enumerated, and 9! is 362,880
 
 
 def stationary_error(curvatures: ArrayLike, optima: ArrayLike, lr: float, order: str) -> float:
-    """The limit of E[(w − w*)²] at an epoch's end, where example i has the loss ½·aᵢ·(w − bᵢ)².
+    """Computes the limit of E[(w − w*)²] at the end of an epoch of SGD with a batch size of 1.
 
-    For a linear unit with one weight, a = x² and b = t/x. An epoch maps the error e to A·e + B, where
-    A = Π(1 − lr·aᵢ) and only B depends on the order. So the error settles at mean E[B]/(1 − A), with variance
-    Var(B)/(1 − A²) under fresh shuffles and Var(B)/(1 − A)² under one shuffle kept for ever. `flip_flop` is
-    measured after each shuffle and its reverse. The result is infinite where the error grows without end.
+    Example i has the loss ½·aᵢ·(w − bᵢ)². For a linear unit with one weight, a = x² and b = t/x.
+
+    An epoch maps the error e to A·e + B, where A = Π(1 − lr·aᵢ) and only B depends on the order. So the error
+    tends to a mean of E[B]/(1 − A). Its variance is Var(B)/(1 − A²) if every epoch is reshuffled, and
+    Var(B)/(1 − A)² if one shuffle is kept throughout.
+
+    Args:
+        curvatures: The curvature aᵢ of each example's loss.
+        optima: The minimum bᵢ of each example's loss.
+        lr: The learning rate.
+        order: "replacement", "reshuffle", "shuffle_once", "flip_flop" or "cyclic". The three shuffles take at
+            most 9 examples. "flip_flop" is measured after each shuffle and its reverse.
+
+    Returns:
+        The mean squared error of the weight, or infinity if it grows without bound.
+
+    Example:
+        With replacement and unit curvatures, the error is lr·Var(b)/(2 − lr).
+
+        >>> round(stationary_error([1, 1], [-1, 1], lr=0.5, order="replacement"), 4)
+        0.3333
     """
     a, b = np.asarray(curvatures, float), np.asarray(optima, float)
     if a.ndim != 1 or a.shape != b.shape or not np.isfinite([a, b]).all() or (a < 0).any() or not a.any():
@@ -39,7 +56,8 @@ def stationary_error(curvatures: ArrayLike, optima: ArrayLike, lr: float, order:
     if order == "flip_flop":
         sequences = np.hstack([sequences, sequences[:, ::-1]])
 
-    # B is as small as lr³. Working with 1 − A, and dropping the pulls' zero sum, keeps its digits.
+    # B can be as small as lr³. To keep its digits, the loop tracks 1 − A instead of A, and omits the sum of
+    # the pulls, which is zero.
     shrunk: Floats = np.zeros(len(sequences))
     offsets: Floats = np.zeros(len(sequences))
     for example in sequences.T[::-1]:

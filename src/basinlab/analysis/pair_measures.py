@@ -1,4 +1,4 @@
-"""How far apart two members ended. These need no census, so they serve nets of any size."""
+"""Measures how far apart two members ended. No census is needed, so networks of any size can be measured."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,21 +13,27 @@ from basinlab.data import Dataset
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.outputs import outputs
 
-POINTS = 11  # along the line, and again about its peak
+POINTS = 11  # the loss is evaluated at this many points along the line, and again around its peak
 
 
 class PairMeter:
-    """Measures pairs of members, by their flat weights.
+    """Measures the distance, the loss barrier and the disagreement between pairs of members.
 
-    `distance` is ‖a − b‖. `barrier` is that of `census.barrier`, on at most `rows` training rows drawn at
-    random. Both take the weights as they are, unless `aligned`; two nets that differ only in how their units
-    are numbered are then far apart. `disagreement` is measured on the validation rows, or else the test rows:
-    the share that the two put in different classes or, for numbers, the root mean square of the difference
-    between their outputs, in the user's units.
+    `distance` is ‖a − b‖ for the flat weights a and b. `barrier` is that of `census.barrier`. `disagreement`
+    is measured on the validation set, or else on the test set. For classification it is the share of examples
+    that the two members assign to different classes. For regression it is the root mean square difference
+    between their outputs, in the targets' original units.
+
+    Args:
+        landscape: The loss that the members were trained on.
+        data: The training set and the held-out sets.
+        max_examples: The barrier is measured on at most this many training examples, drawn at random.
+        aligned: Whether to align the two networks before measuring the distance and the barrier. Without
+            alignment, two networks that differ only in the numbering of their units are far apart.
     """
 
-    def __init__(self, landscape: Landscape, data: Dataset, rows: int, aligned: bool) -> None:
-        kept = np.sort(np.random.default_rng(0).permutation(len(data.inputs))[:rows])
+    def __init__(self, landscape: Landscape, data: Dataset, max_examples: int, aligned: bool) -> None:
+        kept = np.sort(np.random.default_rng(0).permutation(len(data.inputs))[:max_examples])
         self._field = Field.of(replace(landscape, inputs=data.inputs[kept], targets=data.targets[kept]))
         self._symmetry = Symmetry.of(landscape) if aligned else None
         self._data, self._held_out = data, data.validation or data.test
@@ -36,7 +42,7 @@ class PairMeter:
             self.most["disagreement"] = np.inf if data.classes is None else 1.0
 
     def __call__(self, weights: np.ndarray, pairs: np.ndarray) -> Iterator[list[float]]:
-        """The measures of `most`, for each row of member numbers in `pairs`."""
+        """Yields the measures, in the order of `most`, for each pair of member indices in `pairs`."""
         lines = barriers_between(self._field, (self._aligned(weights[pair]) for pair in pairs), POINTS)
         for pair, line in zip(pairs, lines, strict=True):
             held_out = [self._disagreement(weights[pair], self._held_out.inputs)] if self._held_out else []

@@ -1,4 +1,4 @@
-"""Means over pairs of members that share a start or an order: disagreement, distance, barrier."""
+"""Samples pairs of members that share an initialization or an order, and averages a measure over them."""
 
 import math
 from typing import Literal, NamedTuple
@@ -12,17 +12,17 @@ from basinlab.analysis.intervals import (
     UNDEFINED,
     UNKNOWN_ERROR,
     Design,
-    Error,
     Floats,
     Interval,
     Mask,
+    SamplingError,
     Z,
-    beyond,
-    clipped,
-    combined,
+    clip_interval,
     design_error,
     skewed_interval,
     student,
+    subtract_error,
+    sum_errors,
 )
 from basinlab.errors import InputError
 
@@ -30,14 +30,27 @@ Shared = Literal["init", "order"]
 
 
 class Pairs(NamedTuple):
-    first: NDArray[np.intp]  # member numbers
+    """A sample of pairs of members, as `sample_pairs` returns it.
+
+    Attributes:
+        first: The index of each pair's first member.
+        second: The index of each pair's second member.
+        shared: What the two members of a pair have in common: "init" or "order".
+        possible: The number of such pairs in the design.
+    """
+
+    first: NDArray[np.intp]
     second: NDArray[np.intp]
-    shared: Shared  # what the two members of a pair have in common
-    possible: int  # how many such pairs the design has
+    shared: Shared
+    possible: int
 
 
-def grouped(table: NDArray, design: Design, shared: Shared) -> tuple[NDArray, tuple[bool, bool]]:
-    """A (starts, orders) table turned so that pairs lie within rows, and whether each axis is sampled."""
+def group_by_factor(table: NDArray, design: Design, shared: Shared) -> tuple[NDArray, tuple[bool, bool]]:
+    """Orients an (initializations, orders) table so that each row shares a level of `shared`.
+
+    Returns:
+        The table or its transpose, and whether each of its two axes is sampled.
+    """
     if shared not in ("init", "order"):
         raise InputError(f"Pairs share an 'init' or an 'order', not {shared!r}.")
     return (table, design.sampled) if shared == "init" else (table.T, design.sampled[::-1])
@@ -52,17 +65,32 @@ def sample_pairs(
     init_ids: ArrayLike | None = None,
     order_ids: ArrayLike | None = None,
 ) -> Pairs:
-    """Draw `count` pairs evenly, without replacement, or take all where there are no more.
+    """Draws pairs of members uniformly, without replacement.
 
-    Only members in `among` are used. Of starts, or orders, with equal ids only the first is.
+    Args:
+        design: A crossed design.
+        shared: Whether the two members of a pair share their "init" or their "order".
+        count: The number of pairs to draw. If there are no more than this, all are taken.
+        seed: The seed of the draw.
+        among: Which members may be used. By default all may.
+        init_ids: One id per initialization, equal for identical ones. Only the first with each id is used.
+        order_ids: The same for the orders.
+
+    Returns:
+        The indices of the two members of each pair, and the number of possible pairs.
+
+    Example:
+        >>> pairs = sample_pairs(Design(inits=2, orders=2), "init", count=10)
+        >>> pairs.first.tolist(), pairs.second.tolist(), pairs.possible
+        ([0, 2], [1, 3], 2)
     """
     if count < 1 or seed < 0:
         raise InputError(f"Sampling pairs needs count ≥ 1 and seed ≥ 0, not {count} and {seed}.")
     usable = np.outer(*originals(design, init_ids, order_ids))
     if among is not None:
         usable &= design.table(among, bool)
-    usable, _ = grouped(usable, design, shared)
-    members = grouped(design.table(np.arange(design.members)), design, shared)[0][usable]
+    usable, _ = group_by_factor(usable, design, shared)
+    members = group_by_factor(design.table(np.arange(design.members)), design, shared)[0][usable]
     earlier = (usable.cumsum(1) - 1)[usable]  # each member pairs with those before it in its row
     ends, possible = earlier.cumsum(), int(earlier.sum())
     chosen = np.sort(np.random.default_rng(seed).choice(possible, min(count, possible), replace=False))
@@ -73,10 +101,27 @@ def sample_pairs(
 def pair_interval(
     values: ArrayLike, pairs: Pairs, design: Design, bounds: tuple[float, float] | None = None
 ) -> Interval:
-    """The mean of a symmetric measure over `pairs`, NaN ones left out, with its interval.
+    """Estimates the mean of a symmetric measure over pairs, such as a distance or a loss barrier.
 
-    It allows for pairs that have a start or an order in common, and for measuring only some of the pairs.
-    The bounds are NaN with fewer than three sampled levels to pair, and lean wide when the pairs are few.
+    The interval allows for pairs that have an initialization or an order in common, and for measuring only
+    some of the pairs. It tends to be too wide when the pairs are few.
+
+    Args:
+        values: The measure for each pair. NaN values are left out.
+        pairs: The result of `sample_pairs`.
+        design: The design that the pairs were drawn from.
+        bounds: The lowest and highest possible mean. The interval is clipped to them.
+
+    Returns:
+        The mean and its 95% interval. The bounds are NaN if the factor that differs within a pair is sampled
+        and has fewer than three levels.
+
+    Example:
+        With two fixed orders, the three pairs are independent, and the interval is 2 ± 4.303 / √3.
+
+        >>> design = Design(inits=3, orders=2, random_orders=False)
+        >>> np.round(pair_interval([1, 2, 3], sample_pairs(design, "init", 3), design), 2).tolist()
+        [2.0, -0.48, 4.48]
     """
     measured = np.asarray(values, float)
     if measured.shape != pairs.first.shape:
@@ -92,7 +137,7 @@ def pair_interval(
 
     def by_member(weights: Floats) -> tuple[NDArray, tuple[bool, bool]]:
         totals = np.bincount(members, np.tile(weights, 2), design.members)
-        return grouped(design.table(totals), design, pairs.shared)
+        return group_by_factor(design.table(totals), design, pairs.shared)
 
     totals, sampled = by_member(influence)
     levels = np.array(np.unravel_index([first, second], design.shape)[pairs.shared == "init"])
@@ -103,16 +148,22 @@ def pair_interval(
         unmeasured = 1 - pairs.first.size / pairs.possible
         error = design_error(influence[:, None] * math.sqrt(unmeasured), np.ones((n, 1), bool), (True, False))
     interval = skewed_interval(mean, error)
-    return interval if bounds is None else clipped(interval, *bounds)
+    return interval if bounds is None else clip_interval(interval, *bounds)
 
 
-def pair_error(influence: Floats, weight: Floats, sampled: tuple[bool, bool], floor: float) -> Error:
-    """The error of a mean over pairs that lie within the rows of a table.
+def pair_error(influence: Floats, weight: Floats, sampled: tuple[bool, bool], floor: float) -> SamplingError:
+    """Returns the sampling error of a mean over pairs that lie within the rows of a table.
 
-    Each entry sums, over the pairs that a member is in, (value − mean)/pairs in `influence` and 1/pairs in
-    `weight`. Rows are independent clusters. Columns are jackknifed, as for a U-statistic, less what the rows
-    already count. The jackknife can vanish by chance (two minima, half the starts in each), so the variance
-    is at least `floor`: that of treating each pair of columns as one independent draw.
+    The rows are independent clusters. The columns are jackknifed, as for a U-statistic, and the part that the
+    rows already count is subtracted.
+
+    Args:
+        influence: For each member, the sum of (value − mean) / pairs over the pairs that it is in.
+        weight: For each member, the sum of 1 / pairs over the same pairs.
+        sampled: Whether the rows are random draws, and whether the columns are.
+        floor: The smallest variance to report: that of treating each pair of columns as one independent draw.
+            It is needed because the jackknife can vanish by chance, as when two minima each take half of the
+            initializations.
     """
     present: Mask = weight > 0
     rows = design_error(influence / 2, present, (sampled[0], False))
@@ -125,11 +176,13 @@ def pair_error(influence: Floats, weight: Floats, sampled: tuple[bool, bool], fl
         return UNKNOWN_ERROR
     columns = _jackknife(influence.sum(0)[used] / left, levels)
     twice = _jackknife((influence[:, used] / left).ravel(), levels) if sampled[0] else NO_ERROR
-    error = combined(rows, beyond(columns, twice))
-    return Error(floor, Z * math.sqrt(floor), error.third) if error.variance < floor else error
+    error = sum_errors(rows, subtract_error(columns, twice))
+    return (
+        SamplingError(floor, Z * math.sqrt(floor), error.third_cumulant) if error.variance < floor else error
+    )
 
 
-def _jackknife(changes: Floats, levels: int) -> Error:
+def _jackknife(changes: Floats, levels: int) -> SamplingError:
     changes = changes * math.sqrt((levels - 1) / levels)
     variance = float(changes @ changes)
-    return Error(variance, student(levels - 1) * math.sqrt(variance), float((changes**3).sum()))
+    return SamplingError(variance, student(levels - 1) * math.sqrt(variance), float((changes**3).sum()))

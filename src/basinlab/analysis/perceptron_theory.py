@@ -1,4 +1,4 @@
-"""Novikoff's bound on a perceptron's mistakes. `targets` are ±1, and with `bias` a constant 1 comes first."""
+"""The margin of a training set, and Novikoff's bound on the number of mistakes that a perceptron makes."""
 
 from typing import NamedTuple
 
@@ -9,16 +9,38 @@ from basinlab.analysis.intervals import Floats
 
 
 class Margin(NamedTuple):
-    radius: float  # R = max ‖x‖
-    margin: float  # γ = max over unit u of min t·u·x; 0 where no hyperplane separates the classes
-    direction: Floats  # that u
+    """The widest margin of a training set with inputs x and targets t.
+
+    Attributes:
+        radius: R = max ‖x‖.
+        margin: γ = the maximum over unit vectors u of min t·u·x. It is 0 if no hyperplane separates the
+            classes.
+        direction: The unit vector u that attains the margin.
+    """
+
+    radius: float
+    margin: float
+    direction: Floats
 
 
 def widest_margin(inputs: ArrayLike, targets: ArrayLike, bias: bool = True) -> Margin:
-    """Solves min ‖w‖ subject to t·w·x ≥ 1, by Lawson and Hanson's reduction to non-negative least squares.
+    """Finds the separating hyperplane with the widest margin.
 
-    The margin is measured afresh along the direction found, so rounding can only understate it. One under
-    about 10⁻⁷ R is lost in rounding, and comes out as 0.
+    It minimizes ‖w‖ subject to t·w·x ≥ 1, by Lawson and Hanson's reduction to non-negative least squares. The
+    margin is then measured along the direction found, so rounding can only understate it. A margin below
+    about 10⁻⁷ R is lost in rounding, and is returned as 0.
+
+    Args:
+        inputs: The training inputs, of shape (D, N).
+        targets: The class of each example, as −1 or 1.
+        bias: Whether a constant 1 is put first in each input vector.
+
+    Returns:
+        The radius of the inputs, the margin, and the hyperplane's unit normal.
+
+    Example:
+        >>> widest_margin([[-1.0], [3.0]], [-1, 1], bias=False)
+        Margin(radius=3.0, margin=1.0, direction=array([1.]))
     """
     from scipy.optimize import nnls
 
@@ -34,11 +56,23 @@ def widest_margin(inputs: ArrayLike, targets: ArrayLike, bias: bool = True) -> M
 
 
 def mistake_bound(found: Margin, starts: ArrayLike, lr: float = 1.0) -> Floats:
-    """The most mistakes that Rosenblatt's rule can make from each start, in any order of single examples.
+    """Bounds the mistakes of Rosenblatt's rule on single examples, presented in any order.
 
-    From zero weights it is Novikoff's (R/γ)². From w, with v = w/lr, k mistakes raise u·v by at least kγ and
-    ‖v‖² by at most kR², so the bound is the larger root of (u·v + kγ)² = ‖v‖² + kR². It is infinite where the
-    classes cannot be separated, and does not hold under momentum, weight decay or a changing rate.
+    From zero weights the bound is Novikoff's (R/γ)². From weights w, let v = w/lr. Then k mistakes raise u·v
+    by at least kγ and ‖v‖² by at most kR², so the bound is the larger root of (u·v + kγ)² = ‖v‖² + kR². It
+    does not hold with momentum, weight decay or a learning-rate schedule.
+
+    Args:
+        found: The result of `widest_margin`.
+        starts: The initial weights, of shape (initializations, P).
+        lr: The learning rate.
+
+    Returns:
+        The bound for each initialization. It is infinite if the classes cannot be separated.
+
+    Example:
+        >>> mistake_bound(Margin(radius=3.0, margin=1.0, direction=np.ones(1)), [[0.0]]).tolist()
+        [9.0]
     """
     v = np.atleast_2d(np.asarray(starts, float)) / lr
     if not found.margin:

@@ -1,4 +1,4 @@
-"""Nudges members part-way through training, trains them on, and counts how many end elsewhere."""
+"""Perturbs members' weights during training, continues training, and counts how many end elsewhere."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -15,15 +15,15 @@ from basinlab.engine.part import Part, first_part
 from basinlab.engine.training import Training
 
 MIN_CHANGES = 10  # with fewer, the logarithm of a share has a standard error over 0.3
-MAX_SHARE = 0.3  # a share cannot pass the chance that two unrelated starts differ, and bends well before it
+MAX_SHARE = 0.3  # the share levels off at that of unrelated initializations, and bends well before
 
 
 @dataclass(frozen=True, eq=False)
-class _Chosen(Job):
-    """Some members of a job. They keep their orders, their settings and the width of their blocks."""
+class _MemberSubset(Job):
+    """Some members of a job. They keep their orders, hyperparameters and block width."""
 
     source: Job | None = None
-    numbers_in_source: np.ndarray | None = None
+    source_indices: np.ndarray | None = None
     weights: np.ndarray | None = None
 
     def start_weights(self, members: range) -> np.ndarray:
@@ -31,85 +31,112 @@ class _Chosen(Job):
         return self.weights[members.start : members.stop].astype(self.program.dtype)
 
     def traits(self, members: np.ndarray) -> Traits:
-        assert self.source is not None and self.numbers_in_source is not None
-        return self.source.traits(self.numbers_in_source[members])
+        assert self.source is not None and self.source_indices is not None
+        return self.source.traits(self.source_indices[members])
 
 
-class Ending(NamedTuple):
-    weights: np.ndarray  # (members, P)
-    status: np.ndarray  # positions in the engine's STATUSES
-    nudge: np.ndarray  # the length of each member's nudge after rounding
+class FinalState(NamedTuple):
+    """How some members ended after one perturbation.
+
+    Attributes:
+        weights: The final weights, of shape (members, P).
+        status: Each member's status, as an index into the engine's STATUSES.
+        perturbation_norm: The norm of each member's perturbation, after rounding to the weights' dtype.
+    """
+
+    weights: np.ndarray
+    status: np.ndarray
+    perturbation_norm: np.ndarray
 
 
 def random_directions(count: int, size: int, seed: int) -> np.ndarray:
-    """(count, size) unit vectors, uniform on the sphere."""
+    """Draws `count` unit vectors of `size` entries, uniformly on the sphere."""
     draws = np.random.default_rng([seed, size]).normal(size=(count, size))
     return draws / np.sqrt(np.square(draws).sum(1, keepdims=True))
 
 
-def _finish(job: Job, part: Part, nudge: np.ndarray) -> Ending:
+def _finish(job: Job, part: Part, perturbation_norm: np.ndarray) -> FinalState:
     training = Training(job, part)
     for _ in training:
         pass
     part = training.part()
-    return Ending(job.program.objective.flatten(part.state.weights, 1), part.status, nudge)
+    return FinalState(job.program.objective.flatten(part.state.weights, 1), part.status, perturbation_norm)
 
 
-def _nudged(job: _Chosen, part: Part, step: np.ndarray) -> Ending:
+def _perturb_and_finish(job: _MemberSubset, part: Part, perturbation: np.ndarray) -> FinalState:
     objective = job.program.objective
     before = objective.flatten(part.state.weights, 1)
     with np.errstate(invalid="ignore", over="ignore"):
-        after = (before + step).astype(before.dtype)
-        nudge = np.sqrt(np.square(after.astype(float) - before).sum(1))
-    if part.epoch == 0:  # an optimizer's or an order's state may depend on the start
+        after = (before + perturbation).astype(before.dtype)
+        perturbation_norm = np.sqrt(np.square(after.astype(float) - before).sum(1))
+    if part.epoch == 0:  # the state of an optimizer or an order may depend on the initial weights
         job = replace(job, weights=after)
-        return _finish(job, first_part(job, part.members), nudge)
+        return _finish(job, first_part(job, part.members), perturbation_norm)
     part = copy.deepcopy(part)
     part.state = part.state._replace(weights=objective.unflatten(after))
-    return _finish(job, part, nudge)
+    return _finish(job, part, perturbation_norm)
 
 
 def perturbed_endings(
     job: Job,
     members: np.ndarray,
-    starts: np.ndarray,
+    initial_weights: np.ndarray,
     directions: np.ndarray,
     epochs: Sequence[int],
     sizes: Sequence[float],
-    each: Callable[..., Iterator[Ending]] = map,
-) -> list[Ending]:
-    """How `members` end: for each of `epochs` (ascending) and each of `sizes`, and last with no nudge.
+    map_function: Callable[..., Iterator[FinalState]] = map,
+) -> list[FinalState]:
+    """Trains members again with a perturbation of each size at each epoch.
 
-    At the end of that epoch a member moves by size × its direction. It keeps its optimizer's state and its
-    order. One that has stopped is moved, and not trained again. `each` is `map`, or a thread pool's.
+    At the end of the epoch, a member's weights move by size × its direction. The member keeps its optimizer's
+    state and its order. A member that has already stopped is moved, but not trained further.
+
+    Args:
+        job: The job that trained the members.
+        members: The indices of the members to perturb.
+        initial_weights: Their initial weights, of shape (members, P).
+        directions: A unit vector for each, of the same shape.
+        epochs: The epochs at which to perturb, in ascending order.
+        sizes: The norms of the perturbations.
+        map_function: The built-in `map`, or that of a thread pool.
+
+    Returns:
+        One final state for each epoch and size, with the size varying fastest, and then the unperturbed one.
     """
     parts = []
     for first in range(0, len(members), job.program.layout.capacity):
-        rows = slice(first, first + job.program.layout.capacity)
-        count = len(members[rows])
-        chosen = replace(
-            _Chosen(*(getattr(job, field.name) for field in fields(Job))),
+        selected = slice(first, first + job.program.layout.capacity)
+        count = len(members[selected])
+        subset = replace(
+            _MemberSubset(*(getattr(job, field.name) for field in fields(Job))),
             inits=count,
             orders=None,
             snapshots=tuple(epochs),
             source=job,
-            numbers_in_source=members[rows],
-            weights=starts[rows],
+            source_indices=members[selected],
+            weights=initial_weights[selected],
         )
-        training, endings = Training(chosen, first_part(chosen, range(count))), list[Ending]()
+        training, final_states = Training(subset, first_part(subset, range(count))), list[FinalState]()
         for _ in training:
             if (part := training.part()).epoch in epochs:
-                steps = [size * directions[rows] for size in sizes]
-                endings += each(_nudged, [chosen] * len(sizes), [part] * len(sizes), steps)
-        parts.append([*endings, _finish(chosen, training.part(), np.zeros(count))])
-    return [Ending(*map(np.concatenate, zip(*pieces, strict=True))) for pieces in zip(*parts, strict=True)]
+                perturbations = [size * directions[selected] for size in sizes]
+                final_states += map_function(
+                    _perturb_and_finish, [subset] * len(sizes), [part] * len(sizes), perturbations
+                )
+        parts.append([*final_states, _finish(subset, training.part(), np.zeros(count))])
+    return [
+        FinalState(*map(np.concatenate, zip(*pieces, strict=True))) for pieces in zip(*parts, strict=True)
+    ]
 
 
 def change_share(changed: np.ndarray, known: np.ndarray, design: Design) -> Interval:
-    """The share of the `known` pairs that `changed`.
+    """Estimates the share of members whose outcome a perturbation changed.
 
-    The other pairs have an unsettled end. The interval's lower end counts none of them as changed, and the
-    upper end all of them.
+    Args:
+        changed: Whether each member's perturbed and unperturbed runs ended differently.
+        known: Whether neither run is unsettled. The estimate uses only these members. The lower bound counts
+            none of the others as changed, and the upper bound counts all of them.
+        design: How the members were drawn.
     """
     if not known.any():
         return UNDEFINED
@@ -118,13 +145,22 @@ def change_share(changed: np.ndarray, known: np.ndarray, design: Design) -> Inte
 
 
 def change_exponent(changed: np.ndarray, known: np.ndarray, sizes: np.ndarray, design: Design) -> Interval:
-    """α in (share that changed) ∝ εᵅ, by unweighted least squares on the logarithms.
+    """Fits α in (share of outcomes changed) ∝ εᵅ, where ε is the size of the perturbation.
 
-    It is the uncertainty exponent of McDonald, Grebogi, Ott and Yorke (1985): 1 for a smooth boundary, and
-    near 0 where any nudge changes the outcome. `changed` and `known` are (sizes, members). Sizes with under
-    MIN_CHANGES changes, or a share over MAX_SHARE, are left out, and two must remain. The interval is that of
-    the members' sampling, by the delta method; it does not show how well a power law fits. It also spans
-    every slope that the pairs that are not `known` could give at those sizes.
+    This is the uncertainty exponent of McDonald, Grebogi, Ott and Yorke (1985). It is 1 for a smooth
+    boundary, and near 0 if any perturbation changes the outcome. The fit is by unweighted least squares on
+    the logarithms. Sizes with fewer than MIN_CHANGES changes, or with a share above MAX_SHARE, are left out.
+
+    Args:
+        changed: Whether the outcome changed, of shape (sizes, members).
+        known: Whether neither the perturbed nor the unperturbed run is unsettled, of the same shape.
+        sizes: The sizes ε.
+        design: How the members were drawn.
+
+    Returns:
+        The exponent, or NaN if fewer than two sizes remain. Its interval gives the error from sampling the
+        members, by the delta method, and does not show how well a power law fits. It also covers every slope
+        that the unknown outcomes could give at those sizes.
     """
     counts, pairs = (changed & known).sum(1), known.sum(1)
     used = (counts >= MIN_CHANGES) & (counts <= MAX_SHARE * pairs)

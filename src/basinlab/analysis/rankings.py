@@ -1,4 +1,4 @@
-"""Which starts are fragile, and which orders are best."""
+"""Ranks initializations by how much they depend on the order, and orders by how well they train."""
 
 import numpy as np
 import pandas as pd
@@ -18,20 +18,36 @@ def fragile_starts(
     order_ids: ArrayLike | None = None,
     some_orders: bool = False,
 ) -> pd.DataFrame:
-    """A row for each distinct start, the one that depends most on the order first.
+    """Ranks the initializations of a crossed design by how much their outcome depends on the order.
 
-    `sd`, `lowest` and `highest` describe `values` over the distinct orders, and `left_out` counts the NaN.
-    With `minimum`, rows are sorted by `flip_rate`: the share of pairs of orders that part ways. Its bounds
-    take k sampled orders as k/2 independent pairs, which errs wide. `minima` counts those reached, and
-    `commonest` is the likeliest of them, or −1. `some_orders` says that `minimum` is known for a random
-    sample of the orders alone, so that even a fixed set of them gives an error. `unsettled` counts the
-    members labelled −1, which widen the bounds as in `flips.order_flip_rate`.
+    Args:
+        values: A metric for each member, such as the final loss.
+        design: A crossed design.
+        minimum: An integer label for each member's minimum, with −1 for unsettled and −2 for diverged.
+        init_ids: One id per initialization, equal for identical ones. Only the first with each id is used.
+        order_ids: The same for the orders.
+        some_orders: Whether `minimum` is known only for a random sample of the orders. Even a fixed set of
+            orders then has a sampling error.
+
+    Returns:
+        One row per distinct initialization (`init`), with the most sensitive first. `sd`, `lowest` and
+        `highest` describe `values` over the distinct orders, and `left_out` counts the NaN values.
+        With `minimum`, the rows are sorted by `flip_rate`, the share of pairs of orders that lead to
+        different minima. Its bounds treat k sampled orders as k/2 independent pairs, which makes them too
+        wide if anything. `minima` counts the minima reached, and `commonest` is the most frequent one, or −1.
+        `unsettled` counts the members labelled −1, which widen the bounds as in `flips.order_flip_rate`.
+
+    Example:
+        >>> fragile_starts([[5, 5, 5], [1, 2, 3]], Design(inits=2, orders=3))[["init", "sd"]]
+           init   sd
+        0     1  1.0
+        1     0  0.0
     """
-    starts, orders = originals(design, init_ids, order_ids)
-    kept = pd.DataFrame(design.table(values, float)[np.ix_(starts, orders)])
+    inits, orders = originals(design, init_ids, order_ids)
+    kept = pd.DataFrame(design.table(values, float)[np.ix_(inits, orders)])
     table = pd.DataFrame(
         {
-            "init": np.flatnonzero(starts),
+            "init": np.flatnonzero(inits),
             "sd": kept.sub(kept.max(axis=1), axis=0).std(axis=1, ddof=int(design.random_orders)),
             "lowest": kept.min(axis=1),
             "highest": kept.max(axis=1),
@@ -40,10 +56,10 @@ def fragile_starts(
     )
     if minimum is None:
         return table.sort_values("sd", ascending=False, kind="stable", ignore_index=True)
-    labels = minimum_labels(minimum, design)[np.ix_(starts, orders)]
+    labels = minimum_labels(minimum, design)[np.ix_(inits, orders)]
     partners, flips = flips_by_member(labels)
     alike = np.where(labels >= 0, partners - flips + 1, 0)
-    with np.errstate(invalid="ignore", divide="ignore"):  # a start with fewer than two minima has no rate
+    with np.errstate(invalid="ignore", divide="ignore"):  # the flip rate is NaN with under two known outcomes
         rate = flips.sum(1) / partners.sum(1)
         cases = (flips_by_member(labels, unsettled) for unsettled in (False, True))
         low, high = (np.where(np.isnan(rate), np.nan, some.sum(1) / every.sum(1)) for every, some in cases)
@@ -68,22 +84,39 @@ def rank_orders(
     init_ids: ArrayLike | None = None,
     order_ids: ArrayLike | None = None,
 ) -> pd.DataFrame:
-    """A row for each distinct order, the best first.
+    """Ranks the orders of a crossed design by their effect on a metric.
 
-    `mean` is over the starts. `effect`, which sets the rank, is the mean gap to each start's own mean over
-    these orders: the starts' differences cancel in it. `left_out` counts NaN values, such as diverged
-    members. They would flatter an order, so one with more of them ranks lower whatever its effect. The
-    intervals hold one at a time: the best of many orders looks better than it is.
+    Each interval holds for one order at a time, so the best of many orders looks better than it is.
+
+    Args:
+        values: A metric for each member.
+        design: A crossed design.
+        higher_is_better: Whether a higher value of the metric is better.
+        init_ids: One id per initialization, equal for identical ones. Only the first with each id is used.
+        order_ids: The same for the orders.
+
+    Returns:
+        One row per distinct `order`, sorted by `rank`. `mean` is the mean over the initializations. `effect`,
+        which decides the rank, is the mean difference from each initialization's own mean over these orders,
+        so differences between initializations cancel in it. Both have 95% intervals. `left_out` counts NaN
+        values, such as those of diverged members. Leaving them out would flatter an order, so an order with
+        more of them ranks lower whatever its effect.
+
+    Example:
+        >>> rank_orders([[3, 1], [12, 10]], Design(inits=2, orders=2))[["rank", "order", "mean", "effect"]]
+           rank  order  mean  effect
+        0     1      1   5.5    -1.0
+        1     2      0   7.5     1.0
     """
-    starts, orders = originals(design, init_ids, order_ids)
-    kept = pd.DataFrame(design.table(values, float)[np.ix_(starts, orders)])
+    inits, orders = originals(design, init_ids, order_ids)
+    kept = pd.DataFrame(design.table(values, float)[np.ix_(inits, orders)])
     shifted = kept.sub(kept.max(axis=1), axis=0)  # exactly zero where the orders agree
-    gaps = shifted.sub(shifted.mean(axis=1), axis=0)
+    deviations = shifted.sub(shifted.mean(axis=1), axis=0)
     column = Design(len(kept), random_inits=design.random_inits, random_orders=False)
     bounds = (-np.inf if (kept < 0).any(axis=None) else 0.0, np.inf)
     rows = [
-        (*mean_interval(value, column, bounds), *mean_interval(gap, column))
-        for value, gap in zip(kept.to_numpy().T, gaps.to_numpy().T, strict=True)
+        (*mean_interval(value, column, bounds), *mean_interval(deviation, column))
+        for value, deviation in zip(kept.to_numpy().T, deviations.to_numpy().T, strict=True)
     ]
     table = pd.DataFrame(
         rows, columns=["mean", "mean_low", "mean_high", "effect", "effect_low", "effect_high"]

@@ -1,4 +1,4 @@
-"""Choosing a cell on validation data."""
+"""Model selection: chooses the best cell of a sweep on validation data."""
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,13 @@ from basinlab.errors import InputError
 ACCURACY_SCORE, RMSE_SCORE = "validation_accuracy_score", "validation_rmse_score"
 TIE_BREAKER = "validation_loss_median"
 
-# The other keys change which rows are held out, or what is predicted. These may: see `same_validation_rows`.
+# Cells that differ in these keys may still have the same validation set: see `same_validation_rows`. Every
+# other data key changes which examples are held out, or what is predicted.
 _INPUT_KEYS = {"data.features", "data.drop", "data.standardize", "data.lags", "data.categorical"}
 
 
 def same_validation_rows(first: Dataset, second: Dataset) -> bool:
+    """Returns whether two data sets agree in their gaps, split sizes and validation targets."""
     a, b = first.validation, second.validation
     if a is None or b is None or any(first.report[key] != second.report[key] for key in ("gaps", "splits")):
         return False
@@ -51,13 +53,20 @@ def selection_scores(members: pd.DataFrame) -> dict[str, float]:
 
 
 def best_cell(cells: pd.DataFrame, members: pd.DataFrame) -> int:
-    """The cell with the best of `selection_scores`. Ties go to the lower loss, then to the earlier cell."""
+    """Returns the cell with the best `selection_scores`.
+
+    A tie goes to the lower validation loss, and then to the earlier cell.
+
+    Args:
+        cells: The table `sweep.cells`.
+        members: The table `sweep.members`.
+    """
     if "validation_loss" not in members:
         raise InputError("best() chooses on validation data, and there is none: set data.validation_fraction")
     data_keys = [key for key in cells if key.startswith("data.") and key not in _INPUT_KEYS]
     if differing := [key for key in data_keys if cells[key].map(repr).nunique() > 1]:
         raise InputError(
-            f"best() compares cells on the same held-out rows, but these differ in {differing[0]}"
+            f"best() compares cells on the same validation set, but these differ in {differing[0]}"
         )
     if (members["status"] == "diverged").all():
         raise InputError("best() has nothing to choose from: every member diverged")

@@ -1,4 +1,4 @@
-"""Cuts a landscape along a line or a plane."""
+"""Evaluates the loss along a line or over a plane in weight space."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,13 +15,15 @@ from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.starts import Drawn
 
-# The directions that have a name. Named twice, a kind gives its first and its second.
+# The named directions. If a name is given for both axes, they take its first and its second direction.
 KINDS = ("random", "hessian", "flattest", "pca", "path")
-MARGIN = 1.3  # of a window that is fitted to the paths
-CHUNK = 2**22  # weights that are held at once
+MARGIN = 1.3  # a window that is fitted to the trajectories is this many times as wide as they are
+CHUNK = 2**22  # the number of weights that are held in memory at once
 
 
 class Trajectory(NamedTuple):
+    """A member's weights (points, P) during training. `slices.Path` describes the other fields."""
+
     member: int
     order: str
     twin: bool
@@ -31,14 +33,15 @@ class Trajectory(NamedTuple):
 
 
 def loss_at(landscape: Landscape, weights: np.ndarray) -> np.ndarray:
-    """In float64, for each row of `weights`."""
+    """Returns the loss at each row of `weights`, computed in float64."""
     return losses(Field.of(landscape), weights)
 
 
 def curvatures(landscape: Landscape, point: np.ndarray, largest: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The Hessian's two largest or two smallest eigenvalues, the extreme one first, and their vectors.
+    """Returns the Hessian's two `largest` or two smallest eigenvalues, and their eigenvectors.
 
-    Above DENSE_LIMIT weights they come from Lanczos's method, which can miss a repeated eigenvalue.
+    The more extreme eigenvalue comes first. Above DENSE_LIMIT weights they come from the Lanczos method,
+    which can miss a repeated eigenvalue.
     """
     from scipy.sparse.linalg import LinearOperator, eigsh
 
@@ -58,16 +61,16 @@ def curvatures(landscape: Landscape, point: np.ndarray, largest: bool) -> tuple[
     return values[order], vectors.T[order]
 
 
-def _signed(vectors: np.ndarray) -> np.ndarray:
+def _with_positive_sign(vectors: np.ndarray) -> np.ndarray:
     """An eigenvector's sign is arbitrary, so its largest entry is made positive."""
     return vectors * np.sign(np.take_along_axis(vectors, abs(vectors).argmax(1)[:, None], 1))
 
 
-def _named(
+def _named_directions(
     kind: str, landscape: Landscape, center: np.ndarray, paths: Sequence[Trajectory], seed: int
 ) -> list[tuple[str, np.ndarray]]:
-    """The first two directions of a kind, or as many as there are."""
-    if kind == "random":  # those of init=plane
+    """Returns the first two directions of a kind, or as many as there are, each with its label."""
+    if kind == "random":  # the same directions as init=plane uses
         draws = Drawn(landscape.objective, "normal", 1.0, seed)(range(1, 3))
         return [(f"random direction {k + 1}", draw) for k, draw in enumerate(draws)]
     if kind == "path":
@@ -89,7 +92,7 @@ def _named(
         values, vectors = curvatures(landscape, center, kind == "hessian")
         word = "stiffest" if kind == "hessian" else "flattest"
         names = [f"{'next ' * k}{word} (λ = {v:.2g})" for k, v in enumerate(values)]
-    return list(zip(names, _signed(vectors[:2]), strict=True))
+    return list(zip(names, _with_positive_sign(vectors[:2]), strict=True))
 
 
 def _directions(
@@ -100,7 +103,11 @@ def _directions(
     seed: int,
 ) -> tuple[list[str], np.ndarray]:
     with one_thread():
-        kinds = {kind: iter(_named(kind, landscape, center, paths, seed)) for kind in KINDS if kind in axes}
+        kinds = {
+            kind: iter(_named_directions(kind, landscape, center, paths, seed))
+            for kind in KINDS
+            if kind in axes
+        }
     names, vectors = zip(
         *(
             (f"weight {axis}", unit_vector(axis, len(center), "surface.axes"))
@@ -110,8 +117,10 @@ def _directions(
         ),
         strict=True,
     )
-    fault = f"surface.axes {list(axes)} give no line or plane here: a direction is zero, or the two coincide"
-    return list(names), orthonormal(vectors, fault, [isinstance(axis, int) for axis in axes])
+    message = (
+        f"surface.axes {list(axes)} give no line or plane here: a direction is zero, or the two coincide"
+    )
+    return list(names), orthonormal(vectors, message, [isinstance(axis, int) for axis in axes])
 
 
 def error_surface(
@@ -123,11 +132,20 @@ def error_surface(
     extent: float | None = None,
     seed: int = 0,
 ) -> Surface:
-    """The loss along one or two `axes` through `center`, each a flat index or one of KINDS.
+    """Evaluates the loss on a line or a plane, and projects trajectories onto it.
 
-    The window reaches ±`extent` from the centre. By default it is the square that holds the centre and the
-    paths' projections, with a margin. A slice can show a barrier that the full space goes around, and a path
-    that lies far off it need not cross its contours downhill.
+    A slice can show a barrier that a path in the full space goes around. A trajectory that lies far from the
+    slice need not cross its contours downhill.
+
+    Args:
+        landscape: The loss.
+        axes: One or two directions. Each is the flat index of a weight, or one of KINDS.
+        center: The weights that the slice passes through.
+        trajectories: The trajectories to project.
+        resolution: The number of points along each axis.
+        extent: How far the window reaches from the centre. By default the window is the square that holds the
+            centre and the projected trajectories, with a margin.
+        seed: The seed of the random directions.
     """
     center = center.astype(float)
     names, directions = _directions(axes, landscape, center, trajectories, seed)

@@ -1,4 +1,4 @@
-"""How long members stay in a basin: measured with censoring, and predicted for one weight."""
+"""Survival analysis of how long members stay in a basin: estimated from runs, or predicted for one weight."""
 
 import math
 from collections.abc import Iterator
@@ -14,25 +14,36 @@ from basinlab.analysis.intervals import (
     Design,
     Floats,
     Interval,
-    clipped,
-    combined,
-    dependent_share,
+    clip_interval,
+    dependent_share_interval,
     design_error,
     independent_error,
     skewed_interval,
+    sum_errors,
     two_way_errors,
     wilson,
     wilson_bounds,
 )
 from basinlab.errors import InputError
 
-MOST_LOST = 1e-6  # the chance of running off the grid, inside the basin, that the recursion tolerates
+MAX_OFF_GRID = 1e-6  # the tolerated probability that the weight leaves the grid while inside the basin
 
 
 class Survival(NamedTuple):
-    curve: pd.DataFrame  # a row a distinct time: time, at_risk, escaped, and survival with its bounds
-    median: Interval  # infinite, meaning after the last time seen, where the curve stays above a half
-    restricted_mean: Interval  # the mean of min(time, horizon)
+    """The result of `escape_times`.
+
+    Attributes:
+        curve: One row per distinct `time`, with `at_risk`, `escaped`, and `survival` with its bounds.
+        median: The median escape time. Infinity means later than the last observed time.
+        restricted_mean: The mean of min(time, horizon).
+        horizon: The time at which that mean is cut off.
+        escaped: The number of members that escaped.
+        censored: The number of members that had not escaped when they were last observed.
+    """
+
+    curve: pd.DataFrame
+    median: Interval
+    restricted_mean: Interval
     horizon: float
     escaped: int
     censored: int
@@ -41,12 +52,28 @@ class Survival(NamedTuple):
 def escape_times(
     times: ArrayLike, escaped: ArrayLike, design: Design | None = None, horizon: float | None = None
 ) -> Survival:
-    """The Kaplan–Meier chance of not having escaped: S(t) = Π_{s ≤ t} (1 − escapes/at risk).
+    """Estimates the probability of not having escaped by each time, by the Kaplan–Meier method.
 
-    `times` holds when each member escaped or, where `escaped` is false, when it was last seen. The members
-    are independent unless `design` says otherwise. The bands hold at one time each: they are Wilson's, at the
-    number of trials that has Greenwood's variance. `horizon` defaults to the last time; give cells that are
-    to be compared the same one. Censoring must not foretell escape, so count a diverged member as escaped.
+    The estimate is S(t) = Π_{s ≤ t} (1 − escapes/at risk). Its 95% bands are pointwise: they are Wilson's
+    intervals, at the number of trials that has Greenwood's variance. Censoring must carry no information
+    about escape, so count a diverged member as escaped.
+
+    Args:
+        times: When each member escaped or, if it did not, when it was last observed.
+        escaped: Whether each member escaped.
+        design: How the members were drawn. By default they are independent.
+        horizon: The time at which the restricted mean is cut off. It defaults to the last time. Use the same
+            horizon for cells that you compare.
+
+    Returns:
+        The survival curve, the median and the restricted mean, each with its bounds.
+
+    Example:
+        One of four members escapes at time 1, one is censored at 2, and one of the last two escapes at 3.
+
+        >>> result = escape_times([1, 2, 3, 4], [True, False, True, False])
+        >>> result.curve["survival"].tolist(), result.median.value
+        ([0.75, 0.75, 0.375, 0.375], 3.0)
     """
     design = design or Design(max(np.size(times), 1))
     when, event = design.table(times, float), design.table(escaped, bool)
@@ -68,7 +95,7 @@ def escape_times(
     units = design.inits if design.sampled[0] else design.shape[1]
 
     def influence(weights: Floats) -> Floats:
-        """Each member's effect on Σ_s weights(s) · log(1 − hazard(s))."""
+        """Returns each member's influence on Σ_s weights(s) · log(1 − hazard(s))."""
         return np.cumsum(weights * greenwood)[step] - event * (weights / stayed)[step]
 
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -82,28 +109,32 @@ def escape_times(
             _log_margins(influence(np.ones(grid.size)), step, greenwood.cumsum(), design)
         )
         for k, share in enumerate(survival):
-            _, low[k], high[k] = dependent_share(share, margins[k], trials[k], units, floor=design.sampled[0])
+            _, low[k], high[k] = dependent_share_interval(
+                share, margins[k], trials[k], units, floor=design.sampled[0]
+            )
 
     areas = survival * np.diff(np.minimum(np.append(grid, horizon), horizon))
     error = design_error(influence(areas[::-1].cumsum()[::-1]), everyone, design.sampled)
     mean = skewed_interval(min(float(grid[0]), horizon) + float(areas.sum()), error)
-    if any(design.sampled) and not escapes[grid < horizon].any():  # no spread, yet a few could leave at once
+    # The sample has no spread, but unseen members might escape at once.
+    if any(design.sampled) and not escapes[grid < horizon].any():
         mean = Interval(horizon, horizon * wilson(1, units).low, horizon)
 
     curve = pd.DataFrame({"time": grid, "at_risk": at_risk, "escaped": escapes, "survival": survival})
     curve = curve.assign(survival_low=low, survival_high=high)
-    median = Interval(*(_half_time(grid, band) for band in (survival, low, high)))
+    median = Interval(*(_median_time(grid, band) for band in (survival, low, high)))
     median = median._replace(low=min(median.low, float(grid[-1])))
     return Survival(
-        curve, median, clipped(mean, 0.0, horizon), horizon, int(event.sum()), int((~event).sum())
+        curve, median, clip_interval(mean, 0.0, horizon), horizon, int(event.sum()), int((~event).sum())
     )
 
 
 def _log_margins(final: Floats, step: np.ndarray, staying: Floats, design: Design) -> Iterator[float]:
-    """The margin of log S at each distinct time, in a crossed design.
+    """Yields the margin of log S at each distinct time, for a crossed design.
 
-    A member's influence is `staying` at that time until its own `step`, and `final` from then on. The table's
-    sums are kept up to date, since summing it anew at each time is quadratic in the members.
+    Until its own `step`, a member's influence is the value of `staying` at that time. From then on it is
+    `final`. The sums of the influence table are updated incrementally, because recomputing them at each time
+    would be quadratic in the number of members.
     """
     order = np.argsort(step, axis=None)
     levels, ended = np.unravel_index(order, design.shape), final.ravel()[order]
@@ -117,57 +148,82 @@ def _log_margins(final: Floats, step: np.ndarray, staying: Floats, design: Desig
         by_row, by_column = (total + value * count for total, count in zip(sums, left, strict=True))
         if all(design.sampled):
             square = squares[last - 1] + value**2 * (design.members - last)
-            yield combined(*two_way_errors(by_row, by_column, square, 0.0)).margin
+            yield sum_errors(*two_way_errors(by_row, by_column, square, 0.0)).margin
         else:
             yield independent_error(by_row if design.sampled[0] else by_column).margin
 
 
-def _half_time(times: Floats, survival: Floats) -> float:
-    return float(times[survival <= 0.5 + 1e-12].min(initial=math.inf))  # a product of ratios rounds
+def _median_time(times: Floats, survival: Floats) -> float:
+    return float(times[survival <= 0.5 + 1e-12].min(initial=math.inf))  # the tolerance is for rounding
 
 
 def survival_recursion(
     grid: ArrayLike, moved: ArrayLike, basin: tuple[float, float], starts: ArrayLike, updates: int
 ) -> Floats:
-    """The chance that one weight has stayed in the open interval `basin` for 0, 1, …, `updates` updates.
+    """Computes the probability that SGD on one weight has stayed in a basin after each update.
 
-    Orr and Leen (1992): G(n, w) = mean over examples of G(n − 1, w after that example's update), with G = 0
-    outside the basin. `moved` (examples, points) holds where each example's update takes each point of the
-    rising `grid`. The result is G's mean over `starts`. It holds for independent draws, not for shuffles.
+    The recursion is Orr and Leen's (1992): G(n, w) is the mean over examples of G(n − 1, w′), where w′ is the
+    weight after that example's update, and G = 0 outside the basin. It holds for examples drawn
+    independently, not for shuffles.
 
-    G has jumps, and linear interpolation blurs them, most of all for a single start: refine the grid until
-    the result stops changing.
+    G has jumps, which linear interpolation blurs, most of all for a single initialization. Refine the grid
+    until the result stops changing.
+
+    Args:
+        grid: Values of the weight, in ascending order.
+        moved: Where each example's update takes each grid point, of shape (examples, points).
+        basin: The ends of the basin, which is an open interval.
+        starts: The initial weights.
+        updates: The number of updates.
+
+    Returns:
+        The mean of G over the initial weights, for 0 to `updates` updates.
+
+    Example:
+        A random walk with steps of ±1 leaves (−2, 2) on every second step with probability ½.
+
+        >>> grid = np.array([-1.0, 0.0, 1.0])
+        >>> survival_recursion(grid, [grid - 1, grid + 1], (-2, 2), starts=0, updates=4).tolist()
+        [1.0, 1.0, 0.5, 0.5, 0.25]
     """
     points, after = np.asarray(grid, float), np.asarray(moved, float)
-    begin = np.atleast_1d(np.asarray(starts, float)).ravel()
+    initial = np.atleast_1d(np.asarray(starts, float)).ravel()
     if points.ndim != 1 or points.size < 2 or not (np.diff(points) > 0).all():
         raise InputError("grid must be a rising list of at least two weights.")
     if after.ndim != 2 or after.shape[1] != points.size or not after.size or np.isnan(after).any():
         raise InputError(f"moved must be numbers of shape (examples, {points.size}), not {after.shape}.")
-    if updates < 0 or not begin.size or not basin[0] < basin[1]:
-        raise InputError("The recursion needs updates ≥ 0, a start, and a basin (low, high) with low < high.")
+    if updates < 0 or not initial.size or not basin[0] < basin[1]:
+        raise InputError("The recursion needs updates ≥ 0, initial weights, and a basin with low < high.")
 
-    # The transpose of the recursion carries the starts' distribution forward: one pass gives every n.
-    first, lost = _landing(points, begin[:, None], basin)
-    update, off_grid = _landing(points, after, basin)
+    # The transposed recursion carries the initial distribution forward, so one pass gives every n.
+    first, lost = _transition_matrix(points, initial[:, None], basin)
+    update, off_grid = _transition_matrix(points, after, basin)
     mass, missing = first @ np.ones(1), float(lost[0])
     survival = np.empty(updates + 1)
     survival[0] = mass.sum()
     for n in range(1, updates + 1):
-        missing += float((off_grid * mass).sum())  # as a BLAS product, its threads took ten times as long
-        if missing > MOST_LOST:
+        missing += float((off_grid * mass).sum())  # a threaded BLAS product took ten times as long
+        if missing > MAX_OFF_GRID:
             break
         mass = update @ mass
         survival[n] = mass.sum()
-    if missing > MOST_LOST:
+    if missing > MAX_OFF_GRID:
         raise InputError(
-            f"The weight runs off the grid, inside the basin, with a chance over {MOST_LOST:g}: widen grid."
+            f"The weight runs off the grid, inside the basin, with a probability over {MAX_OFF_GRID:g}: "
+            "widen grid."
         )
     return np.minimum(survival, 1.0)
 
 
-def _landing(grid: Floats, weights: Floats, basin: tuple[float, float]) -> tuple[sparse.csr_array, Floats]:
-    """For each column of equally likely weights, the mass on each grid point, and that off the grid."""
+def _transition_matrix(
+    grid: Floats, weights: Floats, basin: tuple[float, float]
+) -> tuple[sparse.csr_array, Floats]:
+    """Spreads each column of equally likely `weights` over the grid by linear interpolation.
+
+    Returns:
+        The probability on each grid point, of shape (points, columns), and each column's probability of being
+        inside the basin but off the grid.
+    """
     inside = (basin[0] < weights) & (weights < basin[1])
     on_grid = (grid[0] <= weights) & (weights <= grid[-1])
     draw, source = np.nonzero(inside & on_grid)

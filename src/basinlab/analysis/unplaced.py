@@ -1,9 +1,9 @@
-"""Intervals that allow for the members that a census could not place.
+"""Intervals that allow for unsettled members, whose minimum a census could not determine.
 
-An unsettled member may belong to any minimum, or to one that no other member reached. So a result is
-computed twice, once as if those members all counted against it and once as if they all counted for it, and
-its interval spans both (the worst-case bounds of Manski 1989). A diverged member is not unplaced: it is
-known to be in no minimum.
+An unsettled member may belong to any minimum, or to one that no other member reached. So a result is computed
+twice, once as if those members all counted against it and once as if they all counted for it, and its
+interval spans both (the worst-case bounds of Manski 1989). A diverged member widens no interval, because it
+is known to be in no minimum.
 """
 
 import math
@@ -16,11 +16,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from basinlab.analysis.intervals import UNDEFINED, Design, Floats, Interval, Mask, share_interval
 
-UNSETTLED, DIVERGED = -1, -2  # labels below 0, which mean the same in every labelling of members
+UNSETTLED, DIVERGED = -1, -2  # these labels mean the same in every labelling of members
 
 
 def census_labels(members: pd.DataFrame | Mapping[str, np.ndarray]) -> NDArray[np.int64]:
-    """Labels that tell unsettled members from diverged ones, which both have a `minimum` of −1.
+    """Labels the members so that unsettled and diverged ones differ. Both have a `minimum` of −1.
 
     Args:
         members: The columns `verdict` and `minimum` of a census.
@@ -28,6 +28,11 @@ def census_labels(members: pd.DataFrame | Mapping[str, np.ndarray]) -> NDArray[n
     Returns:
         Each member's minimum, UNSETTLED or DIVERGED. A member outside the census's random sample has no
         verdict and is labelled DIVERGED too, because leaving it out biases nothing.
+
+    Example:
+        >>> members = {"minimum": [3, -1, -1], "verdict": ["minimum", "unsettled", "diverged"]}
+        >>> census_labels(members).tolist()
+        [3, -1, -2]
     """
     minimum = np.asarray(members["minimum"], np.int64)
     unsettled = pd.Series(np.asarray(members["verdict"], object)).isin(["unsettled"]).to_numpy()
@@ -35,37 +40,45 @@ def census_labels(members: pd.DataFrame | Mapping[str, np.ndarray]) -> NDArray[n
 
 
 def nobody_placed(labels: NDArray) -> bool:
-    """Whether some members are unsettled and none has a minimum, so that no result can be given."""
+    """Returns whether some members are unsettled and none has a minimum, so that nothing is known."""
     return bool((labels == UNSETTLED).any() and not (labels >= 0).any())
 
 
 def spanning(value: float, *cases: Interval) -> Interval:
-    """`value`, with an interval that holds those of all the `cases`. It is blank if `value` is NaN."""
+    """Returns `value` with an interval that covers all the `cases`. All is NaN if `value` is NaN."""
     if math.isnan(value):
         return UNDEFINED
     return Interval(value, float(np.min([c.low for c in cases])), float(np.max([c.high for c in cases])))
 
 
 class Membership(NamedTuple):
-    """Which members belong to a set, as far as the census could tell. Each field is a mask of members."""
+    """Which members belong to a set, as far as the census could tell.
 
-    seen: Mask  # counted in the point estimate
-    surely: Mask  # in the set wherever the unplaced members end
-    possibly: Mask  # in the set for some way in which they could end
-    blank: bool = False  # nothing is known, so no estimate is given
+    Attributes:
+        seen: The members that the point estimate counts.
+        surely: The members that are in the set wherever the unsettled members end.
+        possibly: The members that are in the set for some way in which the unsettled members could end.
+        blank: Whether nothing is known, so that no estimate is given.
+    """
+
+    seen: Mask
+    surely: Mask
+    possibly: Mask
+    blank: bool = False
 
     @classmethod
     def of(cls, seen: ArrayLike, labels: NDArray) -> Self:
-        """The set that holds the members `seen`, and perhaps any that are UNSETTLED in `labels`."""
+        """Returns the set that holds the members `seen`, and possibly those UNSETTLED in `labels`."""
         mask = np.asarray(seen, bool)
         return cls(mask, mask, mask | (labels == UNSETTLED), nobody_placed(labels))
 
     @property
     def exact(self) -> bool:
+        """Whether the unsettled members cannot change the set."""
         return np.array_equal(self.surely, self.possibly)
 
     def share(self, design: Design) -> Interval:
-        """The share of all members. The lower end counts no unplaced member, and the upper end them all."""
+        """Estimates the set's share of all members, with bounds that cover `surely` and `possibly`."""
         if self.blank:
             return UNDEFINED
         if self.exact:
@@ -75,7 +88,7 @@ class Membership(NamedTuple):
 
 
 def slope_range(x: Floats, fewest: Floats, most: Floats) -> tuple[float, float]:
-    """The least and the greatest least-squares slope of log(share) on `x`.
+    """Returns the lowest and the highest possible least-squares slope of log(share) against `x`.
 
     Args:
         x: Two or more distinct positions.

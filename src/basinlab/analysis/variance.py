@@ -1,4 +1,4 @@
-"""How much of a member column's variance is due to the start, the order and their interaction."""
+"""Splits the variance of a metric between the initialization, the order and their interaction."""
 
 import math
 from functools import cache
@@ -14,24 +14,39 @@ from basinlab.analysis.intervals import (
     TAIL,
     UNDEFINED,
     Design,
-    Error,
     Floats,
     Interval,
+    SamplingError,
     Z,
     design_error,
     independent_error,
     wilson,
 )
 
-# Confidence distributions are tabled at these probabilities. 260 puts one on 2.5% and one on 97.5%.
-LEVELS = (np.arange(260) + 0.5) / 260
-DRAWS = 32 * LEVELS.size
-# Chosen on 20 × 20 tables of Student's t₃: without these two, coverage was 77-89%, and with them 93-96%.
-TAIL_FACTOR, MOST_BORROWED = 4.0, 12.0
-FEW_ROWS = 20  # the size that those were measured at. Past it, the rows show their own tails
+# Confidence distributions are tabulated at these probabilities. With 260 of them, one falls on 2.5% and one
+# on 97.5%.
+PROBABILITIES = (np.arange(260) + 0.5) / 260
+DRAWS = 32 * PROBABILITIES.size
+# Both widen the bounds for heavy tails. On 20 × 20 tables of Student's t₃, they raised the coverage from
+# 77-89% to 93-96%.
+TAIL_FACTOR, MAX_BORROWED_KURTOSIS = 4.0, 12.0
+FEW_ROWS = 20  # the table size that those were tuned on; more rows reveal their own tails
 
 
 class VarianceComponents(NamedTuple):
+    """The result of `variance_components`. Every estimate has a 95% interval.
+
+    Attributes:
+        init: The variance that the initialization explains.
+        order: The variance that the order explains.
+        interaction: The remaining variance.
+        total: The sum of the three.
+        init_share: `init` as a share of the total.
+        order_share: `order` as a share of the total.
+        interaction_share: `interaction` as a share of the total.
+        members: The number of members that were used.
+    """
+
     init: Interval
     order: Interval
     interaction: Interval
@@ -39,29 +54,46 @@ class VarianceComponents(NamedTuple):
     init_share: Interval
     order_share: Interval
     interaction_share: Interval
-    members: int  # how many went into the estimate
+    members: int
 
 
 class _Estimate(NamedTuple):
     value: float
-    draws: Floats  # from its confidence distribution
+    draws: Floats  # draws from the estimate's confidence distribution
 
 
 def variance_components(
     values: ArrayLike, design: Design, init_ids: ArrayLike | None = None, order_ids: ArrayLike | None = None
 ) -> VarianceComponents:
-    """Split Var(y) into Var(E[y | start]), Var(E[y | order]) and the rest, the interaction.
+    """Splits Var(y) into Var(E[y | initialization]), Var(E[y | order]) and their interaction.
 
-    The estimates are unbiased (Henderson's fitting of constants, which on a full table is the analysis of
-    variance), so one near zero can be negative, and a share can pass 1. A fixed factor is its own
-    population, and adds no error. Members that are not finite are left out, as if at random.
+    The estimates are unbiased, so one near zero can be negative, and a share can exceed 1. The method is
+    Henderson's fitting of constants, which on a complete table is the analysis of variance. A fixed factor is
+    its own population, and adds no sampling error.
 
-    Starts, or orders, with equal ids are copies. Those of a fixed factor count once. Those that a sample
-    drew twice by chance stay, as dropping them would bias the variance up by N/(N − 1) for N possible orders.
+    The bounds are percentiles of generalised pivots (Weerahandi 1993), widened for heavy tails. They allow
+    for order-sensitive initializations that the sample missed, but not for a rare kind of order.
 
-    The bounds are percentiles of generalised pivots (Weerahandi 1993), widened for heavy tails.
-    Everything is NaN where a sampled factor has one level, and the shares are where nothing varies. The
-    bounds allow for fragile starts that the sample missed, but not for a rare kind of order.
+    Duplicate levels of a fixed factor count once. Duplicates that a random sample drew by chance are kept,
+    because dropping them would bias the variance upward by N/(N − 1) for N possible orders.
+
+    Args:
+        values: The metric y for each member. Values that are not finite are left out, as if missing at
+            random.
+        design: A crossed design.
+        init_ids: One id per initialization, equal for duplicates.
+        order_ids: One id per order, equal for duplicates.
+
+    Returns:
+        The three variances, their total and their shares. Everything is NaN if a sampled factor has only one
+        level, and the shares are NaN if nothing varies.
+
+    Example:
+        The row means 1 and 5 have a sample variance of 8, and the column means 2 and 4 have one of 2.
+
+        >>> parts = variance_components([[0, 2], [4, 6]], Design(inits=2, orders=2))
+        >>> [round(part.value, 6) for part in (parts.init, parts.order, parts.interaction)]
+        [8.0, 2.0, 0.0]
     """
     firsts = originals(design, init_ids, order_ids)
     random = design.random_inits, design.random_orders
@@ -75,12 +107,12 @@ def variance_components(
     if not members or any(s and levels < 2 for s, levels in zip(sampled, table.shape, strict=True)):
         return unknown
     lowest = float(np.nanmin(table))
-    scale = float(np.nanmax(table)) - lowest or 1.0  # sixth powers of the values are taken
+    scale = float(np.nanmax(table)) - lowest or 1.0  # sixth powers of unscaled values could overflow
     fit = additive_fit((table - lowest) / scale)
     if not fit.df and min(table.shape) > 1:
         return unknown
 
-    picks = _picks()
+    picks = _hypercube()
     parts = [
         _row_component(fit, sampled, picks[:3]),
         _row_component(fit.transposed(), sampled[::-1], picks[3:6]),
@@ -89,43 +121,45 @@ def variance_components(
     total = _Estimate(sum(part.value for part in parts), np.sum([part.draws for part in parts], axis=0))
     init, order, interaction, whole = (_interval(part, scale * scale) for part in (*parts, total))
     shares = [_share(part, total) for part in parts]
-    found = VarianceComponents(init, order, interaction, whole, shares[0], shares[1], shares[2], members)
+    components = VarianceComponents(init, order, interaction, whole, shares[0], shares[1], shares[2], members)
     # Without ids, columns that agree everywhere are taken for copies.
     orders_differ = table.shape[1] > 1 and (order_ids is not None or fit.residuals.any())
-    return _with_unseen_starts(found, len(table)) if sampled[0] and orders_differ else found
+    return _with_unseen_inits(components, len(table)) if sampled[0] and orders_differ else components
 
 
-def _with_unseen_starts(found: VarianceComponents, starts: int) -> VarianceComponents:
-    """Allow for a share p of starts, as large as Wilson's bound for none seen, at which the order decides.
+def _with_unseen_inits(components: VarianceComponents, inits: int) -> VarianceComponents:
+    """Widens the bounds for order-sensitive initializations that the sample missed.
 
-    If their members vary as the whole table does, they give the interaction up to p of the total, and the
-    order up to p². At low rates only the few starts near a boundary depend on the order. Without this,
-    20 × 20 samples of XOR at rate 0.5 covered the interaction 34% of the time, and the order 49%.
+    Their share p can be as large as Wilson's upper bound for none observed. If their members vary as much as
+    the whole table, they give the interaction up to p of the total variance, and the order up to p². At low
+    learning rates, only the few initializations near a basin boundary depend on the order. Without this step,
+    20 × 20 samples of XOR at a learning rate of 0.5 covered the interaction 34% of the time, and the order
+    49% of the time.
     """
-    if not found.total.value > 0:
-        return found
-    p, total = wilson(0, starts).high, found.total.value
+    if not components.total.value > 0:
+        return components
+    p, total = wilson(0, inits).high, components.total.value
 
     def reaching(interval: Interval, high: float) -> Interval:
         return interval._replace(high=max(interval.high, high))
 
-    return found._replace(
-        order=reaching(found.order, p * p * total),
-        interaction=reaching(found.interaction, p * total),
-        init_share=found.init_share._replace(low=min(found.init_share.low, 1 - p)),
-        order_share=reaching(found.order_share, p * p),
-        interaction_share=reaching(found.interaction_share, p),
+    return components._replace(
+        order=reaching(components.order, p * p * total),
+        interaction=reaching(components.interaction, p * total),
+        init_share=components.init_share._replace(low=min(components.init_share.low, 1 - p)),
+        order_share=reaching(components.order_share, p * p),
+        interaction_share=reaching(components.interaction_share, p),
     )
 
 
 @cache
-def _picks() -> NDArray:
-    """A fixed Latin hypercube of indices into LEVELS, so that one table always gets the same bounds."""
-    return np.random.default_rng(0).permuted(np.tile(np.arange(DRAWS) % LEVELS.size, (7, 1)), axis=1)
+def _hypercube() -> NDArray:
+    """Returns a fixed Latin hypercube of indices into PROBABILITIES, so that bounds are reproducible."""
+    return np.random.default_rng(0).permuted(np.tile(np.arange(DRAWS) % PROBABILITIES.size, (7, 1)), axis=1)
 
 
 def _interval(estimate: _Estimate, scale: float = 1.0, most: float = math.inf) -> Interval:
-    """Impossible values are cut off, but never the estimate, which may be one."""
+    """Returns the percentile interval. Impossible values are clipped, but never the estimate itself."""
     low, high = np.quantile(estimate.draws, [TAIL, 1 - TAIL]).tolist()
     value = estimate.value
     return Interval(scale * value, scale * min(max(low, 0.0), value), scale * max(min(high, most), value))
@@ -139,13 +173,16 @@ def _share(part: _Estimate, total: _Estimate) -> Interval:
     return _interval(ratio, most=1.0)
 
 
-def _divisor(levels: int, sampled: bool) -> float:
-    """A fixed set's variance has divisor n, where a sample's has n − 1."""
+def _population_factor(levels: int, sampled: bool) -> float:
+    """Converts a sample variance (divisor n − 1) to that of a fixed set (divisor n)."""
     return 1.0 if sampled else (levels - 1) / levels
 
 
 def _row_component(fit: AdditiveFit, sampled: tuple[bool, bool], picks: NDArray) -> _Estimate:
-    """The variance of the rows' means. Two errors add up: few columns a row, and few rows."""
+    """Estimates the variance of the row means.
+
+    Its error has two sources: each row has only a few columns, and there are only a few rows.
+    """
     i, j = fit.present.shape
     if fit.rank == j or not (fit.rows.any() or fit.residuals.any()):
         return _Estimate(0.0, np.zeros(DRAWS))
@@ -160,40 +197,43 @@ def _row_component(fit: AdditiveFit, sampled: tuple[bool, bool], picks: NDArray)
     if sampled[0] and fit.rows.any():
         squares = fit.rows**2 / (fit.rows**2).sum()
         # Heavy tails in the many residuals warn of heavy tails that a few rows would not show.
-        borrowed = min(_excess_kurtosis(fit), MOST_BORROWED) * min(1.0, FEW_ROWS / i) / i
+        borrowed = min(_excess_kurtosis(fit), MAX_BORROWED_KURTOSIS) * min(1.0, FEW_ROWS / i) / i
         draws = draws * _variance_ratio(i - 1, independent_error(squares - 1 / i), borrowed)[picks[2]]
-    return _Estimate(value * _divisor(i, sampled[0]), draws * _divisor(i, sampled[0]))
+    return _Estimate(value * _population_factor(i, sampled[0]), draws * _population_factor(i, sampled[0]))
 
 
 def _without_noise(fit: AdditiveFit, seen: float, noise: float, picks: NDArray) -> Floats:
-    """Draws of θ, the variance that these very rows would show over all columns.
+    """Draws θ, the variance that the observed rows would show over all possible columns.
 
-    The rows' means carry noise, so seen = θ + 2·t·√(θ·slope) + F·noise, for a Student t and a Fisher F.
-    At θ = 0 this is the F test, on as many degrees of freedom as the residuals have directions.
+    The row means are noisy, so seen = θ + 2·t·√(θ·slope) + F·noise, for a Student t and a Fisher F. At θ = 0
+    this is the F test, with the effective degrees of freedom of the residuals.
     """
     i, j = fit.present.shape
-    directions = _directions(fit.residuals)
-    left = seen - noise * special.fdtri(directions, fit.df * directions / (i - 1), LEVELS)[picks[0]]
+    effective_df = _effective_df(fit.residuals)
+    left = (
+        seen - noise * special.fdtri(effective_df, fit.df * effective_df / (i - 1), PROBABILITIES)[picks[0]]
+    )
     along = fit.rows @ fit.residuals
     slope = float(along @ along) / (float(fit.rows @ fit.rows) or 1.0) * noise / (fit.residuals**2).sum()
-    shift = special.stdtrit(j - 1, LEVELS)[picks[1]] * math.sqrt(slope)
+    shift = special.stdtrit(j - 1, PROBABILITIES)[picks[1]] * math.sqrt(slope)
     return np.where(left > 0, (np.sqrt(shift**2 + np.abs(left)) - shift) ** 2, left)
 
 
-def _directions(residuals: Floats) -> float:
-    """(tr Σ)² / tr Σ², for the covariance Σ of a column of residuals: Box's effective degrees of freedom.
+def _effective_df(residuals: Floats) -> float:
+    """Returns Box's effective degrees of freedom, (tr Σ)² / tr Σ².
 
-    It is rows − 1 for plain noise, and 1 for an interaction of the form fragility × harshness.
+    Σ is the covariance of a column of residuals. The result is rows − 1 for independent noise, and 1 for an
+    interaction that is the product of a row factor and a column factor.
     """
     i, j = residuals.shape
     gram = residuals.T @ residuals if j < i else residuals @ residuals.T
     lengths = (residuals**2).sum(0)
     trace, trace_of_square = float(lengths.sum()) / (j - 1), float((gram**2).sum()) / (j - 1) ** 2
-    if j == 2:  # one column of residuals cannot tell, so take it for plain noise
+    if j == 2:  # two columns cannot reveal a correlation, so assume independent noise
         return i - 1
     if j == 3:  # unbiased for normal residuals
         trace_of_square -= trace**2 / 2
-    else:  # unbiased for any, so one outlier does not sway it
+    else:  # unbiased for any distribution, so that one outlier does not dominate
         fourth = float(lengths @ lengths) / (j - 1)
         trace_of_square = (j - 1) * (j - 2) * trace_of_square + trace**2 - j * fourth
         trace_of_square *= (j - 1) / (j * (j - 2) * (j - 3))
@@ -202,7 +242,7 @@ def _directions(residuals: Floats) -> float:
 
 def _interaction(fit: AdditiveFit, sampled: tuple[bool, bool], picks: NDArray) -> _Estimate:
     i, j = fit.present.shape
-    value = fit.residual_variance * _divisor(i, sampled[0]) * _divisor(j, sampled[1])
+    value = fit.residual_variance * _population_factor(i, sampled[0]) * _population_factor(j, sampled[1])
     if not (value and any(sampled)):
         return _Estimate(value, np.full(DRAWS, value))
     squares = fit.residuals**2 / (fit.residuals**2).sum()
@@ -215,15 +255,16 @@ def _excess_kurtosis(fit: AdditiveFit) -> float:
     return max(float((squares**2).mean() / squares.mean() ** 2) - 3, 0.0) if squares.any() else 0.0
 
 
-def _variance_ratio(df: int, error: Error, borrowed: float = 0.0) -> Floats:
-    """Quantiles of (true variance) / (sample variance), given the relative error of the mean square.
+def _variance_ratio(df: int, error: SamplingError, borrowed: float = 0.0) -> Floats:
+    """Returns quantiles of (true variance) / (sample variance), given the mean square's `error`.
 
-    Each is the more extreme of normal theory's df/χ² and a log-normal one that follows the measured
-    kurtosis. A sample that misses a heavy tail understates both the variance and the kurtosis, so upward
-    the error beyond normal theory's 2/df is magnified, and `borrowed` is added to it.
+    The error is relative. Each quantile is the more extreme of two: df/χ² from normal theory, and a
+    log-normal quantile that follows the measured kurtosis. A sample that misses a heavy tail understates both
+    the variance and the kurtosis. So for the upper quantiles, the error beyond normal theory's 2/df is
+    magnified, and `borrowed` is added to it.
     """
-    normal = df / special.chdtri(df, LEVELS)
-    z = special.ndtri(LEVELS)
+    normal = df / special.chdtri(df, PROBABILITIES)
+    z = special.ndtri(PROBABILITIES)
     below = np.exp(z * error.margin / Z)
     above = np.exp(z * math.sqrt(2 / df + TAIL_FACTOR * max(error.variance - 2 / df, 0.0) + borrowed))
     return np.where(z > 0, np.maximum(normal, np.maximum(below, above)), np.minimum(normal, below))
