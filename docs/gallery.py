@@ -16,9 +16,9 @@ from PIL import Image
 
 import basinlab
 from basinlab.figures.catalogue import catalogue
+from basinlab.measurements.kit.results import Results
 from basinlab.runner.publishing import INDEX
 from basinlab.store.files import RunFiles
-from basinlab.store.results import Results
 
 DOCS = Path(__file__).parent
 EXPERIMENTS = DOCS.parent / "experiments"

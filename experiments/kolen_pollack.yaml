@@ -18,7 +18,17 @@ census:
   enabled: false
 figures:
   draw:
-    - failures
+    - failures:
+        reference:
+          label: separate implementation, 250 runs
+          note: >-
+            The hollow squares are from a separate implementation at the same settings, in which a run failed
+            only if it was never right on all four examples.
+          points: [[0.5, 0.06], [2, 0.29], [4, 0.47], [10, 0.76]]
+          where:
+            {data.name: xor, model.hidden: [2], model.activation: logistic, model.output: logistic,
+             model.bias: true, loss.name: mse, loss.l2: 0, optimizer.name: sgd, optimizer.lr: 4,
+             order.name: batch, init.name: uniform, train.epochs: 50000}
     - basin_map: {colour: epochs, panels: [init.extent]}
 
 # Seven cells: four ranges, the plane and two zooms. Weights 1 and 7 lead into and out of one hidden unit.

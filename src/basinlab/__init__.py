@@ -7,21 +7,20 @@ from basinlab.errors import BasinlabError, InputError, ReplayError, StoreError, 
 
 if TYPE_CHECKING:
     from basinlab.analysis.basin_measures import basin_areas, basin_entropy, uncertainty_exponent
-    from basinlab.api import Sweep, load
+    from basinlab.api import Sweep, error_surface, load, perturb, run
     from basinlab.measurements.maps.results import basin_map, stored_surface
-    from basinlab.runner.probing import error_surface, perturb
-    from basinlab.runner.sweeping import dry_run, run
+    from basinlab.runner.sweeping import dry_run
 
 # Imported on first use, so that `basinlab --help` is quick and the engine works without Hydra or MLflow.
 _HOMES = {
-    "run": "runner.sweeping",
+    "run": "api",
     "dry_run": "runner.sweeping",
     "load": "api",
     "Sweep": "api",
     "basin_map": "measurements.maps.results",
     "stored_surface": "measurements.maps.results",
-    "error_surface": "runner.probing",
-    "perturb": "runner.probing",
+    "error_surface": "api",
+    "perturb": "api",
     "basin_areas": "analysis.basin_measures",
     "basin_entropy": "analysis.basin_measures",
     "uncertainty_exponent": "analysis.basin_measures",

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from basinlab import InputError
-from basinlab.build.orders import OrderSpec, sequences
+from basinlab.build.orders import sequences
+from basinlab.config.spec import OrderSpec
 from basinlab.data import DataSpec, load
 
 LINEAR = "data=linear data.size=11 data.noise=1 model=adaline train.precision=float64 optimizer.lr=0.05"

@@ -86,3 +86,13 @@ def test_panels_that_share_an_axis_of_names_agree_on_their_places(run):
         drawn |= {(names[x], seed): y for x, y in ax.lines[0].get_xydata()}
     means = sweep.cells.iloc[[0, 2, 3, 5]].set_index(["order.name", "seed"])["loss_mean"]
     assert drawn == means.to_dict()
+
+
+def test_a_studys_reference_points_are_drawn_only_at_their_own_settings(run):
+    sweep = run("population.inits=2 train.epochs=1 optimizer.lr=4 init.scale=1,2")
+    reference = {"label": "elsewhere", "note": "From a paper.", "points": [[1, 0.25], [2, 0.5]]}
+    sheet = figures.failures.sheet(sweep, reference=reference | {"where": {"optimizer.lr": 4}})
+    assert sheet.table["recomputed"].tolist() == [0.25, 0.5] and "From a paper." in sheet.note
+    assert "recomputed" not in figures.failures.table(
+        sweep, reference=reference | {"where": {"optimizer.lr": 1}}
+    )

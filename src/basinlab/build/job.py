@@ -10,7 +10,7 @@ import numpy as np
 from basinlab.build.optimizers import build_optimizer
 from basinlab.build.orders import build_order, sequences
 from basinlab.build.targets import Targets, blamed
-from basinlab.config.spec import Training
+from basinlab.config.spec import Training, is_perceptron
 from basinlab.data import Dataset
 from basinlab.engine import starts
 from basinlab.engine.job import Job
@@ -22,7 +22,6 @@ from basinlab.engine.observers import Escape, Mistakes, Observer
 from basinlab.engine.orders import ROWS
 from basinlab.engine.tuning import Workload, choose_layout
 from basinlab.errors import InputError
-from basinlab.runner.planning.resolve import is_perceptron
 
 MAX_WEIGHTS = 100_000_000
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import permutations
 from pathlib import Path
-from typing import Annotated, Literal
 
 import numpy as np
 
 from basinlab.build.targets import Targets, blamed
-from basinlab.config.schema import Auto, Component, Count, Text, changed
+from basinlab.config.schema import changed
+from basinlab.config.spec import OrderSpec
 from basinlab.data import Dataset
 from basinlab.data.table import folded, is_whole, listing
 from basinlab.engine.adaptive import ByLoss, GraB
@@ -24,18 +24,6 @@ OWN_KEYS: dict[str, dict[str, object]] = {
     "sorted": {"by": None, "column": None, "descending": False},
     "file": {"path": None},
 }
-
-
-class OrderSpec(Component):
-    name: Literal[
-        "reshuffle", "replacement", "batch", "cyclic", "shuffle_once", "flip_flop", "sorted", "grab", "all",
-        "file",
-    ]  # fmt: skip
-    batch_size: Count
-    by: Annotated[Literal["class", "column", "loss"] | None, Auto]
-    column: Text | None
-    descending: bool
-    path: Text | None
 
 
 def check_order_keys(orders: Sequence[OrderSpec]) -> None:

@@ -1,21 +1,22 @@
 """`init=plane`: its settings resolved, and the grid that they describe."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from basinlab.analysis.directions import orthonormal, unit_vector
 from basinlab.build.targets import takes_argument
 from basinlab.config.schema import changed
+from basinlab.config.spec import InitSpec, Training
 from basinlab.data import Dataset
 from basinlab.engine.landscape import Objective
 from basinlab.engine.starts import Drawn, Plane
-from basinlab.errors import InputError, StoreError
+from basinlab.errors import InputError
 
-if TYPE_CHECKING:
-    from basinlab.build.starts import InitSpec
-    from basinlab.config.spec import Training
+# Reads the three points of `init.axes=minima` from a store, with their landscape's settings.
+FindMinima = Callable[[InitSpec, Objective, Dataset], tuple[InitSpec, dict[str, Any]]]
 
 EXTENT = 5.0
 MARGIN = 1.5  # a plane through three points reaches this many times as far as the farthest
@@ -60,7 +61,7 @@ class ThroughMinima(Plane):
     landscape: dict[str, Any]  # the `landscape_settings` of the census that found them
 
 
-def landscape_settings(spec: "Training") -> dict[str, Any]:
+def landscape_settings(spec: Training) -> dict[str, Any]:
     """By dotted key, the settings that make a landscape together with the data."""
     built = {"name"}
     if spec.model.target:
@@ -74,43 +75,12 @@ def landscape_settings(spec: "Training") -> dict[str, Any]:
     return {f"{group}.{key}": value for group, node in nodes.items() for key, value in node.items()}
 
 
-def _stored_minima(
-    init: "InitSpec", objective: Objective, data: Dataset
-) -> tuple["InitSpec", dict[str, Any]]:
-    """With their landscape's settings. The second and the third are the copies nearest to the first."""
-    from basinlab.analysis.census import Ends, align
-    from basinlab.api import load
-    from basinlab.runner.rebuilding import stored_spec
-    from basinlab.store.records import ARRAYS
-
-    cell, minima = init.cell or 0, init.minima or (0, 1, 2)
-    try:
-        sweep = load(init.sweep, init.store)
-        ends = Ends.from_arrays(sweep.files(cell, "census").arrays(ARRAYS, prefix="ends."))
-        first, *others = (sweep.minimum_weights(cell, minimum) for minimum in minima)
-    except (StoreError, InputError) as error:
-        raise InputError(
-            f"init.axes=minima needs a census with minima {list(minima)} in init.sweep="
-            f"{init.sweep or 'null (the latest)'}: {error}"
-        ) from None
-    earlier = sweep.data(cell)
-    same_data = np.array_equal(earlier.inputs, data.inputs) and np.array_equal(earlier.targets, data.targets)
-    if len(first) != objective.size or not same_data:
-        raise InputError(
-            f"init.sweep={sweep.id[:8]}, init.cell={cell} had other data or another model; give the same here"
-        )
-    points = [first, *(align(ends.symmetry, first, other) for other in others)]
-    listed = tuple(tuple(point.tolist()) for point in points)
-    found = changed(init, sweep=sweep.id, cell=cell, minima=minima, points=listed)
-    return found, landscape_settings(stored_spec(sweep, cell))
-
-
 def _through_points(
-    init: "InitSpec", objective: Objective, data: Dataset
-) -> tuple["InitSpec", dict[str, Any] | None]:
+    init: InitSpec, objective: Objective, data: Dataset, find_minima: FindMinima
+) -> tuple[InitSpec, dict[str, Any] | None]:
     landscape = None
     if init.points is None:
-        init, landscape = _stored_minima(init, objective, data)
+        init, landscape = find_minima(init, objective, data)
     elif (init.minima, init.sweep, init.cell) != (None, None, None):
         raise InputError("give init.points, or init.minima with init.sweep and init.cell, but not both")
     if {len(point) for point in init.points or ()} != {objective.size}:
@@ -121,7 +91,7 @@ def _through_points(
     return changed(init, extent=init.extent or float(f"{MARGIN * reach:.2g}")), landscape
 
 
-def _ranges(init: "InitSpec", keys: list[str]) -> tuple[tuple[float, float], ...] | None:
+def _ranges(init: InitSpec, keys: list[str]) -> tuple[tuple[float, float], ...] | None:
     ranges = init.ranges or tuple(SETTINGS[key][1] for key in keys)
     if len(ranges) != len(keys):
         raise InputError(
@@ -137,8 +107,8 @@ def _ranges(init: "InitSpec", keys: list[str]) -> tuple[tuple[float, float], ...
 
 
 def resolve_plane(
-    init: "InitSpec", seed: int, objective: Objective, data: Dataset
-) -> tuple["InitSpec", Grid]:
+    init: InitSpec, seed: int, objective: Objective, data: Dataset, find_minima: FindMinima
+) -> tuple[InitSpec, Grid]:
     """Afterwards `grid_of` needs no store. `init.scale` must have its value already."""
     axes = init.axes or ()
     if not axes or init.resolution is None:
@@ -162,7 +132,7 @@ def resolve_plane(
 
     landscape = None
     if "minima" in axes:
-        init, landscape = _through_points(init, objective, data)
+        init, landscape = _through_points(init, objective, data, find_minima)
     elif given := [key for key in ("points", "minima", "sweep", "cell") if getattr(init, key) is not None]:
         raise InputError(f"init.{given[0]} goes with init.axes=minima")
     drawn = init.center is None and init.points is None and "init.scale" not in axes
@@ -175,7 +145,7 @@ def resolve_plane(
     return init, grid
 
 
-def _directions(init: "InitSpec", axes: list[int | str], draws: np.ndarray) -> np.ndarray:
+def _directions(init: InitSpec, axes: list[int | str], draws: np.ndarray) -> np.ndarray:
     if init.points is not None:
         first, *others = np.array(init.points)
         return orthonormal(others - first, "the three points of init.axes=minima lie on one line")
@@ -187,7 +157,7 @@ def _directions(init: "InitSpec", axes: list[int | str], draws: np.ndarray) -> n
     return orthonormal(vectors, fault, [isinstance(axis, int) for axis in axes])
 
 
-def grid_of(init: "InitSpec", seed: int, objective: Objective) -> Grid:
+def grid_of(init: InitSpec, seed: int, objective: Objective) -> Grid:
     assert init.axes and init.resolution
     count, size = init.resolution, objective.size
     draws = Drawn(objective, "normal", 1.0, seed)(range(1, 3))

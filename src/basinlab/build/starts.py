@@ -3,60 +3,19 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
 
 from basinlab.analysis.levels import row_ids
-from basinlab.build.planes import resolve_plane
+from basinlab.build.planes import FindMinima, resolve_plane
 from basinlab.build.targets import blamed
-from basinlab.config.schema import Auto, Count, Node, Number, Size, Text, Whole, changed
+from basinlab.config.schema import changed
+from basinlab.config.spec import MAX_MEMBERS, InitSpec, PopulationSpec
 from basinlab.data import Dataset
 from basinlab.engine import starts
 from basinlab.engine.landscape import Objective
 from basinlab.engine.models import Network
 from basinlab.errors import InputError
-
-MAX_MEMBERS = 100_000_000
-
-
-def _one_or_two(axes: Any) -> Any:
-    axes = (axes, axes) if isinstance(axes, str) else axes
-    listed = isinstance(axes, list | tuple) and len(axes) in (1, 2)
-    if not listed or any(isinstance(axis, bool) or not isinstance(axis, int | str) for axis in axes):
-        raise ValueError("should be a list of one or two flat indices or names, or one name for both axes")
-    return axes
-
-
-Axes = Annotated[tuple[int | str, ...], BeforeValidator(_one_or_two)]
-Point = tuple[Number, ...]
-
-
-class InitSpec(Node):
-    name: Literal["normal", "uniform", "glorot", "he", "lecun", "zeros", "plane", "file", "model"]
-    scale: Annotated[Size | None, Auto]
-    path: Text | None
-    center: Point | None = None
-    grid: Annotated[bool | None, Auto] = None  # whether a file's rows are a fixed set, and not a sample
-
-    # For a plane; None means that a key is not set.
-    axes: Axes | None = None
-    extent: Annotated[Annotated[Number, Field(gt=0)] | None, Auto] = None
-    resolution: Annotated[Count, Field(ge=2, le=MAX_MEMBERS)] | None = None
-    offset: Point | None = None
-    ranges: tuple[tuple[Number, Number], ...] | None = None
-    spacing: Annotated[Literal["log", "linear"] | None, Auto] = None
-    minima: tuple[Whole, Whole, Whole] | None = None
-    sweep: Text | None = None
-    cell: Whole | None = None
-    store: Text | None = None
-    points: tuple[Point, Point, Point] | None = None
-
-
-class PopulationSpec(Node):
-    inits: Annotated[Count, Field(le=MAX_MEMBERS)]
-    orders: Annotated[Count, Field(le=MAX_MEMBERS)] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +74,12 @@ def _is_grid(init: InitSpec, weights: np.ndarray) -> bool:
 
 
 def _plane(
-    init: InitSpec, population: PopulationSpec, seed: int, objective: Objective, data: Dataset
+    init: InitSpec,
+    population: PopulationSpec,
+    seed: int,
+    objective: Objective,
+    data: Dataset,
+    find_minima: FindMinima,
 ) -> Beginning:
     inits, orders = (init.resolution or 1) ** len(init.axes or ()), population.orders or 1
     if inits * orders > MAX_MEMBERS:
@@ -123,13 +87,18 @@ def _plane(
             f"init.resolution={init.resolution} makes {inits * orders:,} members, and the limit is "
             f"{MAX_MEMBERS:,}"
         )
-    init, grid = resolve_plane(init, seed, objective, data)
+    init, grid = resolve_plane(init, seed, objective, data, find_minima)
     population = changed(population, inits=inits, orders=orders)
     return Beginning(init, population, grid.starts, False, grid.numbers(orders))
 
 
 def beginning(
-    init: InitSpec, population: PopulationSpec, seed: int, objective: Objective, data: Dataset
+    init: InitSpec,
+    population: PopulationSpec,
+    seed: int,
+    objective: Objective,
+    data: Dataset,
+    find_minima: FindMinima,
 ) -> Beginning:
     built_in = isinstance(objective.model, Network)
     if (init.name == "file") != (init.path is not None):
@@ -151,7 +120,7 @@ def beginning(
     if init.center is not None and len(init.center) != objective.size:
         raise InputError(f"init.center takes {objective.size} numbers for this model, not {len(init.center)}")
     if init.name == "plane":
-        return _plane(init, population, seed, objective, data)
+        return _plane(init, population, seed, objective, data, find_minima)
     init = changed(init, resolution=None)  # so that a sweep can mix maps with other cells
     for key, about in InitSpec.model_fields.items():
         shifts = key == "center" and init.name in ("normal", "uniform")

@@ -11,10 +11,10 @@ from functools import partial
 from importlib import invalidate_caches
 from typing import Any
 
-from hydra._internal.utils import _locate
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
+from basinlab.config.hydra_internals import locate
 from basinlab.config.schema import Component
 from basinlab.errors import BasinlabError, InputError, one_line
 
@@ -77,7 +77,7 @@ def takes_argument(group: str, node: Component, name: str) -> bool:
         Whether the target is a class or a function with an argument of that name.
     """
     with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
-        found = _locate(node.target or "")
+        found = locate(node.target or "")
         return _is_factory(found) and name in inspect.signature(found).parameters
 
 
@@ -95,7 +95,7 @@ class Targets:
         takes arguments, is the component itself.
         """
         with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
-            found, options = _locate(node.target or ""), node.options
+            found, options = locate(node.target or ""), node.options
             if _is_factory(found):
                 named = inspect.signature(found).parameters.keys() & type(node).model_fields.keys()
                 self.taken[node.target] = named

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-    from basinlab.store.results import Results
+    from basinlab.measurements.kit.results import Results
 
 
 def write_out(tables: Mapping[str, "pd.DataFrame"], args: Namespace, sweep: "Results | None" = None) -> None:

@@ -27,12 +27,13 @@ def ls(args: Namespace) -> None:
 
 def show(args: Namespace) -> None:
     """print a sweep's cells and minima"""
+    from basinlab.report.summary import show_sweep
     from basinlab.report.terminal import Terminal
 
     sweep, terminal = basinlab.load(args.sweep, args.store), Terminal()
     for name, text in sweep.provenance.items():
         terminal.line(f"{name}: {text}")
-    terminal.show(sweep, limit=None)
+    show_sweep(terminal, sweep, limit=None)
     write_out({"cells": sweep.cells}, args, sweep)
 
 

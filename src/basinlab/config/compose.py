@@ -14,8 +14,6 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import ValueType
 from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException
@@ -27,6 +25,7 @@ from yaml import YAMLError
 
 from basinlab.config.grammar import parsed, values_of
 from basinlab.config.grid import grid, latest, overridden
+from basinlab.config.hydra_internals import ConfigLoaderImpl, Hydra, apply_overrides, overrides_and_repository
 from basinlab.config.quoting import quoted
 from basinlab.config.schema import Node, Text
 from basinlab.config.search_path import search_path
@@ -124,7 +123,7 @@ class Composer:
         return plain | {"experiment": config.hydra.runtime.choices.get("experiment")}, config
 
     def _group_exists(self, key: str, searchpath: tuple[str, ...]) -> bool:
-        _, repository = self.loader._parse_overrides_and_create_caching_repo(self.config_name, [*searchpath])
+        _, repository = overrides_and_repository(self.loader, self.config_name, [*searchpath])
         return repository.group_exists(key)
 
     def _groups(self, lines: Sequence[str]) -> tuple[str, ...]:
@@ -153,7 +152,7 @@ class Composer:
         for override in map(parsed, lines):
             try:
                 with _as_hydras_job(whole):
-                    ConfigLoaderImpl._apply_overrides_to_config([override], config)
+                    apply_overrides([override], config)
             except ConfigCompositionException as error:
                 if not str(error).startswith("Could not override"):
                     raise

@@ -2,16 +2,19 @@
 
 import itertools
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
-from hydra._internal.grammar import grammar_functions
 from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
 from hydra.core.override_parser.types import ChoiceSweep, Override, RangeSweep
 from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
+from basinlab.config.hydra_internals import grammar_functions, value_as_text
 from basinlab.config.quoting import Quoter, quoted
 from basinlab.errors import InputError
 
@@ -96,7 +99,7 @@ def parsed(line: str) -> Override:
 
 def _written(value: Any) -> str:
     """A function such as `choice` drops the quotes of its arguments, and some text cannot do without them."""
-    text = Override._get_value_element_as_str(value)
+    text = value_as_text(value)
     return quoted(value) if isinstance(value, str) and not _is_valid(text) else text
 
 
@@ -112,3 +115,11 @@ def values_of(override: Override) -> list[str]:
     if not (values := _bounded(override.sweep_iterator())):
         raise InputError(f"{override.input_line} gives no values")
     return [_written(value) for value in values]
+
+
+def figure_entry(text: str) -> str | Mapping:
+    """Reads the value of `--draw`, which is YAML, as an entry of `figures.draw`."""
+    try:
+        return OmegaConf.to_container(OmegaConf.from_dotlist([f"entry={text}"]))["entry"]  # type: ignore[index,call-overload]
+    except (YAMLError, OmegaConfBaseException):
+        raise InputError(f"--draw takes a name or 'name: {{option: value}}', not {text!r}") from None

@@ -3,13 +3,11 @@
 import os
 from pathlib import Path
 
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.sources_registry import SourcesRegistry
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult
 
+from basinlab.config.hydra_internals import FileConfigSource, SourcesRegistry, create_config_search_path
 from basinlab.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]

@@ -6,13 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError, create_model
 
-from basinlab.build.orders import OrderSpec
-from basinlab.build.starts import InitSpec, PopulationSpec
 from basinlab.config.schema import Auto, Component, Count, Listed, N, Node, Number, Size, Text, Whole
 from basinlab.data import DataSpec
 from basinlab.errors import InputError
-from basinlab.measurements.registry import ANALYSES
-from basinlab.runner.training.executor import ExecutorSpec
 
 # With data._target_, these are arguments of the user's function, as is any key that is added.
 _SOURCE_KEYS = ("path", "size", "noise", "bits", "turns", "cycles", "period", "eigenvalues", "coefficients")
@@ -43,6 +39,60 @@ class OptimizerSpec(Component):
     decay_epochs: Annotated[Annotated[Number, Field(gt=0)] | None, Auto]
 
 
+class OrderSpec(Component):
+    name: Literal[
+        "reshuffle", "replacement", "batch", "cyclic", "shuffle_once", "flip_flop", "sorted", "grab", "all",
+        "file",
+    ]  # fmt: skip
+    batch_size: Count
+    by: Annotated[Literal["class", "column", "loss"] | None, Auto]
+    column: Text | None
+    descending: bool
+    path: Text | None
+
+
+MAX_MEMBERS = 100_000_000
+
+
+def _one_or_two(axes: Any) -> Any:
+    axes = (axes, axes) if isinstance(axes, str) else axes
+    listed = isinstance(axes, list | tuple) and len(axes) in (1, 2)
+    if not listed or any(isinstance(axis, bool) or not isinstance(axis, int | str) for axis in axes):
+        raise ValueError("should be a list of one or two flat indices or names, or one name for both axes")
+    return axes
+
+
+Axes = Annotated[tuple[int | str, ...], BeforeValidator(_one_or_two)]
+
+Point = tuple[Number, ...]
+
+
+class InitSpec(Node):
+    name: Literal["normal", "uniform", "glorot", "he", "lecun", "zeros", "plane", "file", "model"]
+    scale: Annotated[Size | None, Auto]
+    path: Text | None
+    center: Point | None = None
+    grid: Annotated[bool | None, Auto] = None  # whether a file's rows are a fixed set, and not a sample
+
+    # For a plane; None means that a key is not set.
+    axes: Axes | None = None
+    extent: Annotated[Annotated[Number, Field(gt=0)] | None, Auto] = None
+    resolution: Annotated[Count, Field(ge=2, le=MAX_MEMBERS)] | None = None
+    offset: Point | None = None
+    ranges: tuple[tuple[Number, Number], ...] | None = None
+    spacing: Annotated[Literal["log", "linear"] | None, Auto] = None
+    minima: tuple[Whole, Whole, Whole] | None = None
+    sweep: Text | None = None
+    cell: Whole | None = None
+    store: Text | None = None
+    points: tuple[Point, Point, Point] | None = None
+
+
+class PopulationSpec(Node):
+    inits: Annotated[Count, Field(le=MAX_MEMBERS)]
+    orders: Annotated[Count, Field(le=MAX_MEMBERS)] | None
+
+
 class TrainSpec(Node):
     epochs: Annotated[Annotated[Whole, Field(le=10**9)] | None, Auto]
     precision: Literal["float32", "float64"]
@@ -51,6 +101,13 @@ class TrainSpec(Node):
     stop_grad: Size | None
     basin_low: Bounds
     basin_high: Bounds
+
+
+class ExecutorSpec(Node):
+    name: Literal["local", "dask"]
+    workers: Annotated[Count, Field(le=4096)] | None
+    checkpoint_seconds: Size
+    address: Text | None = None
 
 
 class Training(Node):
@@ -75,8 +132,14 @@ class Spec(Training):
     data_target: Component = Field(exclude=True)
 
 
-_settings: dict[str, Any] = {name: (analysis.settings, ...) for name, analysis in ANALYSES.items()}
-_WithAnalyses = create_model("Spec", __base__=Spec, **_settings)
+def spec_with(settings: Mapping[str, type[Node]]) -> type[Spec]:
+    """Returns `Spec` with more nodes, given as the schema for each of their keys."""
+    fields: dict[str, Any] = {key: (schema, ...) for key, schema in settings.items()}
+    return create_model("Spec", __base__=Spec, **fields)
+
+
+def is_perceptron(spec: Training) -> bool:
+    return spec.model.name == "perceptron" and not spec.model.target
 
 
 def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -119,7 +182,8 @@ def validated(schema: type[N], values: Mapping[str, Any], prefix: str = "") -> N
     raise InputError(f"{key}={flat.get(key, fault['input'])}: {rule[0].lower()}{rule[1:]}")
 
 
-def parse(config: dict[str, Any]) -> Spec:
+def parse(config: dict[str, Any], schema: type[Spec]) -> Spec:
+    """Checks a composed config against a schema from `spec_with`."""
     data, own = config.get("data"), {}
     if isinstance(data, dict):
         data = dict(data)
@@ -130,7 +194,7 @@ def parse(config: dict[str, Any]) -> Spec:
                 for key in list(data)
                 if key not in DataSpec.model_fields or (key in _SOURCE_KEYS and data[key] is not None)
             }
-    spec = validated(_WithAnalyses, {**config, "data": data, "data_target": own})
+    spec = validated(schema, {**config, "data": data, "data_target": own})
     for group in ("model", "loss", "order"):
         node = getattr(spec, group)
         if node.options and not node.target:

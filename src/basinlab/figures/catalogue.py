@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from basinlab.errors import InputError
 from basinlab.figures.kit.base import Plot
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 
 class Choice(NamedTuple):

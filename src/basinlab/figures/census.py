@@ -17,7 +17,7 @@ from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.labels import minimum_label, one_landscape
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.figures.kit.options import Key
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 Most = Annotated[int, Field(ge=1, le=30)]
 _REST = {"other minima": "#808080", "unsettled": style.UNSETTLED, "diverged": style.DIVERGED}

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from basinlab.errors import InputError, StoreError, one_line
+from basinlab.measurements.kit.results import Results
 from basinlab.store.export import write_table
-from basinlab.store.results import Results
 
 if TYPE_CHECKING:
     from basinlab.figures.catalogue import Choice

@@ -18,7 +18,7 @@ from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.estimates import estimates, member_values
 from basinlab.figures.kit.labels import metric_label, minimum_label
 from basinlab.figures.kit.options import Key
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 MOST_STARTS, MOST_ORDERS, MOST_NAMED = 200, 60, 8
 SOURCES = {"init": "start", "order": "order", "interaction": "interaction"}

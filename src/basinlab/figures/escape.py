@@ -8,7 +8,7 @@ from basinlab.figures.kit import series, style
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.options import Key
 from basinlab.figures.outcomes import along_key
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 
 @figure(suits=having("escape"), needs="escape times", default=True, panels=series.crowded, share="xy")

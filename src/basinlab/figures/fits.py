@@ -11,7 +11,8 @@ from basinlab.data import Dataset
 from basinlab.figures.kit import style
 from basinlab.figures.kit.base import Suits, figure
 from basinlab.figures.kit.labels import plain
-from basinlab.store.results import Results, position
+from basinlab.measurements.kit.results import Results
+from basinlab.store.results import position
 
 MOST_POINTS = 2000  # of the data, on one panel
 

@@ -14,8 +14,8 @@ from basinlab.figures.kit.base import figure
 from basinlab.figures.kit.estimates import member_values, positive_throughout, sound_mean
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.options import Log
+from basinlab.measurements.kit.results import Results
 from basinlab.store import records
-from basinlab.store.results import Results
 
 
 def _curve(results: Results, cell: int, metric: str) -> pd.DataFrame:

@@ -16,12 +16,14 @@ from pydantic import Field
 from basinlab.analysis.maps import CONVERGED, COPY_BASE, FINISHED
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
 from basinlab.errors import InputError
-from basinlab.figures.kit import style
+from basinlab.figures.kit import series, style
+from basinlab.figures.kit.axes import intervals_along
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.copies import shared_labels
-from basinlab.figures.kit.labels import key_label, minimum_label
+from basinlab.figures.kit.labels import key_label, metric_label, minimum_label
+from basinlab.figures.kit.options import By, Key
+from basinlab.measurements.kit.results import Results
 from basinlab.measurements.maps import results as stored
-from basinlab.store.results import Results
 
 LISTED = 12  # basins in the legend, from each panel
 FADE = 0.55  # the grey that uncertain pixels tend to; paler tints would pass for other minima
@@ -210,3 +212,46 @@ def map_certainty(
     return _paint(ax, results, cell, found, pixels).assign(
         by=label, **{name: each.ravel() for name, each in bounds.items()}
     )
+
+
+def _numeric_keys(results: Results, cells: list[int]) -> list[str]:
+    return [
+        key for key in series.varying(results, cells) if series.numeric(series.values(results, cells, key))
+    ]
+
+
+@figure(
+    suits=having("maps"),
+    needs="init=plane",
+    default=lambda results, cells: (
+        bool(_numeric_keys(results, cells))
+        and all("basin_entropy" in results.listing(cell).summary for cell in cells)
+    ),
+)
+def map_numbers(
+    ax: Axes,
+    results: Results,
+    cells: list[int],
+    *,
+    number: Literal["basin_entropy", "boundary_entropy", "uncertainty_exponent"] = "basin_entropy",
+    by: By = "auto",
+    x: Key | None = None,
+) -> pd.DataFrame:
+    """A number of each map along a setting. Under several orders it is their mean, with a 95% interval.
+    The interval also spans every value that the unsettled pixels leave possible."""
+    rows = results.cells.iloc[cells]
+    census = all("basin_entropy" in results.listing(cell).summary for cell in cells)
+    by = ("minimum" if census else "status") if by == "auto" else by
+    if by != "status" and not census:
+        raise InputError(f"map_numbers by {by} needs a census of every pixel of every map")
+    name = f"{by}_{number}".removeprefix("minimum_")
+    table = rows[[name, f"{name}_low", f"{name}_high"]].set_axis(["value", "low", "high"], axis=1)
+    key = x or [*_numeric_keys(results, cells), *series.varying(results, cells), "init.name"][0]
+    table = intervals_along(ax, results, table, key)
+    ax.set_ylabel(f"{metric_label(number)}, by {by}")
+    if number == "boundary_entropy":
+        ax.axhline(np.log(2), label="ln 2: above it, the boundary is fractal", **style.THEORY)
+    elif number == "uncertainty_exponent":
+        ax.axhline(1, label="a smooth boundary", **style.THEORY)
+    ax.set_ylim(bottom=min(0, ax.get_ylim()[0]))
+    return table.assign(number=name)

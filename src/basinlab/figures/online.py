@@ -10,7 +10,8 @@ from pydantic import Field
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.labels import plain
-from basinlab.store.results import Results, position
+from basinlab.measurements.kit.results import Results
+from basinlab.store.results import position
 
 Update = Annotated[int, Field(ge=0)]
 _NEEDS = "online.enabled=true"

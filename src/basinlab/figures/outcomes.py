@@ -7,20 +7,22 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
+from basinlab.analysis.intervals import share_interval
 from basinlab.errors import InputError
 from basinlab.figures.kit import derived, series, style
-from basinlab.figures.kit.axes import category_ticks, key_axis, spans_decades
+from basinlab.figures.kit.axes import category_ticks, intervals_along, key_axis, spans_decades
 from basinlab.figures.kit.base import figure
 from basinlab.figures.kit.estimates import (
     estimate_label,
     estimates,
     headline,
+    member_values,
     positive_throughout,
 )
-from basinlab.figures.kit.labels import value_labels
+from basinlab.figures.kit.labels import plain, value_labels
 from basinlab.figures.kit.memo import per_sweep
-from basinlab.figures.kit.options import Key, Log
-from basinlab.store.results import Results
+from basinlab.figures.kit.options import Key, Log, Reference
+from basinlab.measurements.kit.results import Results
 
 SOME_DIVERGED, ALL_DIVERGED = "some members diverged", "all diverged"
 _STACK = 0.03  # of a panel's height, between the marks of lines that have no value: about one marker
@@ -161,4 +163,32 @@ def heat_map(
         ax.plot(column[gone], row[gone], "X", mfc="white", mec="black", mew=0.7, ms=5, label=ALL_DIVERGED)
     if (some := (table["diverged"] > 0).to_numpy() & ~gone).any():
         ax.plot(column[some], row[some], "X", mfc="black", mec="white", mew=0.5, ms=5, label=SOME_DIVERGED)
+    return table
+
+
+@figure(
+    suits=lambda results, cell: (
+        "accuracy_mean" in results.listing(cell).summary
+        and results.listing(cell).config["init.name"] != "plane"
+    ),
+    needs="classes, and starts that are not a grid",
+)
+def failures(
+    ax: Axes, results: Results, cells: list[int], *, x: Key = "init.scale", reference: Reference | None = None
+) -> pd.DataFrame:
+    """The share of members that end with a training example wrong, or diverge, with 95% intervals."""
+    failed = {cell: member_values(results.cell_members(cell), "accuracy") != 1 for cell in cells}
+    shares = [share_interval(mask, results.design(cell)) for cell, mask in failed.items()]
+    configs = [results.listing(cell).config for cell in cells]
+    if reference and any(c.get(key) != value for c in configs for key, value in reference.where.items()):
+        reference = None
+    table = intervals_along(
+        ax, results, pd.DataFrame(shares, index=cells), x, "measured" if reference else ""
+    )
+    if reference:
+        label = plain(reference.label)
+        ax.plot(*zip(*reference.points, strict=True), "s", color="black", fillstyle="none", ms=6, label=label)
+        table["recomputed"] = table["x"].map(dict(reference.points))
+        table.attrs["note"] = reference.note
+    ax.set(ylabel="share that fails", ylim=(0, 1))
     return table

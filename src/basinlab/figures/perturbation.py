@@ -1,125 +1,14 @@
-"""How much the end depends on the start: numbers of maps, nudges and failures."""
-
-from typing import Literal
+"""How often a perturbation of the weights changes where a member ends."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from basinlab.analysis.intervals import share_interval
 from basinlab.errors import InputError
-from basinlab.figures.kit import series, style
-from basinlab.figures.kit.axes import key_axis, spans_decades
+from basinlab.figures.kit import style
 from basinlab.figures.kit.base import figure, having
-from basinlab.figures.kit.estimates import member_values
-from basinlab.figures.kit.labels import metric_label, value_text
-from basinlab.figures.kit.options import Key
-from basinlab.store.results import Results
-
-By = Literal["auto", "minimum", "copy", "status"]
-
-# The shares of 250 runs a range that failed in an independent recomputation, at the settings below.
-# There, a run failed if it never had all four outputs on the right side of 0.5.
-RECOMPUTED = {0.5: 0.06, 2.0: 0.29, 4.0: 0.47, 10.0: 0.76}
-_RECOMPUTED_AT = {
-    "data.name": "xor",
-    "model.hidden": [2],
-    "model.activation": "logistic",
-    "model.output": "logistic",
-    "model.bias": True,
-    "loss.name": "mse",
-    "loss.l2": 0,
-    "optimizer.name": "sgd",
-    "optimizer.lr": 4,
-    "order.name": "batch",
-    "init.name": "uniform",
-    "train.epochs": 50_000,
-}
-
-
-def _along(ax: Axes, results: Results, table: pd.DataFrame, key: str, alone: str = "") -> pd.DataFrame:
-    """Draws `value`, `low` and `high` against a key. `table` has a row for each cell, which is its index."""
-    cells = list(table.index)
-    found = series.values(results, cells, key)
-    numeric = series.numeric(found)
-    places = pd.Series(key_axis(ax, results, cells, key, numeric and spans_decades(found, 8)))
-    for line in series.lines(results, cells, [key]):
-        at = places[line.cells].sort_values()
-        rows = table.loc[at.index]
-        look = {"marker": line.marker, "label": line.label or alone, "linestyle": "-" if numeric else ""}
-        style.bars(ax, at, rows["value"], rows["low"], rows["high"], line.colour, **look)
-    return (
-        table.assign(x=found if numeric else list(map(value_text, found))).rename_axis("cell").reset_index()
-    )
-
-
-def _numeric_keys(results: Results, cells: list[int]) -> list[str]:
-    return [
-        key for key in series.varying(results, cells) if series.numeric(series.values(results, cells, key))
-    ]
-
-
-@figure(
-    suits=having("maps"),
-    needs="init=plane",
-    default=lambda results, cells: (
-        bool(_numeric_keys(results, cells))
-        and all("basin_entropy" in results.listing(cell).summary for cell in cells)
-    ),
-)
-def map_numbers(
-    ax: Axes,
-    results: Results,
-    cells: list[int],
-    *,
-    number: Literal["basin_entropy", "boundary_entropy", "uncertainty_exponent"] = "basin_entropy",
-    by: By = "auto",
-    x: Key | None = None,
-) -> pd.DataFrame:
-    """A number of each map along a setting. Under several orders it is their mean, with a 95% interval.
-    The interval also spans every value that the unsettled pixels leave possible."""
-    rows = results.cells.iloc[cells]
-    census = all("basin_entropy" in results.listing(cell).summary for cell in cells)
-    by = ("minimum" if census else "status") if by == "auto" else by
-    if by != "status" and not census:
-        raise InputError(f"map_numbers by {by} needs a census of every pixel of every map")
-    name = f"{by}_{number}".removeprefix("minimum_")
-    table = rows[[name, f"{name}_low", f"{name}_high"]].set_axis(["value", "low", "high"], axis=1)
-    key = x or [*_numeric_keys(results, cells), *series.varying(results, cells), "init.name"][0]
-    table = _along(ax, results, table, key)
-    ax.set_ylabel(f"{metric_label(number)}, by {by}")
-    if number == "boundary_entropy":
-        ax.axhline(np.log(2), label="ln 2: above it, the boundary is fractal", **style.THEORY)
-    elif number == "uncertainty_exponent":
-        ax.axhline(1, label="a smooth boundary", **style.THEORY)
-    ax.set_ylim(bottom=min(0, ax.get_ylim()[0]))
-    return table.assign(number=name)
-
-
-@figure(
-    suits=lambda results, cell: (
-        "accuracy_mean" in results.listing(cell).summary
-        and results.listing(cell).config["init.name"] != "plane"
-    ),
-    needs="classes, and starts that are not a grid",
-)
-def failures(ax: Axes, results: Results, cells: list[int], *, x: Key = "init.scale") -> pd.DataFrame:
-    """The share of members that end with a training example wrong, or diverge, with 95% intervals. Any
-    hollow squares are from a separate implementation at the same settings, in which a run failed only if it
-    was never right on all four examples."""
-    failed = {cell: member_values(results.cell_members(cell), "accuracy") != 1 for cell in cells}
-    shares = [share_interval(mask, results.design(cell)) for cell, mask in failed.items()]
-    configs = [results.listing(cell).config for cell in cells]
-    recomputed = x == "init.scale" and all(c[key] == v for c in configs for key, v in _RECOMPUTED_AT.items())
-    table = _along(ax, results, pd.DataFrame(shares, index=cells), x, "measured" if recomputed else "")
-    if recomputed:
-        label = "separate implementation, 250 runs"
-        ax.plot(
-            [*RECOMPUTED], [*RECOMPUTED.values()], "s", color="black", fillstyle="none", ms=6, label=label
-        )
-        table["recomputed"] = table["x"].map(RECOMPUTED)
-    ax.set(ylabel="share that fails", ylim=(0, 1))
-    return table
+from basinlab.figures.kit.options import By
+from basinlab.measurements.kit.results import Results
 
 
 def _nudges(ax: Axes, results: Results, cell: int, by: By) -> pd.DataFrame:

@@ -13,8 +13,8 @@ from basinlab.analysis.slices import Path, Surface
 from basinlab.figures.kit import style
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.labels import plain
+from basinlab.measurements.kit.results import Results
 from basinlab.measurements.maps.results import stored_surface
-from basinlab.store.results import Results
 
 LEVELS = 18
 DECADES = 4  # of a logarithmic scale; what lies lower has the lowest shade

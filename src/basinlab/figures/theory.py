@@ -11,7 +11,7 @@ from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import Draw, Plot, figure, having
 from basinlab.figures.kit.estimates import estimates
 from basinlab.figures.outcomes import along_key
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 RATE = "optimizer.lr"
 

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.base import figure, having
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 WHOLE = "#555555"
 

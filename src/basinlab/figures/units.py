@@ -15,8 +15,8 @@ from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import figure
 from basinlab.figures.kit.labels import key_label
+from basinlab.measurements.kit.results import Results
 from basinlab.store import records
-from basinlab.store.results import Results
 
 _PLAIN_DESCENT = {"optimizer.name": "sgd", "optimizer.schedule": "constant", "optimizer.momentum": None}
 

@@ -4,14 +4,23 @@ import numpy as np
 
 from basinlab.analysis.intervals import columns_of, share_interval
 from basinlab.config.schema import changed
-from basinlab.engine.observers import Escape
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
-from basinlab.store.records import Findings
-from basinlab.store.results import Results
+from basinlab.measurements.kit.base import (
+    Effort,
+    Measurement,
+    Printer,
+    Settings,
+    Subject,
+    print_estimates,
+)
+from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.results import Results
+from basinlab.store.records import Findings, Listing
 
 
 def _resolve(settings: Settings, subject: Subject) -> Settings:
+    from basinlab.engine.observers import Escape
+
     program = subject.job.program
     boxed = isinstance(program.observer, Escape)
     if settings.enabled and not (boxed or program.stops):
@@ -30,6 +39,7 @@ def _resolve(settings: Settings, subject: Subject) -> Settings:
 def _predicted(subject: Subject, starts: np.ndarray, updates: int) -> np.ndarray | None:
     """The survival recursion, where it holds: plain descent of one weight, on single independent draws."""
     from basinlab.analysis.hopping import predicted_survival
+    from basinlab.engine.observers import Escape
 
     job, spec, box = subject.job, subject.spec, subject.job.program.observer
     plain = spec.optimizer.name == "sgd" and not (spec.optimizer.target or spec.optimizer.options)
@@ -43,6 +53,7 @@ def _predicted(subject: Subject, starts: np.ndarray, updates: int) -> np.ndarray
 
 def _run(settings: Settings, subject: Subject, results: Results, effort: Effort) -> Findings:
     from basinlab.analysis.survival import escape_times
+    from basinlab.engine.observers import Escape
 
     job, cell = subject.job, subject.number
     members = results.cell_members(cell)
@@ -68,4 +79,35 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
     return Findings(summary, {"escape": curve})
 
 
-ANALYSIS = Analysis(Settings, _resolve, _run)
+HEADINGS = {  # of the summaries that the terminal prints
+    "escape_share": "share escaped",
+    "escape_median": "median",
+    "escape_restricted": "mean up to horizon",
+    "escape_horizon": "horizon",
+}
+
+
+def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
+    terminal.line("\nUpdates until escape. Members that stayed are censored; inf is beyond the horizon.")
+    print_estimates(terminal, results, cells, HEADINGS, "escape")
+
+
+COLUMNS: Columns = {
+    "cells": {
+        "escape_share": "The share of members that left the basin.",
+        "escape_censored": "The number of members that had not left when their training ended.",
+        "escape_median": "The median number of updates until escape. It is infinite if over half stayed.",
+        "escape_restricted": "The mean number of updates until escape, counting at most escape_horizon.",
+        "escape_horizon": "The number of updates up to which escape_restricted counts.",
+    },
+    "escape": {
+        "updates": "The time, in updates.",
+        "epochs": "The same time, in epochs.",
+        "at_risk": "The number of members that were in the basin and still training just before that time.",
+        "escaped": "The number of members that left at that time.",
+        "survival": "The Kaplan–Meier estimate of the share that is still in the basin.",
+        "predicted": "The share that the exact recursion for one weight predicts.",
+    },
+}
+
+MEASUREMENT = Measurement(Settings, _resolve, _run, summary=_summary, columns=COLUMNS)

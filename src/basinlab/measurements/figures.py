@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from basinlab.measurements.kit.base import Analysis, Settings, Subject
+from basinlab.measurements.kit.base import Measurement, Settings, Subject
 
 AUTO_CELLS = 12  # a page has no more panels
 
@@ -26,12 +26,4 @@ def wanted(subject: Subject, figures: Sequence[str], by_default: bool) -> bool:
     return settings.enabled and any(name in figures for name in names)
 
 
-def _resolve(settings: FigureSettings, subject: Subject) -> FigureSettings:
-    if settings.draw:
-        from basinlab.figures.catalogue import parse  # imports Matplotlib
-
-        parse(settings.draw)
-    return settings
-
-
-ANALYSIS = Analysis(FigureSettings, _resolve, None)
+MEASUREMENT = Measurement(FigureSettings, lambda settings, subject: settings, None)

@@ -5,15 +5,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from basinlab.analysis.classes import class_scores, net_objective
 from basinlab.config.schema import Count, Whole, changed
 from basinlab.data import Dataset
-from basinlab.engine.outputs import outputs
 from basinlab.errors import InputError
 from basinlab.measurements.figures import wanted
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
-from basinlab.store.results import Results
 
 MARGIN = 0.15  # of the inputs' range, added on each side of a map of regions
 AUTO_WORK = 1e9  # multiplications
@@ -59,6 +57,9 @@ def _axes(data: Dataset, resolution: int, margin: float) -> np.ndarray:
 
 
 def _run(settings: FitSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    from basinlab.analysis.classes import class_scores, net_objective
+    from basinlab.engine.outputs import outputs
+
     data, objective, weights = subject.data, subject.job.program.objective, results.weights(subject.number)
     members = results.cell_members(subject.number)
     sound = members[members["status"] != "diverged"]
@@ -87,7 +88,7 @@ def _run(settings: FitSettings, subject: Subject, results: Results, effort: Effo
     return Findings(arrays=arrays, notes={"kind": "regions", "member": shown})
 
 
-ANALYSIS = Analysis(
+MEASUREMENT = Measurement(
     FitSettings,
     _resolve,
     _run,

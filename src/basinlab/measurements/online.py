@@ -1,21 +1,25 @@
 """One member as an online filter: its weights, and its output for each example before it learns from it."""
 
-from typing import Annotated
+from __future__ import annotations
 
-import jax
+from typing import TYPE_CHECKING, Annotated
+
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from basinlab.config.schema import Count, Whole, changed
-from basinlab.engine.compiler import arithmetic, compile_once, lower
-from basinlab.engine.landscape import Objective
-from basinlab.engine.replay import replay
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.figures import wanted
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
-from basinlab.store.results import Results
+
+if TYPE_CHECKING:
+    import jax
+
+    from basinlab.engine.landscape import Objective
 
 MOST_NUMBERS = 10**7  # in the saved path
 
@@ -53,10 +57,15 @@ def _resolve(settings: OnlineSettings, subject: Subject) -> OnlineSettings:
 
 
 def _before_update(objective: Objective, weights: jax.Array, inputs: jax.Array) -> jax.Array:
+    import jax
+
     return jax.vmap(lambda flat, x: objective.predict(flat, x[None])[0])(weights, inputs)
 
 
 def _run(settings: OnlineSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    from basinlab.engine.compiler import arithmetic, compile_once, lower
+    from basinlab.engine.replay import replay
+
     job, data, member = subject.job, subject.data, settings.member
     trained = int(results.cell_members(subject.number)["epochs"][member])
     path, end = replay(job, member, trained, until=settings.updates)
@@ -78,4 +87,15 @@ def _run(settings: OnlineSettings, subject: Subject, results: Results, effort: E
     return Findings(tables={"online": pd.DataFrame(columns)}, arrays={"weights": path.weights})
 
 
-ANALYSIS = Analysis(OnlineSettings, _resolve, _run, uses=("figures",))
+COLUMNS: Columns = {
+    "online": {
+        "update": "The update's number, from 0.",
+        "example": "The training example of that update.",
+        "unit": "The output unit.",
+        "target": "The example's target, in your units.",
+        "output": "The member's output before it learned from the example.",
+        "error": "The target minus the output.",
+    },
+}
+
+MEASUREMENT = Measurement(OnlineSettings, _resolve, _run, uses=("figures",), columns=COLUMNS)

@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from basinlab.analysis import census, maps
-from basinlab.analysis.perturbation import change_exponent, change_share, perturbed_endings, random_directions
+from basinlab.analysis import maps
 from basinlab.analysis.unplaced import UNSETTLED
 from basinlab.config.schema import Auto, Count, Listed, Number, Whole, changed
-from basinlab.engine.part import DIVERGED, STATUSES
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.census import census_sizes, why_no_census
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
-from basinlab.store.results import Results
 
 MAX_WEIGHTS = 2**27  # of all the endings together: 1 GiB in float64
 MIN_NUDGE = 64  # in units of the last place of a weight of 1
@@ -42,6 +41,8 @@ def _trainings(settings: PerturbSettings, subject: Subject) -> int:
 
 
 def _seconds(settings: PerturbSettings, subject: Subject) -> float:
+    from basinlab.analysis import census
+
     job, count = subject.job, _trainings(settings, subject)
     size = job.program.objective.size
     settling = census.census_seconds(*census_sizes(subject, count))
@@ -76,6 +77,15 @@ def _resolve(settings: PerturbSettings, subject: Subject) -> PerturbSettings:
 
 
 def _run(settings: PerturbSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    from basinlab.analysis import census
+    from basinlab.analysis.perturbation import (
+        change_exponent,
+        change_share,
+        perturbed_endings,
+        random_directions,
+    )
+    from basinlab.engine.part import DIVERGED, STATUSES
+
     job, cell, seed, sizes = subject.job, subject.number, subject.spec.seed, np.array(settings.sizes)
     chosen, design = census.sample_members(subject.design, settings.sample, seed)
     design = replace(design, random_inits=True)  # each start has a random direction, on a grid too
@@ -128,4 +138,26 @@ def _run(settings: PerturbSettings, subject: Subject, results: Results, effort: 
     )
 
 
-ANALYSIS = Analysis(PerturbSettings, _resolve, _run, seconds=_seconds)
+_SLOPE = "The slope of log(share that changed) on log(ε)"
+_WHEN = {
+    "by": "What is compared: the minimum, its symmetric copy or the status.",
+    "epoch": "The epoch after which the weights were perturbed. 0 is the initialization.",
+}
+COLUMNS: Columns = {
+    "cells": {
+        "perturb_exponent": f"{_SLOPE}, for the minimum and perturbations at initialization.",
+        "status_perturb_exponent": f"{_SLOPE}, for the status and perturbations at initialization.",
+    },
+    "perturbations": _WHEN
+    | {
+        "size": "The Euclidean length ε of the perturbation.",
+        "realised": "Its median length after rounding.",
+        "pairs": "The number of members whose end is known both with and without it.",
+        "unsettled": "The number of members for which either end is unsettled.",
+        "changed": "The number of those pairs that end differently.",
+        "share": "The share of those pairs that end differently.",
+    },
+    "perturbation_exponents": _WHEN | {"exponent": f"{_SLOPE}."},
+}
+
+MEASUREMENT = Measurement(PerturbSettings, _resolve, _run, seconds=_seconds, columns=COLUMNS)

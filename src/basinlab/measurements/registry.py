@@ -15,24 +15,29 @@ from basinlab.measurements import (
     theory,
     timing,
 )
-from basinlab.measurements.kit.base import Analysis
+from basinlab.measurements.kit.base import Measurement
+from basinlab.measurements.kit.columns import TRAINING_COLUMNS, merged
 
 _REGISTERED = {
-    "census": census.ANALYSIS,
-    "effects": effects.ANALYSIS,
-    "escape": escape.ANALYSIS,
-    "figures": figures.ANALYSIS,
-    "fits": fits.ANALYSIS,
-    "maps": maps.ANALYSIS,
-    "online": online.ANALYSIS,
-    "perturb": perturbation.ANALYSIS,
-    "surface": surfaces.ANALYSIS,
-    "theory": theory.ANALYSIS,
-    "timing": timing.ANALYSIS,
+    "census": census.MEASUREMENT,
+    "effects": effects.MEASUREMENT,
+    "escape": escape.MEASUREMENT,
+    "figures": figures.MEASUREMENT,
+    "fits": fits.MEASUREMENT,
+    "maps": maps.MEASUREMENT,
+    "online": online.MEASUREMENT,
+    "perturb": perturbation.MEASUREMENT,
+    "surface": surfaces.MEASUREMENT,
+    "theory": theory.MEASUREMENT,
+    "timing": timing.MEASUREMENT,
 }
 
 # Each comes after those that it uses.
-ANALYSES: dict[str, Analysis] = {
+MEASUREMENTS: dict[str, Measurement] = {
     name: _REGISTERED[name]
     for name in TopologicalSorter({key: each.uses for key, each in _REGISTERED.items()}).static_order()
 }
+
+
+# The explanation of every column, by table.
+COLUMNS = merged([TRAINING_COLUMNS, *(each.columns for each in MEASUREMENTS.values())])

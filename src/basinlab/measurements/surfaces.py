@@ -1,26 +1,26 @@
 """An error surface of a cell, with its members' paths over it."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from basinlab.analysis.directions import unit_vector
-from basinlab.analysis.surfaces import KINDS, Trajectory, error_surface, loss_at
-from basinlab.build.starts import Axes, Point
 from basinlab.config.schema import Auto, Count, Listed, Number, Whole, changed
-from basinlab.engine.job import Job
-from basinlab.engine.orders import ORDERS
-from basinlab.engine.replay import replay
-from basinlab.engine.starts import Given
-from basinlab.engine.training import DIVERGENCE
-from basinlab.engine.tuning import Workload, choose_layout
+from basinlab.config.spec import Axes, Point
 from basinlab.errors import InputError, ReplayError
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.results import Results
 from basinlab.store import records
 from basinlab.store.records import Findings
-from basinlab.store.results import Results
+
+if TYPE_CHECKING:
+    from basinlab.analysis.surfaces import Trajectory
+    from basinlab.engine.job import Job
 
 PATH_WEIGHTS = 2**22  # kept of one path: 32 MiB in float64
 ESCAPE = 10  # a diverging path is cut where it is this many times (1 + ‖start‖) from its start
@@ -37,6 +37,8 @@ class SurfaceSettings(Settings):
 
 
 def _resolve(settings: SurfaceSettings, subject: Subject) -> SurfaceSettings:
+    from basinlab.analysis.surfaces import KINDS
+
     if not settings.enabled:
         return changed(settings, enabled=False)
     job, size = subject.job, subject.job.program.objective.size
@@ -73,6 +75,10 @@ def _seconds(settings: SurfaceSettings, subject: Subject) -> float:
 
 def _batch_twin(job: Job, member: int, start: np.ndarray, updates: int) -> Job:
     """Batch descent from the member's start, at its rate, for as many updates."""
+    from basinlab.engine.orders import ORDERS
+    from basinlab.engine.starts import Given
+    from basinlab.engine.tuning import Workload, choose_layout
+
     program = replace(
         job.program,
         layout=choose_layout(Workload(job.program.objective, 1, job.examples, True, job.program.dtype)),
@@ -90,6 +96,10 @@ def _batch_twin(job: Job, member: int, start: np.ndarray, updates: int) -> Job:
 
 def _trajectory(job: Job, member: int, epochs: int, points: int) -> tuple[Trajectory, np.ndarray]:
     """Also the weights at the end. The path is still to be named."""
+    from basinlab.analysis.surfaces import Trajectory, loss_at
+    from basinlab.engine.replay import replay
+    from basinlab.engine.training import DIVERGENCE
+
     points = min(points, max(PATH_WEIGHTS // job.program.objective.size, 16))
     path, end = replay(job, member, epochs, max(1, -(-epochs * job.steps // points)))
     weights = path.weights.astype(float)
@@ -129,6 +139,8 @@ def _center(settings: SurfaceSettings, paths: list[Trajectory]) -> np.ndarray:
 
 
 def _run(settings: SurfaceSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    from basinlab.analysis.surfaces import error_surface
+
     paths = _trajectories(settings, subject, results)
     effort.done(0.5)
     window = settings.resolution, settings.extent, subject.spec.seed
@@ -136,4 +148,18 @@ def _run(settings: SurfaceSettings, subject: Subject, results: Results, effort: 
     return Findings({}, {"surface_paths": surface.distances()}, surface.to_arrays())
 
 
-ANALYSIS = Analysis(SurfaceSettings, _resolve, _run, seconds=_seconds)
+COLUMNS: Columns = {
+    "surface_paths": {
+        "member": "The member at whose initialization the path begins.",
+        "order_name": "The order of examples that made the path.",
+        "twin": "Whether this is batch descent from that initialization, and not the member itself.",
+        "cut": "Whether the path diverged, and is kept only while it is near its initialization.",
+        "off_max": "The path's greatest distance from the line or plane.",
+        "off_rms": "The root mean square of that distance.",
+        "off_start": "That distance at the path's beginning.",
+        "off_end": "That distance at its end.",
+        "span": "The diagonal of the box that holds the path's projection.",
+    },
+}
+
+MEASUREMENT = Measurement(SurfaceSettings, _resolve, _run, seconds=_seconds, columns=COLUMNS)

@@ -1,21 +1,23 @@
 """The loss against examples seen and against seconds. Seconds differ from run to run, so they stay here."""
 
-import time
+from __future__ import annotations
 
-import jax
+import time
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
 from basinlab.analysis.curves import loss_curve
 from basinlab.config.schema import changed
-from basinlab.engine.compiler import arithmetic, lower
-from basinlab.engine.job import Job
-from basinlab.engine.loop import advance
-from basinlab.engine.part import first_part, padded, take
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.columns import LOSS_CURVE, Columns
+from basinlab.measurements.kit.results import Results
 from basinlab.store.records import CURVES, Findings
-from basinlab.store.results import Results
+
+if TYPE_CHECKING:
+    from basinlab.engine.job import Job
 
 LONG_ENOUGH = 0.02  # seconds: a thousand times what a call costs
 REPEATS = 5  # the quickest counts, since other work on the machine only ever adds time
@@ -23,6 +25,12 @@ REPEATS = 5  # the quickest counts, since other work on the machine only ever ad
 
 def epoch_seconds(job: Job) -> float:
     """Processor time for an epoch of one block, over its members. Compiling and measuring are left out."""
+    import jax
+
+    from basinlab.engine.compiler import arithmetic, lower
+    from basinlab.engine.loop import advance
+    from basinlab.engine.part import first_part, padded, take
+
     program, members = job.program, min(job.members, job.program.layout.width)
     rows = padded(np.arange(members), program.layout.capacity)
     state = take(first_part(job, range(members)).state, rows)
@@ -56,4 +64,12 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
     return Findings(tables={"timing": pd.DataFrame(spent).join(loss_curve(curves["loss"], subject.design))})
 
 
-ANALYSIS = Analysis(Settings, _resolve, _run, seconds=lambda settings, subject: 0.2)
+COLUMNS: Columns = {
+    "timing": LOSS_CURVE
+    | {
+        "examples_seen": "The number of examples that a member has seen by then.",
+        "seconds": "The processor time per member by then, from a timed epoch. It varies from run to run.",
+    },
+}
+
+MEASUREMENT = Measurement(Settings, _resolve, _run, seconds=lambda settings, subject: 0.2, columns=COLUMNS)

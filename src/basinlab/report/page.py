@@ -11,10 +11,11 @@ import jinja2
 import pandas as pd
 
 from basinlab.figures.drawings import Drawing
-from basinlab.figures.kit.labels import TRAINING_METRICS, value_text
-from basinlab.measurements.census.notes import census_notes
+from basinlab.measurements.kit.columns import explanation
 from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_remark
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.text import TRAINING_METRICS, value_text
+from basinlab.measurements.registry import COLUMNS, MEASUREMENTS
 
 MOST_CELLS, MOST_ROWS = 1000, 100
 
@@ -23,6 +24,7 @@ class Table(NamedTuple):
     headers: list[str]
     rows: list[list[str]]
     length: int  # before it was cut
+    meanings: dict[str, str]  # by column
 
 
 def _text(value: Any) -> str:
@@ -33,7 +35,7 @@ def _text(value: Any) -> str:
     return str(value)
 
 
-def _table(frame: pd.DataFrame, most: int) -> Table:
+def _table(table: str, frame: pd.DataFrame, most: int) -> Table:
     """An estimate and the two ends of its interval share a column."""
     shown = frame.head(most)
     columns = {str(name): [_text(value) for value in shown[name].tolist()] for name in shown}
@@ -42,7 +44,9 @@ def _table(frame: pd.DataFrame, most: int) -> Table:
         if centre and f"{stem}_high" in columns:
             parts = zip(columns[centre], columns.pop(f"{stem}_low"), columns.pop(f"{stem}_high"), strict=True)
             columns[centre] = [v if low == high else f"{v} [{low}, {high}]" for v, low, high in parts]
-    return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], len(frame))
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    meanings = {name: text for name in columns if (text := explanation(COLUMNS, table, name))}
+    return Table(list(columns), rows, len(frame), meanings)
 
 
 def _cells(results: Results) -> pd.DataFrame:
@@ -73,10 +77,6 @@ def _settings(results: Results) -> dict[str, str]:
     return {key: ", ".join([*values][:12]) + " …" * (len(values) > 12) for key, values in found.items()}
 
 
-def analysis_tables(results: Results) -> dict[str, pd.DataFrame]:
-    return {name: results.minima if name == "minima" else results.table(name) for name in results.table_names}
-
-
 def report(
     results: Results,
     drawings: Sequence[Drawing],
@@ -100,9 +100,10 @@ def report(
         data=dict.fromkeys(results.data(cell).describe() for cell in [*with_data.values()][:12]),
         figures=[(each, base64.b64encode(each.files["png"]).decode()) for each in drawings],
         faults=faults,
-        cells=_labelled(_table(_cells(results), MOST_CELLS)),
+        cells=_labelled(_table("cells", _cells(results), MOST_CELLS)),
         remarks=[*filter(None, remarks)],
-        census_notes=census_notes(results),
-        tables={name: _table(table, MOST_ROWS) for name, table in tables.items() if len(table)},
+        notes=[note for each in MEASUREMENTS.values() for note in each.notes(results, "")],
+        captions={name: text for each in MEASUREMENTS.values() for name, text in each.captions.items()},
+        tables={name: _table(name, table, MOST_ROWS) for name, table in tables.items() if len(table)},
         settings=_settings(results),
     ).encode()

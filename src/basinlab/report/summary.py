@@ -2,17 +2,19 @@
 
 import math
 import shlex
+from collections.abc import Sequence
 
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
+from basinlab.data.description import counted
 from basinlab.errors import BasinlabError
-from basinlab.figures.kit.labels import metric_words
-from basinlab.measurements.census.summary import show_census
-from basinlab.measurements.effects.summary import show_orders
+from basinlab.measurements.kit.base import Subject
 from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_remark
-from basinlab.measurements.kit.text import interval, number
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.text import interval, metric_words, number
+from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.report.terminal import Terminal
-from basinlab.store.results import Results
 
+MAX_ROWS = 60
 TRAINING, VALIDATION = ("loss", "accuracy", "rmse"), ("validation_accuracy", "validation_rmse")
 TEST = ("test_accuracy", "test_rmse")
 
@@ -60,12 +62,32 @@ def _show_cells(terminal: Terminal, results: Results, limit: int | None) -> None
         terminal.line(f"Cell {best} has the best score, and is the one that best() returns.{''.join(tests)}")
 
 
-def show_sweep(terminal: Terminal, results: Results, limit: int | None) -> None:
-    _show_cells(terminal, results, limit)
-    show_census(terminal, results, limit)
-    show_orders(terminal, results, limit)
+def show_plan(terminal: Terminal, cells: Sequence[Subject]) -> None:
+    """Describes the data and the size of a sweep before it trains, with the measurements' warnings."""
+    for text in dict.fromkeys(cell.data.describe() for cell in cells):
+        terminal.err.print(text)
+    members = sum(cell.job.members for cell in cells)
+    updates = sum(cell.job.members * cell.job.epochs * cell.job.steps for cell in cells)
+    terminal.err.print(
+        f"{counted(len(cells), 'cell')}, {counted(members, 'member')}, up to {counted(updates, 'update')}."
+    )
+    for measurement in MEASUREMENTS.values():
+        for text in measurement.warnings(cells):
+            terminal.err.print(text)
+
+
+def show_sweep(terminal: Terminal, results: Results, limit: int | None = MAX_ROWS) -> None:
+    """Prints the cells and each measurement's summary, for at most `limit` cells in each table."""
+    if terminal.out.quiet:
+        return
     where = str(results.store.location)
     which = f"{results.id[:8]} --store {shlex.quote(where)}"
+    _show_cells(terminal, results, limit)
+    for key, measurement in sorted(MEASUREMENTS.items()):
+        if cells := [each for each in results.manifest.cells if key in each.analyses][:limit]:
+            measurement.summary(terminal, results, cells, limit is None)
+        for note in measurement.notes(results, which):
+            terminal.line(f"\n{note}")
     terminal.line(f"\nSweep {results.id} of the study {results.name!r} is in {where}. To look at it:")
     terminal.line(f"  basinlab ui {which}\n  basinlab export {which}")
     terminal.line(f"  python: basinlab.load({results.id[:8]!r}, store={where!r})")

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from rich import box
@@ -14,15 +14,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from basinlab.data.description import counted
-from basinlab.figures.kit.labels import value_text
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.text import value_text
 from basinlab.store.records import Listing
-from basinlab.store.results import Results
 from basinlab.store.settings import analysis_of
 
-if TYPE_CHECKING:
-    from basinlab.runner.planning.plan import Cell
-
-MAX_ROWS = 60
 LOG_SECONDS = 5  # between lines of progress, where there is no terminal to draw a bar in
 
 
@@ -70,21 +66,6 @@ class Terminal:
     def __init__(self, quiet: bool = False) -> None:
         plain: dict[str, Any] = {"quiet": quiet, "markup": False, "highlight": False, "emoji": False}
         self.out, self.err = Console(**plain), Console(stderr=True, soft_wrap=True, **plain)
-
-    def planned(self, cells: Sequence["Cell"]) -> None:
-        from basinlab.measurements.theory.stability import rate_warnings  # needs JAX, which `show` does not
-
-        for text in dict.fromkeys(cell.data.describe() for cell in cells):
-            self.err.print(text)
-        members = sum(cell.job.members for cell in cells)
-        updates = sum(cell.job.members * cell.job.epochs * cell.job.steps for cell in cells)
-        self.err.print(
-            f"{counted(len(cells), 'cell')}, {counted(members, 'member')}, up to "
-            f"{counted(updates, 'update')}."
-        )
-
-        for text in rate_warnings(cells):
-            self.err.print(text)
 
     @contextmanager
     def progress(self, verb: str, cells: int, work: float) -> Iterator[Tally]:
@@ -135,9 +116,3 @@ class Terminal:
         missing = cells[~cells["stored"]]
         updates = counted(sum(map(int, missing["updates"])), "update")
         self.line(f"{len(missing):,} of {counted(len(cells), 'cell')} to train, in up to {updates}.")
-
-    def show(self, results: Results, limit: int | None = MAX_ROWS) -> None:
-        from basinlab.report.summary import show_sweep  # which imports this module
-
-        if not self.out.quiet:
-            show_sweep(self, results, limit)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from basinlab.config.spec import ExecutorSpec
 from basinlab.engine.compiler import on_cpu
 
 
@@ -35,3 +36,8 @@ def cores(root: Path = Path("/")) -> int:
     quotas = [*_limits(root, "", "cpu.max"), *_limits(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([allowed, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
+
+
+def local_threads(executor: ExecutorSpec) -> int:
+    """Returns the number of threads for the work that is done on this machine."""
+    return (None if executor.address else executor.workers) or cores()

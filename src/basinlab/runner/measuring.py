@@ -1,31 +1,31 @@
-"""Runs the analyses that a sweep's cells ask for and do not have yet."""
+"""Runs the measurements that a sweep's cells ask for and do not have yet."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from basinlab.build.targets import Targets
 from basinlab.config.compose import Composer
 from basinlab.config.spec import dotted, validated
 from basinlab.engine.part import trace
 from basinlab.errors import InputError, StoreError, one_line
-from basinlab.measurements.census import why_no_census
-from basinlab.measurements.census.numbering import number_minima
-from basinlab.measurements.kit.base import Effort, Subject
-from basinlab.measurements.registry import ANALYSES
+from basinlab.measurements.kit.base import Effort, Settings, Subject, stored_spec
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.report.terminal import Terminal, counted, duration
 from basinlab.runner import keys
 from basinlab.runner.machine import cores
-from basinlab.runner.planning.provenance import with_census
-from basinlab.runner.rebuilding import stored_job, stored_spec
+from basinlab.runner.planning.provenance import with_measurement
+from basinlab.runner.rebuilding import stored_job
 from basinlab.store import records
-from basinlab.store.records import Listing
-from basinlab.store.results import Results
+from basinlab.store.records import Findings, Listing
 
 LONG_SECONDS = 10
 
 
 def _folder(name: str, subject: Subject, listing: Listing) -> str:
-    used = [listing.analyses.get(other) for other in ANALYSES[name].uses]
+    used = [listing.analyses.get(other) for other in MEASUREMENTS[name].uses]
     key = keys.digest(subject.settings[name].model_dump(mode="json"), keys.code(keys.ANALYSIS_CODE), used)
     return f"{name}/{key[:16]}/"
 
@@ -50,14 +50,14 @@ def _show_command(results: Results, cell: int) -> None:
 
 
 def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int, terminal: Terminal) -> None:
-    analysis = ANALYSES[name]
-    if analysis.run is None:  # it has settings, and finds nothing in a cell
+    measurement = MEASUREMENTS[name]
+    if measurement.run is None:  # it has settings, and finds nothing in a cell
         return
     folders = {s.number: _folder(name, s, results.listing(s.number)) for s in subjects}
     missing = [s for s in subjects if not _list(results, s.number, name, folders[s.number])]
-    costs = [analysis.seconds(subject.settings[name], subject) for subject in missing]
+    costs = [measurement.seconds(subject.settings[name], subject) for subject in missing]
     if sum(costs) / workers > LONG_SECONDS:
-        hint = "; census.sample=N settles fewer members" if name == "census" else ""
+        hint = f"; {measurement.when_slow}" if measurement.when_slow else ""
         terminal.err.print(
             f"Running {name} on {counted(len(missing), 'cell')} will take roughly "
             f"{duration(sum(costs) / workers)} on {counted(workers, 'idle core')}{hint}."
@@ -67,7 +67,7 @@ def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int,
             cell, settings, share = subject.number, subject.settings[name], progress.share_of(cost)
             if not _list(results, cell, name, folders[cell]):  # an earlier cell may have had the same run
                 try:
-                    found = analysis.run(settings, subject, results, Effort(workers, share))
+                    found = measurement.run(settings, subject, results, Effort(workers, share))
                 except StoreError:
                     raise
                 except Exception as error:
@@ -81,15 +81,16 @@ def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int,
             progress.cell_done()
 
 
-def analyse(results: Results, subjects: Sequence[Subject], workers: int, terminal: Terminal) -> None:
+def measure(results: Results, subjects: Sequence[Subject], workers: int, terminal: Terminal) -> None:
     """Fills in the listings of `results`, which must hold no findings yet."""
-    for name in ANALYSES:
+    for name in MEASUREMENTS:
         wanted = [s for s in subjects if s.settings[name].enabled and not results.listing(s.number).error]
         _run(name, results, wanted, workers, terminal)
-    number_minima(results, subjects)
+    for measurement in MEASUREMENTS.values():
+        measurement.finish(results, subjects)
 
 
-def _rebuilt(results: Results, listing: Listing, targets: Targets) -> Subject:
+def _rebuilt(results: Results, listing: Listing, targets: Targets, key: str) -> Subject:
     cell = listing.cell
     job = stored_job(results, cell, targets)
     about = results.files(cell).json(records.CELL)
@@ -98,55 +99,59 @@ def _rebuilt(results: Results, listing: Listing, targets: Targets) -> Subject:
     if own and (own["opaque"] or (comparable and keys.OwnCode.of(trace(job)[0]).digest != own["digest"])):
         raise InputError(
             f"cell {cell} was trained with other code of yours than this, or its code calls back into "
-            "Python; run its command again with census.enabled=true"
+            f"Python; run its command again with {key}.enabled=true"
         )
     return Subject(cell, stored_spec(results, cell), results.data(cell), job, results.design(cell), {})
 
 
-def _record_census(
-    results: Results,
-    subjects: Sequence[Subject],
-    possible: Sequence[Subject],
-    sample: int | None,
-    defaults: dict[str, Any],
-) -> None:
-    """Change the sweep's command to one that takes this census of the `possible` cells."""
-    analysis, before = ANALYSES["census"], [each.asked.get("census", {}) for each in results.manifest.cells]
-    settings = {"enabled": True, "sample": sample}
-    if len(possible) < len(subjects):  # census.enabled=true would refuse the others, which `auto` leaves out
-        auto = validated(analysis.settings, defaults | {"enabled": None, "sample": sample}, "census.")
-        if all(analysis.resolve(auto, subject).enabled for subject in possible):
-            settings["enabled"] = None
-    choices = {
-        key: len({each.get(key) for each in before}) if f"census.{key}" in results.varied else 1
-        for key in settings
-    }
-    results.provenance["command"] = with_census(results.provenance["command"], settings, choices)
+def _asked(key: str, values: Mapping[str, Any]) -> Settings:
+    return validated(MEASUREMENTS[key].settings, values, f"{key}.")
 
 
-def add_census(results: Results, sample: int | None, terminal: Terminal) -> None:
-    """Take a stored sweep's census, and keep it in that sweep. Analyses that use a census are done again."""
-    defaults, targets = Composer().config([]), Targets()
+def add_measurement(results: Results, key: str, options: dict[str, Any], terminal: Terminal) -> None:
+    """Adds a measurement to a stored sweep, runs again those that use it, and updates the sweep's command.
+
+    Args:
+        results: The sweep, which is changed.
+        key: The measurement.
+        options: Its `added_later` settings, apart from `enabled`.
+        terminal: Where progress is shown.
+    """
+    added, defaults, targets = MEASUREMENTS[key], Composer().config([]), Targets()
     listings = [listing for listing in results.manifest.cells if listing.run_id]
-    subjects = [_rebuilt(results, listing, targets) for listing in listings]
-    possible = [subject for subject in subjects if not why_no_census(subject)] or subjects
-    _record_census(results, subjects, possible, sample, defaults["census"])
+    subjects = [_rebuilt(results, listing, targets, key) for listing in listings]
+    possible = [subject for subject in subjects if not added.why_not(subject)] or subjects
+
+    recorded: dict[str, Any] = {"enabled": True} | options
+    if len(possible) < len(subjects):  # enabled=true would refuse the others, which `auto` leaves out
+        auto = _asked(key, defaults[key] | options | {"enabled": None})
+        if all(added.resolve(auto, subject).enabled for subject in possible):
+            recorded["enabled"] = None
+    before = [each.asked.get(key, {}) for each in results.manifest.cells]
+    choices = {
+        name: len({each.get(name) for each in before}) if f"{key}.{name}" in results.varied else 1
+        for name in recorded
+    }
+    results.provenance["command"] = with_measurement(results.provenance["command"], key, recorded, choices)
+
     for listing, subject in zip(listings, subjects, strict=True):
-        listing.asked["census"] = listing.asked.get("census", {}) | {
-            "enabled": subject in possible,
-            "sample": sample,
-        }
-        for name, analysis in ANALYSES.items():
-            asked = validated(analysis.settings, defaults[name] | listing.asked.get(name, {}), f"{name}.")
-            subject.settings[name] = analysis.resolve(asked, subject)
+        listing.asked[key] = listing.asked.get(key, {}) | {"enabled": subject in possible} | options
+        for name, measurement in MEASUREMENTS.items():
+            asked = _asked(name, defaults[name] | listing.asked.get(name, {}))
+            subject.settings[name] = measurement.resolve(asked, subject)
             listing.config |= dotted(subject.settings[name].model_dump(mode="json"), f"{name}.")
-        listing.summary = results.files(listing.cell).json(records.CELL)["summary"]
-        listing.analyses, listing.tables, listing.minima, listing.landscape, listing.error = (
-            {},
-            {},
-            None,
-            None,
-            None,
-        )
-    analyse(results, subjects, cores(), terminal)
+        listing.forget_findings(results.files(listing.cell).json(records.CELL)["summary"])
+    measure(results, subjects, cores(), terminal)
     records.rewrite_sweep(results.store, results.id, results.manifest)
+
+
+def measure_cell(results: Results, cell: int, key: str, options: dict[str, Any]) -> Findings:
+    """Runs the measurement `key` on a stored cell, with these settings over its defaults. Stores nothing."""
+    measurement, job = MEASUREMENTS[key], stored_job(results, cell, Targets())
+    subject = Subject(cell, stored_spec(results, cell), results.data(cell), job, results.design(cell), {})
+    plain = {name: v.tolist() if isinstance(v, np.ndarray | np.generic) else v for name, v in options.items()}
+    settings = measurement.resolve(
+        _asked(key, Composer().config([])[key] | plain | {"enabled": True}), subject
+    )
+    assert measurement.run is not None
+    return measurement.run(settings, subject, results, Effort(cores(), lambda share: None))

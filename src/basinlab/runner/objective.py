@@ -8,8 +8,8 @@ from enum import Enum
 from basinlab.analysis.unplaced import cautious_score
 from basinlab.config.compose import Request
 from basinlab.errors import InputError
+from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Listing
-from basinlab.store.results import Results
 
 _STATISTIC = re.compile(r"_(mean|median|min|low|high|share|score)$")
 _HIGHER_IS_BETTER = re.compile(r"(\w+_)?accuracy|converged|best")

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import IntervalSweep, Override
 from hydra.core.plugins import Plugins
@@ -21,6 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 from basinlab.config.compose import Composed, Composer, Request, faults
 from basinlab.config.grammar import parsed, values_of
 from basinlab.config.grid import latest, swept_names
+from basinlab.config.hydra_internals import Callbacks
 from basinlab.config.quoting import quoted
 from basinlab.errors import InputError
 from basinlab.report.terminal import Terminal

@@ -4,36 +4,20 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
-
-from basinlab.errors import InputError, StoreError
+from basinlab.errors import StoreError
 from basinlab.figures import drawings
 from basinlab.figures.drawings import Drawing
+from basinlab.measurements.kit.results import Results
 from basinlab.report.terminal import Terminal
 from basinlab.store.disk import Writer
 from basinlab.store.export import write_table
 from basinlab.store.files import RunFiles, json_file
 from basinlab.store.outputs import write_outputs
 from basinlab.store.records import provenance_tags
-from basinlab.store.results import Results
-
-if TYPE_CHECKING:
-    from basinlab.runner.planning.plan import Cell
 
 REPORT, INDEX = "report.html", "figures/index.json"
 LOOK_BACK = 100  # sweeps, for one that has the same figures
-
-
-def check_figures(cells: Sequence["Cell"]) -> None:
-    """A config key that a chosen figure names must be one that some cell has."""
-    if chosen := {repr(draw): draw for cell in cells if (draw := cell.settings["figures"].draw)}:
-        from basinlab.figures.catalogue import parse
-
-        parse([entry for draw in chosen.values() for entry in draw], {key for c in cells for key in c.config})
 
 
 def _key(results: Results) -> str:
@@ -67,9 +51,9 @@ def _writers(contents: Mapping[str, bytes]) -> dict[str, Writer]:
 
 
 def _drawn(results: Results, terminal: Terminal) -> dict[str, Writer]:
-    from basinlab.report.page import analysis_tables, report
+    from basinlab.report.page import report
 
-    key, faults, tables = _key(results), dict[str, str](), analysis_tables(results)
+    key, faults, tables = _key(results), dict[str, str](), results.measured_tables()
     if (drawn := _stored(results, key)) is None:
         from basinlab.figures.catalogue import choose
 
@@ -97,7 +81,7 @@ def publish(results: Results, terminal: Terminal, before: Results | None = None)
     Args:
         results: The sweep.
         terminal: Where a figure that cannot be drawn is reported.
-        before: The same sweep before its analyses changed. Its tables and figures are removed.
+        before: The same sweep before its measurements changed. Its tables and figures are removed.
     """
     files: dict[str, Writer] = {"cells.csv": partial(write_table, results.cells)}
     if any(each.config.get("figures.enabled") for each in results.manifest.cells):
@@ -105,13 +89,6 @@ def publish(results: Results, terminal: Terminal, before: Results | None = None)
     if before:
         results.store.remove(results.id, _published(before) - files.keys())
     results.store.attach(results.id, files, {})
-
-
-def _entry(text: str) -> str | Mapping:
-    try:
-        return OmegaConf.to_container(OmegaConf.from_dotlist([f"entry={text}"]))["entry"]  # type: ignore[index,call-overload]
-    except (YAMLError, OmegaConfBaseException):
-        raise InputError(f"--draw takes a name or 'name: {{option: value}}', not {text!r}") from None
 
 
 def write_figures(
@@ -129,13 +106,14 @@ def write_figures(
     Returns:
         The paths of the files, and the reason for each figure that could not be drawn.
     """
+    from basinlab.config.grammar import figure_entry
     from basinlab.figures.catalogue import choose, parse
-    from basinlab.report.page import analysis_tables, report
+    from basinlab.report.page import report
 
-    choices = parse([*map(_entry, entries)]) if entries else choose(results)
+    choices = parse([*map(figure_entry, entries)]) if entries else choose(results)
     drawn, faults = drawings.draw_all(results, choices, drawings.FORMATS, drawings.PRINT_DPI)
     if faults and (not drawn or (entries and (folder / REPORT).exists())):
         return [], faults
     contents = drawings.files_of(results, drawn)
-    contents[REPORT] = report(results, drawn, faults, analysis_tables(results))
+    contents[REPORT] = report(results, drawn, faults, results.measured_tables())
     return write_outputs(folder, _writers(contents), results), faults

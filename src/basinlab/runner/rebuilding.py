@@ -9,7 +9,6 @@ import numpy as np
 
 from basinlab.build.job import build_job, build_objective
 from basinlab.build.targets import Targets
-from basinlab.config.spec import Training
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.job import Job
 from basinlab.engine.landscape import Landscape, Objective
@@ -18,14 +17,12 @@ from basinlab.engine.outputs import outputs
 from basinlab.engine.replay import Replay, replay
 from basinlab.engine.starts import Given
 from basinlab.errors import InputError, ReplayError
+from basinlab.measurements.kit.base import stored_spec
+from basinlab.measurements.kit.results import Results
 from basinlab.store import records
-from basinlab.store.results import Results, position
+from basinlab.store.results import position
 
 CHECKED = 4  # members
-
-
-def stored_spec(results: Results, cell: int) -> Training:
-    return Training.model_validate(results.files(cell).json(records.CELL)["training"])
 
 
 def stored_objective(results: Results, cell: int, targets: Targets) -> Objective:

@@ -7,16 +7,17 @@ from typing import Any
 
 import pandas as pd
 
-from basinlab.api import Sweep
 from basinlab.config.compose import Composed, Composer, Request, faults
 from basinlab.config.grammar import parsed
 from basinlab.config.spec import dotted
 from basinlab.errors import InputError
+from basinlab.measurements.kit.results import Results
+from basinlab.report.summary import show_plan, show_sweep
 from basinlab.report.terminal import Terminal
 from basinlab.runner import plugins
-from basinlab.runner.planning.plan import Cell, plan
+from basinlab.runner.planning.plan import Cell, check_figure_keys, plan
 from basinlab.runner.planning.provenance import Invocation
-from basinlab.runner.publishing import check_figures, publish
+from basinlab.runner.publishing import publish
 from basinlab.runner.training.running import run_cells, stored_keys
 from basinlab.store.naming import complete_run_names
 from basinlab.store.settings import derived_keys
@@ -40,7 +41,7 @@ def _grid(request: Request, data: Any) -> list[Composed]:
 
 def _checked(composed: Sequence[Composed], data: Any) -> list[Cell]:
     cells = plan(composed, data)
-    check_figures(cells)
+    check_figure_keys(cells)
     return cells
 
 
@@ -78,21 +79,10 @@ def _varied(composed: Sequence[Composed], cells: Sequence[Cell]) -> list[str]:
     return list(dict.fromkeys(map(column, keys)))
 
 
-def run(
-    overrides: Sequence[str] = (),
-    *,
-    data: Any = None,
-    config_dir: Folder = None,
-    config_name: str = "config",
-    quiet: bool = False,
-) -> Sweep:
-    """Train and store every cell of a sweep that is not stored yet.
-
-    `overrides` are in Hydra's grammar, as in `["data=iris", "optimizer.lr=0.01,0.1"]`. `data` is a DataFrame
-    or a pair (inputs, targets) to train on. `config_dir` holds group and experiment files of your own.
-
-    Raises InputError before any training where a cell is at fault, and SweepError after it where one failed.
-    """
+def run_sweep(
+    overrides: Sequence[str], data: Any, config_dir: Folder, config_name: str, quiet: bool
+) -> Results:
+    """Plans, trains, measures and reports a sweep. `basinlab.run` describes the arguments."""
     terminal, requests = Terminal(quiet), _requests(overrides, config_dir, config_name)
     invocation, search = Invocation(overrides, requests, data is not None), _search(requests, data)
     if search:
@@ -102,13 +92,13 @@ def run(
         origin = invocation.provenance(examples, cells, fingerprint, search.repeatable)
         composed = search.run(origin)
         cells = _checked(composed, data)
-        terminal.planned(cells)
+        show_plan(terminal, cells)
     else:
         grids = [_grid(request, data) for request in requests]
         composed = [cell for grid in grids for cell in grid]
         cells = _checked(composed, data)
         origin = invocation.provenance(composed, cells, invocation.checked_fingerprint(cells))
-        terminal.planned(cells)
+        show_plan(terminal, cells)
         planned = iter(cells)
         for request, grid in zip(requests, grids, strict=True):
             _launch(request, grid, list(islice(planned, len(grid))), data, origin)
@@ -116,7 +106,7 @@ def run(
     sweep = run_cells(cells, _varied(composed, cells), origin, terminal)
     if search or any(plugins.chosen(request, "launcher") for request in requests):
         complete_run_names(sweep)
-    terminal.show(sweep)
+    show_sweep(terminal, sweep)
     if search:
         terminal.line(search.objective.verdict(sweep))
     publish(sweep, terminal)

@@ -12,7 +12,7 @@ from pyarrow import csv
 from basinlab.store.outputs import write_outputs, writing_to
 
 if TYPE_CHECKING:
-    from basinlab.store.results import Results
+    from basinlab.store.results import StoredSweep
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -52,7 +52,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 
 def write_tables(
-    tables: Mapping[str, pd.DataFrame], folder: Path, suffix: str, sweep: "Results | None" = None
+    tables: Mapping[str, pd.DataFrame], folder: Path, suffix: str, sweep: "StoredSweep | None" = None
 ) -> list[Path]:
     """Writes tables into an output folder, in place of those of any other sweep.
 

@@ -1,10 +1,10 @@
 """Completes the names of runs that were stored before the rest of their sweep was known."""
 
 from basinlab.store.faults import faults
-from basinlab.store.results import Results
+from basinlab.store.results import StoredSweep
 
 
-def complete_run_names(results: Results) -> None:
+def complete_run_names(results: StoredSweep) -> None:
     """Add the derived settings to the name of each run that has only the swept ones.
 
     The job of a launcher or a sweeper sees a single cell, so it cannot tell which `auto` values will differ

@@ -21,7 +21,7 @@ from basinlab.errors import StoreError
 from basinlab.store.disk import Files
 
 if TYPE_CHECKING:
-    from basinlab.store.results import Results
+    from basinlab.store.results import StoredSweep
 
 RECORD = ".basinlab.json"
 
@@ -53,8 +53,8 @@ def _sha256(path: Path) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _identity(sweep: "Results") -> str:
-    """A new census keeps the sweep's id, but changes its results."""
+def _identity(sweep: "StoredSweep") -> str:
+    """A new measurement keeps the sweep's id, but changes its results."""
     analyses = json.dumps([cell.analyses for cell in sweep.manifest.cells], sort_keys=True)
     return f"{sweep.id}-{hashlib.sha256(analyses.encode()).hexdigest()[:16]}"
 
@@ -75,7 +75,7 @@ def _set_aside(path: Path) -> None:
     _log.warning("%s was yours, or you had changed it. It is kept as %s.", path, backup.name)
 
 
-def write_outputs(folder: Path, files: Files, sweep: "Results | None") -> list[Path]:
+def write_outputs(folder: Path, files: Files, sweep: "StoredSweep | None") -> list[Path]:
     """Writes files into a folder, and removes those that basinlab wrote there for another sweep.
 
     A file that basinlab did not write, or that has been changed since, is never removed. If a new file needs

@@ -56,7 +56,7 @@ class Findings:
     """What an analysis found in one cell.
 
     `summary` joins the cell's row and its metrics. The table "members", which has a `member` column, joins
-    the cell's members. In any table, a column named `minimum` or `…_minimum` holds the cell's own numbers.
+    the cell's members.
     """
 
     summary: dict[str, float] = field(default_factory=dict)
@@ -93,6 +93,11 @@ class Listing:
     tables: dict[str, list[str]] = field(default_factory=dict)  # an analysis -> the tables that it made
     minima: list[int] | None = None  # the sweep's number for each of the cell's own minima
     landscape: int | None = None  # cells with the same number share their minima's numbers
+
+    def forget_findings(self, summary: dict[str, float]) -> None:
+        """Returns the listing to its state after training, when it had this summary."""
+        self.summary, self.analyses, self.tables = summary, {}, {}
+        self.minima = self.landscape = self.error = None
 
 
 @dataclass

@@ -1,9 +1,10 @@
 """A stored sweep as tables and arrays. Reading runs no stored code, and never imports a `_target_`."""
 
 import operator
+import os
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,17 +29,19 @@ def position(what: str, number: int, count: int) -> int:
     raise InputError(f"{what} must be a whole number from 0 to {count - 1}, not {number!r}")
 
 
-def _whole_labels(members: pd.DataFrame) -> pd.DataFrame:
-    """A member that no census settled has no verdict, and −1 for its labels."""
-    return members.assign(
-        **{c: members[c].fillna(-1).astype(np.int64) for c in ("minimum", "copy") if c in members}
-    )
+class StoredSweep:
+    """A sweep's cells, with whatever summaries, tables and arrays its measurements stored."""
 
-
-class Results:
     def __init__(self, store: Store, sweep_id: str, manifest: Manifest) -> None:
         self.store, self.id, self.manifest = store, sweep_id, manifest
         self._data: dict[str, Dataset] = {}
+
+    @classmethod
+    def open(cls, sweep_id: str | None, store: str | os.PathLike[str] | None) -> Self:
+        """Reads the sweep whose id begins with `sweep_id`, or else the latest, from a store."""
+        opened = Store(store)
+        found = records.find_sweep(opened, sweep_id)
+        return cls(opened, found, records.read_sweep(opened, found))
 
     def __repr__(self) -> str:
         cells = len(self.manifest.cells)
@@ -126,16 +129,12 @@ class Results:
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"cell": []})
 
     def cell_table(self, cell: int, name: str, analysis: str | None = None) -> pd.DataFrame:
-        """A table that an analysis made for one cell, its minima numbered as the sweep numbers them."""
+        """A table that an analysis made for one cell."""
         listing = self.listing(cell)
         analysis = analysis or next((each for each, names in listing.tables.items() if name in names), None)
         if analysis is None:
             raise InputError(f"cell {cell} has no table {name!r}")
-        table = self.files(cell, analysis).table(f"{name}.parquet")
-        if listing.minima is not None:
-            numbers = np.array([*listing.minima, -1])
-            table = table.assign(**{c: numbers[table[c]] for c in table if c.rpartition("_")[2] == "minimum"})
-        return table
+        return self.files(cell, analysis).table(f"{name}.parquet")
 
     def table(self, name: str) -> pd.DataFrame:
         """`cell_table` for all the cells that have it."""
@@ -165,7 +164,7 @@ class Results:
         for analysis, names in self.listing(cell).tables.items():
             if "members" in names:
                 members = members.merge(self.cell_table(cell, "members", analysis), "left", "member")
-        return _whole_labels(members)
+        return members
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -182,27 +181,7 @@ class Results:
     @cached_property
     def members(self) -> pd.DataFrame:
         """A row a member."""
-        members = self._stacked(self.cell_members)
-        return _whole_labels(members if "verdict" in members else members.assign(verdict=None, minimum=-1))
-
-    @cached_property
-    def minima(self) -> pd.DataFrame:
-        """A row for each cell and each minimum that its members reached. Cells without a census have none."""
-        if "minima" not in self.table_names:
-            return pd.DataFrame(
-                columns=["cell", "minimum", "verdict", "loss", "count", "share", "share_low", "share_high"]
-            )
-        return self.table("minima").sort_values(["cell", "minimum"], ignore_index=True)
-
-    def minimum_weights(self, cell: int, minimum: int) -> np.ndarray:
-        """Flat weights (P,) of a minimum that this cell, or another of its landscape, reached."""
-        landscape = self.listing(cell).landscape
-        for each in (self.listing(cell), *self.manifest.cells):
-            if each.landscape == landscape and minimum in (each.minima or ()):
-                return self.arrays(each.cell, "census", "ends.weights")["ends.weights"][
-                    (each.minima or []).index(minimum)
-                ]
-        raise InputError(f"no census of cell {cell}'s landscape found a minimum {minimum!r}")
+        return self._stacked(self.cell_members)
 
     def cell_curves(self, cell: int) -> pd.DataFrame:
         arrays = self.files(cell).arrays(records.CURVES)
@@ -223,17 +202,7 @@ class Results:
         return self._data[run_id]
 
     def weights(self, cell: int = 0, at: str | int = "end") -> np.ndarray:
-        """Flat weights (members, P), at "start", "end", "settled" or a snapshot's epoch.
-
-        A member outside the census's sample has NaN for its settled weights.
-        """
-        if at == "settled":
-            arrays = self.arrays(cell, "census", "settled", "members")
-            settled = np.full(
-                (int(self.listing(cell).summary["members"]), arrays["settled"].shape[1]), np.nan
-            )
-            settled[arrays["members"]] = arrays["settled"]
-            return settled
+        """Flat weights (members, P), at "start", "end" or a snapshot's epoch."""
         kept = ["start", "end", *map(str, self.listing(cell).config["train.snapshots"] or ())]
         if str(at) not in kept:
             raise InputError(
@@ -247,10 +216,11 @@ class Results:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table, by name."""
-        tables = {"cells": self.cells, "members": self.members, "curves": self.curves}
-        return tables | {
-            name: self.minima if name == "minima" else self.table(name) for name in self.table_names
-        }
+        return {"cells": self.cells, "members": self.members, "curves": self.curves} | self.measured_tables()
+
+    def measured_tables(self) -> dict[str, pd.DataFrame]:
+        """The tables that the measurements made, by name."""
+        return {name: self.table(name) for name in self.table_names}
 
     def best(self) -> pd.Series:
         """The row of `cells` that has the best validation score. Test metrics play no part."""

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from basinlab.errors import InputError, StoreError
-from basinlab.store.results import Results
+from basinlab.store.results import StoredSweep
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
@@ -34,7 +34,7 @@ def _listening(port: int) -> bool:
 
 @contextmanager
 def serving(
-    results: Results, port: int | None = None
+    results: StoredSweep, port: int | None = None
 ) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
     """The address of the study's runs, and the server, unless the store is a server already."""
     store = results.store

@@ -16,7 +16,8 @@ from pydantic import (
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, sheets, style
 from basinlab.figures.kit.options import Arrangement
-from basinlab.store.results import Results, position
+from basinlab.measurements.kit.results import Results
+from basinlab.store.results import position
 
 Draw = Callable[..., pd.DataFrame]
 Suits = Callable[[Results, int], bool]

@@ -7,8 +7,8 @@ import pandas as pd
 
 from basinlab.analysis.maps import COPY_BASE
 from basinlab.figures.kit.memo import per_sweep
-from basinlab.store import records
-from basinlab.store.results import Results
+from basinlab.measurements.census.results import stored_ends
+from basinlab.measurements.kit.results import Results
 
 
 def shared_labels(results: Results, cell: int, labels: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ def _numbers(results: Results, landscape: int | None) -> dict[int, dict[int, int
 
 def _copies(results: Results, cells: list[int]) -> pd.DataFrame:
     """A row for each cell, minimum and copy. Those of one minimum with the same `point` are the same copy."""
-    from basinlab.analysis.census import Ends, symmetric_copies  # imports JAX
+    from basinlab.analysis.census import symmetric_copies  # imports JAX
 
     tables, weights = [], []
     for cell in cells:
@@ -55,5 +55,5 @@ def _copies(results: Results, cells: list[int]) -> pd.DataFrame:
         weights.append(results.weights(cell, "settled")[firsts["member"]])
     table, settled = pd.concat(tables), np.vstack(weights)
     _, references, minima = np.unique(table["minimum"], return_index=True, return_inverse=True)
-    ends = Ends.from_arrays(results.files(cells[0], "census").arrays(records.ARRAYS, prefix="ends."))
+    ends = stored_ends(results, cells[0])
     return table.assign(point=symmetric_copies(replace(ends, weights=settled[references]), settled, minima))

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from basinlab.figures.kit.labels import key_label, sweep_labels
 from basinlab.figures.kit.memo import per_sweep
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 from basinlab.store.settings import training_keys
 
 MOST_LISTED = 6  # values of one setting; more are given as a range

@@ -11,7 +11,7 @@ from basinlab.errors import InputError
 from basinlab.figures.kit import series
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.memo import per_sweep
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 
 def headline(results: Results) -> str:

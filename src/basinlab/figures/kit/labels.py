@@ -1,12 +1,12 @@
 """Words on figures."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from basinlab.analysis.kinds import group_name
 from basinlab.figures.kit.memo import per_sweep
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.text import TRAINING_METRICS, metric_words, value_text
 
 _KEYS = {
     "optimizer.lr": "learning rate",
@@ -23,13 +23,6 @@ _KEYS = {
 }
 _SHORT = {"optimizer.lr": "rate", "init.scale": "scale", "model.hidden": "hidden", "loss.l2": "decay"}
 _COUNTS = ("train.epochs", "data.lags", "data.size", "population.inits")  # as in "128 examples"
-# The metrics whose column names do not say that they are measured on the training set.
-TRAINING_METRICS = {
-    "loss": "training loss",
-    "data_loss": "training loss without penalty",
-    "accuracy": "training accuracy",
-    "rmse": "training rmse",
-}
 LONGEST = 60
 
 
@@ -45,28 +38,12 @@ def key_label(key: str) -> str:
     return plain(_KEYS.get(key, key.removesuffix(".name")))
 
 
-def metric_words(metric: str) -> str:
-    """A metric's column name in words that say which data it was measured on."""
-    return TRAINING_METRICS.get(metric, metric).replace("_", " ").replace("rmse", "RMS error")
-
-
 def metric_label(metric: str) -> str:
     """`metric_words` for a figure. A summary such as `loss_median` is named after its metric too."""
     stem, _, statistic = metric.rpartition("_")
     if stem in TRAINING_METRICS and statistic in ("mean", "median", "min"):
         return plain(f"{statistic} {metric_words(stem)}")
     return plain(metric_words(metric))
-
-
-def value_text(value: Any, digits: int = 15) -> str:
-    """A config value as an override would give it, not yet made plain."""
-    if isinstance(value, list | tuple):
-        return "[" + ",".join(value_text(each, digits) for each in value) + "]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{value_text(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e6 else f"{value:.{digits}g}"
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def value_labels(found: Sequence[Any]) -> list[str]:

@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 T = TypeVar("T")
 

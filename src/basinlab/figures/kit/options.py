@@ -7,6 +7,8 @@ from matplotlib import font_manager
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 Log = Literal["auto", "x", "y", "xy", "none"]
+By = Literal["auto", "minimum", "copy", "status"]
+
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, int | str) else value)
 
 
@@ -36,3 +38,14 @@ class Arrangement(BaseModel):
     width: Literal["single", "double"] | None = None  # by default, single for one column of panels
     share: Literal["x", "y", "xy", "none"] | None = None  # the axes whose limits all panels share
     font: Annotated[str, AfterValidator(_installed)] | None = None  # DejaVu Sans fills its gaps
+
+
+class Reference(BaseModel):
+    """Results from elsewhere, to draw beside a sweep's own."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    label: str  # for the legend
+    points: Annotated[list[tuple[float, float]], Field(min_length=1)]  # each is (x, y)
+    where: dict[Key, Any] = {}  # they are drawn only if every cell of the panel has these config values
+    note: str = ""  # for the caption

@@ -9,7 +9,7 @@ import pandas as pd
 from basinlab.errors import InputError
 from basinlab.figures.kit import derived, style
 from basinlab.figures.kit.labels import cell_label
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 MOST = 12  # panels on a page, and lines on a panel
 

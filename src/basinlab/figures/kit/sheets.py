@@ -19,7 +19,7 @@ from basinlab.analysis.kinds import KINDS
 from basinlab.figures.kit import derived, series, style
 from basinlab.figures.kit.labels import cell_label
 from basinlab.figures.kit.options import Arrangement
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 
 CHARACTER, LINE = 0.058, 0.145  # inches that a character and a line of a legend take, measured at 7 points
 _NUMBERED = re.compile(rf"(?:minimum|group|{'|'.join(kind.name for kind in KINDS.values())}) (\d+)")

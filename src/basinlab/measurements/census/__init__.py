@@ -1,24 +1,28 @@
 """The census of a cell."""
 
+from __future__ import annotations
+
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
 
-from basinlab.analysis import census
-from basinlab.analysis.census.cost import COMPILE_SECONDS
 from basinlab.config.schema import Count, Whole, changed
-from basinlab.engine.job import Job
-from basinlab.engine.outputs import figures
 from basinlab.errors import InputError
-from basinlab.measurements.census.notes import PERCEPTRON, VARYING_DECAY
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.measurements.census.columns import CAPTIONS, COLUMNS
+from basinlab.measurements.census.notes import PERCEPTRON, VARYING_DECAY, census_notes
+from basinlab.measurements.census.numbering import number_minima
+from basinlab.measurements.census.results import SETTLED
+from basinlab.measurements.census.summary import show_census
+from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
-from basinlab.store.results import Results
 
-# What a member was settled into must not be taken for what training reached.
-SETTLED = {name: f"settled_{name}" for name in ("loss", "data_loss", "gradient_norm", "steps")}
+if TYPE_CHECKING:
+    from basinlab.analysis import census
+    from basinlab.engine.job import Job
+
 CELL_SECONDS = 0.03  # to read a cell of a few members, and to make and store its tables
 
 
@@ -41,6 +45,9 @@ def _sizes(settings: CensusSettings, subject: Subject) -> tuple[int, int, int, b
 
 def _seconds(settings: CensusSettings, subject: Subject) -> float:
     """A sweep's cells mostly share their programs, so only the first is charged for compiling."""
+    from basinlab.analysis import census
+    from basinlab.analysis.census.cost import COMPILE_SECONDS
+
     seconds = census.census_seconds(*_sizes(settings, subject))
     return seconds + CELL_SECONDS - (COMPILE_SECONDS if subject.number else 0)
 
@@ -54,6 +61,8 @@ def why_no_census(subject: Subject) -> str | None:
 
 
 def _resolve(settings: CensusSettings, subject: Subject) -> CensusSettings:
+    from basinlab.analysis import census
+
     spec, loss, why_not = subject.spec, subject.job.program.objective.loss, why_no_census(subject)
     if why_not and settings.enabled:
         raise InputError(f"census.enabled=true: {why_not}")
@@ -66,6 +75,9 @@ def _resolve(settings: CensusSettings, subject: Subject) -> CensusSettings:
 
 def _metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
     """Each group's training and held-out metrics, as their median and range over its settled members."""
+    from basinlab.analysis import census
+    from basinlab.engine.outputs import figures
+
     minimum = found.members["minimum"].to_numpy()
     # The members of a group by weights all compute one function, so its representative stands for them.
     measured = np.append(found.representatives.spread, False)[minimum]
@@ -78,6 +90,8 @@ def _metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
 
 
 def _run(settings: CensusSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    from basinlab.analysis import census
+
     job, cell, data = subject.job, subject.number, subject.data
     chosen, design = census.sample_members(subject.design, settings.sample or job.members, subject.spec.seed)
     diverged = None
@@ -117,4 +131,17 @@ def _run(settings: CensusSettings, subject: Subject, results: Results, effort: E
     )
 
 
-ANALYSIS = Analysis(CensusSettings, _resolve, _run, seconds=_seconds)
+MEASUREMENT = Measurement(
+    CensusSettings,
+    _resolve,
+    _run,
+    seconds=_seconds,
+    columns=COLUMNS,
+    captions=CAPTIONS,
+    summary=show_census,
+    notes=census_notes,
+    finish=number_minima,
+    when_slow="census.sample=N settles fewer members",
+    added_later=("enabled", "sample"),
+    why_not=why_no_census,
+)

@@ -1,8 +1,8 @@
 """What the terminal and the report say about a sweep's census, in words."""
 
 from basinlab.data.table import listing
+from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Listing
-from basinlab.store.results import Results
 
 MOST_NAMED = 8  # cells, in one sentence
 
@@ -39,16 +39,17 @@ def has_narrow_intervals(cell: Listing) -> bool:
     return bool(cell.summary.get("verdict_unsettled")) and "unsettled_loss_min" not in cell.summary
 
 
-def census_notes(results: Results, command: str = "basinlab census") -> list[str]:
+def census_notes(results: Results, which: str = "") -> list[str]:
     """Says which cells lack a census that the user did not turn off, or have an outdated one.
 
     Args:
         results: The sweep.
-        command: The command that takes this sweep's census.
+        which: The words that name this sweep in a command.
 
     Returns:
         A paragraph for each reason, which names the cells and says how to get the census.
     """
+    command = f"basinlab census {which}".strip()
     skipped: dict[str, list[int]] = {}
     for each in results.manifest.cells:
         auto = each.asked.get("census", {}).get("enabled") is None

@@ -1,49 +1,38 @@
 """Gives minima numbers that hold across the cells of a landscape, and judges "best" across them too."""
 
+from __future__ import annotations
+
+import json
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from basinlab.analysis.census import Ends, at_best, best_columns, is_tied, match_minima
 from basinlab.analysis.intervals import Design
-from basinlab.build.planes import landscape_settings
-from basinlab.measurements.census import SETTLED
+from basinlab.measurements.census.results import members_at_levels, stored_ends
 from basinlab.measurements.kit.base import Subject
-from basinlab.runner import keys
-from basinlab.store import records
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
+
+if TYPE_CHECKING:
+    from basinlab.analysis.census import Ends
 
 
 def _landscape(subject: Subject) -> str:
-    return keys.digest(landscape_settings(subject.spec), subject.data.digest)
+    from basinlab.build.planes import landscape_settings
 
-
-def members_at_levels(results: Results, cell: int, levels: np.ndarray) -> pd.DataFrame:
-    """The census's members, each placed one with `levels[minimum]` for its loss.
-
-    Ends on their way to infinity stop at slightly different losses, so a cell's own loss for the sweep's
-    best minimum can miss the best.
-    """
-    members = results.cell_table(cell, "members", "census")
-    members = members.rename(columns={new: old for old, new in SETTLED.items()})
-    placed = members["minimum"] >= 0
-    return members.assign(
-        loss=np.where(placed, np.append(levels, np.nan)[members["minimum"]], members["loss"])
-    )
+    return json.dumps([landscape_settings(subject.spec), subject.data.digest], sort_keys=True)
 
 
 def number_minima(results: Results, subjects: Sequence[Subject]) -> None:
+    from basinlab.analysis.census import match_minima
+
     groups: dict[str, list[int]] = defaultdict(list)
     for subject in subjects:
         if "census" in results.listing(subject.number).analyses:
             groups[_landscape(subject)].append(subject.number)
     for landscape, cells in enumerate(groups.values()):
-        ends = [
-            Ends.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
-            for cell in cells
-        ]
+        ends = [stored_ends(results, cell) for cell in cells]
         best, unsettled = (
             float(np.fmin.reduce([results.listing(cell).summary[name] for cell in cells]))
             for name in ("best_loss", "unsettled_loss_min")
@@ -63,6 +52,8 @@ def _judge_best(
 
     `unsettled` is the lowest loss of an unsettled member in any cell of the landscape, or NaN.
     """
+    from basinlab.analysis.census import at_best, best_columns, is_tied
+
     summary, scale = results.listing(cell).summary, found.loss_scale
     minima = {"verdict": found.verdict, "minimum": np.arange(len(levels))}
     own = at_best(minima | {"loss": found.loss}, scale, summary["best_loss"])

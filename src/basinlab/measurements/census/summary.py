@@ -1,16 +1,15 @@
 """A sweep's census, as the terminal shows it."""
 
 import math
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
 from basinlab.analysis.kinds import KINDS, count_kinds
-from basinlab.measurements.census.notes import census_notes, has_narrow_intervals
+from basinlab.measurements.census.notes import has_narrow_intervals
+from basinlab.measurements.kit.base import Printer
+from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import interval, number
-from basinlab.report.terminal import Terminal
 from basinlab.store.records import Listing
-from basinlab.store.results import Results
 
 MAX_MINIMA = 12
 STILL_FALLING = 1e-4  # of a group's loss: a larger fall in a decade would change the digits that are printed
@@ -69,7 +68,7 @@ def _cell_row(cell: Listing, counts: Mapping[str, float]) -> list[str]:
     ]
 
 
-def _show_cells(terminal: Terminal, results: Results, cells: list[Listing]) -> None:
+def _show_cells(terminal: Printer, results: Results, cells: list[Listing]) -> None:
     counts = [_counts(results, each) for each in cells]
     terminal.line("\nThe census follows the gradient flow from where each member's training ended.")
     headers = ["found", "best loss", "share at best", "unseen", "unsettled", "moved", "lowered"]
@@ -113,7 +112,7 @@ def _spread(row: Mapping[Any, Any], name: str, digits: int = 3) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def _show_groups(terminal: Terminal, results: Results) -> None:
+def _show_groups(terminal: Printer, results: Results) -> None:
     groups = results.minima.groupby("cell").head(MAX_MINIMA)
     # Earlier versions stored one member's metrics for a whole group, and no range.
     metrics = [name for name in METRICS if f"{name}_min" in groups]
@@ -133,7 +132,7 @@ def _show_groups(terminal: Terminal, results: Results) -> None:
     if len(groups) < len(results.minima):
         terminal.line(f"sweep.minima also lists {len(results.minima) - len(groups):,} more, of higher loss.")
     for row in groups.to_dict("records"):
-        if row.get("last_fall", math.nan) > STILL_FALLING * abs(row["loss"]):
+        if STILL_FALLING * abs(row["loss"]) < row.get("last_fall", math.nan) < abs(row["loss"]):
             terminal.line(
                 f"The loss of number {row['minimum']} in cell {row['cell']} is not yet its limit: it fell by "
                 f"{row['last_fall']:.1g} in the last tenfold of the flow's time."
@@ -145,12 +144,8 @@ def _show_groups(terminal: Terminal, results: Results) -> None:
         )
 
 
-def show_census(terminal: Terminal, results: Results, limit: int | None) -> None:
-    """Prints the census of the first `limit` cells that have one, and says which cells were skipped."""
-    if cells := [each for each in results.manifest.cells if "census" in each.analyses][:limit]:
-        _show_cells(terminal, results, cells)
-        if (len(cells) == 1 or limit is None) and len(results.minima):
-            _show_groups(terminal, results)
-    command = f"basinlab census {results.id[:8]} --store {shlex.quote(str(results.store.location))}"
-    for note in census_notes(results, command):
-        terminal.line(f"\n{note}")
+def show_census(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
+    """Prints each cell's census, and the groups too for a single cell or where `in_full` is set."""
+    _show_cells(terminal, results, cells)
+    if (len(cells) == 1 or in_full) and len(results.minima):
+        _show_groups(terminal, results)

@@ -1,26 +1,31 @@
 """What the start does, and what the order does, in a cell where every start meets the same orders."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from basinlab.analysis.census import Symmetry
 from basinlab.analysis.copies import originals
+from basinlab.analysis.crossed import SOURCES, Crossed
 from basinlab.analysis.flips import init_flip_rate, order_flip_rate
 from basinlab.analysis.intervals import UNDEFINED, Interval, columns_of
-from basinlab.analysis.levels import order_ids, row_ids
-from basinlab.analysis.pair_measures import POINTS, PairMeter
 from basinlab.analysis.pairs import Shared, pair_interval, sample_pairs
 from basinlab.analysis.rankings import fragile_starts, rank_orders
 from basinlab.analysis.serial import on_one_thread
 from basinlab.config.schema import Auto, Count, Whole, changed
 from basinlab.errors import InputError
-from basinlab.measurements.effects.results import SOURCES, Crossed
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.measurements.census.results import census_levels
+from basinlab.measurements.effects.columns import COLUMNS
+from basinlab.measurements.effects.summary import show_effects
+from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
-from basinlab.store.results import Results
+
+if TYPE_CHECKING:
+    from basinlab.analysis.pair_measures import PairMeter
 
 AUTO_SECONDS, FEWEST_PAIRS, MOST_PAIRS = 5.0, 32, 200
 SHARED: tuple[Shared, ...] = ("init", "order")
@@ -46,17 +51,21 @@ def _figures(subject: Subject) -> list[str]:
 
 def _pair_seconds(settings: EffectsSettings, subject: Subject) -> float:
     """Fitted to 2-2-1 and 784-100-10, on one core."""
+    from basinlab.analysis.pair_measures import POINTS
+
     job, held_out = subject.job, subject.data.validation or subject.data.test
     rows = 2 * POINTS * min(job.examples, settings.rows) + (len(held_out.inputs) if held_out else 0)
     return 1e-3 + 5e-11 * rows * (job.program.objective.size + 200)
 
 
 def _can_align(subject: Subject) -> bool:
+    from basinlab.analysis.census import Symmetry
+
     symmetry = Symmetry.of(subject.job.landscape)
     return bool(symmetry.sizes.size or symmetry.units.size)
 
 
-def check_alignment(settings: EffectsSettings, subject: Subject) -> None:
+def _check_alignment(settings: EffectsSettings, subject: Subject) -> None:
     """Refuse to plan an alignment of a model whose symmetries are unknown, where it would do nothing."""
     if settings.align and settings.enabled is not False and not _can_align(subject):
         raise InputError(
@@ -141,13 +150,18 @@ def _pairs(
 
 @on_one_thread
 def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+    from basinlab.analysis.levels import order_ids, row_ids
+    from basinlab.analysis.pair_measures import PairMeter
+
     job, cell = subject.job, subject.number
     assert settings.columns
     ids = {"init_ids": row_ids(results.weights(cell, "start")[:: job.orders]), "order_ids": order_ids(job)}
     can_differ = subject.design.random_orders and job.steps > 1 and job.epochs > 0
     chance = bool(can_differ and not np.ptp(ids["order_ids"]))
     crossed = Crossed(results.cell_members(cell), subject.design, ids, chance)
-    settled = crossed.settled(results, cell) if "census" in results.listing(cell).analyses else None
+    settled = (
+        crossed.sample(*census_levels(results, cell)) if "census" in results.listing(cell).analyses else None
+    )
     found = Findings(arrays=ids, notes={"chance_copies": chance})
     found.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in SHARED}
     _variances(found, crossed, _figures(subject), settings.columns)
@@ -160,10 +174,13 @@ def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: 
     return found
 
 
-ANALYSIS = Analysis(
+MEASUREMENT = Measurement(
     EffectsSettings,
     _resolve,
     _run,
     uses=("census",),
     seconds=lambda settings, subject: 0.1 + 2 * settings.pairs * _pair_seconds(settings, subject),
+    columns=COLUMNS,
+    summary=show_effects,
+    check=_check_alignment,
 )

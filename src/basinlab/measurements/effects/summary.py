@@ -1,42 +1,19 @@
-"""Order effects, escape times and theory, as the terminal shows them."""
+"""The effects of initialization and order, as the terminal shows them."""
 
-from collections.abc import Mapping
-
-from basinlab.figures.kit.labels import metric_words
 from basinlab.measurements.census.notes import has_narrow_intervals
-from basinlab.measurements.kit.text import estimate
-from basinlab.report.terminal import Terminal
+from basinlab.measurements.kit.base import Printer, print_estimates
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.text import estimate, metric_words
 from basinlab.store.records import Listing
-from basinlab.store.results import Results
 
 MOST_RANKED = 3
 
 # Each column of `sweep.cells` under its heading.
 FLIPS = {"order_flip_rate": "order flips", "init_flip_rate": "start flips"}
 MEASURES = ("disagreement", "distance", "barrier")
-ESCAPES = {
-    "escape_share": "share escaped",
-    "escape_median": "median",
-    "escape_restricted": "mean up to horizon",
-    "escape_horizon": "horizon",
-}
-THEORY = {
-    "lr_bound": "rate bound",
-    "optimum_loss": "optimum's loss",
-    "excess_error": "excess error",
-    "excess_error_theory": "LMS theory",
-}
 
 
-def _table(
-    terminal: Terminal, results: Results, cells: list[Listing], headings: Mapping[str, str], analysis: str
-) -> None:
-    names = [name for name in headings if any(name in each.summary for each in cells)]
-    rows = [[estimate(each.summary, name) for name in names] for each in cells]
-    terminal.cell_table(results, cells, [headings[name] for name in names], rows, analysis)
-
-
-def _rankings(terminal: Terminal, results: Results, cell: Listing) -> None:
+def _rankings(terminal: Printer, results: Results, cell: Listing) -> None:
     orders, starts = (results.cell_table(cell.cell, name).head(MOST_RANKED) for name in ("orders", "starts"))
     if cell.summary["distinct_orders"] > 1:
         best = [f"{row['order']} at {estimate(row, 'effect')}" for row in orders.to_dict("records")]
@@ -56,7 +33,8 @@ def _split_metric(cell: Listing) -> str:
     return held_out[0] if held_out and not cell.asked["effects"].get("columns") else columns[0]
 
 
-def _effects(terminal: Terminal, results: Results, cells: list[Listing]) -> None:
+def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
+    """Prints each cell's shares of the variance, and for a single cell its pairs and rankings too."""
     sources = {"init": "start", "order": "order", "interaction": "interaction"}
     for metric in dict.fromkeys(map(_split_metric, cells)):
         terminal.line(
@@ -66,7 +44,7 @@ def _effects(terminal: Terminal, results: Results, cells: list[Listing]) -> None
         headings = {f"{metric}_total_variance": "variance"}
         headings |= {f"{metric}_{key}_share": name for key, name in sources.items()} | FLIPS
         alike = [each for each in cells if _split_metric(each) == metric]
-        _table(terminal, results, alike, headings, "effects")
+        print_estimates(terminal, results, alike, headings, "effects")
     if any("order_flip_rate" in each.summary for each in cells):
         terminal.line(
             "A flip rate is the chance that another order, or another start, leads to another minimum."
@@ -84,19 +62,3 @@ def _effects(terminal: Terminal, results: Results, cells: list[Listing]) -> None
         terminal.line()
         terminal.table(["members that share", *measures], rows)
     _rankings(terminal, results, cells[0])
-
-
-def show_orders(terminal: Terminal, results: Results, limit: int | None) -> None:
-    def having(analysis: str) -> list[Listing]:
-        return [each for each in results.manifest.cells if analysis in each.analyses][:limit]
-
-    if cells := having("effects"):
-        _effects(terminal, results, cells)
-    if cells := having("escape"):
-        terminal.line("\nUpdates until escape. Members that stayed are censored; inf is beyond the horizon.")
-        _table(terminal, results, cells, ESCAPES, "escape")
-    if cells := having("theory"):
-        terminal.line(
-            "\nThe linear unit. Excess error is the final loss above the optimum's, as a multiple of it."
-        )
-        _table(terminal, results, cells, THEORY, "theory")

@@ -1,18 +1,23 @@
-"""What an analysis is, and what it is given."""
+"""What a measurement is, and what it is given."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from basinlab.analysis.intervals import Design
 from basinlab.config.schema import Auto, Node
+from basinlab.config.spec import Training
 from basinlab.data import Dataset
-from basinlab.engine.job import Job
-from basinlab.store.records import Findings
-from basinlab.store.results import Results
+from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.text import estimate
+from basinlab.store import records
+from basinlab.store.records import Findings, Listing
 
 if TYPE_CHECKING:
-    from basinlab.config.spec import Training
+    from basinlab.engine.job import Job
 
 
 class Settings(Node):
@@ -24,11 +29,11 @@ class Subject:
     """A cell that has been planned, or rebuilt from the store."""
 
     number: int
-    spec: "Training"
+    spec: Training
     data: Dataset
     job: Job
     design: Design
-    settings: dict[str, Any]  # of each analysis, resolved
+    settings: dict[str, Any]  # of each measurement, resolved
 
 
 @dataclass(frozen=True)
@@ -37,13 +42,47 @@ class Effort:
     done: Callable[[float], None]  # takes the share of the cell's analysis that is done
 
 
-@dataclass(frozen=True)
-class Analysis:
-    """Its findings are stored in the cell's run, under a key of its settings, the code and what it uses.
+class Printer(Protocol):
+    """Where a measurement writes its summary. `report.terminal.Terminal` is one."""
 
-    `resolve` runs before any training. It turns each `auto` into a value, or raises InputError. `run` sees
-    the cell as stored, with the findings of `uses` and the cell's own numbers for its minima. `seconds`
-    estimates its time on one core. Without `run` it only has settings, and stores nothing with a cell.
+    def line(self, text: str = "") -> None: ...
+
+    def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None: ...
+
+    def cell_table(
+        self,
+        results: Results,
+        cells: Sequence[Listing],
+        headers: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        analysis: str | None = None,
+    ) -> None: ...
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """All that the runner and the report know about one topic.
+
+    Its findings are stored in the cell's run, under a key of its settings, the code and what it uses.
+
+    Attributes:
+        settings: The schema of its config node.
+        resolve: Turns each `auto` into a value before any training, or raises InputError.
+        run: Measures a stored cell. It sees the findings of `uses`, with the cell's own numbers for its
+            minima. None means that the measurement only has settings.
+        uses: The measurements that must run before it.
+        seconds: Estimates the time of `run` on one core.
+        columns: For each table, a sentence on each column that it stores. Its summaries are under "cells".
+        captions: The report's title and remark for a table whose name does not say enough.
+        summary: Prints its results, given the cells that have them and whether `basinlab show` asked for all.
+        notes: Returns paragraphs on results that are missing or outdated. Its second argument is the
+            words that name the sweep in a command, which are empty in the report.
+        check: Refuses settings for a new cell that a stored one may have.
+        warnings: Returns what the user should know about the planned cells before they train.
+        finish: Joins the findings of a sweep's cells, once every measurement has run.
+        when_slow: Advice that is printed with a long estimate.
+        added_later: The settings that can be given when it is added to a stored sweep.
+        why_not: Says why a cell cannot have it, so that adding it to a stored sweep passes over that cell.
     """
 
     settings: type[Settings]
@@ -51,3 +90,27 @@ class Analysis:
     run: Callable[[Any, Subject, Results, Effort], Findings] | None
     uses: tuple[str, ...] = ()
     seconds: Callable[[Any, Subject], float] = lambda settings, subject: 0.1
+    columns: Columns = field(default_factory=dict)
+    captions: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    summary: Callable[[Printer, Results, list[Listing], bool], None] = lambda *arguments: None
+    notes: Callable[[Results, str], list[str]] = lambda results, which: []
+    check: Callable[[Any, Subject], None] = lambda settings, subject: None
+    warnings: Callable[[Sequence[Subject]], list[str]] = lambda subjects: []
+    finish: Callable[[Results, Sequence[Subject]], None] = lambda results, subjects: None
+    when_slow: str = ""
+    added_later: tuple[str, ...] = ()
+    why_not: Callable[[Subject], str | None] = lambda subject: None
+
+
+def print_estimates(
+    terminal: Printer, results: Results, cells: list[Listing], headings: Mapping[str, str], key: str
+) -> None:
+    """Prints a row for each cell, with the summaries that `headings` names, for the measurement `key`."""
+    names = [name for name in headings if any(name in each.summary for each in cells)]
+    rows = [[estimate(each.summary, name) for name in names] for each in cells]
+    terminal.cell_table(results, cells, [headings[name] for name in names], rows, key)
+
+
+def stored_spec(results: Results, cell: int) -> Training:
+    """Returns the resolved settings with which a stored cell was trained."""
+    return Training.model_validate(results.files(cell).json(records.CELL)["training"])

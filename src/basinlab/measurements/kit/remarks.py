@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
-from basinlab.store.results import Results
+from basinlab.measurements.kit.results import Results
 from basinlab.store.settings import training_keys
 
 SCORES = {

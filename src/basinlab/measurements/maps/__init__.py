@@ -1,6 +1,8 @@
 """The numbers of a cell whose starts are a grid."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import pandas as pd
@@ -9,16 +11,18 @@ from pydantic import Field
 from basinlab.analysis import maps
 from basinlab.analysis.intervals import Interval, columns_of
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
-from basinlab.build.planes import Grid, ThroughMinima, grid_of, landscape_settings
 from basinlab.config.schema import Auto, Count, changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
+from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.maps.columns import COLUMNS, RANKED_AREAS
 from basinlab.store.records import Findings
-from basinlab.store.results import Results
+
+if TYPE_CHECKING:
+    from basinlab.build.planes import Grid
 
 BOX = 5  # as in Daza et al. (2016)
 BOXES = (4, 6, 8, 12, 16, 24, 32)  # with these a straight boundary gives α = 1.12, and with 2 to 8, 1.39
-RANKED_AREAS = 8
 MIN_SPACING = 4  # between pixels, in units of the last place of a weight
 
 
@@ -28,6 +32,8 @@ class MapSettings(Settings):
 
 
 def _grid(subject: Subject) -> Grid:
+    from basinlab.build.planes import grid_of
+
     return grid_of(subject.spec.init, subject.spec.seed, subject.job.program.objective)
 
 
@@ -54,6 +60,8 @@ def _check_grid(subject: Subject) -> None:
 
 def _check_minima(subject: Subject) -> None:
     """The minima of another landscape are not minima here."""
+    from basinlab.build.planes import ThroughMinima, landscape_settings
+
     if isinstance(starts := subject.job.starts, ThroughMinima):
         here, init = landscape_settings(subject.spec), subject.spec.init
         if differ := [key for key in starts.landscape | here if starts.landscape.get(key) != here.get(key)]:
@@ -147,10 +155,11 @@ def _run(settings: MapSettings, subject: Subject, results: Results, effort: Effo
     )
 
 
-ANALYSIS = Analysis(
+MEASUREMENT = Measurement(
     MapSettings,
     _resolve,
     _run,
     uses=("census",),
     seconds=lambda settings, subject: 0.1 + 2e-6 * subject.job.members,
+    columns=COLUMNS,
 )

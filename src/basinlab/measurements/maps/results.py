@@ -7,7 +7,8 @@ import numpy as np
 from basinlab.analysis import maps, unplaced
 from basinlab.analysis.slices import Surface
 from basinlab.errors import InputError
-from basinlab.store.results import Results, position
+from basinlab.measurements.kit.results import Results
+from basinlab.store.results import position
 
 
 @dataclass(frozen=True, eq=False)

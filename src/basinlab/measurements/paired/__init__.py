@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from basinlab.analysis.census import Ends, best_membership, lowest_unsettled
+from basinlab.analysis.census import best_membership, lowest_unsettled
+from basinlab.analysis.crossed import Crossed
 from basinlab.analysis.intervals import Design, columns_of
 from basinlab.analysis.paired import (
     Comparison,
@@ -16,10 +17,8 @@ from basinlab.analysis.paired import (
 )
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, nobody_placed
 from basinlab.errors import InputError
-from basinlab.measurements.census.numbering import members_at_levels
-from basinlab.measurements.effects.results import Crossed, census_levels
-from basinlab.store import records
-from basinlab.store.results import Results
+from basinlab.measurements.census.results import census_levels, members_at_levels, stored_ends
+from basinlab.measurements.kit.results import Results
 
 
 class Paired(NamedTuple):
@@ -61,7 +60,7 @@ def _census(results: Results, cell: int, starts: np.ndarray, orders: np.ndarray 
     alike = [each.cell for each in results.manifest.cells if each.landscape == landscape]
     levels = results.minima[results.minima["cell"].isin(alike)].groupby("minimum")["loss"].min()
     members = members_at_levels(results, cell, levels.to_numpy(float))
-    ends = Ends.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
+    ends = stored_ends(results, cell)
     unsettled = [
         lowest_unsettled(members_at_levels(results, other, levels.to_numpy(float)))
         for other in alike

@@ -2,22 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from basinlab.analysis.kinds import group_name
-from basinlab.figures.kit.labels import metric_words, value_text
+from basinlab.measurements.kit.base import Printer
 from basinlab.measurements.kit.remarks import derived_remark, training_remark
-from basinlab.measurements.kit.text import estimate
-from basinlab.report.terminal import Terminal
-from basinlab.store.results import Results
-
-if TYPE_CHECKING:
-    from basinlab.measurements.paired import Paired
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.text import estimate, metric_words, value_text
+from basinlab.measurements.paired import Paired
 
 MOST_MOVES = 20
 
 
-def show_paired(terminal: Terminal, results: Results, cells: Sequence[int], paired: "Paired") -> None:
+def show_paired(terminal: Printer, results: Results, cells: Sequence[int], paired: Paired) -> None:
     for name, cell in zip("AB", cells, strict=True):
         terminal.line(f"{name} is cell {cell}: {results.listing(cell).name}")
     if derived := derived_remark(results, cells):

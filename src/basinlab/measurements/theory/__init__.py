@@ -11,10 +11,24 @@ from basinlab.analysis.intervals import columns_of, mean_interval
 from basinlab.analysis.serial import on_one_thread
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import Analysis, Effort, Settings, Subject
-from basinlab.measurements.theory.stability import MOST_INPUTS, descent_of, is_linear, rate_bounds
-from basinlab.store.records import CURVES, Findings
-from basinlab.store.results import Results
+from basinlab.measurements.kit.base import (
+    Effort,
+    Measurement,
+    Printer,
+    Settings,
+    Subject,
+    print_estimates,
+)
+from basinlab.measurements.kit.columns import LOSS_CURVE, Columns
+from basinlab.measurements.kit.results import Results
+from basinlab.measurements.theory.stability import (
+    MOST_INPUTS,
+    descent_of,
+    is_linear,
+    rate_bounds,
+    rate_warnings,
+)
+from basinlab.store.records import CURVES, Findings, Listing
 
 AUTO_INPUTS = 256  # the work grows as their cube, and is about a second here
 
@@ -98,4 +112,47 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
     return found
 
 
-ANALYSIS = Analysis(Settings, _resolve, _run, seconds=lambda settings, subject: 0.02)
+HEADINGS = {  # of the summaries that the terminal prints
+    "lr_bound": "rate bound",
+    "optimum_loss": "optimum's loss",
+    "excess_error": "excess error",
+    "excess_error_theory": "LMS theory",
+}
+
+
+def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
+    terminal.line(
+        "\nThe linear unit. Excess error is the final loss above the optimum's, as a multiple of it."
+    )
+    print_estimates(terminal, results, cells, HEADINGS, "theory")
+
+
+COLUMNS: Columns = {
+    "cells": {
+        "lambda_min": "The smallest eigenvalue of the Hessian.",
+        "lambda_max": "The largest eigenvalue of the Hessian.",
+        "lr_bound": "2/λmax, adjusted for momentum. Batch descent converges exactly below it.",
+        "safe_lr_bound": "The learning rate below which every order of examples is stable.",
+        "lms_lr_bound": "The learning rate at which LMS diverges on Gaussian inputs.",
+        "optimum_loss": "The loss at the least-squares solution.",
+        "excess_error": "The mean final loss above the optimum's, as a multiple of the optimum's.",
+        "excess_error_theory": "The stationary excess error that LMS theory gives for Gaussian inputs.",
+        "squared_distance": "The mean squared distance of the final weights from the optimum.",
+        "squared_distance_theory": "The exact stationary value of that squared distance.",
+    },
+    "members": {
+        "excess_error": "The final loss above the optimum's, as a multiple of the optimum's.",
+        "squared_distance": "The squared distance of the final weights from the optimum.",
+    },
+    "theory": LOSS_CURVE | {"predicted": "The loss that theory predicts from the same initializations."},
+}
+
+MEASUREMENT = Measurement(
+    Settings,
+    _resolve,
+    _run,
+    seconds=lambda settings, subject: 0.02,
+    summary=_summary,
+    warnings=rate_warnings,
+    columns=COLUMNS,
+)

@@ -1,38 +1,26 @@
 """The rates at which a linear unit is stable, known before it trains."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
 
-from basinlab.analysis import linear_theory
-from basinlab.analysis.serial import on_one_thread
-from basinlab.data import Dataset
+from basinlab.analysis.stability import Descent, stable_rates
 from basinlab.data.table import listing
-from basinlab.engine.models import Network
-
-if TYPE_CHECKING:
-    from basinlab.measurements.kit.base import Subject
+from basinlab.measurements.kit.base import Subject
 
 MOST_INPUTS = 4096  # their eigenvalues take about ten seconds
 MOST_NAMED = 8  # cells, in one warning
 
 
-class Descent(NamedTuple):
-    """Gradient descent with fixed momentum, perhaps none."""
-
-    momentum: float
-    nesterov: bool
-
-
-def is_linear(subject: "Subject") -> bool:
+def is_linear(subject: Subject) -> bool:
     """Whether it is one linear layer under the squared error, with the same settings for all members."""
+    from basinlab.engine.models import Network
+
     objective = subject.job.program.objective
     unit = type(objective.model) is Network and not objective.model.hidden
     quadratic = (objective.output, objective.loss) == ("linear", "mse")
     return unit and quadratic and objective.inputs <= MOST_INPUTS and subject.job.given.keys() == {"table"}
 
 
-def descent_of(subject: "Subject") -> Descent | None:
+def descent_of(subject: Subject) -> Descent | None:
     """None for an optimizer that the theory does not cover."""
     node = subject.spec.optimizer
     if node.target or node.name not in ("sgd", "momentum") or node.options.keys() - set(Descent._fields):
@@ -41,28 +29,16 @@ def descent_of(subject: "Subject") -> Descent | None:
     return Descent(momentum, bool(node.options.get("nesterov"))) if 0 <= momentum < 1 else None
 
 
-@lru_cache(maxsize=16)
-@on_one_thread
-def _bounds(data: Dataset, bias: bool, l2: float, descent: Descent, single: bool) -> dict[str, float]:
-    bounds = {"lr_bound": linear_theory.rate_bound(data.inputs, bias, l2, *descent)}
-    if not descent.momentum:
-        bounds["safe_lr_bound"] = linear_theory.example_rate_bound(data.inputs, bias, l2)
-        if single:
-            eigenvalues = linear_theory.input_eigenvalues(data.inputs, bias, l2)
-            bounds["lms_lr_bound"] = linear_theory.lms_rate_bound(eigenvalues)
-    return bounds
-
-
-def rate_bounds(subject: "Subject") -> dict[str, float]:
+def rate_bounds(subject: Subject) -> dict[str, float]:
     """Those that apply to the cell, by their columns' names."""
     spec, descent = subject.spec, descent_of(subject)
     if descent is None or not is_linear(subject):
         return {}
     single = spec.order.batch_size == 1 < subject.job.examples
-    return _bounds(subject.data, spec.model.bias, spec.loss.l2, descent, single)
+    return stable_rates(subject.data, spec.model.bias, spec.loss.l2, descent, single)
 
 
-def rate_warnings(subjects: Sequence["Subject"]) -> list[str]:
+def rate_warnings(subjects: Sequence[Subject]) -> list[str]:
     """One for each bound that some cells' rates are not under."""
     beyond: dict[str, list[Subject]] = {}
     for subject in subjects:
@@ -83,7 +59,7 @@ def rate_warnings(subjects: Sequence["Subject"]) -> list[str]:
             continue
         beyond.setdefault(text, []).append(subject)
 
-    def named(cells: list["Subject"]) -> str:
+    def named(cells: list[Subject]) -> str:
         rates = [f"{each.spec.optimizer.lr:g}" for each in cells]
         numbers = listing([str(each.number) for each in cells], MOST_NAMED)
         where = f" (cell{'s' * (len(cells) > 1)} {numbers})" if len(subjects) > 1 else ""

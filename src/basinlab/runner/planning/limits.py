@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from basinlab.build.starts import MAX_MEMBERS
-from basinlab.config.spec import Training
+from basinlab.config.spec import MAX_MEMBERS, Training
 from basinlab.engine.job import Job, curve_epochs
 from basinlab.engine.layout import RUN
 from basinlab.engine.models import Network

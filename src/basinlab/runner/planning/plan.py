@@ -1,7 +1,7 @@
 """Composed configs → cells that are checked, keyed and ready to train."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -13,19 +13,22 @@ from basinlab.build.starts import beginning
 from basinlab.build.targets import Own, Targets, blamed
 from basinlab.config.compose import Composed
 from basinlab.config.schema import changed
-from basinlab.config.spec import Spec, Training, dotted, parse
+from basinlab.config.spec import Spec, Training, dotted, parse, spec_with
 from basinlab.data import DataSpec, Source, load
 from basinlab.engine.orders import MemberOrder
 from basinlab.engine.part import trace
 from basinlab.errors import InputError
-from basinlab.figures.kit.labels import value_text
-from basinlab.measurements.effects import check_alignment
+from basinlab.measurements.census.results import stored_minima
 from basinlab.measurements.kit.base import Subject
-from basinlab.measurements.registry import ANALYSES
+from basinlab.measurements.kit.text import value_text
+from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.runner import keys
+from basinlab.runner.machine import local_threads
 from basinlab.runner.planning import limits
 from basinlab.runner.planning.resolve import check_used, output_unit, resolve
 from basinlab.store.settings import derived_keys, training_keys
+
+_SCHEMA = spec_with({key: each.settings for key, each in MEASUREMENTS.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +38,7 @@ class Cell(Subject):
     key: str
     family: str  # the key that it shares with the cells that it can build on
     own_code: keys.OwnCode | None
-    asked: dict[str, dict[str, Any]]  # each analysis's settings, before `auto` was resolved
+    asked: dict[str, dict[str, Any]]  # each measurement's settings, before `auto` was resolved
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -52,13 +55,28 @@ class Cell(Subject):
         return dotted(tree) | dict.fromkeys(mapped)
 
 
+def _check_figures(entries: Sequence[Any] | None, known_keys: Collection[str] = ()) -> None:
+    if entries:
+        from basinlab.figures import catalogue  # imports Matplotlib
+
+        catalogue.parse(entries, known_keys)
+
+
+def check_figure_keys(cells: Sequence[Cell]) -> None:
+    """Refuses a chosen figure that names a config key which no cell of the whole sweep has."""
+    chosen = {repr(draw): draw for cell in cells if (draw := cell.settings["figures"].draw)}
+    _check_figures(
+        [entry for draw in chosen.values() for entry in draw], {key for c in cells for key in c.config}
+    )
+
+
 class Planner:
     """Reads each file, and builds each of the user's components, once for a sweep."""
 
     def __init__(self, given: Any = None) -> None:
         self.given, self.targets, self._held = given, Targets(), limits.Held()
         self._source, self._beginning = cache(self._load), cache(beginning)
-        self._threads = cache(lambda executor: 0 if executor.address else executor.threads)
+        self._threads = cache(lambda executor: 0 if executor.address else local_threads(executor))
         self._steady: set[str] = set()  # orders that are known to trace the same way twice
         self._once = os.urandom(16).hex()  # keys code whose changes cannot be seen
 
@@ -73,7 +91,7 @@ class Planner:
         spec = resolve(spec, output, data)
         objective = build_objective(spec, data, self.targets)
         limits.check_starts(spec, objective.size)
-        begun = self._beginning(spec.init, spec.population, spec.seed, objective, data)
+        begun = self._beginning(spec.init, spec.population, spec.seed, objective, data, stored_minima)
         spec = changed(spec, init=begun.init, population=begun.population)
         job = build_job(spec, data, objective, begun.starts, self.targets).with_given(begun.numbers)
         limits.check_job(job, 0, self._threads(spec.executor))
@@ -97,10 +115,11 @@ class Planner:
             job.inits, job.orders, begun.random, job.program.order.random or job.program.optimizer.random
         )
         subject = Subject(number, spec, data, job, design, {})
-        check_alignment(spec.effects, subject)  # type: ignore[attr-defined]
-        for key, analysis in ANALYSES.items():
-            subject.settings[key] = analysis.resolve(getattr(spec, key), subject)
-        asked = {key: getattr(spec, key).model_dump(mode="json") for key in ANALYSES}
+        _check_figures(spec.figures.draw)  # type: ignore[attr-defined]
+        for key, measurement in MEASUREMENTS.items():
+            measurement.check(getattr(spec, key), subject)
+            subject.settings[key] = measurement.resolve(getattr(spec, key), subject)
+        asked = {key: getattr(spec, key).model_dump(mode="json") for key in MEASUREMENTS}
         spec = changed(spec, **subject.settings)
         training = spec.model_dump(mode="json", include=set(Training.model_fields))
         own_key = None if code is None else code.digest + self._once * code.opaque
@@ -124,7 +143,7 @@ def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[
 def plan(composed: Sequence[Composed], given: Any = None) -> list[Cell]:
     """Raises InputError for the first cell that cannot be trained."""
     planner, cells = Planner(given), []
-    specs = [parse(each.config) for each in composed]
+    specs = [parse(each.config, _SCHEMA) for each in composed]
     check_used(specs)
     check_order_keys([spec.order for spec in specs])
     for key in ("store", "executor"):

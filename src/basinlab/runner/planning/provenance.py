@@ -19,7 +19,8 @@ from basinlab.config.grammar import parsed, values_of
 from basinlab.config.quoting import quoted
 from basinlab.engine.starts import Given
 from basinlab.errors import InputError
-from basinlab.measurements.registry import ANALYSES
+from basinlab.measurements.kit.text import value_text
+from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.runner.keys import backend, digest
 from basinlab.runner.planning.plan import Cell
 from basinlab.store.location import redacted
@@ -28,7 +29,8 @@ _PACKAGES = ("basinlab", "jax", "jaxlib", "optax", "numpy", "scipy", "hydra-core
 _EXPECT = "+sweep.expect="
 _FROM_PYTHON, _UNSEEDED = "python", "unseeded"
 _PATHS = ("data.path", "data.test_path", "init.path", "order.path")
-_CENSUS_KEYS = ("enabled", "sample")  # which `basinlab census` sets
+# The settings that change when a measurement is added to a stored sweep. Each has a part of a fingerprint.
+_LATER = {key: each.added_later for key, each in MEASUREMENTS.items() if each.added_later}
 _ANYWAY = "If you edited the command, or want to run it anyway, remove its +sweep.expect=…"
 # What it means when each part of a fingerprint differs.
 _CAUSES = (
@@ -37,7 +39,10 @@ _CAUSES = (
     "your own code differs. It has changed, it calls back into Python, or basinlab or JAX was upgraded",
     "its settings differ. The command, an experiment or config file, an environment variable or a default "
     "has changed",
-    "its census settings differ. The command, or an experiment or config file, has changed",
+    *(
+        f"its {key} settings differ. The command, or an experiment or config file, has changed"
+        for key in _LATER
+    ),
 )
 
 
@@ -79,19 +84,19 @@ def _code(cell: Cell) -> str | None:
 
 
 def _settings(cell: Cell) -> list[Any]:
-    """Without those that change no result, and those that `_census_part` holds."""
-    apart = {"name", "experiment", "executor", *ANALYSES}
+    """Without those that change no result, and those that `_later_part` holds."""
+    apart = {"name", "experiment", "executor", *MEASUREMENTS}
     training = {
         key: value
         for key, value in cell.config.items()
         if value is not None and key.partition(".")[0] not in apart and key not in _PATHS
     }
-    census = {key: value for key, value in cell.asked["census"].items() if key not in _CENSUS_KEYS}
-    return [training, cell.asked | {"census": census, "figures": None}]
+    fixed = {key: {n: v for n, v in cell.asked[key].items() if n not in _LATER[key]} for key in _LATER}
+    return [training, cell.asked | fixed | {"figures": None}]
 
 
-def _census_part(asked: Iterable[Mapping[str, Any]]) -> str:
-    return _short(sorted({repr([each[key] for key in _CENSUS_KEYS]) for each in asked}))
+def _later_part(key: str, asked: Iterable[Mapping[str, Any]]) -> str:
+    return _short(sorted({repr([each[name] for name in _LATER[key]]) for each in asked}))
 
 
 @dataclass(frozen=True)
@@ -152,7 +157,7 @@ class Invocation:
             _short([_inputs(cell) for cell in cells]),
             _short([_code(cell) for cell in cells]),
             _short([search_settings, *map(_settings, cells)]),
-            _census_part(cell.asked["census"] for cell in cells),
+            *(_later_part(key, [cell.asked[key] for cell in cells]) for key in _LATER),
         ]
         expected = [part for part in self._expected if part != _FROM_PYTHON]
         for wanted, found, cause in zip(expected, parts, _CAUSES, strict=False):
@@ -196,31 +201,29 @@ class Invocation:
         }
 
 
-def with_census(command: str, settings: Mapping[str, Any], choices: Mapping[str, int]) -> str:
-    """Rewrite a recorded command for a census that was taken afterwards.
+def with_measurement(command: str, key: str, settings: Mapping[str, Any], choices: Mapping[str, int]) -> str:
+    """Rewrite a recorded command for a measurement that was added afterwards.
 
     Args:
         command: The sweep's recorded command.
-        settings: The values of `enabled` and `sample` for that census. None stands for `auto` and `null`.
-        choices: For each of these keys, how many values the sweep's cells had.
+        key: The measurement.
+        settings: The values of its `added_later` settings. None is `auto` for `enabled`, or else `null`.
+        choices: For each of these settings, how many values the sweep's cells had.
 
     Returns:
-        A command that trains the same cells and takes that census.
+        A command that trains the same cells and makes that measurement.
     """
     words = shlex.split(command)
-    expect = [words.pop()] if words[-1].startswith(_EXPECT) else []
-    texts = {
-        "enabled": "true" if settings["enabled"] else "auto",
-        "sample": str(settings["sample"] or "null"),
-    }
-    for key, text in texts.items():
-        places = [i for i, word in enumerate(words) if word.lstrip("+").startswith(f"census.{key}=")]
+    expect = words.pop().split("-") if words[-1].startswith(_EXPECT) else []
+    for name, value in settings.items():
+        text = "auto" if name == "enabled" and value is None else value_text(value)
+        places = [i for i, word in enumerate(words) if word.lstrip("+").startswith(f"{key}.{name}=")]
         # A key that was swept keeps its place and its number of values, so that the cells keep their numbers.
         for i in places:
             count = len(values_of(parsed(words[i])))
             words[i] = f"{words[i].partition('=')[0]}={','.join([text] * count)}"
         if not places:
-            words.append(f"census.{key}={','.join([text] * choices[key])}")
-    if expect and expect[0].count("-") >= len(_CAUSES) - 1:
-        expect = [f"{expect[0].rpartition('-')[0]}-{_census_part([settings])}"]
-    return shlex.join(words + expect)
+            words.append(f"{key}.{name}={','.join([text] * choices[name])}")
+    if len(expect) >= len(_CAUSES):
+        expect[list(_LATER).index(key) - len(_LATER)] = _later_part(key, [settings])
+    return shlex.join([*words, "-".join(expect)] if expect else words)

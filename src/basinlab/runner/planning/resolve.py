@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from basinlab.build.orders import resolve_order
 from basinlab.build.targets import takes_argument
 from basinlab.config.schema import changed
-from basinlab.config.spec import Spec, Training
+from basinlab.config.spec import Spec, is_perceptron
 from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.runner.planning.learning_rate import default_rate
@@ -19,10 +19,6 @@ TASK_WIDTHS = {"xor": 2, "and": 2, "or": 2, "parity": 2, "none": 2, "iris": 3}
 # Spirals need 8 units, and digits need 32 for every member to pass 95% on held-out examples.
 WIDTHS = (8, 16, 32, 64, 128)
 MAX_UPDATES = 2**31 - 1  # Optax counts them in 32 bits
-
-
-def is_perceptron(spec: Training) -> bool:
-    return spec.model.name == "perceptron" and not spec.model.target
 
 
 def output_unit(spec: Spec, classes: tuple[str, ...] | None) -> str:

@@ -16,11 +16,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from basinlab.config.spec import ExecutorSpec
 from basinlab.engine.job import Job
 from basinlab.engine.part import Part
 from basinlab.errors import BasinlabError, InputError, one_line
 from basinlab.runner import keys
-from basinlab.runner.training.executor import LOST, Begun, ExecutorSpec, Pool, Report
+from basinlab.runner.machine import local_threads
+from basinlab.runner.training.executor import LOST, Begun, Pool, Report
 
 try:
     import cloudpickle
@@ -145,7 +147,7 @@ def cluster(
         chatter = logging.getLogger("distributed.client")
         stack.callback(chatter.setLevel, chatter.level)
         chatter.setLevel(logging.CRITICAL)
-        where = spec.address or stack.enter_context(_local_cluster(spec.threads))
+        where = spec.address or stack.enter_context(_local_cluster(local_threads(spec)))
         try:
             client = stack.enter_context(Client(where, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:

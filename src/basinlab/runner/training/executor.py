@@ -5,17 +5,14 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, Protocol
+from typing import Protocol
 
 import numpy as np
-from pydantic import Field
 
-from basinlab.config.schema import Count, Node, Size, Text
 from basinlab.engine.job import Job
 from basinlab.engine.part import Part, Whole
 from basinlab.engine.training import train_for
 from basinlab.errors import BasinlabError
-from basinlab.runner.machine import cores
 from basinlab.runner.training.signals import Stop
 
 SPLIT_WORK = 10**8  # weights × examples seen: under this, about 20 ms, a second part costs more than it saves
@@ -23,18 +20,6 @@ LOST = "the scheduler was lost. Finished work is kept, and the same command goes
 
 Begun = Part | np.ndarray  # a part to go on with, or the numbers of members to train from their starts
 Report = Callable[[float], None]
-
-
-class ExecutorSpec(Node):
-    name: Literal["local", "dask"]
-    workers: Annotated[Count, Field(le=4096)] | None
-    checkpoint_seconds: Size
-    address: Text | None = None
-
-    @property
-    def threads(self) -> int:
-        """For the work that is done on this machine."""
-        return (None if self.address else self.workers) or cores()
 
 
 class Pool(Protocol):

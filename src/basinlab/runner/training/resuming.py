@@ -17,6 +17,7 @@ from basinlab.engine.loop import RUNNING
 from basinlab.engine.part import DIVERGED, STATUSES, Part, blank_part, part_from, trace
 from basinlab.errors import StoreError
 from basinlab.runner import keys
+from basinlab.runner.machine import local_threads
 from basinlab.runner.planning import limits
 from basinlab.runner.planning.plan import Cell
 from basinlab.runner.training.outcome import state_arrays
@@ -129,7 +130,7 @@ class Earlier:
         run_id = max(worth, key=worth.__getitem__)
         try:
             size_stored = sum(filter(None, self._store.sizes(run_id).values()))
-            workers = self._cells[number].spec.executor.threads
+            workers = local_threads(self._cells[number].spec.executor)
             if not limits.fits(size_stored + limits.memory_needed(job, trace(job)[1], workers)):
                 return
             stored = Outcome.read(RunFiles(self._store, run_id))

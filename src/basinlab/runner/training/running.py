@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 
-from basinlab.api import Sweep
 from basinlab.engine.part import Part
 from basinlab.errors import StoreError, one_line
+from basinlab.measurements.kit.results import Results
 from basinlab.report.terminal import Terminal, counted
-from basinlab.runner.measuring import analyse
+from basinlab.runner.machine import local_threads
+from basinlab.runner.measuring import measure
 from basinlab.runner.planning.limits import check_disk
 from basinlab.runner.planning.plan import Cell
 from basinlab.runner.training.executor import Pool, Trainer, threads, work
@@ -19,7 +20,6 @@ from basinlab.store import records
 from basinlab.store.checkpoints import Checkpoints
 from basinlab.store.files import RunFiles
 from basinlab.store.records import Listing, Manifest, Outcome
-from basinlab.store.results import Results
 from basinlab.store.schema import NoStoreError
 from basinlab.store.tracking import KEY_TAG, Entry, Store
 
@@ -69,7 +69,7 @@ class _Recorder:
 def _pool(cells: Sequence[Cell], terminal: Terminal) -> AbstractContextManager[Pool]:
     executor = cells[0].spec.executor
     if executor.name == "local":
-        return threads(executor.threads)
+        return threads(local_threads(executor))
     from basinlab.runner.training.cluster import cluster  # Dask is an extra
 
     return cluster(executor, {cell.job: cell.own_code for cell in cells}, terminal.err.print)
@@ -172,8 +172,8 @@ def run_cells(
     origin: dict[str, str],
     terminal: Terminal,
     write_sweep: bool = True,
-) -> Sweep:
-    """Train what is missing, analyse it, and store the sweep. A failed cell is listed with its error.
+) -> Results:
+    """Train what is missing, measure it, and store the sweep. A failed cell is listed with its error.
 
     Without `write_sweep` only the cells are stored, and the sweep that is returned has the id "".
     """
@@ -181,11 +181,11 @@ def run_cells(
     store = Store(first.store, create=True)
     try:
         manifest = Manifest(first.name, varied, origin, _store_cells(store, cells, origin, terminal))
-        analyse(Results(store, "", manifest), cells, first.executor.threads, terminal)
+        measure(Results(store, "", manifest), cells, local_threads(first.executor), terminal)
         with deferred_signals():
             sweep_id = records.write_sweep(store, manifest) if write_sweep else ""
     except StoreError as error:
         raise StoreError(
             f"{error}. Finished work is kept, and the same command goes on from there"
         ) from error
-    return Sweep(store, sweep_id, manifest)
+    return Results(store, sweep_id, manifest)

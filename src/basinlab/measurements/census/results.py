@@ -1,0 +1,82 @@
+"""A stored census, as typed records and tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from basinlab.analysis.intervals import Design
+from basinlab.config.schema import changed
+from basinlab.config.spec import InitSpec
+from basinlab.data import Dataset
+from basinlab.errors import InputError, StoreError
+from basinlab.measurements.kit.base import stored_spec
+from basinlab.measurements.kit.results import Results
+from basinlab.store import records
+
+if TYPE_CHECKING:
+    from basinlab.analysis.census import Ends
+    from basinlab.engine.landscape import Objective
+
+# What a member was settled into must not be taken for what training reached.
+SETTLED = {name: f"settled_{name}" for name in ("loss", "data_loss", "gradient_norm", "steps")}
+
+
+def members_at_levels(results: Results, cell: int, levels: np.ndarray) -> pd.DataFrame:
+    """The census's members, each placed one with `levels[minimum]` for its loss.
+
+    Ends on their way to infinity stop at slightly different losses, so a cell's own loss for the sweep's
+    best minimum can miss the best.
+    """
+    members = results.cell_table(cell, "members", "census")
+    members = members.rename(columns={new: old for old, new in SETTLED.items()})
+    placed = members["minimum"] >= 0
+    return members.assign(
+        loss=np.where(placed, np.append(levels, np.nan)[members["minimum"]], members["loss"])
+    )
+
+
+def census_levels(results: Results, cell: int) -> tuple[np.ndarray, np.ndarray, Design]:
+    """The starts and the orders whose members the census settled, and the design of that sample."""
+    settled = results.arrays(cell, "census", "members")["members"]
+    starts, orders = np.divmod(settled, results.design(cell).shape[1])
+    return np.unique(starts), np.unique(orders), Design(**results.notes(cell, "census")["design"])
+
+
+def stored_ends(results: Results, cell: int) -> Ends:
+    """Returns the representative of each group that the cell's census found."""
+    from basinlab.analysis.census import Ends
+
+    return Ends.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
+
+
+def stored_minima(init: InitSpec, objective: Objective, data: Dataset) -> tuple[InitSpec, dict[str, Any]]:
+    """Sets `init.points` to three minima of a stored census, and returns their landscape's settings too.
+
+    The second and the third are the symmetric copies nearest to the first.
+    """
+    from basinlab.analysis.census import align
+    from basinlab.build.planes import landscape_settings
+
+    cell, minima = init.cell or 0, init.minima or (0, 1, 2)
+    try:
+        sweep = Results.open(init.sweep, init.store)
+        ends = stored_ends(sweep, cell)
+        first, *others = (sweep.minimum_weights(cell, minimum) for minimum in minima)
+    except (StoreError, InputError) as error:
+        raise InputError(
+            f"init.axes=minima needs a census with minima {list(minima)} in init.sweep="
+            f"{init.sweep or 'null (the latest)'}: {error}"
+        ) from None
+    earlier = sweep.data(cell)
+    same_data = np.array_equal(earlier.inputs, data.inputs) and np.array_equal(earlier.targets, data.targets)
+    if len(first) != objective.size or not same_data:
+        raise InputError(
+            f"init.sweep={sweep.id[:8]}, init.cell={cell} had other data or another model; give the same here"
+        )
+    points = [first, *(align(ends.symmetry, first, other) for other in others)]
+    listed = tuple(tuple(point.tolist()) for point in points)
+    found = changed(init, sweep=sweep.id, cell=cell, minima=minima, points=listed)
+    return found, landscape_settings(stored_spec(sweep, cell))

@@ -1,0 +1,69 @@
+"""What each column of the effects of initialization and order means."""
+
+from basinlab.measurements.kit.columns import METRICS, Columns
+
+_SHARED = {"init": "initialization", "order": "order"}
+_SOURCES = _SHARED | {"interaction": "interaction of initialization and order"}
+_PAIR = {
+    "distance": "Euclidean distance between the final weights",
+    "barrier": "loss barrier on the straight line between the final weights",
+    "disagreement": "held-out disagreement (in classes, or the root mean square difference of outputs)",
+}
+_RANKED = {
+    "column": "The metric that the row describes.",
+    "left_out": "The number of members with no value, such as those that diverged.",
+}
+
+COLUMNS: Columns = {
+    "cells": {
+        **{
+            f"distinct_{key}s": f"The number of {word}s that are not copies." for key, word in _SHARED.items()
+        },
+        **{f"{name}_total_variance": f"The variance of {name} over the members." for name in METRICS},
+        **{
+            f"{name}_{source}_{kind}": f"The {part} of {name} that is due to the {words}."
+            for name in METRICS
+            for source, words in _SOURCES.items()
+            for kind, part in (("variance", "variance"), ("share", "share of the variance"))
+        },
+        "order_flip_rate": "The chance that two orders take one initialization to different minima.",
+        "init_flip_rate": "The chance that two initializations reach different minima under one order.",
+        **{
+            f"same_{key}_{name}": f"The mean {words} of two members with the same {word}."
+            for key, word in _SHARED.items()
+            for name, words in _PAIR.items()
+        },
+    },
+    "variance": {
+        "column": _RANKED["column"],
+        "source": "What the variance is due to: init, order, their interaction, or the total.",
+        "variance": "An unbiased estimate of that component, which can be negative.",
+        "share": "Its share of the total, which can fall outside 0 to 1.",
+        "members": "The number of members that the estimate uses.",
+    },
+    "starts": _RANKED
+    | {
+        "init": "The initialization's number. The one that depends most on the order comes first.",
+        "sd": "The standard deviation of the metric over the orders.",
+        "lowest": "The metric's lowest value over the orders.",
+        "highest": "The metric's highest value over the orders.",
+        "flip_rate": "The share of pairs of orders that lead to different minima.",
+        "minima": "The number of different minima that the orders led to.",
+        "commonest_minimum": "The minimum that most orders led to, or −1 if there is none.",
+        "unsettled": "The number of members that the census could not settle.",
+    },
+    "orders": _RANKED
+    | {
+        "rank": "The order's rank by effect, from the best. More diverged members mean a worse rank.",
+        "order": "The order's number.",
+        "sequence": "The examples in the order in which they are seen.",
+        "mean": "The metric's mean over the initializations.",
+        "effect": "The metric's mean difference from each initialization's own mean.",
+    },
+    "pairs": {
+        "shared": "What the two members have in common: init or order.",
+        "first": "The number of one member.",
+        "second": "The number of the other.",
+        **{name: f"The {words} of the two members." for name, words in _PAIR.items()},
+    },
+}

@@ -1,0 +1,42 @@
+"""Every stored column has a sentence of explanation, which the report shows."""
+
+import html
+
+from basinlab.measurements.kit.columns import explanation
+from basinlab.measurements.registry import COLUMNS, MEASUREMENTS
+from basinlab.report.page import report
+
+TINY = "population.inits=3 train.epochs=2"
+# Between them, these run every measurement.
+SWEEPS = (
+    "data=linear model=adaline order=replacement data.validation_fraction=0.2 data.test_fraction=0.2 "
+    "train.basin_high=0.5 online.enabled=true timing.enabled=true surface.enabled=true surface.resolution=4 "
+    "surface.batch=false",
+    "data=and model=soft_threshold loss.l2=0.01 init=plane init.resolution=4 population.orders=2 "
+    "census.enabled=true perturb.enabled=true perturb.sizes=0.1 fits.enabled=true fits.resolution=4",
+    "data=and model=perceptron order=all",
+)
+
+
+def unexplained(sweep):
+    config = {key for each in sweep.configs for key in each}
+    return [
+        (name, column)
+        for name, table in sweep.tables().items()
+        for column in table
+        if not (name == "cells" and column in config) and not explanation(COLUMNS, name, column)
+    ]
+
+
+def test_no_stored_column_lacks_an_explanation(run):
+    sweeps = [run(f"{TINY} {overrides}") for overrides in SWEEPS]
+    measured = {key for sweep in sweeps for key in sweep.listing(0).analyses}
+    assert measured == {key for key, each in MEASUREMENTS.items() if each.run}
+    assert [pair for sweep in sweeps for pair in unexplained(sweep)] == []
+
+    page = html.unescape(report(sweeps[0], [], {}, sweeps[0].measured_tables()).decode())
+    for table, column in (("cells", "lr_bound"), ("cells", "loss_mean"), ("escape", "at_risk")):
+        assert f"<dt>{column}</dt><dd>{COLUMNS[table][column]}</dd>" in page
+
+    sweeps[0].cells["novel"] = sweeps[0].cells["novel_low"] = 1
+    assert unexplained(sweeps[0]) == [("cells", "novel"), ("cells", "novel_low")]
