@@ -12,9 +12,9 @@ defaults:
   - executor: local
   - experiment: null
 
-name: null   # of the study: the experiment's name, or "basinlab"
-seed: 0      # draws the starts and the orders, never the data
-store: null  # a folder or a tracking URI: MLFLOW_TRACKING_URI when set, else "results"
+name: null   # the study's name; null is the experiment's name, or "basinlab"
+seed: 0      # seeds the initializations and the example orders, never the data
+store: null  # a folder or a tracking URI; null is MLFLOW_TRACKING_URI when set, else "results"
 
 data:
   _target_: null
@@ -58,7 +58,7 @@ order:
   name: reshuffle
   batch_size: 1
   by: auto           # for sorted: class, column or loss
-  column: null       # for sorted: its name
+  column: null       # for sorted: the column's name
   descending: false  # for sorted
   path: null         # for file
 
@@ -83,7 +83,7 @@ train:
 census:
   enabled: auto
   sample: null  # settle this many members, drawn at random
-  barriers: 6   # between each pair of this many of the lowest minima
+  barriers: 6   # measure loss barriers between each pair of this many of the lowest minima
 
 sweep:
   together: null   # keys that vary in step, as [optimizer.lr,train.epochs]

@@ -1,7 +1,8 @@
 # @package _global_
-# How fast does batch descent train a linear unit, and at what rate does it stop working?
-# Shows: Each mode of the error is multiplied by 1 − rate·λ an epoch, so convergence is exponential. With
-#   eigenvalues from 0.5 to 2 it is fastest at rate 0.8, stalls at 2/λmax = 1, and diverges beyond.
+# How fast does full-batch gradient descent train a linear unit, and at what learning rate does it stop working?
+# Shows: Each epoch multiplies each eigenmode of the error by 1 − lr·λ, so convergence is exponential. With
+#   eigenvalues λ from 0.5 to 2, training is fastest at a learning rate of 0.8, stalls at 2/λmax = 1, and
+#   diverges beyond that.
 # Small: population.inits=8 optimizer.lr=0.1,0.5,0.8,0.99,1,1.01,1.1
 defaults:
   - override /data: linear

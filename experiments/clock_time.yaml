@@ -1,9 +1,9 @@
 # @package _global_
-# As a data set grows, which descent lowers the loss soonest: batch, minibatch or per-example?
-# Shows: All three use one rate. Batch descent needs about as many epochs whatever the size, so its cost grows
-#   with the data. Per-example descent needs about as many examples, and from 1,024 of them is nearly done in
-#   one epoch, though noise then holds its loss up. An example costs less in a large batch, which narrows the
-#   gap in seconds and does not close it.
+# As a data set grows, which lowers the loss soonest: full-batch, minibatch or single-example descent?
+# Shows: All three use the same learning rate. Full-batch descent needs about the same number of epochs at every
+#   size, so its cost grows with the data. Single-example descent needs about the same number of examples, and
+#   with 1,024 examples or more it is nearly done in one epoch, though gradient noise then keeps its loss up. An
+#   example costs less time in a large batch, which narrows the gap in seconds but does not close it.
 # Small: train.epochs=2,2,2 data.size=64
 defaults:
   - override /data: curve
@@ -13,7 +13,7 @@ model:
 optimizer:
   lr: 0.05
 population:
-  inits: 16  # a full block, of whose time each member is given an equal share
+  inits: 16  # one full block of members, who share its measured time equally
 census:
   enabled: false
 timing:

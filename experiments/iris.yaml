@@ -1,8 +1,9 @@
 # @package _global_
-# What do a squashing output and a hidden layer each add on Fisher's irises?
-# Shows: Versicolor lies between the other two species, where no one unit's output can peak. Linear units pay most
-#   for that, with about a fifth of the test flowers wrong. Logistic units recover most of them, and four
-#   hidden units give versicolor a band of its own. The regions are for the two petal measurements alone.
+# What do a sigmoid output and a hidden layer each add on Fisher's irises?
+# Shows: Versicolor lies between the other two species, where the output of a single unit cannot peak. Linear
+#   units suffer most from that, and misclassify about a fifth of the test flowers. Logistic units recover most
+#   of those, and four hidden units give versicolor a band of its own. The decision regions are for networks
+#   trained on the two petal measurements alone.
 # Small: population.inits=8 train.epochs=5 data.features=[2,3] model=adaline,mlp
 defaults:
   - override /data: iris

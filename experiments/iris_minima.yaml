@@ -1,7 +1,7 @@
 # @package _global_
-# On Fisher's irises, how do architecture, rate and starting scale change which minimum training finds?
-# Shows: Three hidden units have three minima. Small starts reach the best one more often than large starts do,
-#   and a higher rate narrows that gap.
+# On Fisher's irises, how do the architecture, learning rate and init scale change which minimum training finds?
+# Shows: A network with three hidden units has three minima. Small initializations reach the best one more often
+#   than large ones do, and a higher learning rate narrows that gap.
 # Small: population.inits=8 train.epochs=2 model.hidden=[3] init.scale=3
 defaults:
   - override /data: iris

@@ -1,9 +1,9 @@
 # @package _global_
 # Fisher's irises come sorted by species. What does training on them unshuffled cost in held-out accuracy?
-# Shows: Up to rate 0.3, sorted data costs about one point of held-out accuracy at most, though it can double
-#   the training loss. At rate 1 it costs 19 points. One shuffle does about as well as a fresh one every
-#   epoch, and gradient balancing lowers the training loss with no gain in accuracy. The intervals are
-#   conditional on this one split.
+# Shows: Up to a learning rate of 0.3, sorted data costs at most about one percentage point of held-out
+#   accuracy, though it can double the training loss. At a learning rate of 1 it costs 19 points. Shuffling once
+#   does about as well as reshuffling every epoch, and gradient balancing lowers the training loss with no gain
+#   in accuracy. The intervals are conditional on this one split of the data.
 # Small: population.inits=8 train.epochs=2 optimizer.lr=0.1,1 order=sorted,reshuffle
 defaults:
   - override /data: iris

@@ -1,9 +1,9 @@
 # @package _global_
-# How sensitive is back-propagation on XOR to its starting weights?
-# Shows: As Kolen and Pollack (1990) found, failures grow with the range of the starts. Over a plane of two
-#   starting weights, the time to converge under momentum has bands within bands: each panel is the frame in
-#   the one before, ten times larger. Their paper does not give its loss's scaling, so only the pattern is
-#   reproduced.
+# How sensitive is back-propagation on XOR to its initial weights?
+# Shows: As Kolen and Pollack (1990) found, training fails more often as the range of the initial weights grows.
+#   Over a plane of two initial weights, the time to converge under momentum forms bands within bands: each
+#   panel magnifies the frame in the previous one ten times. Their paper does not say how its loss is scaled, so
+#   only the pattern is reproduced.
 # Small: population.inits=8 train.epochs=2 init.resolution=8
 defaults:
   - override /order: batch
@@ -32,7 +32,7 @@ figures:
     - basin_map: {colour: epochs, panels: [init.extent]}
 
 # Seven cells: four ranges, the plane and two zooms. Weights 1 and 7 lead into and out of one hidden unit.
-# Rate 13 on our mean loss is 3.25 on the sum over the four examples.
+# A learning rate of 13 on our mean loss is 3.25 on the sum over the four examples.
 sweep:
   together:
     [init, optimizer, optimizer.lr, train.epochs, train.stop_loss,

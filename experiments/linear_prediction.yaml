@@ -1,8 +1,9 @@
 # @package _global_
-# How much of a time series can LMS predict from its past, learning as it goes?
-# Shows: The series is x[t] = 1.2·x[t−1] − 0.6·x[t−2] + noise of size 0.5. With two lags the weights find those
-#   coefficients, and the error on the series' unseen end falls to the noise. One lag is too few; four only
-#   slow the learning.
+# How much of a time series can LMS (a linear unit trained on single examples) predict from its past, learning
+# online?
+# Shows: The series is x[t] = 1.2·x[t−1] − 0.6·x[t−2] + noise of standard deviation 0.5. With two lags the
+#   weights converge to those coefficients, and the error on the held-out end of the series falls to the noise
+#   level. One lag is too few, and four only slow the learning.
 # Small: data.size=2000 data.lags=2
 defaults:
   - override /data: ar

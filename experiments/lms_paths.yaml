@@ -1,7 +1,8 @@
 # @package _global_
 # What does it cost to descend a quadratic bowl one example at a time?
-# Shows: Batch descent glides to the bottom. LMS follows the same route on average, but never comes to rest: its
-#   loss stays above the optimum's by c/(1 − c) of it, where c = Σ rate·λ / (2(1 − rate·λ)).
+# Shows: Full-batch descent moves smoothly to the minimum. LMS (SGD on single examples) follows the same route
+#   on average, but never comes to rest. Its loss stays above the optimum's by a fraction c/(1 − c), where c = Σ
+#   lr·λ / (2(1 − lr·λ)) is summed over the Hessian's eigenvalues λ.
 # Small: population.inits=64 data.size=500 optimizer.lr=0.01,0.1 surface.resolution=21
 defaults:
   - override /data: linear
@@ -9,7 +10,7 @@ defaults:
   - override /order: replacement
 
 data:
-  size: 4000  # enough rows that their fourth moments are near a Gaussian's, as the theory assumes
+  size: 4000  # enough examples that their fourth moments are near a Gaussian's, as the theory assumes
   noise: 1.0
 model:
   bias: false

@@ -1,8 +1,8 @@
 # @package _global_
 # Can a single logistic unit have many minima?
-# Shows: Two examples from Auer, Herbster and Warmuth (1995) give one weight two minima. Repeated along d axes
-#   they give 2ᵈ, and all are found. Each weight takes its poor minimum with probability 0.4115, so the best
-#   one's share falls as 0.5885ᵈ.
+# Shows: Two training examples from Auer, Herbster and Warmuth (1995) give a unit with one weight two minima.
+#   Repeating them along d input axes gives 2ᵈ minima, and the census finds them all. Each weight ends in its
+#   poor minimum with probability 0.4115, so the share of members in the best minimum falls as 0.5885ᵈ.
 # Small: population.inits=8 train.epochs=2 data.axes=1,2
 defaults:
   - override /data: file

@@ -1,9 +1,9 @@
 # @package _global_
-# How fast does the error that an order leaves shrink with the learning rate?
-# Shows: With equal curvatures the squared error goes as the rate to the power 1 under independent draws, 2
-#   under one shuffle, 3 under fresh shuffles and 5 under flip-flop. Unequal curvatures add a bias that goes
-#   as the square. It takes over from flip-flop below a rate of 0.01, and from reshuffling only below these
-#   rates.
+# For each example order, how fast does the stationary error of SGD shrink with the learning rate?
+# Shows: Where all examples have the same curvature, the squared error scales as the learning rate to the power
+#   1 for draws with replacement, 2 for a single shuffle, 3 for reshuffling and 5 for flip-flop. Unequal
+#   curvatures add a bias that scales as the square of the learning rate. That bias dominates flip-flop's error
+#   below a learning rate of 0.01, and reshuffling's only below the learning rates in this sweep.
 # Small: population.inits=8 train.epochs=20 optimizer.lr=0.01,0.1 order=reshuffle data.curvatures=equal
 defaults:
   - override /data: file
@@ -20,7 +20,7 @@ model:
 population:
   inits: 512
 train:
-  epochs: 20000  # from the optimum; at the lowest rate the start is forgotten by a factor of e⁻¹⁰
+  epochs: 20000  # from the optimum; at the lowest learning rate its influence decays by e⁻¹⁰
   precision: float64
 census:
   enabled: false

@@ -1,7 +1,8 @@
 # @package _global_
 # Which truth tables can a perceptron learn, and how many mistakes does it make on the way?
-# Shows: Every member separates AND and OR, each with a line of its own, and within Novikoff's bound: from zero
-#   weights, 51 mistakes for AND and 27 for OR. No line separates XOR, and there the weights go round a cycle.
+# Shows: Every member separates AND and OR, each with its own line, and stays within Novikoff's bound on
+#   mistakes. From zero weights, that bound is 51 for AND and 27 for OR. No line separates XOR, and there the
+#   weights go round a cycle.
 # Small: population.inits=8
 defaults:
   - override /model: perceptron

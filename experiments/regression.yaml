@@ -1,7 +1,7 @@
 # @package _global_
 # How many hidden units does it take to fit three periods of a sine?
-# Shows: Each tanh unit supplies one rise or fall, so the error drops with width towards the noise, 0.05.
-#   Linear hidden units, the control, give the same straight line at every width.
+# Shows: Each tanh unit supplies one rise or fall, so as the width grows the error drops towards the noise
+#   level, 0.05. Linear hidden units, the control, give the same straight line at every width.
 # Small: population.inits=8 train.epochs=20 model.hidden=[4]
 defaults:
   - override /data: curve

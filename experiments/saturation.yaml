@@ -1,8 +1,9 @@
 # @package _global_
-# How much longer does a sigmoid unit take to learn when it starts on its flat rails?
-# Shows: Under squared error the gradient carries the sigmoid's slope, which vanishes on the rails. Past scale 4
-#   the median time soars, and at 16 most members have not learned OR in 50,000 epochs (the triangle).
-#   Cross-entropy cancels that slope, and barely notices. The goal is a loss of 0.02, each on its own scale.
+# How much longer does a sigmoid unit take to learn when it is saturated at initialization?
+# Shows: Under squared error the gradient is proportional to the sigmoid's slope, which vanishes where the unit
+#   saturates. Above an init scale of 4 the median time to learn rises steeply, and at 16 most members have not
+#   learned OR in 50,000 epochs (the triangle in the figure). Cross-entropy cancels that slope, and is barely
+#   affected. A member has learned once its loss, whether squared error or cross-entropy, reaches 0.02.
 # Small: population.inits=64 init.scale=0.5,4,16 train.epochs=5000
 defaults:
   - override /data: or

@@ -1,9 +1,10 @@
 # @package _global_
-# Does stochastic descent avoid the poor minima of XOR that trap batch descent, and at which rates?
-# Shows: Only a little, and only without replacement. Batch descent leaves 51% of starts in a poor minimum at
-#   any rate up to 8. Reshuffling at rate 4 leaves 45%, against batch descent's 51% at equal rate (first
-#   figure) and 52% at equal step per epoch, which is its rate 16 (second figure). Independent draws do not
-#   help, and the highest rates do harm.
+# Does SGD avoid the poor minima of XOR that trap full-batch descent, and at which learning rates?
+# Shows: It does so only a little, and only when examples are drawn without replacement. Full-batch descent
+#   leaves 51% of initializations in a poor minimum at any learning rate up to 8. Reshuffling at a learning rate
+#   of 4 leaves 45%. That compares with 51% for full-batch descent at the same learning rate (first figure), and
+#   52% at the same total step per epoch, which is a learning rate of 16 (second figure). Drawing with
+#   replacement does not help, and the highest learning rates do harm.
 # Small: population.inits=8 train.epochs=20 optimizer.lr=1,4
 loss:
   l2: 1.0e-4

@@ -1,9 +1,10 @@
 # @package _global_
 # Why does one sigmoid unit learn so slowly from large weights?
-# Shows: This is the loss of a logistic unit with one weight and with two, on the examples of Auer, Herbster and
-#   Warmuth (1995). Away from the origin the unit saturates, and the loss runs out in flat rails. With two weights,
-#   each narrow valley is such a rail too. A weight that starts out on a rail hardly moves, under either
-#   descent, while one that starts nearer in reaches a minimum.
+# Shows: The figure shows the loss of a logistic unit with one weight and with two, on the examples of Auer,
+#   Herbster and Warmuth (1995). Away from the origin the unit saturates, and the loss flattens into plateaus.
+#   With two weights, the floor of each narrow valley is such a plateau too. A weight that is initialized on a
+#   plateau hardly moves, under either SGD or full-batch descent, while one that is initialized nearer the
+#   origin reaches a minimum.
 # Small: train.epochs=2 surface.resolution=8
 defaults:
   - override /data: file

@@ -1,7 +1,7 @@
 # @package _global_
-# How often does a ReLU student of its teacher's size end in a spurious minimum?
-# Shows: The share of starts that reach the global minimum falls quickly with the number of units k. Safran and
-#   Shamir (2018) found 99.7, 94.5, 87.4, 78.2, 65.4 and 41.5% for these sizes.
+# How often does a ReLU student network of its teacher's size end in a spurious minimum?
+# Shows: The share of initializations that reach the global minimum falls quickly with the number of units k.
+#   Safran and Shamir (2018) found 99.7, 94.5, 87.4, 78.2, 65.4 and 41.5% for k = 6, 7, 8, 9, 10 and 12.
 # Small: population.inits=4 train.epochs=200 model.k=3 init.scale=0.5
 defaults:
   - override /data: none

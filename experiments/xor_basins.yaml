@@ -1,10 +1,11 @@
 # @package _global_
-# What happens to the basins of a 2-2-1 network on XOR as the rate grows, under batch and stochastic descent?
-# Shows: Each pixel is a start in one plane, coloured by the minimum that it settles into. At rate 1 the two
-#   descents have much the same smooth basins. As the rate grows the boundaries shred, and the basin entropy
-#   rises: sooner under stochastic descent, which makes four updates an epoch where batch descent makes one.
-#   At rate 16 it never comes to rest, and the map shows only where the last update left it. All pixels of a
-#   stochastic map share one order.
+# What happens to the basins of a 2-2-1 network on XOR as the learning rate grows, under full-batch descent and
+# SGD?
+# Shows: Each pixel is an initialization in one plane of weight space, coloured by the minimum that it settles
+#   into. At a learning rate of 1 the two methods have much the same smooth basins. As the learning rate grows,
+#   the boundaries break up and the basin entropy rises. This happens sooner under SGD, which makes four updates
+#   an epoch where full-batch descent makes one. At a learning rate of 16 SGD never comes to rest, and its map
+#   shows only where the last update left each member. All pixels of an SGD map share one example order.
 # Small: init.resolution=8 train.epochs=2
 defaults:
   - override /init: plane

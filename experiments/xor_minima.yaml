@@ -1,7 +1,7 @@
 # @package _global_
-# How many minima has XOR, and how does that change with width, weight decay and the starting scale?
-# Shows: Under light decay a wider net has more minima, and they thin out as the decay grows. The counts are of
-#   minima found from 500 starts, so they are lower bounds.
+# How many minima does XOR have, and how does that change with width, weight decay and the init scale?
+# Shows: Under light weight decay a wider network has more minima, and their number falls as the decay grows.
+#   The counts are of minima found from 500 initializations, so they are lower bounds.
 # Small: population.inits=8 train.epochs=2 model.hidden=[2] init.scale=2
 optimizer:
   lr: 0.5

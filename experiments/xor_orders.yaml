@@ -1,8 +1,10 @@
 # @package _global_
 # Does the order of XOR's four examples decide which minimum training finds?
-# Shows: All 24 orders meet the same 200 starts. At rate 0.1 the start decides: two orders part ways 0.5% of
-#   the time. At rate 10 they do so 50% of the time, and two starts 70%. Yet no order is much better than
-#   another: its own share of the variance stays under 1%, and what grows is its interaction with the start.
+# Shows: The same 200 initializations are trained under all 24 orders. At a learning rate of 0.1 the
+#   initialization decides: two orders take it to different minima only 0.5% of the time. At a learning rate of
+#   10 they do so 50% of the time, and two initializations under one order reach different minima 70% of the
+#   time. Yet no order is much better than another. The order's own share of the variance stays under 1%, and
+#   what grows is its interaction with the initialization.
 # Small: population.inits=4 train.epochs=20 optimizer.lr=0.2,5 effects.pairs=4
 defaults:
   - override /order: all

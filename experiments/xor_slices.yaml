@@ -1,8 +1,9 @@
 # @package _global_
-# What does the nine-dimensional error surface of a 2-2-1 network on XOR look like in two dimensions?
-# Shows: Six slices lie under one stochastic path and batch descent from the same start. The paths' principal
-#   plane holds them most closely. On the other slices they lie farther off the plane than they travel in
-#   it, so the contours under them say little about the ground that they cross.
+# What does the nine-dimensional loss surface of a 2-2-1 network on XOR look like in two dimensions?
+# Shows: Six slices of the loss are drawn under the paths of SGD and of full-batch descent from the same
+#   initialization. The plane of the paths' principal components lies closest to them. The paths lie farther
+#   from each of the other slices than they travel within it, so those contours say little about the loss along
+#   the paths.
 # Small: train.epochs=2 surface.resolution=8
 init:
   scale: 1.0

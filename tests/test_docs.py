@@ -82,7 +82,7 @@ def test_the_results_example_predicts_setosa(example):
     assert outputs.shape == (100, 1, 3) and (outputs.argmax(2) == 0).all()
 
 
-def test_the_comparison_accounts_for_every_start(example):
+def test_the_comparison_accounts_for_every_initialization(example):
     assert example("results", 1)["paired"].transitions["count"].sum() == 100
 
 
@@ -91,8 +91,8 @@ def test_the_map_example_has_several_basins(example):
     assert values.shape == (32, 32) and values.min() == 0 and values.max() > 1
 
 
-def test_the_nudge_example_prints_each_epoch_and_size(example, capsys):
-    example("nudges")
+def test_the_perturbation_example_prints_each_epoch_and_size(example, capsys):
+    example("perturbations")
     assert len(re.findall(r"minimum +(0|50) +(0.1|1.0) ", capsys.readouterr().out)) == 4
 
 
@@ -102,7 +102,7 @@ def test_the_surface_example_has_two_members_and_their_batch_paths(example):
     assert surface.loss.shape == (101, 101) and len(surface.paths) == 4
 
 
-def test_the_orders_example_flips_more_with_the_start_than_with_the_order(example):
+def test_the_orders_example_flips_more_with_the_initialization_than_with_the_order(example):
     (cell,) = example("orders")["sweep"].cells.to_dict("records")
     assert 0 < cell["order_flip_rate"] < cell["init_flip_rate"]
 
@@ -117,7 +117,7 @@ def test_the_figures_example_draws_on_the_axes_that_it_is_given(example):
     assert len(names["left"].lines) >= 2 and names["right"].has_data() and len(names["numbers"]) == 2
 
 
-def test_the_escape_example_leaves_more_often_at_its_highest_rate(example):
+def test_the_escape_example_leaves_more_often_at_its_highest_learning_rate(example):
     shares = example("escapes")["hops"].cells.pivot(
         index="optimizer.lr", columns="order.name", values="escape_share"
     )
@@ -138,10 +138,11 @@ def test_the_grids_have_the_cells_that_they_spell(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["getting-started", "clusters", "maps", "nudges", "orders", "resuming", "surfaces", "theory"]
+    "page",
+    ["getting-started", "clusters", "maps", "orders", "perturbations", "resuming", "surfaces", "theory"],
 )
 def test_a_pages_commands_are_accepted(page, store, monkeypatch):
-    """But for a plane through minima, which needs the census before it."""
+    """A plane through minima is left out, because it needs an earlier census."""
     monkeypatch.chdir(ROOT)
     runs = [w for w in commands(f"docs/{page}.md") if w[0] == "run" and "init.axes=minima" not in w]
     assert runs and all(len(basinlab.dry_run([*overrides(words), f"store='{store}'"])) for words in runs)

@@ -1,4 +1,4 @@
 # Dask distributed: the scheduler at executor.address, or else executor.workers processes on this machine.
 name: dask
 address: null
-checkpoint_seconds: 30  # a kill loses at most twice this
+checkpoint_seconds: 30  # a killed command loses at most twice this much training

@@ -1,3 +1,3 @@
-# Threads on this machine: executor.workers of them, or one a core.
+# Threads on this machine: executor.workers of them, or one for each core.
 name: local
-checkpoint_seconds: 30  # a kill loses at most twice this
+checkpoint_seconds: 30  # a killed command loses at most twice this much training

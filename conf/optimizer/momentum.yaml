@@ -1,4 +1,4 @@
-# Gradient descent with a heavy ball.
+# Gradient descent with heavy-ball momentum.
 name: momentum
 momentum: 0.9
 nesterov: false

@@ -1,2 +1,2 @@
-# Row order, every epoch.
+# The order of the data set, every epoch.
 name: cyclic

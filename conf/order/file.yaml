@@ -1,2 +1,2 @@
-# Your own sequences of training rows, at order.path. They set population.orders.
+# Your own sequences of training examples, at order.path. They set population.orders.
 name: file

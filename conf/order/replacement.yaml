@@ -1,2 +1,2 @@
-# Independent draws. On an Adaline this is LMS.
+# Independent draws with replacement. On an Adaline this is the LMS algorithm.
 name: replacement

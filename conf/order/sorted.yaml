@@ -1,2 +1,2 @@
-# By class, by order.column or by current loss (order.by), rising unless order.descending.
+# Sorted by class, by order.column or by current loss (order.by), ascending unless order.descending.
 name: sorted
