@@ -1,9 +1,8 @@
 # @package _global_
-# Can LMS (a linear unit trained on single examples) recover a signal that it is never shown, from a recording
-# of the noise alone?
-# Shows: The unit learns to predict the noisy signal from the source of the noise. Its weights approach the
-#   filter that the noise passed through, (1.2, −0.8, 0.5, 0), and its error before each update becomes the
-#   hidden sine wave.
+# Can LMS recover a signal that it is never shown, from a recording of the noise alone?
+# Shows: LMS (least mean squares) trains a linear unit on single examples. The unit learns to predict the noisy
+#   signal from the source of the noise. Its weights approach the filter that the noise passed through,
+#   (1.2, −0.8, 0.5, 0), and its error before each update becomes the hidden sine wave.
 # Small: data.size=400
 defaults:
   - override /data: noise_cancel
