@@ -68,6 +68,9 @@ def test_training_without_the_attribute_is_noticed_and_gives_the_same_weights(
     usual = run(overrides)
     monkeypatch.setattr(compiler, "set_xla_metadata", lambda value, **attributes: value)
     monkeypatch.setattr(compiler, "_lowered", compiler._lowered.__wrapped__)
+    # XLA makes a kernel of some loops unasked, and JAX 0.12 of all of these.
+    passes = f"{compiler._SERIAL},small-while-loop-hoisting"
+    monkeypatch.setitem(compiler._KERNEL_OPTIONS, "xla_disable_hlo_passes", passes)
     slow = run(f"{overrides} store={tmp_path}/other")
     assert dispatched_loops(executables["advance"]) > 0
     np.testing.assert_allclose(slow.weights(0), usual.weights(0), rtol=1e-10)

@@ -72,7 +72,7 @@ def test_the_layouts_of_a_gpu_give_the_same_training(run, monkeypatch, tmp_path,
         f"data=iris population.inits=20 train.epochs=3 train.precision=float64 order.batch_size={batch_size}"
     )
     here = run(lines)
-    for module in ("tuning", "loop", "shuffles", "measures"):
+    for module in ("tuning", "loop", "shuffles", "metrics"):
         monkeypatch.setattr(f"basinlab.engine.{module}.on_cpu", lambda: False)
     monkeypatch.setattr("basinlab.engine.layout.one_kernel", lambda function, *args: function(*args))
     there = run(f"{lines} store={tmp_path}/other")
@@ -101,7 +101,7 @@ def test_losses_are_ranked_as_by_a_stable_sort():
     values = np.array([0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1.5, -1.5, 1e-30, 3e38], np.float32)
     table = np.random.default_rng(0).choice(values, (300, 7))
     with arithmetic("float32"):
-        ranked = adaptive._ranked(table)
+        ranked = adaptive._argsort_columns(table)
     np.testing.assert_array_equal(ranked, np.argsort(table, axis=0, kind="stable"))
 
 

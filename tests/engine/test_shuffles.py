@@ -17,7 +17,7 @@ UNLIKELY = 1e-4
 
 
 def draw(count, orders, epoch=0, seed=0):
-    words = streams.words(seed, streams.ORDERS, np.arange(orders))
+    words = streams.key_data(seed, streams.ORDERS, np.arange(orders))
     return np.asarray(shuffle(words.T, np.uint32(epoch), count)).T.astype(int)
 
 
@@ -33,7 +33,7 @@ def test_all_permutations_are_equally_likely(count):
 
 
 def test_one_order_is_uniform_over_its_epochs():
-    words = streams.words(0, streams.ORDERS, np.arange(1)).T
+    words = streams.key_data(0, streams.ORDERS, np.arange(1)).T
     rows = jax.lax.map(lambda epoch: permutations(words, epoch, 4)[:, 0], np.arange(50_000, dtype=np.uint32))
     numbers = ranks(np.asarray(rows).astype(int))
     assert stats.chisquare(np.bincount(numbers[::2] * 24 + numbers[1::2], minlength=576)).pvalue > UNLIKELY

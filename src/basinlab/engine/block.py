@@ -1,4 +1,4 @@
-"""What a block of members makes of a set of examples: gradients, losses and scores."""
+"""Computes the gradients, losses and metrics of a block of members."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,176 +8,242 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float, UInt32
 
 from basinlab.engine import layers
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout, Tree
-from basinlab.engine.losses import OUTPUTS, example_loss
+from basinlab.engine.losses import OUTPUTS, Outputs, example_loss
 from basinlab.engine.models import Network, Weights
+from basinlab.engine.shapes import EpochIndices, Index, PerMember, PerOutput
 
-LARGE_BATCH = 256  # from here a gradient is faster with the bias added apart
+LARGE_BATCH = 256  # from this batch size on, a gradient is faster with the bias added separately
 
-Measure = Callable[[Array, Array], Tree]  # of the output units' net inputs, and the targets
+ExampleFn = Callable[[Outputs, Outputs], Tree]  # takes an example's logits and target
 
 
 class Examples(NamedTuple):
-    inputs: Array  # (D, N)
-    targets: Array  # (D, K)
+    """A set of examples on the device.
+
+    Attributes:
+        inputs: An example in each row.
+        targets: Its target in the same row.
+    """
+
+    inputs: Float[Array, "examples inputs"]
+    targets: Float[Array, "examples outputs"]
 
 
 class Batch(NamedTuple):
-    """`indices[first : first + size]`, which may be cut short."""
+    """The examples `indices[first : first + size]`. An epoch's last batch can have fewer than `size`.
 
-    indices: Array
-    first: Array
+    Attributes:
+        indices: The whole epoch's sequence of examples.
+        first: The position in it at which the batch begins.
+        size: The batch size.
+        is_full: Whether the batch is known to be the whole training set, in its stored order.
+    """
+
+    indices: EpochIndices
+    first: Index
     size: int
-    whole: bool = False  # whether it is known to be all the rows, in their order
+    is_full: bool = False
 
     @classmethod
-    def of_all(cls, examples: Examples) -> "Batch":
+    def full(cls, examples: Examples) -> "Batch":
+        """Returns the batch of all the examples."""
         count = len(examples.inputs)
         return cls(jnp.arange(count, dtype=jnp.uint32), jnp.uint32(0), count, True)
 
     @property
-    def length(self) -> Array:
+    def length(self) -> Index:
+        """The number of examples that the batch really has."""
         return jnp.minimum(len(self.indices) - self.first, self.size)
 
 
-def with_gradient(losses_of: Callable[[Weights], Array], weights: Weights) -> tuple[Array, Weights]:
-    """Members share no weights, so the gradient of their losses' sum holds each one's own."""
-    losses, pull = jax.vjp(losses_of, weights)
-    return losses, pull(jnp.ones_like(losses))[0]
+def with_gradient(losses_of: Callable[[Weights], PerMember], weights: Weights) -> tuple[PerMember, Weights]:
+    """Returns each member's loss and gradient.
+
+    Members share no weights, so the gradient of the sum of their losses holds each member's own gradient.
+    """
+    losses, pullback = jax.vjp(losses_of, weights)
+    return losses, pullback(jnp.ones_like(losses))[0]
 
 
-def row(array: Array, index: Array) -> Array:
+def row(array: Array, index: Index) -> Array:
+    """Returns `array[index]`, for an index that is known to be in range."""
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
-def rows(array: Array, indices: Array) -> Array:
+def rows(array: Array, indices: UInt32[Array, "..."]) -> Array:
+    """Returns `array[indices]` of a matrix, for indices that are known to be in range."""
     if array.size == 0:
         return jnp.zeros((*indices.shape, array.shape[1]), array.dtype)
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _weighted_sum(function: Callable[[Array, Array], Tree], x: Array, t: Array, share: Array) -> Tree:
+def _weighted_sum(function: Callable[[Array, Array], Tree], x: Array, target: Array, factors: Array) -> Tree:
     # The extra axis makes XLA put the weight gradient's product in the standard form that YNNPACK takes.
     # With one axis it goes to Eigen, whose rounding depends on the number of threads.
-    values = jax.vmap(jax.vmap(function))(x[None], t[None])
-    return jax.tree.map(lambda value: jnp.where(share > 0, value[0] * share, 0).sum(), values)
+    values = jax.vmap(jax.vmap(function))(x[None], target[None])
+    return jax.tree.map(lambda value: jnp.where(factors > 0, value[0] * factors, 0).sum(), values)
 
 
 @dataclass(frozen=True)
 class Block:
-    """An index here is one number for the whole block, or one for each member."""
+    """The computations on one block. Weights and gradients have the member axis where `layout` says.
+
+    An example's index is either one number for the whole block, or one for each member.
+    """
 
     objective: Objective
     layout: Layout
 
-    def _net(self, weights: Weights, x: Array, apart: bool) -> Array:
+    def _logits(self, weights: Weights, x: Array, separate_bias: bool) -> Array:
         model = self.objective.model
         if type(model) is not Network:
             return model.apply(weights, x)
-        # A perceptron's ties must fall the same way in its scores and its updates, so it has one arithmetic.
-        if apart and self.objective.loss != "perceptron":
-            return model.apply(weights, x, layers.apart)
-        return model.apply(weights, x, layers.short_sums if self.layout.narrow else layers.plain)
+        # A perceptron must break ties alike in its metrics and its updates, so it always rounds one way.
+        if separate_bias and self.objective.loss != "perceptron":
+            return model.apply(weights, x, layers.with_separate_bias)
+        return model.apply(weights, x, layers.in_short_sums if self.layout.narrow else layers.plain)
 
-    def _loss(self, net: Array, t: Array) -> Array:
-        return example_loss(self.objective.loss, self.objective.output, net, t).astype(t.dtype)
+    def _loss(self, logits: Outputs, target: Outputs) -> Array:
+        return example_loss(self.objective.loss, self.objective.output, logits, target).astype(target.dtype)
 
-    def _scores(self, units: Array, names: tuple[str, ...], net: Array, t: Array) -> dict[str, Array]:
-        unit = lax.broadcasted_iota(jnp.int32, t.shape, 0)
-        if len(t) == 1:
-            right = (net > 0) == (t > 0.5)
-        else:  # the first of the largest outputs is the answer, as in argmax
-            wanted = jnp.where(t > 0.5, net, 0).sum(0, keepdims=True)
-            right = jnp.where(
-                unit < jnp.where(t > 0.5, unit, 0).sum(0, keepdims=True), net < wanted, net <= wanted
+    def _example_metrics(
+        self, target_scale: Array, names: tuple[str, ...], logits: Array, target: Array
+    ) -> dict[str, Array]:
+        unit = lax.broadcasted_iota(jnp.int32, target.shape, 0)
+        if len(target) == 1:
+            correct = (logits > 0) == (target > 0.5)
+        else:  # the first of the largest outputs is the prediction, as in argmax
+            target_logit = jnp.where(target > 0.5, logits, 0).sum(0, keepdims=True)
+            correct = jnp.where(
+                unit < jnp.where(target > 0.5, unit, 0).sum(0, keepdims=True),
+                logits < target_logit,
+                logits <= target_logit,
             )
-        error = (OUTPUTS[self.objective.output](net) - t) * lax.broadcast_in_dim(units, t.shape, (0,))
-        scores = {
-            "data_loss": self._loss(net, t),
-            "accuracy": right.all(0),
+        error = (OUTPUTS[self.objective.output](logits) - target) * lax.broadcast_in_dim(
+            target_scale, target.shape, (0,)
+        )
+        metrics = {
+            "data_loss": self._loss(logits, target),
+            "accuracy": correct.all(0),
             "squared_error": jnp.square(error).mean(0),
-            "unseparated": ~(t * net > 0).all(0),
+            "unseparated": ~(target * logits > 0).all(0),
         }
-        return {name: scores[name].astype(t.dtype) for name in names}
+        return {name: metrics[name].astype(target.dtype) for name in names}
 
-    def _at(
-        self, measure: Measure, weights: Weights, examples: Examples, index: Array, apart: bool = False
+    def _on_example(
+        self,
+        example_fn: ExampleFn,
+        weights: Weights,
+        examples: Examples,
+        index: Array,
+        separate_bias: bool = False,
     ) -> Tree:
-        """`measure` for each member, on one example each."""
+        """Evaluates `example_fn` for each member, on one example each."""
 
-        def member(weights: Weights, x: Array, t: Array) -> Tree:
-            return measure(self._net(weights, x, apart), t)
+        def member(weights: Weights, x: Array, target: Array) -> Tree:
+            return example_fn(self._logits(weights, x, separate_bias), target)
 
-        x, t = (rows(array, index) for array in examples)
+        x, target = (rows(array, index) for array in examples)
         if not self.layout.lanes:
-            return jax.vmap(member, (0, *[0 if index.ndim else None] * 2))(weights, x, t)
-        return member(weights, *(jnp.broadcast_to(a, (self.layout.width, a.shape[-1])).T for a in (x, t)))
+            return jax.vmap(member, (0, *[0 if index.ndim else None] * 2))(weights, x, target)
+        return member(
+            weights, *(jnp.broadcast_to(a, (self.layout.width, a.shape[-1])).T for a in (x, target))
+        )
 
-    def example_gradient(self, weights: Weights, examples: Examples, index: Array) -> tuple[Array, Weights]:
-        """Each member's loss on one example, and its gradient."""
-        return with_gradient(lambda weights: self._at(self._loss, weights, examples, index), weights)
+    def example_gradient(
+        self, weights: Weights, examples: Examples, index: UInt32[Array, "*members"]
+    ) -> tuple[PerMember, Weights]:
+        """Returns each member's loss on one example, and its gradient."""
+        return with_gradient(lambda weights: self._on_example(self._loss, weights, examples, index), weights)
 
-    def gradient(self, weights: Weights, examples: Examples, batch: Batch) -> tuple[Array, Weights]:
-        """The mean loss and gradient over a batch."""
+    def gradient(self, weights: Weights, examples: Examples, batch: Batch) -> tuple[PerMember, Weights]:
+        """Returns each member's mean loss on a batch, and its gradient, both without the penalty."""
         (indices, first, size, _), count, dtype = batch, batch.length, examples.targets.dtype
         if size == 1:
             return self.example_gradient(weights, examples, row(indices, first))
         if self.layout.matrix:
-            place = jnp.arange(size, dtype=first.dtype)
-            taken = indices[first + jnp.minimum(place, count - 1)]
-            share = jnp.where(place < count, 1 / count.astype(dtype), 0)
+            position = jnp.arange(size, dtype=first.dtype)
+            chosen = indices[first + jnp.minimum(position, count - 1)]
+            factors = jnp.where(position < count, 1 / count.astype(dtype), 0)
 
-            def member(weights: Weights, taken: Array) -> Array:
-                def loss(x: Array, t: Array) -> Array:
-                    return self._loss(self._net(weights, x, size >= LARGE_BATCH), t)
+            def member(weights: Weights, chosen: Array) -> Array:
+                def loss(x: Array, target: Array) -> Array:
+                    return self._loss(self._logits(weights, x, size >= LARGE_BATCH), target)
 
-                x, t = (rows(array, taken) for array in examples)
-                return _weighted_sum(loss, x, t, share)
+                x, target = (rows(array, chosen) for array in examples)
+                return _weighted_sum(loss, x, target, factors)
 
-            return jax.vmap(jax.value_and_grad(member), (0, 1 if taken.ndim == 2 else None))(weights, taken)
+            return jax.vmap(jax.value_and_grad(member), (0, 1 if chosen.ndim == 2 else None))(weights, chosen)
 
-        def add(place: Array, total: Tree) -> Tree:
-            return jax.tree.map(jnp.add, total, self.example_gradient(weights, examples, row(indices, place)))
+        def add(position: Array, total: Tree) -> Tree:
+            return jax.tree.map(
+                jnp.add, total, self.example_gradient(weights, examples, row(indices, position))
+            )
 
         zero = (jnp.zeros(self.layout.width, dtype), jax.tree.map(jnp.zeros_like, weights))
         return jax.tree.map(
             lambda total: total / count.astype(dtype), lax.fori_loop(first, first + count, add, zero)
         )
 
-    def scores(
-        self, weights: Weights, examples: Examples, units: Array, names: tuple[str, ...]
-    ) -> dict[str, Array]:
-        """Sums over all examples. `units` (K,) turns the targets' errors into the user's units."""
+    def metric_sums(
+        self, weights: Weights, examples: Examples, target_scale: PerOutput, names: tuple[str, ...]
+    ) -> dict[str, PerMember]:
+        """Sums per-example metrics over a set of examples.
+
+        Args:
+            weights: The block's weights.
+            examples: The examples.
+            target_scale: The factor by which each output's error is multiplied before it is squared.
+            names: Some of "data_loss", "accuracy", "squared_error" and "unseparated". The last counts the
+                examples that a perceptron does not classify with a positive margin.
+
+        Returns:
+            Each member's sums, by name.
+        """
         count, dtype = len(examples.inputs), examples.targets.dtype
-        score = partial(self._scores, units, names)
+        example_metrics = partial(self._example_metrics, target_scale, names)
         if self.layout.matrix:
 
             def member(weights: Weights) -> Tree:
                 ones = jnp.ones(count, dtype)
-                return _weighted_sum(lambda x, t: score(self._net(weights, x, True), t), *examples, ones)
+                return _weighted_sum(
+                    lambda x, target: example_metrics(self._logits(weights, x, True), target), *examples, ones
+                )
 
             return jax.vmap(member)(weights)
 
         def add(index: Array, total: Tree) -> Tree:
-            # Out of lanes, parting the bias from a layer copies it for each example, in 4 times the time.
-            return jax.tree.map(jnp.add, total, self._at(score, weights, examples, index, self.layout.lanes))
+            # Outside lanes, separating the bias copies the layer for each example, which is 4 times slower.
+            return jax.tree.map(
+                jnp.add, total, self._on_example(example_metrics, weights, examples, index, self.layout.lanes)
+            )
 
-        # Summed in runs, so that float32 keeps about six digits over a million examples.
-        zero, run = dict.fromkeys(names, jnp.zeros(self.layout.width, dtype)), max(256, int(count**0.5))
+        # The sum is taken in chunks, so that float32 keeps about six digits over a million examples.
+        zero, chunk_size = (
+            dict.fromkeys(names, jnp.zeros(self.layout.width, dtype)),
+            max(256, int(count**0.5)),
+        )
 
-        def add_run(number: Array, total: Tree) -> Tree:
-            part = lax.fori_loop(number * run, jnp.minimum(number * run + run, count), add, zero)
-            return jax.tree.map(jnp.add, total, part)
+        def add_chunk(chunk: Array, total: Tree) -> Tree:
+            subtotal = lax.fori_loop(
+                chunk * chunk_size, jnp.minimum(chunk * chunk_size + chunk_size, count), add, zero
+            )
+            return jax.tree.map(jnp.add, total, subtotal)
 
-        return lax.fori_loop(jnp.uint32(0), jnp.uint32(-(-count // run)), add_run, zero)
+        return lax.fori_loop(jnp.uint32(0), jnp.uint32(-(-count // chunk_size)), add_chunk, zero)
 
-    def squared_norm(self, weights: Weights) -> Array:
-        return self.layout.each(lambda w: sum(jnp.square(leaf).sum() for leaf in jax.tree.leaves(w)))(weights)
+    def squared_norm(self, weights: Weights) -> PerMember:
+        """Returns the squared Euclidean norm of each member's weights."""
+        return self.layout.vmap(lambda w: sum(jnp.square(leaf).sum() for leaf in jax.tree.leaves(w)))(weights)
 
-    def penalised(self, loss: Array, gradient: Weights, weights: Weights, l2: Array) -> tuple[Array, Weights]:
-        """A loss and its gradient with (l2/2)‖w‖² added."""
-        decayed = jax.tree.map(lambda g, w: g + self.layout.spread(l2, w) * w, gradient, weights)
+    def add_penalty(
+        self, loss: PerMember, gradient: Weights, weights: Weights, l2: PerMember
+    ) -> tuple[PerMember, Weights]:
+        """Adds the penalty (l2/2)‖w‖² to a loss, and its gradient to the loss's gradient."""
+        decayed = jax.tree.map(lambda g, w: g + self.layout.broadcast(l2, w) * w, gradient, weights)
         return loss + l2 / 2 * self.squared_norm(weights), decayed

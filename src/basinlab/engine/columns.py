@@ -1,4 +1,4 @@
-"""A block of built-in nets that meets a batch as matrix products, with an example to a column."""
+"""Computes a block of built-in networks on a batch by matrix products, with an example in each column."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,72 +9,87 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from basinlab.engine import layers
-from basinlab.engine.block import Batch, Block, Examples, Measure, rows, with_gradient
+from basinlab.engine.block import Batch, Block, ExampleFn, Examples, rows, with_gradient
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import RUN, Layout, Tree
 from basinlab.engine.models import Network, Weights
+from basinlab.engine.shapes import PerMember, PerOutput
 
-Sums = Callable[[Measure, Weights], Tree]  # of a measure over some examples, for each member
+ChunkSums = Callable[[ExampleFn, Weights], Tree]  # each member's sum over one chunk
 
 
 @dataclass(frozen=True)
-class Columns(Block):
-    def _each(self, measure: Measure, weights: Weights, x: Array, t: Array) -> Tree:
-        """(members, examples), for `x` and `t` that are (examples, …) or (examples, members, …)."""
+class ColumnBlock(Block):
+    """A `Block` for layouts with `columns`. Its methods return the same values, up to rounding."""
+
+    def _per_example(self, example_fn: ExampleFn, weights: Weights, x: Array, target: Array) -> Tree:
+        """Returns (members, examples), for `x` and `target` of (examples, …) or (examples, members, …)."""
         model, axis = self.objective.model, 1 if x.ndim == 3 else None
         assert isinstance(model, Network)
 
-        def member(weights: Weights, x: Array, t: Array) -> Tree:
-            return measure(model.apply(weights, x, layers.columns, layers.rows), t.T)
+        def member(weights: Weights, x: Array, target: Array) -> Tree:
+            return example_fn(model.apply(weights, x, layers.over_columns, layers.over_rows), target.T)
 
-        return jax.vmap(member, (0, axis, axis))(weights, x, t)
+        return jax.vmap(member, (0, axis, axis))(weights, x, target)
 
-    def _at(
-        self, measure: Measure, weights: Weights, examples: Examples, index: Array, apart: bool = False
+    def _on_example(
+        self,
+        example_fn: ExampleFn,
+        weights: Weights,
+        examples: Examples,
+        index: Array,
+        separate_bias: bool = False,
     ) -> Tree:
-        values = self._each(measure, weights, *(rows(array, index[None]) for array in examples))
+        values = self._per_example(example_fn, weights, *(rows(array, index[None]) for array in examples))
         return jax.tree.map(lambda value: value[:, 0], values)
 
-    def _in_runs(self, function: Callable[[Sums], Tree], examples: Examples, batch: Batch) -> Tree:
-        """Adds up what `function` makes of each run of the batch. A run's activations fit in the cache."""
-        runs = -(-batch.size // RUN)
-        length = -(-batch.size // runs)
-        full = length * runs == batch.size and len(batch.indices) % batch.size == 0
+    def _sum_over_chunks(
+        self, function: Callable[[ChunkSums], Tree], examples: Examples, batch: Batch
+    ) -> Tree:
+        """Adds up `function` over the chunks of a batch. One chunk's activations fit in the cache."""
+        chunks = -(-batch.size // RUN)
+        length = -(-batch.size // chunks)
+        unpadded = length * chunks == batch.size and len(batch.indices) % batch.size == 0
 
-        def sums(number: Array, measure: Measure, weights: Weights) -> Tree:
-            place = number * length + jnp.arange(length, dtype=jnp.uint32)
-            taken = batch.indices[batch.first + (place if full else jnp.minimum(place, batch.length - 1))]
-            run = examples if batch.whole and runs == 1 else (rows(array, taken) for array in examples)
+        def sums(chunk: Array, example_fn: ExampleFn, weights: Weights) -> Tree:
+            position = chunk * length + jnp.arange(length, dtype=jnp.uint32)
+            chosen = batch.indices[
+                batch.first + (position if unpadded else jnp.minimum(position, batch.length - 1))
+            ]
+            data = examples if batch.is_full and chunks == 1 else (rows(array, chosen) for array in examples)
             return jax.tree.map(
-                lambda values: (values if full else jnp.where(place < batch.length, values, 0)).sum(1),
-                self._each(measure, weights, *run),
+                lambda values: (values if unpadded else jnp.where(position < batch.length, values, 0)).sum(1),
+                self._per_example(example_fn, weights, *data),
             )
 
-        def of_run(number: Array) -> Tree:
-            return function(partial(sums, number))
+        def of_chunk(chunk: Array) -> Tree:
+            return function(partial(sums, chunk))
 
-        def add(number: Array, total: Tree) -> Tree:
-            return jax.tree.map(jnp.add, total, of_run(number))
+        def add(chunk: Array, total: Tree) -> Tree:
+            return jax.tree.map(jnp.add, total, of_chunk(chunk))
 
-        if runs == 1:
-            return of_run(jnp.uint32(0))
-        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_run, jnp.uint32(0)))
-        return lax.fori_loop(jnp.uint32(0), jnp.uint32(runs), add, zero)
+        if chunks == 1:
+            return of_chunk(jnp.uint32(0))
+        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_chunk, jnp.uint32(0)))
+        return lax.fori_loop(jnp.uint32(0), jnp.uint32(chunks), add, zero)
 
-    def gradient(self, weights: Weights, examples: Examples, batch: Batch) -> tuple[Array, Weights]:
+    def gradient(self, weights: Weights, examples: Examples, batch: Batch) -> tuple[PerMember, Weights]:
         count = batch.length.astype(examples.targets.dtype)
-        return self._in_runs(
+        return self._sum_over_chunks(
             lambda sums: with_gradient(lambda weights: sums(self._loss, weights) / count, weights),
             examples,
             batch,
         )
 
-    def scores(
-        self, weights: Weights, examples: Examples, units: Array, names: tuple[str, ...]
-    ) -> dict[str, Array]:
-        score = partial(self._scores, units, names)
-        return self._in_runs(lambda sums: sums(score, weights), examples, Batch.of_all(examples))
+    def metric_sums(
+        self, weights: Weights, examples: Examples, target_scale: PerOutput, names: tuple[str, ...]
+    ) -> dict[str, PerMember]:
+        example_metrics = partial(self._example_metrics, target_scale, names)
+        return self._sum_over_chunks(
+            lambda sums: sums(example_metrics, weights), examples, Batch.full(examples)
+        )
 
 
-def block_of(objective: Objective, layout: Layout) -> Block:
-    return (Columns if layout.columns else Block)(objective, layout)
+def make_block(objective: Objective, layout: Layout) -> Block:
+    """Returns the kind of block that the layout asks for."""
+    return (ColumnBlock if layout.columns else Block)(objective, layout)

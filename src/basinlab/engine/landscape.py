@@ -1,4 +1,4 @@
-"""The loss as a function of the weights: data, model and loss together."""
+"""The loss as a function of the weights, for a given model, loss function and data set."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,14 +10,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
 from basinlab.engine.losses import OUTPUTS, Loss, example_loss
 from basinlab.engine.models import Model, Network, Weights
+from basinlab.engine.shapes import FlatWeights, Scalar
+
+Inputs = Float[ArrayLike, "examples inputs"]
 
 
 @dataclass(frozen=True)
 class Objective:
-    """The part of a landscape that is compiled in: equal objectives share their programs."""
+    """A model and its loss, without data. It is compiled in, so equal objectives share their programs.
+
+    Attributes:
+        model: The model.
+        inputs: The number of inputs of an example.
+        outputs: The number of output units.
+        output: The output activation, as a key of `losses.OUTPUTS`.
+        loss: The name of a loss that `example_loss` knows, or a user's function.
+    """
 
     model: Model
     inputs: int
@@ -27,21 +39,21 @@ class Objective:
 
     @property
     def built_in(self) -> bool:
-        """Whether its model and its loss both take a whole block, or a whole batch, at once."""
+        """Whether the model and the loss can both take a whole block or batch at once, without `jax.vmap`."""
         return type(self.model) is Network and isinstance(self.loss, str)
 
     @cached_property
     def template(self) -> Weights:
-        """The shapes of one member's weights."""
+        """The shapes and dtypes of one member's weights."""
         return jax.eval_shape(lambda: self.model.init(jax.random.key(0), self.inputs, self.outputs))
 
     @cached_property
     def size(self) -> int:
-        """P, the number of weights."""
+        """The number of weights of one member."""
         return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.template))
 
     def unflatten(self, flat: Any) -> Weights:
-        """Flat weights (..., P), from NumPy or JAX, as the model's pytree; leading axes are kept."""
+        """Turns flat weights (..., weights), from NumPy or JAX, into a pytree with the same leading axes."""
         leaves, tree = jax.tree.flatten(self.template)
         ends = np.cumsum([math.prod(leaf.shape) for leaf in leaves])
         return jax.tree.unflatten(
@@ -53,40 +65,65 @@ class Objective:
         )
 
     @staticmethod
-    def flatten(weights: Weights, lead: int = 0) -> Any:
-        """The inverse of `unflatten`, for leaves with `lead` leading axes."""
-        leaves = [leaf.reshape(*leaf.shape[:lead], -1) for leaf in jax.tree.leaves(weights)]
+    def flatten(weights: Weights, leading_axes: int = 0) -> Any:
+        """Reverses `unflatten`, for a pytree whose leaves have this many leading axes."""
+        leaves = [leaf.reshape(*leaf.shape[:leading_axes], -1) for leaf in jax.tree.leaves(weights)]
         return leaves[0].__array_namespace__().concat(leaves, axis=-1)
 
-    def nets(self, flat: Array, inputs: ArrayLike) -> Array:
-        """One member's net inputs (D, K) to the output units."""
+    def nets(self, flat: FlatWeights, inputs: Inputs) -> Float[Array, "examples outputs"]:
+        """Returns the output units' pre-activations for one member."""
         return jax.vmap(self.model.apply, (None, 0))(self.unflatten(flat), jnp.asarray(inputs))
 
-    def predict(self, flat: Array, inputs: ArrayLike) -> Array:
-        """One member's outputs (D, K)."""
+    def predict(self, flat: FlatWeights, inputs: Inputs) -> Float[Array, "examples outputs"]:
+        """Returns one member's outputs, after the output activation."""
         return jax.vmap(OUTPUTS[self.output])(self.nets(flat, inputs))
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Landscape:
-    """A pytree, so it can be an argument of a jitted function. Methods take one member's flat weights."""
+    """The loss on a data set, as a function of one member's flat weights.
+
+    A landscape is a pytree, so it can be an argument of a jitted function.
+
+    Attributes:
+        objective: The model and its loss.
+        inputs: The examples' inputs.
+        targets: The examples' targets.
+        l2: The weight decay. The loss includes the penalty (l2/2)‖w‖².
+
+    Example:
+        A linear unit with bias 0 and slope 1, on two points of the line y = 2x:
+
+        >>> x, weights = jnp.array([[1.0], [2.0]]), jnp.array([0.0, 1.0])
+        >>> landscape = Landscape(Objective(Network(), inputs=1, outputs=1), x, 2 * x, l2=0.5)
+        >>> landscape.example_losses(weights).tolist()
+        [0.5, 2.0]
+        >>> float(landscape.data_loss(weights)), float(landscape.loss(weights))
+        (1.25, 1.5)
+    """
 
     objective: Objective = field(metadata={"static": True})
-    inputs: ArrayLike
-    targets: ArrayLike
+    inputs: Inputs
+    targets: Float[ArrayLike, "examples outputs"]
     l2: ArrayLike = 0.0
 
-    def outputs(self, flat: Array) -> Array:
+    def outputs(self, flat: FlatWeights) -> Float[Array, "examples outputs"]:
+        """Returns the model's outputs for every example, after the output activation."""
         return self.objective.predict(flat, self.inputs)
 
-    def example_losses(self, flat: Array) -> Array:
+    def example_losses(self, flat: FlatWeights) -> Float[Array, " examples"]:
+        """Returns the loss of each example, without the penalty."""
         objective = self.objective
-        each = jax.vmap(lambda net, target: example_loss(objective.loss, objective.output, net, target))
-        return each(objective.nets(flat, self.inputs), jnp.asarray(self.targets))
+        losses = jax.vmap(
+            lambda logits, target: example_loss(objective.loss, objective.output, logits, target)
+        )
+        return losses(objective.nets(flat, self.inputs), jnp.asarray(self.targets))
 
-    def data_loss(self, flat: Array) -> Array:
+    def data_loss(self, flat: FlatWeights) -> Scalar:
+        """Returns the mean loss of the examples, without the penalty."""
         return self.example_losses(flat).mean()
 
-    def loss(self, flat: Array) -> Array:
+    def loss(self, flat: FlatWeights) -> Scalar:
+        """Returns the mean loss of the examples plus the penalty, which is what training minimizes."""
         return self.data_loss(flat) + 0.5 * self.l2 * (flat @ flat)

@@ -1,7 +1,7 @@
-"""A layer's net inputs, in the forms that XLA compiles well. They differ in their rounding alone.
+"""Several ways to compute a dense layer's pre-activations, each of which XLA compiles well in some layout.
 
-A layer is a matrix (outputs, inputs), with a column for the bias in front where `bias` says so. In lanes, it
-and its input have a last axis of members.
+They differ only in their rounding. A layer is a matrix with a row for each unit. If `bias` is true, its first
+column holds the biases. In lanes, the layer and its input have a last axis of members.
 """
 
 from collections.abc import Callable
@@ -11,34 +11,44 @@ from itertools import pairwise
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
-Form = Callable[[Array, Array, bool], Array]  # (layer, x, bias) -> net inputs
+from basinlab.engine.shapes import PerMember
 
-SHORT_SUM = 8  # terms that LLVM unrolls; around a sum that stays a loop, the lanes are not vectorised
+Layer = Float[Array, "fan_out bias+fan_in *members"]
+LayerInput = Float[Array, "fan_in *members"]
+LayerOutput = Float[Array, "fan_out *members"]
+LayerFn = Callable[[Layer, Array, bool], Array]  # (layer, x, bias) -> pre-activations
+
+SHORT_SUM = 8  # the most terms that LLVM unrolls; it does not vectorize the lanes around a longer sum
 
 
-def _with_one(x: Array, bias: bool, axis: int = 0) -> Array:
-    """As a constant input, the bias has its gradient in one product with the other weights'."""
+def _prepend_one(x: Array, bias: bool, axis: int = 0) -> Array:
+    """Makes the bias a weight on a constant input, so that one product gives the whole layer's gradient."""
     if not bias:
         return x
     return jnp.concatenate([jnp.ones((*x.shape[:axis], 1, *x.shape[axis + 1 :]), x.dtype), x], axis)
 
 
-def plain(layer: Array, x: Array, bias: bool) -> Array:
-    x = _with_one(x, bias)
+def plain(layer: Layer, x: LayerInput, bias: bool) -> LayerOutput:
+    """Computes a layer as one product, with the bias as a weight on a constant input."""
+    x = _prepend_one(x, bias)
     return layer @ x if layer.ndim == 2 else (layer * x[None]).sum(1)
 
 
-def apart(layer: Array, x: Array, bias: bool) -> Array:
-    """With the bias added apart: 1.3 to 4 times as fast where no gradient follows, twice on a large batch."""
-    if layer.ndim == 3 and len(x) > 2 * SHORT_SUM:  # written out, so long a sum took up to 12 times as long
-        return short_sums(layer, x, bias)
-    net, layer = (layer[:, 0], layer[:, 1:]) if bias else (jnp.zeros_like(layer[:, 0]), layer)
+def with_separate_bias(layer: Layer, x: LayerInput, bias: bool) -> LayerOutput:
+    """Computes a layer with the bias added separately.
+
+    This is 1.3 to 4 times as fast as `plain` where no gradient follows, and twice as fast on a large batch.
+    """
+    if layer.ndim == 3 and len(x) > 2 * SHORT_SUM:  # unrolled, such a sum took up to 12 times as long
+        return in_short_sums(layer, x, bias)
+    preactivations, layer = (layer[:, 0], layer[:, 1:]) if bias else (jnp.zeros_like(layer[:, 0]), layer)
     if layer.ndim == 2:
-        return net + jnp.inner(x, layer)
+        return preactivations + jnp.inner(x, layer)
     for column in range(len(x)):
-        net += layer[:, column] * x[column][None]
-    return net
+        preactivations += layer[:, column] * x[column][None]
+    return preactivations
 
 
 def _in_pieces(layer: Array, x: Array, axis: int) -> Array:
@@ -50,8 +60,8 @@ def _in_pieces(layer: Array, x: Array, axis: int) -> Array:
     return reduce(jnp.add, sums)
 
 
-def lanes_total(layer: Array) -> Array:
-    """The sum over each member's layer. XLA would merge two plain sums into one long one."""
+def sum_in_lanes(layer: Layer) -> PerMember:
+    """Sums each member's layer in short pieces. XLA would merge two plain sums into one long one."""
     for axis in (1, 0):
         count = layer.shape[axis]
         pieces = jnp.array_split(layer, min(count, max(2, -(-count // SHORT_SUM))), axis)
@@ -66,13 +76,13 @@ def _lanes_product(layer: Array, x: Array) -> Array:
 
 _lanes_product.defvjp(
     lambda layer, x: (_in_pieces(layer, x, 1), (layer, x)),
-    lambda kept, g: (g[:, None] * kept[1][None], _in_pieces(kept[0], g, 0)),
+    lambda residuals, g: (g[:, None] * residuals[1][None], _in_pieces(residuals[0], g, 0)),
 )
 
 
-def short_sums(layer: Array, x: Array, bias: bool) -> Array:
-    """For lanes: no sum, forward or backward, has more terms than LLVM unrolls."""
-    return _lanes_product(layer, _with_one(x, bias))
+def in_short_sums(layer: Layer, x: LayerInput, bias: bool) -> LayerOutput:
+    """Computes a layer in lanes, so that no sum in either pass has more terms than LLVM unrolls."""
+    return _lanes_product(layer, _prepend_one(x, bias))
 
 
 def _times(left: Array, right: Array) -> Array:
@@ -94,15 +104,15 @@ def _columns_product(layer: Array, x: Array) -> Array:
 # JAX's own backward pass would transpose every activation, which took up to two thirds of the time.
 _columns_product.defvjp(
     lambda layer, x: (_times(layer, x), (layer, x)),
-    lambda kept, g: (_times_transposed(g, kept[1]), _times(kept[0].T, g)),
+    lambda residuals, g: (_times_transposed(g, residuals[1]), _times(residuals[0].T, g)),
 )
 
 
-def columns(layer: Array, x: Array, bias: bool) -> Array:
-    """For a batch, with an example to a column of `x` and of the result."""
-    return _columns_product(layer, _with_one(x, bias))
+def over_columns(layer: Layer, x: Float[Array, "fan_in batch"], bias: bool) -> Float[Array, "fan_out batch"]:
+    """Computes one member's layer for a batch that has an example in each column."""
+    return _columns_product(layer, _prepend_one(x, bias))
 
 
-def rows(layer: Array, x: Array, bias: bool) -> Array:
-    """As `columns`, with an example to a row of `x`. Members that share `x` share one matrix product."""
-    return jnp.inner(layer, _with_one(x, bias, 1))
+def over_rows(layer: Layer, x: Float[Array, "batch fan_in"], bias: bool) -> Float[Array, "fan_out batch"]:
+    """Like `over_columns`, but `x` has an example in each row. Members that share `x` share a product."""
+    return jnp.inner(layer, _prepend_one(x, bias, 1))

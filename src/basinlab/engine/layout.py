@@ -1,4 +1,4 @@
-"""How members are arranged in a block."""
+"""How members are grouped into blocks and parts, and arranged within a block."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,22 +8,27 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.stages import Lowered
+from jaxtyping import Shaped
 
 from basinlab.engine.compiler import compile_once, on_cpu, one_kernel
+from basinlab.engine.shapes import Index
 
-Tree = Any
+Tree = Any  # any pytree of arrays
 
-NARROW = 16  # lanes: one vector of float32
+NARROW = 16  # the lanes in one vector register of float32
 RUN = 512  # examples in one matrix product; 5 times as fast as a hand-written product over 100,000
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`width` members make a block, and up to `blocks` blocks a part: one call of a compiled program.
+    """The sizes of a cell's blocks and parts, and the way in which a block is computed.
 
-    With `lanes`, the members lie along the last axis, one to a vector lane; otherwise along the first.
-    With `matrix`, a batch's examples are taken together, as matrix products; otherwise one by one.
-    `columns` is the faster way to do that which built-in nets have.
+    Attributes:
+        width: The number of members in a block.
+        blocks: The largest number of blocks in a part.
+        lanes: Whether a block's member axis is its last, and not its first.
+        matrix: Whether a batch is computed by matrix products, and not one example at a time.
+        columns: Whether those products have an example in each column, which is faster for built-in networks.
     """
 
     width: int
@@ -34,49 +39,66 @@ class Layout:
 
     @property
     def narrow(self) -> bool:
+        """Whether a block fills exactly one of a CPU's vector registers."""
         return self.lanes and self.width == NARROW and on_cpu()
 
     @property
     def axis(self) -> int:
+        """The member axis of a block's arrays."""
         return -1 if self.lanes else 0
 
     @property
     def capacity(self) -> int:
+        """The largest number of members in a part."""
         return self.width * self.blocks
 
     def kernel(self, function: Callable[..., Tree], *args: Any) -> Tree:
+        """Calls `function(*args)` as one kernel, unless this layout needs the matrix library."""
         return function(*args) if self.matrix else one_kernel(function, *args)
 
     def compile(self, lowered: Lowered) -> Callable[..., Any]:
+        """Compiles a lowered program with the options that suit this layout."""
         # At its highest level LLVM unrolls a loop over so few lanes, and then does not vectorise it.
         return compile_once(lowered, self.matrix, llvm_level=2 if self.narrow else 3)
 
-    def each(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """A function of one member as a function of a block."""
+    def vmap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Turns a function of one member into a function of a block."""
         return jax.vmap(function, self.axis, self.axis)
 
-    def enter(self, tree: Tree) -> Tree:
-        """From members first to this layout."""
+    def to_block(self, tree: Tree) -> Tree:
+        """Moves the member axis from the front to where this layout keeps it."""
         return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, self.axis), tree)
 
-    def leave(self, tree: Tree) -> Tree:
+    def from_block(self, tree: Tree) -> Tree:
+        """Moves the member axis back to the front."""
         return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, self.axis, 0), tree)
 
-    def spread(self, values: Array, like: Array) -> Array:
-        """One value a member, broadcast over a block's array."""
+    def broadcast(self, values: Shaped[Array, " members"], like: Array) -> Array:
+        """Broadcasts one value for each member to the shape of the block's array `like`."""
         return lax.broadcast_in_dim(values, like.shape, (self.axis % like.ndim,))
 
-    def over_blocks(self, function: Callable[..., Tree], count: Array, result: Tree, *trees: Tree) -> Tree:
-        """Write `function(block of result, blocks of trees...)` over the first `count` blocks of `result`."""
+    def map_blocks(self, function: Callable[..., Tree], count: Index, result: Tree, *trees: Tree) -> Tree:
+        """Applies a function to each block of a part in turn.
+
+        Args:
+            function: Takes one block of `result` and of each of `trees`, and returns that block's new
+                `result`.
+            count: The number of blocks in use. The others are left unchanged.
+            result: Arrays with the part's members on their first axis.
+            *trees: More such arrays, which are only read.
+
+        Returns:
+            The updated `result`.
+        """
 
         def visit(block: Array, result: Tree) -> Tree:
-            at = block * self.width
-            taken = jax.tree.map(
-                lambda leaf: lax.dynamic_slice_in_dim(leaf, at, self.width), (result, *trees)
+            offset = block * self.width
+            blocks = jax.tree.map(
+                lambda leaf: lax.dynamic_slice_in_dim(leaf, offset, self.width), (result, *trees)
             )
-            made = self.leave(function(*self.enter(taken)))
+            computed = self.from_block(function(*self.to_block(blocks)))
             return jax.tree.map(
-                lambda leaf, new: lax.dynamic_update_slice_in_dim(leaf, new, at, 0), result, made
+                lambda leaf, new: lax.dynamic_update_slice_in_dim(leaf, new, offset, 0), result, computed
             )
 
         return lax.fori_loop(jnp.zeros_like(count), count, visit, result)

@@ -1,5 +1,6 @@
 """The one training loop, for every model, optimizer and order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -8,23 +9,37 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.stages import Lowered
+from jaxtyping import Bool, Float, Int, UInt32
 
 from basinlab.engine.block import Batch, Block, Examples, row, rows
-from basinlab.engine.columns import block_of
-from basinlab.engine.compiler import on_cpu
+from basinlab.engine.columns import make_block
+from basinlab.engine.compiler import lower, on_cpu
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.layout import Layout, Tree
 from basinlab.engine.models import Weights
 from basinlab.engine.observers import Observer, Update
 from basinlab.engine.optimizers import Numbers, Optimizer
 from basinlab.engine.orders import ROWS, Draw, Order
+from basinlab.engine.shapes import EpochIndices, Index, Scalar
 
 RUNNING, BAD_INDEX = 0, -1
 
 
 @dataclass(frozen=True)
 class Program:
-    """All that is compiled in. Cells with equal programs and equal shapes share one executable."""
+    """Everything that is compiled in. Cells with equal programs and equal shapes share one executable.
+
+    Attributes:
+        objective: The model and its loss.
+        layout: How members are grouped into blocks and parts.
+        optimizer: The optimizer, without the values of its hyperparameters.
+        order: What chooses each epoch's examples.
+        batch_size: The number of examples in one update.
+        dtype: "float32" or "float64".
+        stops: The stop rules in force, from "loss", "grad" and "separated".
+        observer: What accumulates statistics at every update, if anything does.
+    """
 
     objective: Objective
     layout: Layout
@@ -32,18 +47,28 @@ class Program:
     order: Order
     batch_size: int
     dtype: str
-    stops: tuple[str, ...] = ()  # of "loss", "grad" and "separated"
+    stops: tuple[str, ...] = ()
     observer: Observer | None = None
 
     @property
     def block(self) -> Block:
-        return block_of(self.objective, self.layout)
+        """The computations on one block of this program."""
+        return make_block(self.objective, self.layout)
 
 
 class State(NamedTuple):
-    """What changes as a member trains: all that a restart needs."""
+    """Everything that changes as members train, which is all that is needed to resume them.
 
-    stopped: Array  # RUNNING, BAD_INDEX, or the epoch at whose end a stop rule was met
+    Attributes:
+        stopped: RUNNING, BAD_INDEX if the order gave an index out of range, or else the number of epochs
+            after which a stop rule was met.
+        optimizer: The optimizer's state.
+        order: The order's state.
+        seen: The observer's statistics.
+        weights: The weights.
+    """
+
+    stopped: Int[Array, " members"]
     optimizer: Tree
     order: Tree
     seen: dict[str, Array]
@@ -51,50 +76,64 @@ class State(NamedTuple):
 
 
 class Traits(NamedTuple):
-    """What a member is given and keeps."""
+    """What distinguishes members besides their initial weights. It does not change during training.
 
-    numbers: Numbers  # lr, l2, decay_epochs, the stop rules' thresholds, the optimizer's options
-    order: Array
-    stream: Array
+    Attributes:
+        numbers: Each member's hyperparameters.
+        order: Which of the cell's orders each member has.
+        stream: The random stream of that order. An optimizer that draws noise uses it too.
+    """
+
+    numbers: Numbers
+    order: UInt32[Array, " members"]
+    stream: UInt32[Array, "members 2"]
 
 
 class Shared(NamedTuple):
+    """The arrays that all of a cell's members read.
+
+    Attributes:
+        examples: The training set.
+        table: The sequences of an order that is listed beforehand. For other orders it is empty.
+    """
+
     examples: Examples
     table: Array
 
 
-class Tape(Protocol):
-    """A pytree that records a block's updates."""
+class Recorder(Protocol):
+    """A pytree that records a block's updates, for a replay."""
 
-    def write(self, number: Array, weights: Weights, indices: Array, first: Array) -> "Tape": ...
+    def write(self, step: Index, weights: Weights, indices: EpochIndices, first: Index) -> "Recorder":
+        """Records the weights before update `step`, whose batch begins at `indices[first]`."""
 
 
-def _draw(program: Program, weights: Weights, traits: Traits, shared: Shared, epoch: Array) -> Draw:
-    streams = program.layout.leave(traits.stream).T
+def _epoch_context(program: Program, weights: Weights, traits: Traits, shared: Shared, epoch: Index) -> Draw:
+    streams = program.layout.from_block(traits.stream).T
     return Draw(program.block, shared.examples, shared.table, epoch, traits.order, streams, weights)
 
 
-def _descend(
-    program: Program, examples: Examples, batch: Batch, done: Array, traits: Traits, *args: Tree
+def _apply_optimizer(
+    program: Program, examples: Examples, batch: Batch, epochs_done: Scalar, traits: Traits, *args: Tree
 ) -> tuple[Weights, Tree]:
-    """A block's update. `args` are the loss, gradient, state and iterate that `Optimizer.update` takes."""
+    """Updates a block. `args` are the loss, gradient, state and iterate that `Optimizer.update` takes."""
     optimizer, layout = program.optimizer, program.layout
     if not optimizer.needs_batch(args[2]):
-        return layout.each(partial(optimizer.update, done))(traits.numbers, traits.stream, *args)
+        return layout.vmap(partial(optimizer.update, epochs_done))(traits.numbers, traits.stream, *args)
 
-    def member(taken: Array, numbers: Numbers, *args: Tree) -> tuple[Weights, Tree]:
-        landscape = Landscape(program.objective, *(rows(array, taken) for array in examples))
+    def member(chosen: Array, numbers: Numbers, *args: Tree) -> tuple[Weights, Tree]:
+        landscape = Landscape(program.objective, *(rows(array, chosen) for array in examples))
 
         def example_losses(weights: Weights) -> Array:
             flat = program.objective.flatten(weights)
             return landscape.example_losses(flat) + numbers["l2"] / 2 * jnp.square(flat).sum()
 
-        return optimizer.update(done, numbers, *args, example_losses=example_losses)  # type: ignore[misc]
+        return partial(optimizer.update, example_losses=example_losses)(epochs_done, numbers, *args)
 
     def of_length(length: int) -> tuple[Weights, Tree]:
-        taken = lax.dynamic_slice_in_dim(batch.indices, batch.first, length)
-        taken = layout.enter(jnp.broadcast_to(taken.T, (layout.width, length)))
-        return layout.each(member)(taken, traits.numbers, traits.stream, *args)
+        chosen = lax.dynamic_slice_in_dim(batch.indices, batch.first, length)
+        chosen = layout.to_block(jnp.broadcast_to(chosen.T, (layout.width, length)))
+        return layout.vmap(member)(chosen, traits.numbers, traits.stream, *args)
 
     # An epoch's last batch can be short, and an optimizer counts the examples by its arrays' shapes.
     if rest := len(batch.indices) % batch.size:
@@ -102,137 +141,178 @@ def _descend(
     return of_length(batch.size)
 
 
-def _updates(
+def _train_epoch(
     program: Program,
-    tape: Tape | None,
+    recorder: Recorder | None,
     state: State,
     traits: Traits,
     examples: Examples,
-    indices: Array,
-    epoch: Array,
-) -> tuple[Tape | None, State]:
-    """One epoch's updates."""
+    indices: EpochIndices,
+    epoch: Index,
+) -> tuple[Recorder | None, State]:
+    """Makes one epoch's updates of a block, on the examples `indices`."""
     block, layout, size = program.block, program.layout, program.batch_size
     steps = -(-len(indices) // size)
-    all_rows = steps == 1 and program.order == ROWS
+    is_full = steps == 1 and program.order == ROWS
 
-    def update(step: Array, carry: tuple[Tape | None, State]) -> tuple[Tape | None, State]:
-        tape, (stopped, optimizer, order, seen, weights) = carry
-        number, first = epoch * steps + step, step * size
-        batch, iterate = Batch(indices, first, size, all_rows), weights
+    def update(batch_index: Array, carry: tuple[Recorder | None, State]) -> tuple[Recorder | None, State]:
+        recorder, (stopped, optimizer, order, seen, weights) = carry
+        step, first = epoch * steps + batch_index, batch_index * size
+        batch, iterate = Batch(indices, first, size, is_full), weights
         if program.optimizer.averages(optimizer):
-            iterate = layout.each(program.optimizer.iterate)(optimizer, weights)
+            iterate = layout.vmap(program.optimizer.iterate)(optimizer, weights)
         loss, gradient = block.gradient(iterate, examples, batch)
 
-        if program.order.sees_gradients:
+        if program.order.observes_gradients:
 
-            def show(place: Array, order: Tree) -> Tree:
-                index = row(indices, place)
+            def observe(position: Array, order: Tree) -> Tree:
+                index = row(indices, position)
                 own = gradient if size == 1 else block.example_gradient(iterate, examples, index)[1]
-                return program.order.observe(order, block, place, index, own)
+                return program.order.observe(order, block, position, index, own)
 
             last = jnp.minimum(first + size, len(indices))
-            order = show(first, order) if size == 1 else lax.fori_loop(first, last, show, order)
+            order = observe(first, order) if size == 1 else lax.fori_loop(first, last, observe, order)
 
-        done = epoch.astype(program.dtype) + step.astype(program.dtype) / steps
-        whole = block.penalised(loss, gradient, iterate, traits.numbers["l2"])
-        after, optimizer = _descend(program, examples, batch, done, traits, *whole, optimizer, iterate)
+        epochs_done = epoch.astype(program.dtype) + batch_index.astype(program.dtype) / steps
+        penalized = block.add_penalty(loss, gradient, iterate, traits.numbers["l2"])
+        after, optimizer = _apply_optimizer(
+            program, examples, batch, epochs_done, traits, *penalized, optimizer, iterate
+        )
 
         if program.observer is not None:
-            numbers = jnp.broadcast_to(number, layout.width)
-            seen = layout.each(program.observer.see)(
-                seen, Update(numbers, weights, gradient, after, traits.numbers)
+            step_of_each = jnp.broadcast_to(step, layout.width)
+            seen = layout.vmap(program.observer.observe)(
+                seen, Update(step_of_each, weights, gradient, after, traits.numbers)
             )
-        if tape is not None:
-            tape = tape.write(number, weights, indices, first)
-        return tape, State(stopped, optimizer, order, seen, after)
+        if recorder is not None:
+            recorder = recorder.write(step, weights, indices, first)
+        return recorder, State(stopped, optimizer, order, seen, after)
 
     # XLA would inline a loop of one step and fuse it with what surrounds it, which differs in a replay.
     # A GPU needs to know the length of a longer loop, or it waits for the host at every step.
     bound = jnp.uint32(steps) + (epoch >> 31) if on_cpu() or steps == 1 else np.uint32(steps)
-    return lax.fori_loop(np.uint32(0), bound, update, (tape, state))
+    return lax.fori_loop(np.uint32(0), bound, update, (recorder, state))
 
 
-def _met_a_stop_rule(program: Program, weights: Weights, numbers: Numbers, examples: Examples) -> Array:
+def _met_a_stop_rule(
+    program: Program, weights: Weights, numbers: Numbers, examples: Examples
+) -> Bool[Array, " members"]:
     block, count = program.block, len(examples.inputs)
-    units = jnp.ones(program.objective.outputs, program.dtype)
+    target_scale = jnp.ones(program.objective.outputs, program.dtype)
     met = jnp.zeros(program.layout.width, bool)
     if "separated" in program.stops:
-        met |= block.scores(weights, examples, units, ("unseparated",))["unseparated"] == 0
+        met |= block.metric_sums(weights, examples, target_scale, ("unseparated",))["unseparated"] == 0
     if "loss" in program.stops:
-        loss = block.scores(weights, examples, units, ("data_loss",))["data_loss"] / count
+        loss = block.metric_sums(weights, examples, target_scale, ("data_loss",))["data_loss"] / count
         met |= loss + numbers["l2"] / 2 * block.squared_norm(weights) <= numbers["stop_loss"]
     if "grad" in program.stops:
-        whole = block.gradient(weights, examples, Batch.of_all(examples))
-        _, gradient = block.penalised(*whole, weights, numbers["l2"])
+        unpenalized = block.gradient(weights, examples, Batch.full(examples))
+        _, gradient = block.add_penalty(*unpenalized, weights, numbers["l2"])
         met |= jnp.sqrt(block.squared_norm(gradient)) <= numbers["stop_grad"]
     return met
 
 
-def epochs(
+def train_epochs(
     program: Program,
-    tape: Tape | None,
+    recorder: Recorder | None,
     state: State,
     traits: Traits,
     shared: Shared,
-    first: Array,
-    last: Array,
-) -> tuple[Tape | None, State]:
-    """Train one block through epochs `first` to `last` − 1, or until all its members have stopped."""
-    trusted, fuses = program.order.trusted, program.order.fuses
-    can_stop = bool(program.stops) or not trusted
+    first: Index,
+    last: Index,
+) -> tuple[Recorder | None, State]:
+    """Trains one block through the epochs `first` to `last` − 1, or until all its members have stopped.
+
+    A member that has stopped keeps its state while the others train on.
+
+    Returns:
+        The recorder, if one was given, and the block's new state.
+    """
+    in_range, fused = program.order.always_in_range, program.order.fits_one_kernel
+    can_stop = bool(program.stops) or not in_range
     count = len(shared.examples.inputs)
 
-    def epoch(carry: tuple[Array, Tape | None, State]) -> tuple[Array, Tape | None, State]:
-        number, tape, old = carry
-        indices, order = program.order.epoch(old.order, _draw(program, old.weights, traits, shared, number))
+    def run_epoch(carry: tuple[Array, Recorder | None, State]) -> tuple[Array, Recorder | None, State]:
+        epoch, recorder, old = carry
+        indices, order = program.order.epoch(
+            old.order, _epoch_context(program, old.weights, traits, shared, epoch)
+        )
         stopped = jnp.full_like(old.stopped, RUNNING)
-        if not trusted:
+        if not in_range:
             stopped = jnp.where((indices >= count).any(0), BAD_INDEX, stopped)
             indices = jnp.minimum(indices, count - 1)
-        args = (tape, old._replace(order=order), traits, shared.examples, indices, number)
-        tape, new = (
-            _updates(program, *args) if fuses else program.layout.kernel(partial(_updates, program), *args)
+        args = (recorder, old._replace(order=order), traits, shared.examples, indices, epoch)
+        recorder, new = (
+            _train_epoch(program, *args)
+            if fused
+            else program.layout.kernel(partial(_train_epoch, program), *args)
         )
         if can_stop:
             met = _met_a_stop_rule(program, new.weights, traits.numbers, shared.examples)
             new = new._replace(
-                stopped=jnp.where(met & (stopped == RUNNING), number.astype(jnp.int32) + 1, stopped)
+                stopped=jnp.where(met & (stopped == RUNNING), epoch.astype(jnp.int32) + 1, stopped)
             )
             running = old.stopped == RUNNING
-            new = jax.tree.map(lambda a, b: jnp.where(program.layout.spread(running, a), a, b), new, old)
-        return number + 1, tape, new
+            new = jax.tree.map(lambda a, b: jnp.where(program.layout.broadcast(running, a), a, b), new, old)
+        return epoch + 1, recorder, new
 
-    def unfinished(carry: tuple[Array, Tape | None, State]) -> Array:
+    def unfinished(carry: tuple[Array, Recorder | None, State]) -> Array:
         return (carry[0] < last) & ((carry[2].stopped == RUNNING).any() if can_stop else True)
 
-    return lax.while_loop(unfinished, epoch, (first, tape, state))[1:]
+    return lax.while_loop(unfinished, run_epoch, (first, recorder, state))[1:]
 
 
-def begin(program: Program, starts: Array, traits: Traits, shared: Shared) -> State:
-    """The state of a part at its starts (capacity, P). Here and in `advance`, members come first."""
+def begin(
+    program: Program, initial_weights: Float[Array, "members weights"], traits: Traits, shared: Shared
+) -> State:
+    """Returns a full part's state before training. Here and in `advance`, the member axis comes first."""
     layout = program.layout
 
-    def block(starts: Array, traits: Traits) -> State:
-        weights, traits = layout.enter((program.objective.unflatten(starts), traits))
+    def block(initial_weights: Array, traits: Traits) -> State:
+        weights, traits = layout.to_block((program.objective.unflatten(initial_weights), traits))
         stopped = jnp.full(layout.width, RUNNING, jnp.int32)
-        optimizer = layout.each(program.optimizer.init)(traits.numbers, traits.stream, weights)
-        order = program.order.init(_draw(program, weights, traits, shared, jnp.uint32(0)))
-        seen = layout.each(lambda _: program.observer.init() if program.observer else {})(stopped)
-        return layout.leave(State(stopped, optimizer, order, seen, weights))
+        optimizer = layout.vmap(program.optimizer.init)(traits.numbers, traits.stream, weights)
+        order = program.order.init(_epoch_context(program, weights, traits, shared, jnp.uint32(0)))
+        seen = layout.vmap(lambda _: program.observer.init() if program.observer else {})(stopped)
+        return layout.from_block(State(stopped, optimizer, order, seen, weights))
 
-    blocks = jax.tree.map(lambda leaf: leaf.reshape(-1, layout.width, *leaf.shape[1:]), (starts, traits))
+    blocks = jax.tree.map(
+        lambda leaf: leaf.reshape(-1, layout.width, *leaf.shape[1:]), (initial_weights, traits)
+    )
     state = lax.map(lambda pair: block(*pair), blocks)
-    return jax.tree.map(lambda leaf: leaf.reshape(len(starts), *leaf.shape[2:]), state)
+    return jax.tree.map(lambda leaf: leaf.reshape(len(initial_weights), *leaf.shape[2:]), state)
 
 
-def advance(program: Program, state: State, traits: Traits, shared: Shared, span: Array) -> State:
-    """Train a part. `span` holds the number of blocks in use, the first epoch and the one after the last."""
+def advance(
+    program: Program, state: State, traits: Traits, shared: Shared, span: UInt32[Array, " 3"]
+) -> State:
+    """Trains a part for some epochs.
+
+    Args:
+        program: What is compiled in.
+        state: The state of a full part.
+        traits: Its members' hyperparameters and orders.
+        shared: The training set and the order's table.
+        span: The number of blocks in use, the first epoch to train, and the epoch after the last.
+
+    Returns:
+        The part's new state.
+    """
 
     def part(state: State, traits: Traits, shared: Shared, span: Array) -> State:
         def block(state: State, traits: Traits) -> State:
-            return epochs(program, None, state, traits, shared, span[1], span[2])[1]
+            return train_epochs(program, None, state, traits, shared, span[1], span[2])[1]
 
-        return program.layout.over_blocks(block, span[0], state, traits)
+        return program.layout.map_blocks(block, span[0], state, traits)
 
     return program.layout.kernel(part, state, traits, shared, span)
+
+
+def lower_advance(program: Program, state: State, traits: Traits, shared: Shared) -> Lowered:
+    """Lowers `advance` for a full part. Only the shapes of the arrays are used."""
+    return lower(advance, program, state, traits, shared, np.zeros(3, np.uint32))
+
+
+def compile_advance(program: Program, state: State, traits: Traits, shared: Shared) -> Callable[..., State]:
+    """Compiles `advance` for a full part. The result takes the arguments of `advance` after `program`."""
+    return program.layout.compile(lower_advance(program, state, traits, shared))

@@ -1,4 +1,4 @@
-"""Output units, and the loss of one example. Axis 0 counts the output units."""
+"""The output activations, and the loss of one example. The first axis always runs over the output units."""
 
 from collections.abc import Callable
 
@@ -6,34 +6,51 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jaxtyping import Float
 
 from basinlab.engine.models import ACTIVATIONS
+from basinlab.engine.shapes import PerOutput, Scalar
 
-Loss = Callable[[Array, Array], Array]  # (outputs, targets) of one example -> a scalar
+Outputs = Float[Array, "outputs *members"]
+Loss = Callable[[PerOutput, PerOutput], Scalar]  # takes the outputs and the targets of one example
 
 OUTPUTS: dict[str, Callable[[Array], Array]] = {
     "linear": ACTIVATIONS["linear"],
     "logistic": ACTIVATIONS["logistic"],
     "tanh": ACTIVATIONS["tanh"],
-    "softmax": lambda net: jax.nn.softmax(net, axis=0),
-    "sign": lambda net: jnp.where(net > 0, 1, -1).astype(net.dtype),
+    "softmax": lambda logits: jax.nn.softmax(logits, axis=0),
+    "sign": lambda logits: jnp.where(logits > 0, 1, -1).astype(logits.dtype),
 }
 
 
-def example_loss(loss: str | Loss, output: str, net: Array, target: Array) -> Array:
-    """`value` takes the model's own output as the loss, for landscapes that have no data."""
+def example_loss(loss: str | Loss, output: str, logits: Outputs, target: Outputs) -> Float[Array, "*members"]:
+    """Computes the loss of one example.
+
+    Args:
+        loss: A user's function, "mse", "cross_entropy", "perceptron" or "value". The last takes the model's
+            own output as the loss, for landscapes that have no data.
+        output: The output activation, as a key of `OUTPUTS`.
+        logits: The output units' pre-activations.
+        target: The example's target.
+
+    Returns:
+        The loss, summed over the output units. "mse" is half the squared error.
+
+    Raises:
+        TypeError: If a user's function does not return a scalar.
+    """
     if callable(loss):
-        value = jnp.asarray(loss(OUTPUTS[output](net), target))
+        value = jnp.asarray(loss(OUTPUTS[output](logits), target))
         if value.ndim:
             raise TypeError(f"a loss must return one number for an example, not the shape {value.shape}")
         return value
     if loss == "mse":
-        return optax.l2_loss(OUTPUTS[output](net), target).sum(0)
+        return optax.l2_loss(OUTPUTS[output](logits), target).sum(0)
     if loss == "perceptron":  # its gradient is Rosenblatt's rule, on the boundary too
-        margin = target * net
+        margin = target * logits
         return jnp.where(margin > 0, 0, -margin).sum(0)
     if loss == "value":
-        return net.sum(0)
+        return logits.sum(0)
     if output == "softmax":
-        return optax.softmax_cross_entropy(net, target, axis=0)
-    return optax.sigmoid_binary_cross_entropy(net, target).sum(0)
+        return optax.softmax_cross_entropy(logits, target, axis=0)
+    return optax.sigmoid_binary_cross_entropy(logits, target).sum(0)

@@ -1,4 +1,4 @@
-"""Models: what turns weights and an input into net inputs of the output units."""
+"""Models, which turn weights and one example's inputs into the output units' pre-activations (the logits)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,8 +8,10 @@ from typing import Any, Protocol
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float, PRNGKeyArray
 
-from basinlab.engine.layers import Form, plain
+from basinlab.engine.layers import Layer, LayerFn, plain
+from basinlab.engine.shapes import PerOutput
 
 Weights = Any  # a pytree of arrays
 
@@ -17,32 +19,53 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": jnp.tanh,
     "logistic": jax.nn.sigmoid,
     "relu": jax.nn.relu,
-    "linear": lambda net: net,
+    "linear": lambda x: x,
 }
 
 
 class Model(Protocol):
-    def init(self, key: Array, inputs: int, outputs: int) -> Weights:
-        """One member's weights."""
+    """What the engine needs of a model. Both methods are written for one member."""
 
-    def apply(self, weights: Weights, x: Array) -> Array:
-        """The net inputs (K,) of the output units, for one example (N,)."""
+    def init(self, key: PRNGKeyArray, inputs: int, outputs: int) -> Weights:
+        """Returns initial weights, for examples with this many inputs and outputs."""
+
+    def apply(self, weights: Weights, x: Float[Array, " inputs"]) -> PerOutput:
+        """Returns the output units' pre-activations for one example."""
 
 
 @dataclass(frozen=True)
 class Network:
-    """Fully connected layers, each a matrix (outputs, 1 + inputs) with the bias in column 0."""
+    """A multilayer perceptron. Its weights are a list of matrices, each with the biases in column 0.
+
+    Attributes:
+        hidden: The widths of the hidden layers. With none, the model is linear.
+        activation: The hidden units' activation function, as a key of `ACTIVATIONS`.
+        bias: Whether the units have biases.
+    """
 
     hidden: tuple[int, ...] = ()
     activation: str = "tanh"
     bias: bool = True
 
-    def init(self, key: Array, inputs: int, outputs: int) -> list[Array]:
+    def init(self, key: PRNGKeyArray, inputs: int, outputs: int) -> list[Layer]:
+        """Returns zeros in the shapes of the layers. The initial weights are drawn separately."""
         return [jnp.zeros((m, n + self.bias)) for n, m in pairwise((inputs, *self.hidden, outputs))]
 
-    def apply(self, weights: list[Array], x: Array, form: Form = plain, first: Form | None = None) -> Array:
-        """Also takes a block or a batch, given its layers' `form`, and the `first` one's if that differs."""
-        x = (first or form)(weights[0], x, self.bias)
+    def apply(
+        self, weights: list[Layer], x: Array, layer_fn: LayerFn = plain, first_layer_fn: LayerFn | None = None
+    ) -> Array:
+        """Runs the forward pass, for one example or, with a suitable `layer_fn`, for a block or a batch.
+
+        Args:
+            weights: The layers.
+            x: The inputs, in the shape that the first layer's function takes.
+            layer_fn: The function of `layers.py` that computes each layer.
+            first_layer_fn: The function for the first layer, if it is another.
+
+        Returns:
+            The output units' pre-activations, with the units on the first axis.
+        """
+        x = (first_layer_fn or layer_fn)(weights[0], x, self.bias)
         for layer in weights[1:]:
-            x = form(layer, ACTIVATIONS[self.activation](x), self.bias)
+            x = layer_fn(layer, ACTIVATIONS[self.activation](x), self.bias)
         return x

@@ -1,4 +1,4 @@
-"""Things noted at every update. Each ends as a column of the members' table."""
+"""Statistics that are accumulated at every update. Each becomes a column of the members' table."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -11,43 +11,61 @@ from jax import Array
 from basinlab.engine.landscape import Objective
 from basinlab.engine.models import Weights
 from basinlab.engine.optimizers import Numbers
+from basinlab.engine.shapes import Index
 
 
 class Update(NamedTuple):
-    """One member's update."""
+    """One update of one member.
 
-    number: Array  # from 0
+    Attributes:
+        step: The number of updates before this one.
+        before: The weights before the update.
+        gradient: The gradient of the batch's loss, without the penalty.
+        after: The weights after the update.
+        hyperparams: The member's hyperparameters.
+    """
+
+    step: Index
     before: Weights
-    gradient: Weights  # of the batch's loss, without the penalty
+    gradient: Weights
     after: Weights
-    numbers: Numbers
+    hyperparams: Numbers
 
 
 class Observer(Protocol):
-    def init(self) -> dict[str, Array]:
-        """A scalar for each column."""
+    """Accumulates statistics over one member's updates."""
 
-    def see(self, seen: dict[str, Array], update: Update) -> dict[str, Array]: ...
+    def init(self) -> dict[str, Array]:
+        """Returns the initial value of each statistic, as a scalar under the name of its column."""
+
+    def observe(self, seen: dict[str, Array], update: Update) -> dict[str, Array]:
+        """Returns the statistics `seen`, brought up to date with one more update."""
 
 
 @dataclass(frozen=True)
 class Mistakes:
-    """The updates in which a perceptron had something to correct."""
+    """Counts the updates in which a perceptron had a mistake to correct."""
 
     def init(self) -> dict[str, Array]:
         return {"mistakes": jnp.zeros((), jnp.int32)}
 
-    def see(self, seen: dict[str, Array], update: Update) -> dict[str, Array]:
+    def observe(self, seen: dict[str, Array], update: Update) -> dict[str, Array]:
         (layer,) = jax.tree.leaves(update.gradient)
         return {"mistakes": seen["mistakes"] + (layer != 0).any().astype(jnp.int32)}
 
 
 @dataclass(frozen=True)
 class Escape:
-    """When a member first leaves an open box of flat weights. One that starts outside has left at once."""
+    """Records when a member first leaves an open box in weight space. One that begins outside leaves at once.
+
+    Attributes:
+        objective: The model and its loss.
+        low: The box's lower bounds: one number, or one for each flat weight.
+        high: Its upper bounds, likewise.
+    """
 
     objective: Objective
-    low: tuple[float, ...]  # one number, or one for each weight
+    low: tuple[float, ...]
     high: tuple[float, ...]
 
     def init(self) -> dict[str, Array]:
@@ -58,10 +76,10 @@ class Escape:
             return ((w > low.astype(w.dtype)) & (w < high.astype(w.dtype))).all()
 
         size = self.objective.size
-        ends = (self.objective.unflatten(np.broadcast_to(end, size)) for end in (self.low, self.high))
-        return jnp.stack(jax.tree.leaves(jax.tree.map(within, weights, *ends))).all()
+        bounds = (self.objective.unflatten(np.broadcast_to(bound, size)) for bound in (self.low, self.high))
+        return jnp.stack(jax.tree.leaves(jax.tree.map(within, weights, *bounds))).all()
 
-    def see(self, seen: dict[str, Array], update: Update) -> dict[str, Array]:
+    def observe(self, seen: dict[str, Array], update: Update) -> dict[str, Array]:
         stayed = ~seen["escaped"] & self._inside(update.before)
         return {
             "escaped": ~(stayed & self._inside(update.after)),

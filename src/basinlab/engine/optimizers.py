@@ -1,4 +1,4 @@
-"""Optax optimizers whose rate and other numbers are arguments of the compiled program."""
+"""Runs Optax optimizers so that the learning rate and other hyperparameters can change without compiling."""
 
 import inspect
 from collections.abc import Callable
@@ -9,19 +9,21 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jaxtyping import Float
 
 from basinlab.engine import keys
 from basinlab.engine.layout import Tree
 from basinlab.engine.models import Weights
+from basinlab.engine.shapes import KeyData, Scalar
 
 Numbers = dict[str, Array]
-ExampleLosses = Callable[[Weights], Array]  # one member's loss on each example of a batch, with the penalty
+ExampleLosses = Callable[[Weights], Float[Array, " batch"]]  # one member's losses, each with the penalty
 
 _INJECTED = (optax.InjectHyperparamsState, optax.InjectStatefulHyperparamsState)
 _PER_EXAMPLE = optax.contrib.DifferentiallyPrivateAggregateState  # takes a gradient for each example
 _NEEDS_LOSS = optax.contrib.SophiaState  # differentiates the batch's loss twice
 
-# The factor on the rate, at u = epochs done / decay_epochs. It moves at every update.
+# The factor on the learning rate, at u = epochs done / decay_epochs. It changes at every update.
 SCHEDULES: dict[str, Callable[[Array], Array | float]] = {
     "constant": lambda u: 1.0,
     "inverse": lambda u: 1 / (1 + u),
@@ -32,23 +34,23 @@ SCHEDULES: dict[str, Callable[[Array], Array | float]] = {
 }
 
 
-def _like(new: Array, old: Array) -> Array:
+def _cast_like(new: Array, old: Array) -> Array:
     if jnp.issubdtype(new.dtype, jnp.floating) and not jnp.issubdtype(old.dtype, jnp.floating):
         raise TypeError(f"its state begins as {old.dtype} and becomes {new.dtype}; begin it with 0.0, not 0")
     return new.astype(old.dtype)
 
 
-def _states(state: Tree, kind: type | tuple[type, ...]) -> list[Any]:
-    """The parts of an Optax state that are of this kind, however deep in wrappers, the outermost first."""
+def _find_states(state: Tree, kind: type | tuple[type, ...]) -> list[Any]:
+    """Returns the parts of an Optax state that are of this kind, at any depth, the outermost first."""
     found = []
     for node in jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, kind)):
         if isinstance(node, kind):
-            found += [node, *_states(list(node), kind)]  # type: ignore[call-overload]
+            found += [node, *_find_states(list(node), kind)]  # type: ignore[call-overload]
     return found
 
 
-def _where_held(free: Any, weights: Weights, move: Callable[[Any, Array], Array]) -> Weights:
-    """Moves each array that a schedule-free state covers. Under `optax.masked` it covers only some."""
+def _map_schedule_free(free: Any, weights: Weights, move: Callable[[Any, Array], Array]) -> Weights:
+    """Applies `move` to the arrays that a schedule-free state covers: under `optax.masked`, only some."""
 
     def moved(leaf: Array, z: Array | optax.MaskedNode) -> Array:
         return leaf if isinstance(z, optax.MaskedNode) else move(free._replace(z=z), leaf).astype(leaf.dtype)
@@ -67,7 +69,7 @@ def _rescheduled(state: Tree, first: Tree, now: Tree) -> Tree:
         if not isinstance(node, _INJECTED):
             return node
         hyperparams = jax.tree.map(
-            lambda kept, first, now: jnp.where(now == first, kept, now),
+            lambda stored, first, now: jnp.where(now == first, stored, now),
             *(each.hyperparams for each in (node, first, now)),
         )
         inner = _rescheduled(node.inner_state, first.inner_state, now.inner_state)
@@ -88,13 +90,18 @@ def _reads_its_argument(function: Callable[[Array], Tree], argument: Array) -> b
 
 @dataclass(frozen=True)
 class Optimizer:
-    """For one member. `make` takes the rate as `learning_rate`, or else as its first argument.
-
-    It is also given `fixed`, and the member's numbers named in `varying`.
+    """An Optax optimizer for one member, which is rebuilt at each update from traced hyperparameters.
 
     Some of Optax's transformations ask more of a training loop than a gradient. They are recognised by their
-    states, so they work inside a user's own chain too. `verbatim` turns that off, which is how the cells of
-    basinlab's first release were trained, and so how they are replayed.
+    states, so they work inside a user's own chain too.
+
+    Attributes:
+        make: Returns the transformation. It takes the learning rate as `learning_rate`, or else first.
+        schedule: The learning rate's schedule, as a key of `SCHEDULES`.
+        fixed: More arguments of `make`, by name, which are compiled in.
+        varying: The names of the arguments of `make` that are read from the member's hyperparameters.
+        verbatim: Whether to treat no transformation specially. The cells of basinlab's first release were
+            trained in that way, and so are replayed in that way.
     """
 
     make: Callable[..., optax.GradientTransformation]
@@ -105,22 +112,23 @@ class Optimizer:
 
     @property
     def random(self) -> bool:
-        """Whether it draws noise; each order number then has its own."""
+        """Whether the optimizer draws noise. Each order id then has its own noise."""
         return "key" in inspect.signature(self.make).parameters
 
-    def _at(
-        self, numbers: Numbers, words: Array, epochs: Array | float
+    def _transformation(
+        self, hyperparams: Numbers, key_data: Array, epochs: Array | float
     ) -> optax.GradientTransformationExtraArgs:
-        rate = numbers["lr"] * SCHEDULES[self.schedule](epochs / numbers["decay_epochs"])
-        options = dict(self.fixed) | {name: numbers[f"optimizer.{name}"] for name in self.varying}
+        learning_rate = hyperparams["lr"] * SCHEDULES[self.schedule](epochs / hyperparams["decay_epochs"])
+        options = dict(self.fixed) | {name: hyperparams[f"optimizer.{name}"] for name in self.varying}
         if self.random:
-            options["key"] = keys.as_key(words)
+            options["key"] = keys.as_key(key_data)
         if "learning_rate" in inspect.signature(self.make).parameters:
-            return optax.with_extra_args_support(self.make(learning_rate=rate, **options))
-        return optax.with_extra_args_support(self.make(rate, **options))
+            return optax.with_extra_args_support(self.make(learning_rate=learning_rate, **options))
+        return optax.with_extra_args_support(self.make(learning_rate, **options))
 
-    def init(self, numbers: Numbers, words: Array, weights: Weights) -> Tree:
-        return keys.pack(self._at(numbers, words, 0.0).init(weights))
+    def init(self, hyperparams: Numbers, key_data: KeyData, weights: Weights) -> Tree:
+        """Returns one member's optimizer state before training."""
+        return keys.pack(self._transformation(hyperparams, key_data, 0.0).init(weights))
 
     def iterate(self, state: Tree, weights: Weights) -> Weights:
         """Gives the point at which the optimizer wants its next gradient.
@@ -137,7 +145,7 @@ class Optimizer:
             y for a schedule-free optimizer, and `weights` for any other.
         """
         for free in self._schedule_free(state):
-            weights = _where_held(free, weights, lambda free, x: free.b1 * x + (1 - free.b1) * free.z)
+            weights = _map_schedule_free(free, weights, lambda free, x: free.b1 * x + (1 - free.b1) * free.z)
         return weights
 
     def averages(self, state: Tree) -> bool:
@@ -145,18 +153,18 @@ class Optimizer:
         return bool(self._schedule_free(state))
 
     def _schedule_free(self, state: Tree) -> list[Any]:
-        return [] if self.verbatim else _states(state, optax.contrib.ScheduleFreeState)
+        return [] if self.verbatim else _find_states(state, optax.contrib.ScheduleFreeState)
 
     def needs_batch(self, state: Tree) -> bool:
         """Whether `update` needs the losses of the batch's examples, and not just their mean's gradient."""
-        return not self.verbatim and bool(_states(state, (_PER_EXAMPLE, _NEEDS_LOSS)))
+        return not self.verbatim and bool(_find_states(state, (_PER_EXAMPLE, _NEEDS_LOSS)))
 
     def update(
         self,
-        epochs: Array,
-        numbers: Numbers,
-        words: Array,
-        loss: Array,
+        epochs: Scalar,
+        hyperparams: Numbers,
+        key_data: KeyData,
+        loss: Scalar,
         gradient: Weights,
         state: Tree,
         iterate: Weights,
@@ -166,8 +174,8 @@ class Optimizer:
 
         Args:
             epochs: The epochs done so far, with their fraction, for the schedule.
-            numbers: The member's hyperparameters.
-            words: The member's random key, as plain words.
+            hyperparams: The member's hyperparameters.
+            key_data: The member's random key.
             loss: The batch's mean loss at `iterate`, with the penalty.
             gradient: Its gradient.
             state: The optimizer's state.
@@ -182,29 +190,31 @@ class Optimizer:
         """
         arguments = {}
         if example_losses is not None:
-            if _states(state, _PER_EXAMPLE):
+            if _find_states(state, _PER_EXAMPLE):
                 gradient = jax.jacrev(example_losses)(iterate)
-            if _states(state, _NEEDS_LOSS):
+            if _find_states(state, _NEEDS_LOSS):
                 arguments["obj_fn"] = lambda weights: example_losses(weights).mean()
 
         scheduled = self.schedule != "constant" and not self.verbatim
 
         def step(epochs: Array) -> tuple[Weights, Tree]:
-            optimizer = self._at(numbers, words, epochs)
-            whole = keys.unpack(state, jax.eval_shape(optimizer.init, iterate))
-            if scheduled and _states(whole, _INJECTED):
-                whole = _rescheduled(
-                    whole, self._at(numbers, words, 0.0).init(iterate), optimizer.init(iterate)
+            optimizer = self._transformation(hyperparams, key_data, epochs)
+            unpacked = keys.unpack(state, jax.eval_shape(optimizer.init, iterate))
+            if scheduled and _find_states(unpacked, _INJECTED):
+                unpacked = _rescheduled(
+                    unpacked,
+                    self._transformation(hyperparams, key_data, 0.0).init(iterate),
+                    optimizer.init(iterate),
                 )
-            return optimizer.update(gradient, whole, iterate, value=loss, **arguments)
+            return optimizer.update(gradient, unpacked, iterate, value=loss, **arguments)
 
         if scheduled and not _reads_its_argument(step, epochs):
             raise TypeError(
                 f"it reads its learning rate only once, so optimizer.schedule={self.schedule} has no effect"
             )
-        change, whole = step(epochs)
-        kept = jax.tree.map(_like, keys.pack(whole), state)
-        weights = optax.apply_updates(iterate, change)
-        for free in reversed(self._schedule_free(kept)):
-            weights = _where_held(free, weights, optax.contrib.schedule_free_eval_params)
-        return weights, kept
+        updates, unpacked = step(epochs)
+        stored = jax.tree.map(_cast_like, keys.pack(unpacked), state)
+        weights = optax.apply_updates(iterate, updates)
+        for free in reversed(self._schedule_free(stored)):
+            weights = _map_schedule_free(free, weights, optax.contrib.schedule_free_eval_params)
+        return weights, stored

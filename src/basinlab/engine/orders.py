@@ -1,4 +1,4 @@
-"""Orders: which examples each member meets in an epoch, and in what sequence."""
+"""Orders, which decide the examples that each member sees in an epoch, and their sequence."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,147 +7,210 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Int, PRNGKeyArray, UInt32
 
 from basinlab.engine import keys
 from basinlab.engine.block import Block, Examples, row
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.layout import Tree
 from basinlab.engine.models import Weights
-from basinlab.engine.shuffles import U32, below, fold, permutations
+from basinlab.engine.shapes import EpochIndices, FlatWeights, Index, Streams
+from basinlab.engine.shuffles import U32, fold_in, integers_below, permutations
 
 
 class Draw(NamedTuple):
-    """What an order can go by, for a block at the beginning of an epoch."""
+    """What an order can use to choose a block's examples at the beginning of an epoch.
+
+    Attributes:
+        block: The block, which can compute losses and gradients.
+        examples: The training set.
+        table: The sequences of an order that is listed beforehand. For other orders it is empty.
+        epoch: The epoch, counted from 0.
+        order_ids: Which of the cell's orders each member has.
+        streams: The random stream of each member's order.
+        weights: The block's current weights.
+    """
 
     block: Block
     examples: Examples
-    table: Array  # numbers that the order brought with it
-    epoch: Array
-    numbers: Array  # (W,) the members' order numbers
-    streams: Array  # (2, W)
+    table: Array
+    epoch: Index
+    order_ids: UInt32[Array, " members"]
+    streams: Streams
     weights: Weights
 
     @property
     def size(self) -> int:
+        """The number of training examples."""
         return len(self.examples.inputs)
 
 
 class Order:
-    """Works on a whole block. Indices are (D, W), or (D,) where all members share them."""
+    """The base class of orders. Its methods work on a whole block.
 
-    random = True  # whether two order numbers are two independent draws
-    sees_gradients = False
-    fuses = True  # whether `epoch` can be in one kernel with the updates, as a sort or a scatter cannot
-    trusted = True  # whether its indices are sure to be in range
+    Attributes:
+        random: Whether two order ids stand for two independent draws.
+        observes_gradients: Whether `observe` is to be called.
+        fits_one_kernel: Whether `epoch` can share a kernel with the updates. A sort or a scatter cannot.
+        always_in_range: Whether the indices need no check that they are in range.
+    """
 
-    def init(self, draw: Draw) -> Tree:
+    random = True
+    observes_gradients = False
+    fits_one_kernel = True
+    always_in_range = True
+
+    def init(self, context: Draw) -> Tree:
+        """Returns the order's state before training."""
         return ()
 
-    def epoch(self, state: Tree, draw: Draw) -> tuple[Array, Tree]:
+    def epoch(self, state: Tree, context: Draw) -> tuple[EpochIndices, Tree]:
+        """Returns the epoch's sequence of examples, and the new state."""
         raise NotImplementedError
 
-    def observe(self, state: Tree, block: Block, place: Array, index: Array, gradient: Weights) -> Tree:
-        """With `sees_gradients`, called for each example of a batch before the batch's update."""
+    def observe(self, state: Tree, block: Block, position: Array, index: Array, gradient: Weights) -> Tree:
+        """Updates the state with one example's gradient, before the update of that example's batch.
+
+        Args:
+            state: The order's state.
+            block: The block.
+            position: The example's position in the epoch.
+            index: The example's index in the training set, for the block or for each member.
+            gradient: The gradient of the example's loss, without the penalty.
+
+        Returns:
+            The new state.
+        """
         return state
 
 
 @dataclass(frozen=True)
 class Blind(Order):
-    """An order with no state that does not look at the weights."""
+    """An order that has no state and does not depend on the weights. `indices` gives an epoch's sequence."""
 
-    indices: Callable[[Draw], Array]
+    indices: Callable[[Draw], EpochIndices]
     random: bool = True
 
-    def epoch(self, state: Tree, draw: Draw) -> tuple[Array, Tree]:
-        return self.indices(draw), state
+    def epoch(self, state: Tree, context: Draw) -> tuple[EpochIndices, Tree]:
+        return self.indices(context), state
 
 
-def _flip_flop(draw: Draw) -> Array:
-    """An even epoch is that of `reshuffle`, and the next one is its reverse."""
-    odd = draw.epoch & 1
-    shuffled = permutations(draw.streams, draw.epoch - odd, draw.size)
+def _flip_flop(context: Draw) -> EpochIndices:
+    """Shuffles an even epoch as `reshuffle` does, and reverses it for the next epoch."""
+    odd = context.epoch & 1
+    shuffled = permutations(context.streams, context.epoch - odd, context.size)
     return jnp.where(odd == 1, shuffled[::-1], shuffled)
 
 
-def _listed(draw: Draw) -> Array:
-    """The table is (orders, epochs, D). Its epochs repeat, and a single order serves every member."""
-    orders, epochs, _ = draw.table.shape
-    epoch = draw.epoch % U32(epochs)
+def _listed(context: Draw) -> EpochIndices:
+    """Reads the table (orders, epochs, examples). Epochs repeat, and a single order serves all members."""
+    orders, epochs, _ = context.table.shape
+    epoch = context.epoch % U32(epochs)
     if orders == 1:
-        return row(draw.table[0], epoch)
-    return draw.table.at[draw.numbers, epoch].get(mode="promise_in_bounds", wrap_negative_indices=False).T
+        return row(context.table[0], epoch)
+    return (
+        context.table.at[context.order_ids, epoch]
+        .get(mode="promise_in_bounds", wrap_negative_indices=False)
+        .T
+    )
 
 
-def _in_rows(draw: Draw) -> Array:
-    """Not a lambda, whose copy on a worker would no longer equal ROWS."""
-    return jnp.arange(draw.size, dtype=U32)
+def _in_stored_order(context: Draw) -> EpochIndices:
+    """This is not a lambda, because a worker's copy of a lambda would no longer equal the original."""
+    return jnp.arange(context.size, dtype=U32)
 
 
 LISTED = Blind(_listed, random=False)
-ROWS = Blind(_in_rows, random=False)
+ROWS = Blind(_in_stored_order, random=False)
 
 ORDERS: dict[str, Order] = {
-    "reshuffle": Blind(lambda draw: permutations(draw.streams, draw.epoch, draw.size)),
-    "shuffle_once": Blind(lambda draw: permutations(draw.streams, 0, draw.size)),
-    "replacement": Blind(lambda draw: below(draw.streams, draw.epoch, jnp.full(draw.size, draw.size, U32))),
+    "reshuffle": Blind(lambda context: permutations(context.streams, context.epoch, context.size)),
+    "shuffle_once": Blind(lambda context: permutations(context.streams, 0, context.size)),
+    "replacement": Blind(
+        lambda context: integers_below(
+            context.streams, context.epoch, jnp.full(context.size, context.size, U32)
+        )
+    ),
     "flip_flop": Blind(_flip_flop),
     "cyclic": ROWS,
     "batch": ROWS,
 }
 
 
-class View(NamedTuple):
-    """What an order written for one member sees at the beginning of an epoch."""
+class OrderView(NamedTuple):
+    """What a user's order is given for one member at the beginning of an epoch.
 
-    key: Array  # this order's own random key for this epoch
-    epoch: Array  # from 0
-    number: Array  # the order's number
+    Attributes:
+        key: A random key of this order's own, which is new in each epoch.
+        epoch: The epoch, counted from 0.
+        number: Which of the cell's orders the member has.
+        examples: The number of training examples.
+        weights: The member's flat weights.
+        landscape: The loss on the training set, without the penalty.
+
+    Example:
+        >>> def backwards(view):
+        ...     return jnp.arange(view.examples)[::-1]
+        >>> view = OrderView(jax.random.key(0), epoch=0, number=0, examples=3, weights=None, landscape=None)
+        >>> backwards(view).tolist()
+        [2, 1, 0]
+    """
+
+    key: PRNGKeyArray
+    epoch: Int[Array, ""]
+    number: Int[Array, ""]
     examples: int
-    weights: Array  # flat
-    landscape: Landscape  # without the penalty
+    weights: FlatWeights
+    landscape: Landscape
 
 
 @dataclass(frozen=True, eq=False)
 class MemberOrder(Order):
-    """Runs an order that is written for one member.
+    """Runs a user's order, which is written for one member, on a block.
 
-    `order` is a function `view -> indices`, or an object with `init(view) -> state`,
-    `epoch(state, view) -> (indices, state)` and, optionally, `observe(state, index, gradient) -> state`.
+    Attributes:
+        order: A function `view -> indices`, or an object with the methods `init(view) -> state`,
+            `epoch(state, view) -> (indices, state)` and, optionally, `observe(state, index, gradient) ->
+            state`.
     """
 
     order: Any
-    fuses = trusted = False
+    fits_one_kernel = always_in_range = False
 
     @property
     def random(self) -> bool:  # type: ignore[override]
         return getattr(self.order, "random", True)
 
     @property
-    def sees_gradients(self) -> bool:  # type: ignore[override]
+    def observes_gradients(self) -> bool:  # type: ignore[override]
         return hasattr(self.order, "observe")
 
-    def _each(self, function: Callable[[Tree, View], Tree], state: Tree, draw: Draw) -> Tree:
-        objective, layout = draw.block.objective, draw.block.layout
-        landscape = Landscape(objective, *draw.examples)
+    def _for_each_member(
+        self, function: Callable[[Tree, OrderView], Tree], state: Tree, context: Draw
+    ) -> Tree:
+        objective, layout = context.block.objective, context.block.layout
+        landscape = Landscape(objective, *context.examples)
 
-        def member(state: Tree, words: Array, number: Array, weights: Weights) -> Tree:
+        def member(state: Tree, key_data: Array, order_id: Array, weights: Weights) -> Tree:
             flat = objective.flatten(weights)
-            epoch, number = draw.epoch.astype(jnp.int32), number.astype(jnp.int32)
+            epoch, order_id = context.epoch.astype(jnp.int32), order_id.astype(jnp.int32)
             return keys.pack(
-                function(state, View(keys.as_key(words), epoch, number, draw.size, flat, landscape))
+                function(
+                    state, OrderView(keys.as_key(key_data), epoch, order_id, context.size, flat, landscape)
+                )
             )
 
-        words = layout.enter(jnp.stack(fold(draw.streams, draw.epoch), axis=1))
-        return layout.each(member)(state, words, draw.numbers, draw.weights)
+        key_data = layout.to_block(jnp.stack(fold_in(context.streams, context.epoch), axis=1))
+        return layout.vmap(member)(state, key_data, context.order_ids, context.weights)
 
-    def _init(self, view: View) -> Tree:
+    def _init(self, view: OrderView) -> Tree:
         return self.order.init(view) if hasattr(self.order, "init") else ()
 
-    def init(self, draw: Draw) -> Tree:
-        return self._each(lambda _, view: self._init(view), (), draw)
+    def init(self, context: Draw) -> Tree:
+        return self._for_each_member(lambda _, view: self._init(view), (), context)
 
-    def epoch(self, state: Tree, draw: Draw) -> tuple[Array, Tree]:
-        def member(state: Tree, view: View) -> tuple[Array, Tree]:
+    def epoch(self, state: Tree, context: Draw) -> tuple[EpochIndices, Tree]:
+        def member(state: Tree, view: OrderView) -> tuple[Array, Tree]:
             if not hasattr(self.order, "epoch"):
                 return jnp.asarray(self.order(view)), state
             indices, state = self.order.epoch(
@@ -155,15 +218,15 @@ class MemberOrder(Order):
             )
             return jnp.asarray(indices), state
 
-        indices, state = self._each(member, state, draw)
-        indices = draw.block.layout.leave(indices).T
-        if indices.shape[:-1] != (draw.size,) or not jnp.issubdtype(indices.dtype, jnp.integer):
+        indices, state = self._for_each_member(member, state, context)
+        indices = context.block.layout.from_block(indices).T
+        if indices.shape[:-1] != (context.size,) or not jnp.issubdtype(indices.dtype, jnp.integer):
             got = f"{indices.dtype} of shape {indices.shape[:-1]}"
-            raise TypeError(f"an order must give {draw.size} whole numbers an epoch, not {got}")
+            raise TypeError(f"an order must give {context.size} whole numbers an epoch, not {got}")
         return indices.astype(U32), state
 
-    def observe(self, state: Tree, block: Block, place: Array, index: Array, gradient: Weights) -> Tree:
+    def observe(self, state: Tree, block: Block, position: Array, index: Array, gradient: Weights) -> Tree:
         def member(state: Tree, index: Array, gradient: Weights) -> Tree:
             return self.order.observe(state, index.astype(jnp.int32), block.objective.flatten(gradient))
 
-        return block.layout.each(member)(state, index, gradient)
+        return block.layout.vmap(member)(state, index, gradient)

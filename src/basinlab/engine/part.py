@@ -1,4 +1,4 @@
-"""Some of a cell's members: the unit of work that threads and workers share out."""
+"""Parts: the groups of a cell's members that threads and workers share out."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,56 +7,68 @@ from functools import lru_cache
 import jax
 import numpy as np
 from jax.stages import Lowered
+from jaxtyping import Float, Int
 
 from basinlab.engine.compiler import arithmetic, compile_once, lower
 from basinlab.engine.job import Job
 from basinlab.engine.layout import Tree
-from basinlab.engine.loop import State, Traits, advance, begin
+from basinlab.engine.loop import State, Traits, begin, lower_advance
+from basinlab.engine.shapes import MemberIds, WeightMatrix
 
 STATUSES = ("finished", "converged", "diverged")
 FINISHED, CONVERGED, DIVERGED = range(3)
 
 
-def take(tree: Tree, rows: np.ndarray) -> Tree:
+def take(tree: Tree, rows: MemberIds) -> Tree:
+    """Returns these rows of every leaf, as NumPy arrays."""
     return jax.tree.map(lambda leaf: np.asarray(leaf)[rows], tree)
 
 
-def padded(rows: np.ndarray, capacity: int) -> np.ndarray:
-    """`rows`, then copies of the last one, which stop when it does."""
+def padded(rows: MemberIds, capacity: int) -> np.ndarray:
+    """Pads `rows` to `capacity` with copies of the last one. The copies stop training when it does."""
     return np.concatenate([rows, np.full(capacity - len(rows), rows[-1])])
 
 
 @dataclass
 class Part:
-    """Members at the end of `epoch`. It is NumPy arrays alone, and training can go on from it.
+    """Some members after `epoch` epochs. It holds only NumPy arrays, and training can resume from it.
 
-    A member that is still running has the status FINISHED. Its results do not depend on which others share
-    its part.
+    A member's results do not depend on which others share its part.
+
+    Attributes:
+        members: The members' ids, in ascending order.
+        epoch: The number of epochs done, or −1 until the initial weights have been evaluated.
+        start: The initial weights.
+        state: The weights, and the states of the optimizer, the order and the observer.
+        status: An index into STATUSES. A member that is still training has the status FINISHED.
+        epochs: The number of epochs that each member has trained for.
+        curves: The metrics at each of the job's `curve_epochs`.
+        snapshots: The weights at each of the job's `snapshots`.
     """
 
-    members: np.ndarray  # their numbers, rising
-    epoch: int  # −1 until the starts have been measured
-    start: np.ndarray  # (members, P)
+    members: MemberIds
+    epoch: int
+    start: WeightMatrix
     state: State
-    status: np.ndarray
-    epochs: np.ndarray  # that each member trained for
-    curves: np.ndarray  # (figures, members, len(job.curve_epochs))
-    snapshots: np.ndarray  # (len(job.snapshots), members, P)
+    status: Int[np.ndarray, " members"]
+    epochs: Int[np.ndarray, " members"]
+    curves: Float[np.ndarray, "metrics members points"]
+    snapshots: Float[np.ndarray, "snapshots members weights"]
 
     def arrays(self) -> Tree:
-        """Views of all that it holds for its members, each with the members first."""
+        """Returns views of all the per-member arrays, each with the member axis first."""
         wide = (self.curves.swapaxes(0, 1), self.snapshots.swapaxes(0, 1))
         return self.start, self.state, self.status, self.epochs, *wide
 
 
-def blank_part(job: Job, members: np.ndarray, epoch: int = -1) -> Part:
-    """Its starts, state, curves and snapshots are yet to be filled in, and take no memory until then."""
+def blank_part(job: Job, members: MemberIds, epoch: int = -1) -> Part:
+    """Returns a part whose arrays are yet to be filled in. They take no memory until then."""
     count, dtype, size = len(members), job.program.dtype, job.program.objective.size
     return Part(
         members,
         epoch,
         np.empty((count, size), dtype),
-        jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), _begin(job).out_info),
+        jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), _lower_begin(job).out_info),
         np.full(count, FINISHED, np.int8),
         np.zeros(count, np.int32),
         np.zeros((len(job.meter.names), count, len(job.curve_epochs)), dtype),
@@ -65,9 +77,17 @@ def blank_part(job: Job, members: np.ndarray, epoch: int = -1) -> Part:
 
 
 def part_from(
-    job: Job, members: np.ndarray, epoch: int, arrays: Iterable[np.ndarray], rows: np.ndarray
+    job: Job, members: MemberIds, epoch: int, arrays: Iterable[np.ndarray], rows: np.ndarray
 ) -> Part:
-    """From these rows of the leaves of another part's `arrays`."""
+    """Builds a part from some rows of another.
+
+    Args:
+        job: The job that the members belong to.
+        members: The ids of the new part's members.
+        epoch: The number of epochs done.
+        arrays: The leaves of the other part's `arrays()`.
+        rows: The members' rows in those arrays, as indices or as a mask.
+    """
     part = blank_part(job, members, epoch)
     for leaf, array in zip(jax.tree.leaves(part.arrays()), arrays, strict=True):
         leaf[:] = array[rows]
@@ -75,7 +95,7 @@ def part_from(
 
 
 class Whole:
-    """Gathers a cell's finished parts, in any order, into one."""
+    """Collects a cell's finished parts, in any order, into the one `part` that holds all its members."""
 
     part: Part
 
@@ -83,7 +103,7 @@ class Whole:
         self._job, self._missing = job, job.members
 
     def add(self, part: Part) -> bool:
-        """Whether it is complete now."""
+        """Adds a part, and returns whether the cell is now complete."""
         if len(part.members) == self._job.members:
             self.part = part
             return True
@@ -94,13 +114,13 @@ class Whole:
         self._missing -= len(part.members)
         return not self._missing
 
-    def piece(self, members: np.ndarray) -> Part:
-        """A copy of a part that was added."""
+    def piece(self, members: MemberIds) -> Part:
+        """Returns a copy of some members that have been added, as a part."""
         return part_from(self._job, members, self.part.epoch, jax.tree.leaves(self.part.arrays()), members)
 
 
-def _traits(job: Job) -> Traits:
-    """The shapes of a full part's traits."""
+def _hyperparam_shapes(job: Job) -> Traits:
+    """Returns the shapes of a full part's hyperparameters and orders."""
     capacity = job.program.layout.capacity
     return jax.tree.map(
         lambda a: jax.ShapeDtypeStruct((capacity, *a.shape[1:]), a.dtype), job.traits(np.arange(1))
@@ -108,31 +128,35 @@ def _traits(job: Job) -> Traits:
 
 
 @lru_cache(maxsize=8)
-def _begin(job: Job) -> Lowered:
+def _lower_begin(job: Job) -> Lowered:
     program = job.program
-    starts = jax.ShapeDtypeStruct((program.layout.capacity, program.objective.size), program.dtype)
+    weights = jax.ShapeDtypeStruct((program.layout.capacity, program.objective.size), program.dtype)
     with arithmetic(program.dtype):
-        return lower(begin, program, starts, _traits(job), job.shapes()[0])
+        return lower(begin, program, weights, _hyperparam_shapes(job), job.shapes()[0])
 
 
 def trace(job: Job) -> tuple[list[Lowered], int]:
-    """The job's programs, not yet compiled, and the bytes of a member's state. A model's faults show here."""
-    program, beginning = job.program, _begin(job)
+    """Traces and lowers a job's programs without compiling them. Errors in a user's components surface here.
+
+    Returns:
+        The programs that initialize, train and evaluate, and the size of one member's state in bytes.
+    """
+    program, initialization = job.program, _lower_begin(job)
     with arithmetic(program.dtype):
-        (shared, splits, units), state = job.shapes(), beginning.out_info
-        training = lower(advance, program, state, _traits(job), shared, np.zeros(3, np.uint32))
-        measuring = job.meter.lower(state.weights, splits, units)
+        (shared, splits, target_scale), state = job.shapes(), initialization.out_info
+        training = lower_advance(program, state, _hyperparam_shapes(job), shared)
+        evaluation = job.meter.lower(state.weights, splits, target_scale)
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-    return [beginning, training, measuring], size // program.layout.capacity
+    return [initialization, training, evaluation], size // program.layout.capacity
 
 
-def first_part(job: Job, members: range | np.ndarray) -> Part:
-    """At most `layout.capacity` members at their starts."""
+def first_part(job: Job, members: range | MemberIds) -> Part:
+    """Returns a part of these members before training. There can be at most `layout.capacity` of them."""
     program, part = job.program, blank_part(job, np.asarray(members))
-    part.start, places = job.starts_of(part.members), np.arange(len(members))
+    part.start, positions = job.starts_of(part.members), np.arange(len(members))
     part.curves.fill(np.nan)
-    rows = padded(places, program.layout.capacity)
+    rows = padded(positions, program.layout.capacity)
     with arithmetic(program.dtype):
         args = (part.start[rows], job.traits(part.members[rows]), job.on_device()[0])
-        part.state = take(compile_once(_begin(job), False)(*args), places)
+        part.state = take(compile_once(_lower_begin(job), False)(*args), positions)
     return part

@@ -1,4 +1,4 @@
-"""Trains one member again, and records its updates."""
+"""Trains one member again, and records its path."""
 
 from dataclasses import dataclass, field, replace
 
@@ -7,12 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array, lax
+from jaxtyping import Float, Int, UInt32
 
 from basinlab.engine.compiler import arithmetic, lower
 from basinlab.engine.job import Job
-from basinlab.engine.loop import Program, Shared, State, Traits, epochs
+from basinlab.engine.loop import Program, Shared, State, Traits, train_epochs
 from basinlab.engine.models import Weights
 from basinlab.engine.part import first_part, padded, take
+from basinlab.engine.shapes import EpochIndices, Index
 from basinlab.engine.tuning import power_of_two
 from basinlab.errors import InputError
 
@@ -21,14 +23,25 @@ MAX_BYTES = 2**31
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """Row i of `weights` follows `updates[i]` updates, and `examples[i]` is the batch that came next."""
+    """One member's path through training.
 
-    weights: np.ndarray
-    examples: list[np.ndarray]
-    updates: np.ndarray
+    Attributes:
+        weights: The flat weights at each recorded point.
+        examples: The indices of the batch that came next, for each point but the last.
+        updates: The number of updates that had been made at each point.
+
+    Example:
+        >>> path = Replay(np.array([[0.0], [0.5]]), [np.array([3, 1])], np.array([0, 1]))
+        >>> path.table().to_dict("list")
+        {'update': [0, 1], 'next_examples': ['3 1', ''], 'w0': [0.0, 0.5]}
+    """
+
+    weights: Float[np.ndarray, "points weights"]
+    examples: list[Int[np.ndarray, " batch"]]
+    updates: Int[np.ndarray, " points"]
 
     def table(self) -> pd.DataFrame:
-        """A row for each row of `weights`, with the next batch's row numbers as text."""
+        """Returns a row for each point, with `update`, `next_examples` as text, and `w0`, `w1`, and so on."""
         table = pd.DataFrame(self.weights).add_prefix("w")
         table.insert(0, "next_examples", [*(" ".join(map(str, batch)) for batch in self.examples), ""])
         table.insert(0, "update", self.updates)
@@ -37,51 +50,66 @@ class Replay:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class _Tape:
-    """The first member's weights before every `every`-th update, and before update `until`.
+class _PathRecorder:
+    """Records the first member's weights before every `every`-th update, and before update `until`.
 
-    The last row takes the updates that are not wanted.
+    The updates that are not wanted are all written to the last slot.
     """
 
     program: Program = field(metadata={"static": True})
-    every: Array
-    until: Array
+    every: Index
+    until: Index
     weights: Weights
-    examples: Array
+    examples: UInt32[Array, "slots batch"]
 
-    def write(self, number: Array, weights: Weights, indices: Array, first: Array) -> "_Tape":
-        wanted = (number == self.until) | ((number < self.until) & (number % self.every == 0))
-        slot = jnp.where(wanted, (number + self.every - 1) // self.every, len(self.examples) - 1)
-        places = jnp.minimum(first + jnp.arange(self.program.batch_size, dtype=first.dtype), len(indices) - 1)
-        batch = indices[places] if indices.ndim == 1 else indices[places, 0]
-        own = jax.tree.map(
+    def write(self, step: Index, weights: Weights, indices: EpochIndices, first: Index) -> "_PathRecorder":
+        wanted = (step == self.until) | ((step < self.until) & (step % self.every == 0))
+        slot = jnp.where(wanted, (step + self.every - 1) // self.every, len(self.examples) - 1)
+        positions = jnp.minimum(
+            first + jnp.arange(self.program.batch_size, dtype=first.dtype), len(indices) - 1
+        )
+        batch = indices[positions] if indices.ndim == 1 else indices[positions, 0]
+        first_member = jax.tree.map(
             lambda leaf: lax.index_in_dim(leaf, 0, self.program.layout.axis % leaf.ndim, False), weights
         )
         kept = jax.tree.map(
             lambda rows, new: lax.dynamic_update_index_in_dim(rows, new, slot, 0),
             (self.weights, self.examples),
-            (own, batch),
+            (first_member, batch),
         )
         return replace(self, weights=kept[0], examples=kept[1])
 
 
 def _record(
-    program: Program, tape: _Tape, state: State, traits: Traits, shared: Shared, last: Array
+    program: Program, recorder: _PathRecorder, state: State, traits: Traits, shared: Shared, last: Array
 ) -> tuple:
-    def block(tape: _Tape, state: State, traits: Traits, shared: Shared, last: Array) -> tuple:
-        state, traits = program.layout.enter((state, traits))
-        written, state = epochs(program, tape, state, traits, shared, jnp.uint32(0), last)
-        return written, program.layout.leave(state)
+    def block(recorder: _PathRecorder, state: State, traits: Traits, shared: Shared, last: Array) -> tuple:
+        state, traits = program.layout.to_block((state, traits))
+        written, state = train_epochs(program, recorder, state, traits, shared, jnp.uint32(0), last)
+        return written, program.layout.from_block(state)
 
-    return program.layout.kernel(block, tape, state, traits, shared, last)
+    return program.layout.kernel(block, recorder, state, traits, shared, last)
 
 
 def replay(
     job: Job, member: int, trained: int, every: int = 1, until: int | None = None
-) -> tuple[Replay, np.ndarray]:
-    """The member's path, and its weights after all `trained` epochs, by which the path can be checked.
+) -> tuple[Replay, Float[np.ndarray, " weights"]]:
+    """Trains one member again.
 
-    The member fills a block of the width that it was trained in, so that it meets the same rounding.
+    Copies of the member fill a block of the width that it was trained in, so that it rounds in the same way.
+
+    Args:
+        job: The member's job.
+        member: The member's id.
+        trained: The number of epochs that it was trained for.
+        every: The number of updates between recorded points.
+        until: The number of updates after which recording ends. By default it ends with training.
+
+    Returns:
+        The path, and the weights after all `trained` epochs, which can be checked against the stored ones.
+
+    Raises:
+        InputError: If the path would take more than 2 GiB.
     """
     program = replace(job.program, layout=replace(job.program.layout, blocks=1))
     job, objective, size = replace(job, program=program), program.objective, program.batch_size
@@ -98,17 +126,18 @@ def replay(
     state = take(first_part(job, range(member, member + 1)).state, copies)
     slots = power_of_two(rows + 1) if rows < 2**16 else rows + 1  # so that short replays share a program
     weights = objective.unflatten(np.zeros((slots, objective.size), program.dtype))
-    tape = _Tape(program, np.uint32(every), np.uint32(until), weights, np.zeros((slots, size), np.uint32))  # type: ignore[arg-type]
+    examples = np.zeros((slots, size), np.uint32)
+    recorder = _PathRecorder(program, np.uint32(every), np.uint32(until), weights, examples)  # type: ignore[arg-type]
     with arithmetic(program.dtype):
-        args = (tape, state, job.traits(member + copies), job.on_device()[0], np.uint32(trained))
-        tape, state = jax.device_get(program.layout.compile(lower(_record, program, *args))(*args))
+        args = (recorder, state, job.traits(member + copies), job.on_device()[0], np.uint32(trained))
+        recorder, state = jax.device_get(program.layout.compile(lower(_record, program, *args))(*args))
 
-    path, end = objective.flatten(tape.weights, 1)[:rows].copy(), objective.flatten(state.weights, 1)[0]
+    path, end = objective.flatten(recorder.weights, 1)[:rows].copy(), objective.flatten(state.weights, 1)[0]
     if until == total:
         path[-1] = end
     updates = np.minimum(np.arange(rows) * every, until)
     lengths = np.minimum(size, job.examples - updates[:-1] % job.steps * size)
-    batches = np.asarray(tape.examples[: rows - 1], np.int64)
+    batches = np.asarray(recorder.examples[: rows - 1], np.int64)
     return Replay(
         path, [batch[:length] for batch, length in zip(batches, lengths, strict=True)], updates
     ), end

@@ -1,22 +1,26 @@
-"""The random numbers of starts and orders. Number k is the same however many others are drawn."""
+"""The random numbers behind initializations and orders.
+
+Each seed and purpose has its own stream. What an id draws from it does not depend on which others are drawn.
+"""
 
 import numpy as np
+from jaxtyping import Float, Int, UInt32
 
-STARTS, ORDERS, KEYS = range(3)
+INITS, ORDERS, KEYS = range(3)  # the purposes; KEYS is for a model's own `init`
 
 
 def _bits(seed: int, purpose: int, skip: int) -> np.random.PCG64:
     return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(purpose,))).advance(skip)
 
 
-def words(seed: int, purpose: int, numbers: np.ndarray) -> np.ndarray:
-    """64 random bits for each of `numbers`, as (len(numbers), 2) words."""
-    first, last = int(numbers.min()), int(numbers.max())
-    bits = _bits(seed, purpose, first).random_raw(last - first + 1)[numbers - first]
+def key_data(seed: int, purpose: int, ids: Int[np.ndarray, " ids"]) -> UInt32[np.ndarray, "ids 2"]:
+    """Returns 64 random bits for each id, as two words."""
+    first, last = int(ids.min()), int(ids.max())
+    bits = _bits(seed, purpose, first).random_raw(last - first + 1)[ids - first]
     return np.stack([bits & 0xFFFFFFFF, bits >> 32], axis=1).astype(np.uint32)
 
 
-def uniforms(seed: int, purpose: int, numbers: range, size: int) -> np.ndarray:
-    """(len(numbers), size) draws from the open interval (0, 1)."""
-    bits = _bits(seed, purpose, numbers.start * size).random_raw((len(numbers), size))
+def uniforms(seed: int, purpose: int, ids: range, size: int) -> Float[np.ndarray, "ids size"]:
+    """Returns `size` uniform draws from the open interval (0, 1) for each id."""
+    bits = _bits(seed, purpose, ids.start * size).random_raw((len(ids), size))
     return ((bits >> 12) + 0.5) * 2.0**-52

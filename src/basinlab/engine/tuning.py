@@ -1,8 +1,8 @@
-"""Chooses a cell's layout. Rounding depends on it, so it follows from the config and never from a timing.
+"""Chooses a cell's layout. Rounding depends on it, so it follows from the config, never from a timing.
 
-For a built-in net, each layout's nanoseconds for one member and one example are estimated, and the least
-wins. The constants were fitted to 194 random cells, like those of benchmarks/shapes.py, on one Zen 5 core.
-There the choice reaches 0.9 of the best layout's speed, as the geometric mean.
+For a built-in network, the time for one member and one example is estimated for each layout, and the fastest
+is chosen. The constants were fitted to 194 random cells, like those of benchmarks/shapes.py, on one Zen 5
+core. There the choice reaches 0.9 of the best layout's speed, as the geometric mean.
 """
 
 import math
@@ -14,61 +14,81 @@ from basinlab.engine.compiler import on_cpu
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import NARROW, RUN, Layout
 
-FEW = 64  # more members than this all get one width, so that a larger cell can build on a smaller one
-MATRIX_BATCH = 8  # from here a matrix product beats a loop over a batch, for a user's model
-PART_WEIGHTS = 2**18  # weights in a part: its state stays in the L2 cache between calls
-GPU_WEIGHTS = 2**24  # in a block: enough to fill the device, within a few GiB
+FEW_MEMBERS = 64  # all larger cells get the same width, so that one can reuse another's members
+MATRIX_BATCH = 8  # from this batch size on, a user's model is faster by matrix products than by a loop
+PART_WEIGHTS = 2**18  # in a part, so that its state stays in the L2 cache between calls
+GPU_WEIGHTS = 2**24  # in a block; enough to fill the device, within a few GiB
 
 
 def power_of_two(count: int) -> int:
-    """The least power of two that is not under `count`."""
+    """Returns the smallest power of two that is at least `count`."""
     return 1 << (count - 1).bit_length()
 
 
 @dataclass(frozen=True)
 class Workload:
+    """What the choice of a layout depends on.
+
+    Attributes:
+        objective: The model and its loss.
+        members: The number of members in the cell.
+        batch_size: The number of examples in one update.
+        shared: Whether all members see the same examples in the same sequence.
+        dtype: "float32" or "float64".
+    """
+
     objective: Objective
     members: int
     batch_size: int
-    shared: bool  # whether all members meet the same examples
+    shared: bool
     dtype: str
 
     @property
     def size(self) -> int:
-        """Of the weights, in words of 32 bits."""
+        """The size of one member's weights, in 32-bit words."""
         return self.objective.size * self.words
 
     @property
     def words(self) -> int:
+        """The size of one weight, in 32-bit words."""
         return np.dtype(self.dtype).itemsize // 4
 
     def layout(self, width: int, lanes: bool = False, matrix: bool = False, columns: bool = False) -> Layout:
+        """Returns the layout of this width and kind, with as many blocks in a part as fit in the cache."""
         room = power_of_two(PART_WEIGHTS // (self.objective.size * width) + 1)
         return Layout(width, min(power_of_two(-(-self.members // width)), room, 256), lanes, matrix, columns)
 
-    def even(self, most: int) -> int:
-        """A width up to `most` that leaves little of the last block empty."""
-        if self.members > FEW:
+    def even_width(self, most: int) -> int:
+        """Returns a width of at most `most` that leaves little of the last block empty."""
+        if self.members > FEW_MEMBERS:
             return max(width for width in (1, 2, 4, 5, 10, 16, 25, 50, 100) if width <= most)
         return math.ceil(self.members / math.ceil(self.members / most))
 
     @property
     def units(self) -> list[int]:
+        """The number of units in each layer of a built-in network."""
         return [layer.shape[0] for layer in self.objective.template]
 
 
 def _in_lanes(work: Workload) -> tuple[float, Layout]:
+    """Returns the estimated nanoseconds per member and example, and the layout. So do the next two."""
     weights, size, inputs = work.objective.size, work.size, work.objective.inputs
     # Wide blocks hide the loop's overhead in small nets, and narrow ones keep a larger net in the L1 cache.
     if work.shared:
         wide = size <= 128 and inputs <= 24
     else:
         wide = weights <= 128 or (size <= 1024 and work.batch_size == work.words == 1)
-    width = NARROW if work.members <= 48 or not wide else 128 if weights <= 32 and work.members > FEW else 64
+    width = (
+        NARROW
+        if work.members <= 48 or not wide
+        else 128
+        if weights <= 32 and work.members > FEW_MEMBERS
+        else 64
+    )
     lane = 0.5 + 0.05 * size * (1 + size / 1500) + (0 if work.shared else 0.25 * inputs)
     if size > 1024 and inputs > 32 and work.batch_size == 1:  # lanes took twice their estimate on 64-32-10
         lane *= 2
-    filled = 1 if work.members > FEW else work.members / (math.ceil(work.members / width) * width)
+    filled = 1 if work.members > FEW_MEMBERS else work.members / (math.ceil(work.members / width) * width)
     idle = 0.4 * sum(work.units) * (1 / filled - 1)
     return lane / filled + idle, work.layout(width, lanes=True)
 
@@ -77,7 +97,7 @@ def _one_by_one(work: Workload) -> tuple[float, Layout]:
     weights = work.objective.size
     alone = weights > 2**14 or (weights > 2**10 and work.members < 6)  # a block gains less than another core
     nanoseconds = 5 + 0.1 * work.size + 3.5 * sum(work.units) + 3 * len(work.units)
-    return nanoseconds, work.layout(1 if alone else work.even(4))
+    return nanoseconds, work.layout(1 if alone else work.even_width(4))
 
 
 def _in_columns(work: Workload) -> tuple[float, Layout]:
@@ -87,17 +107,20 @@ def _in_columns(work: Workload) -> tuple[float, Layout]:
         0.015 * size + 0.56 * size / run + 0.4 * sum(work.units) * work.words + reading * (not work.shared)
     )
     block = 800 * len(work.units) / run + reading * work.shared
-    width = work.even(min(1 + int(16 * block / member), 128 if work.shared else 32))
+    width = work.even_width(min(1 + int(16 * block / member), 128 if work.shared else 32))
     return member + block / width, work.layout(width, matrix=True, columns=True)
 
 
 def choose_layout(work: Workload) -> Layout:
+    """Returns the layout that is expected to train this workload fastest."""
     weights, batched = work.objective.size, work.batch_size >= MATRIX_BATCH
     if not on_cpu():
         width = min(power_of_two(work.members), power_of_two(GPU_WEIGHTS // weights + 1), 2**18)
         return Layout(width, 1, work.objective.built_in and weights <= 1024 and not batched, batched)
     if work.objective.built_in:
-        return min((way(work) for way in (_in_lanes, _one_by_one, _in_columns)), key=lambda pair: pair[0])[1]
+        return min(
+            (estimate(work) for estimate in (_in_lanes, _one_by_one, _in_columns)), key=lambda pair: pair[0]
+        )[1]
     if batched:
-        return work.layout(work.even(min(1 + 2**18 // (weights * work.batch_size), 16)), matrix=True)
-    return work.layout(1 if weights > 2**14 else work.even(4 if weights > 2**10 else 16))
+        return work.layout(work.even_width(min(1 + 2**18 // (weights * work.batch_size), 16)), matrix=True)
+    return work.layout(1 if weights > 2**14 else work.even_width(4 if weights > 2**10 else 16))
