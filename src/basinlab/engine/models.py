@@ -52,7 +52,12 @@ class Network:
         return [jnp.zeros((m, n + self.bias)) for n, m in pairwise((inputs, *self.hidden, outputs))]
 
     def apply(
-        self, weights: list[Layer], x: Array, layer_fn: LayerFn = plain, first_layer_fn: LayerFn | None = None
+        self,
+        weights: list[Layer],
+        x: Array,
+        layer_fn: LayerFn = plain,
+        first_layer_fn: LayerFn | None = None,
+        activate: Callable[[Array], Array] | None = None,
     ) -> Array:
         """Runs the forward pass, for one example or, with a suitable `layer_fn`, for a block or a batch.
 
@@ -61,11 +66,12 @@ class Network:
             x: The inputs, in the shape that the first layer's function takes.
             layer_fn: The function of `layers.py` that computes each layer.
             first_layer_fn: The function for the first layer, if it is another.
+            activate: A function to apply to each hidden layer in place of the named activation.
 
         Returns:
             The output units' pre-activations, with the units on the first axis.
         """
         x = (first_layer_fn or layer_fn)(weights[0], x, self.bias)
         for layer in weights[1:]:
-            x = layer_fn(layer, ACTIVATIONS[self.activation](x), self.bias)
+            x = layer_fn(layer, (activate or ACTIVATIONS[self.activation])(x), self.bias)
         return x
