@@ -5,15 +5,8 @@ import numpy as np
 from basinlab.analysis.intervals import columns_of, share_interval
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import (
-    Effort,
-    Measurement,
-    Printer,
-    Settings,
-    Subject,
-    print_estimates,
-)
-from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.base import Effort, Measurement, Printer, Settings, Subject, print_estimates
+from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings, Listing
 
@@ -92,7 +85,7 @@ def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full:
     print_estimates(terminal, results, cells, HEADINGS, "escape")
 
 
-COLUMNS: Columns = {
+COLUMNS: ColumnDescriptions = {
     "cells": {
         "escape_share": "The share of members that left the basin.",
         "escape_censored": "The number of members that had not left when their training ended.",

@@ -12,7 +12,7 @@ from basinlab.config.schema import Count, Whole, changed
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.figures import wanted
 from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
-from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
@@ -87,7 +87,7 @@ def _run(settings: OnlineSettings, subject: Subject, results: Results, effort: E
     return Findings(tables={"online": pd.DataFrame(columns)}, arrays={"weights": path.weights})
 
 
-COLUMNS: Columns = {
+COLUMNS: ColumnDescriptions = {
     "online": {
         "update": "The update's number, from 0.",
         "example": "The training example of that update.",

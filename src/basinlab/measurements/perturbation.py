@@ -14,7 +14,7 @@ from basinlab.config.schema import Auto, Count, Listed, Number, Whole, changed
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.census import census_sizes, why_no_census
 from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
-from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
@@ -143,7 +143,7 @@ _WHEN = {
     "by": "What is compared: the minimum, its symmetric copy or the status.",
     "epoch": "The epoch after which the weights were perturbed. 0 is the initialization.",
 }
-COLUMNS: Columns = {
+COLUMNS: ColumnDescriptions = {
     "cells": {
         "perturb_exponent": f"{_SLOPE}, for the minimum and perturbations at initialization.",
         "status_perturb_exponent": f"{_SLOPE}, for the status and perturbations at initialization.",

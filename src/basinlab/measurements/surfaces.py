@@ -13,7 +13,7 @@ from basinlab.config.schema import Auto, Count, Listed, Number, Whole, changed
 from basinlab.config.spec import Axes, Point
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
-from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store import records
 from basinlab.store.records import Findings
@@ -148,7 +148,7 @@ def _run(settings: SurfaceSettings, subject: Subject, results: Results, effort: 
     return Findings({}, {"surface_paths": surface.distances()}, surface.to_arrays())
 
 
-COLUMNS: Columns = {
+COLUMNS: ColumnDescriptions = {
     "surface_paths": {
         "member": "The member at whose initialization the path begins.",
         "order_name": "The order of examples that made the path.",

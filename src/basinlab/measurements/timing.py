@@ -12,7 +12,7 @@ from basinlab.analysis.curves import loss_curve
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
 from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
-from basinlab.measurements.kit.columns import LOSS_CURVE, Columns
+from basinlab.measurements.kit.columns import LOSS_CURVE, ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import CURVES, Findings
 
@@ -64,7 +64,7 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
     return Findings(tables={"timing": pd.DataFrame(spent).join(loss_curve(curves["loss"], subject.design))})
 
 
-COLUMNS: Columns = {
+COLUMNS: ColumnDescriptions = {
     "timing": LOSS_CURVE
     | {
         "examples_seen": "The number of examples that a member has seen by then.",

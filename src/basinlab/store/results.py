@@ -228,7 +228,7 @@ class StoredSweep:
         for cell in self.members["cell"].unique():
             if not same_validation_rows(self.data(best), self.data(cell)):
                 raise InputError(
-                    f"best() compares cells on the same held-out rows, but cells {best} and {cell} keep "
+                    f"best() compares cells on the same validation set, but cells {best} and {cell} keep "
                     "different rows: their columns have different gaps or lags"
                 )
         return self.cells.iloc[best]

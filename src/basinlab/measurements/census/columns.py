@@ -1,7 +1,7 @@
 """What each column of a census means."""
 
 from basinlab.analysis.kinds import KINDS
-from basinlab.measurements.kit.columns import METRICS, Columns
+from basinlab.measurements.kit.columns import METRICS, ColumnDescriptions
 
 CAPTIONS = {
     "minima": (
@@ -22,7 +22,7 @@ _FLOW = {
     "last_fall": "For weights that grow without end: how far the loss fell in the last tenfold of flow_time.",
 }
 
-COLUMNS: Columns = {
+COLUMNS: ColumnDescriptions = {
     "cells": {
         "census_members": "The number of members that the census tried to settle.",
         "minima_found": "The number of distinct local minima at finite weights, up to symmetry.",

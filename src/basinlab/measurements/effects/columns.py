@@ -1,6 +1,6 @@
 """What each column of the effects of initialization and order means."""
 
-from basinlab.measurements.kit.columns import METRICS, Columns
+from basinlab.measurements.kit.columns import METRICS, ColumnDescriptions
 
 _SHARED = {"init": "initialization", "order": "order"}
 _SOURCES = _SHARED | {"interaction": "interaction of initialization and order"}
@@ -14,7 +14,7 @@ _RANKED = {
     "left_out": "The number of members with no value, such as those that diverged.",
 }
 
-COLUMNS: Columns = {
+COLUMNS: ColumnDescriptions = {
     "cells": {
         **{
             f"distinct_{key}s": f"The number of {word}s that are not copies." for key, word in _SHARED.items()

@@ -10,7 +10,7 @@ from basinlab.analysis.intervals import Design
 from basinlab.config.schema import Auto, Node
 from basinlab.config.spec import Training
 from basinlab.data import Dataset
-from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import estimate
 from basinlab.store import records
@@ -90,7 +90,7 @@ class Measurement:
     run: Callable[[Any, Subject, Results, Effort], Findings] | None
     uses: tuple[str, ...] = ()
     seconds: Callable[[Any, Subject], float] = lambda settings, subject: 0.1
-    columns: Columns = field(default_factory=dict)
+    columns: ColumnDescriptions = field(default_factory=dict)
     captions: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     summary: Callable[[Printer, Results, list[Listing], bool], None] = lambda *arguments: None
     notes: Callable[[Results, str], list[str]] = lambda results, which: []

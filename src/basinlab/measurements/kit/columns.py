@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE, TIE_BREAKER
 
-Columns = Mapping[str, Mapping[str, str]]  # by table, and then by column
+ColumnDescriptions = Mapping[str, Mapping[str, str]]  # by table, and then by column
 
 _SCORES = {"accuracy": "accuracy", "rmse": "root mean square error, in the target's units,"}
 # What training measures for each member, as a noun phrase.
@@ -27,7 +27,7 @@ _MEMBER = {"member": "The member's number within its cell."} | {
 EPOCH = {"epoch": "The number of epochs trained so far."}
 LOSS_CURVE = EPOCH | {"loss": "The mean training loss of the members at that epoch."}
 
-TRAINING_COLUMNS: Columns = {
+TRAINING_COLUMNS: ColumnDescriptions = {
     "cells": {
         "run_id": "The MLflow run that holds the cell.",
         "error": "Why the cell, or one of its measurements, failed.",
@@ -65,7 +65,7 @@ TRAINING_COLUMNS: Columns = {
 }
 
 
-def merged(parts: Iterable[Columns]) -> Columns:
+def merged(parts: Iterable[ColumnDescriptions]) -> ColumnDescriptions:
     """Joins the explanations of several measurements, which may add columns to the same table."""
     tables: dict[str, dict[str, str]] = {}
     for part in parts:
@@ -74,7 +74,7 @@ def merged(parts: Iterable[Columns]) -> Columns:
     return tables
 
 
-def explanation(columns: Columns, table: str, name: str) -> str | None:
+def explanation(columns: ColumnDescriptions, table: str, name: str) -> str | None:
     """Returns the sentence on a column, or None. `cell` and the ends of an interval need no entry."""
     known = {"cell": "The cell's number within the sweep.", **columns.get(table, {})}
     stem, _, end = name.rpartition("_")

@@ -1,6 +1,6 @@
 """What each column of a map means."""
 
-from basinlab.measurements.kit.columns import Columns
+from basinlab.measurements.kit.columns import ColumnDescriptions
 
 RANKED_AREAS = 8
 
@@ -13,7 +13,7 @@ _MEASURES = {
 }
 _CERTAINTY = {"certainty": "The mean share of orders that agree with a pixel's commonest label"}
 
-COLUMNS: Columns = {
+COLUMNS: ColumnDescriptions = {
     "cells": {
         **{
             f"{by}_{name}".removeprefix("minimum_"): f"{words}, with pixels labelled by {by}."

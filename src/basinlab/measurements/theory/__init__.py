@@ -11,15 +11,8 @@ from basinlab.analysis.intervals import columns_of, mean_interval
 from basinlab.analysis.serial import on_one_thread
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import (
-    Effort,
-    Measurement,
-    Printer,
-    Settings,
-    Subject,
-    print_estimates,
-)
-from basinlab.measurements.kit.columns import LOSS_CURVE, Columns
+from basinlab.measurements.kit.base import Effort, Measurement, Printer, Settings, Subject, print_estimates
+from basinlab.measurements.kit.columns import LOSS_CURVE, ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.theory.stability import (
     MOST_INPUTS,
@@ -127,7 +120,7 @@ def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full:
     print_estimates(terminal, results, cells, HEADINGS, "theory")
 
 
-COLUMNS: Columns = {
+COLUMNS: ColumnDescriptions = {
     "cells": {
         "lambda_min": "The smallest eigenvalue of the Hessian.",
         "lambda_max": "The largest eigenvalue of the Hessian.",
