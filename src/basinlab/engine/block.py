@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxtyping import Float, UInt32
 
 from basinlab.engine import layers
+from basinlab.engine.compiler import has_fast_vector_products
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout, Tree
 from basinlab.engine.losses import OUTPUTS, Outputs, example_loss
@@ -106,7 +107,11 @@ class Block:
         # A perceptron must break ties alike in its metrics and its updates, so it always rounds one way.
         if separate_bias and self.objective.loss != "perceptron":
             return model.apply(weights, x, layers.with_separate_bias)
-        return model.apply(weights, x, layers.in_short_sums if self.layout.narrow else layers.plain)
+        if self.layout.narrow:
+            return model.apply(weights, x, layers.in_short_sums)
+        # On JAX 0.12, a 784-100-10 network trains 4 times as fast by sums as by matrix-vector products.
+        products = self.layout.matrix or has_fast_vector_products()
+        return model.apply(weights, x, layers.plain if products else layers.as_sum)
 
     def _loss(self, logits: Outputs, target: Outputs) -> Array:
         return example_loss(self.objective.loss, self.objective.output, logits, target).astype(target.dtype)

@@ -111,6 +111,11 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def has_fast_vector_products() -> bool:
+    """Returns whether XLA vectorizes a matrix-vector product inside a kernel. Only its older emitters do."""
+    return jax.__version_info__ < (0, 11) or not on_cpu()
+
+
 def _fits_a_kernel(jaxpr: Jaxpr) -> bool:
     return all(
         equation.primitive.name in _KERNEL_PRIMITIVES

@@ -32,8 +32,12 @@ def _prepend_one(x: Array, bias: bool, axis: int = 0) -> Array:
 
 def plain(layer: Layer, x: LayerInput, bias: bool) -> LayerOutput:
     """Computes a layer as one product, with the bias as a weight on a constant input."""
-    x = _prepend_one(x, bias)
-    return layer @ x if layer.ndim == 2 else (layer * x[None]).sum(1)
+    return layer @ _prepend_one(x, bias) if layer.ndim == 2 else as_sum(layer, x, bias)
+
+
+def as_sum(layer: Layer, x: LayerInput, bias: bool) -> LayerOutput:
+    """Computes a layer as a sum of elementwise products, with no matrix product."""
+    return (layer * _prepend_one(x, bias)[None]).sum(1)
 
 
 def with_separate_bias(layer: Layer, x: LayerInput, bias: bool) -> LayerOutput:
