@@ -1,4 +1,8 @@
-"""The distinct places where members settle, each with its share. docs/census.md gives the method."""
+"""The census: which local minimum each member of a population ends in, and what share ends in each.
+
+`settle` follows the gradient flow from each member's weights, `count_minima` groups the results up to the
+network's symmetries, and `take_census` does both. docs/census.md gives the method.
+"""
 
 from basinlab.analysis.census.alignment import align
 from basinlab.analysis.census.barriers import Barrier, barrier, barrier_table

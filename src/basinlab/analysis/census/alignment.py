@@ -4,16 +4,18 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from jaxtyping import Float, Int
 from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import linear_sum_assignment
 
+from basinlab.analysis.census.shapes import WeightMatrix, WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
 
-SWEEPS = 50  # a limit on coordinate descent, which stops when a sweep changes nothing
+MAX_PASSES = 50  # a limit on coordinate descent, which stops when a pass changes nothing
 
 
-def align(symmetry: Symmetry, reference: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A copy of `weights` that has the same function and loss, and is never further from `reference`.
+def align(symmetry: Symmetry, reference: WeightVector, weights: WeightVector) -> WeightVector:
+    """Rearranges a network's units to bring its weights near to `reference`, with the same function and loss.
 
     This is weight matching (Ainsworth, Hayase and Srinivasa 2023), with sign flips, rescalings and shifts of
     the softmax where they are symmetries. With one hidden layer, no reordering of the units lies nearer. With
@@ -23,11 +25,17 @@ def align(symmetry: Symmetry, reference: np.ndarray, weights: np.ndarray) -> np.
 
     Args:
         symmetry: The symmetries of the landscape.
-        reference: The flat weights (P,) to approach.
-        weights: The flat weights (P,) to rearrange.
+        reference: The flat weights to approach.
+        weights: The flat weights to rearrange.
 
     Returns:
-        Flat weights (P,).
+        The rearranged weights, which are never further from `reference` than `weights` were.
+
+    Example:
+        >>> from basinlab.landscapes import SafranShamir, closed_form
+        >>> landscape = closed_form(SafranShamir(k=2))
+        >>> align(Symmetry.of(landscape), np.array([1, 0, 0, 1]), np.array([0.1, 1.2, 0.7, 0.2]))
+        array([0.7, 0.2, 0.1, 1.2])
     """
     pair, shift = np.array([reference, weights], float), np.zeros(len(reference))
     if symmetry.shifts:  # the nearest shift gives both the same mean row, however the units are arranged
@@ -42,8 +50,8 @@ def align(symmetry: Symmetry, reference: np.ndarray, weights: np.ndarray) -> np.
     return min(copies, key=lambda copy: float(np.linalg.norm(copy - pair[0]))) + shift
 
 
-def _matched(symmetry: Symmetry, pair: np.ndarray) -> np.ndarray:
-    """The second of `pair` (2, P), with its units matched to those of the first."""
+def _matched(symmetry: Symmetry, pair: Float[np.ndarray, "2 weights"]) -> WeightVector:
+    """Returns the second network of `pair`, with its units matched to those of the first."""
     pair = symmetry.centre(pair)
     factors = _balance(symmetry, pair)
     if symmetry.activation == "linear":
@@ -53,10 +61,13 @@ def _matched(symmetry: Symmetry, pair: np.ndarray) -> np.ndarray:
     return symmetry.centre(aligned / factors[0], -1)
 
 
-def arrangement(symmetry: Symmetry, reference: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """For each of `points` (members, P), the reordering and flips that bring it nearest to `reference`.
+def arrangement(
+    symmetry: Symmetry, reference: WeightVector, points: WeightMatrix
+) -> Int[np.ndarray, "members weights"]:
+    """Finds the reordering and sign flips of units that bring each of `points` nearest to `reference`.
 
-    An entry ±(j + 1) says that this place takes ± weight j.
+    Returns:
+        Codes for `rearranged`. An entry ±(j + 1) says that this position takes ± weight j.
     """
     codes = np.tile(np.arange(1, reference.size + 1), (len(points), 1))
     if symmetry.units.size:
@@ -65,28 +76,29 @@ def arrangement(symmetry: Symmetry, reference: np.ndarray, points: np.ndarray) -
     if symmetry.activation in ("", "linear"):
         return codes
     points, bias = points.copy(), int(symmetry.bias)
-    goals, layers, places = symmetry.layers(reference), symmetry.layers(points), symmetry.layers(codes)
-    hidden = len(goals) - 1
-    for sweep in range(SWEEPS if hidden > 1 else 1):
+    targets, layers, places = symmetry.layers(reference), symmetry.layers(points), symmetry.layers(codes)
+    hidden = len(targets) - 1
+    for iteration in range(MAX_PASSES if hidden > 1 else 1):
         before = codes.copy()
         for depth in range(hidden):
-            score = goals[depth] @ layers[depth].mT
-            goal, outgoing = goals[depth + 1][:, bias:], layers[depth + 1][..., bias:]
-            if sweep or depth == hidden - 1:
-                score, unsigned = score + goal.T @ outgoing, np.zeros(())
+            score = targets[depth] @ layers[depth].mT
+            target, outgoing = targets[depth + 1][:, bias:], layers[depth + 1][..., bias:]
+            if iteration or depth == hidden - 1:
+                score, unsigned = score + target.T @ outgoing, np.zeros(())
             else:  # the next layer is not aligned yet, so only the sizes of outgoing weights compare
-                unsigned = np.sort(abs(goal), 0).T @ np.sort(abs(outgoing), 1)
+                unsigned = np.sort(abs(target), 0).T @ np.sort(abs(outgoing), 1)
             order = _assign((abs(score) if symmetry.flips else score) + unsigned)[..., None]
             signs = np.where(symmetry.flips & (np.take_along_axis(score, order, 2) < 0), -1, 1)
             for arrays in (layers, places):
                 for units in (arrays[depth], arrays[depth + 1][..., bias:].mT):
                     units[...] = np.take_along_axis(units, order, 1) * signs
-        if sweep and (codes == before).all():
+        if iteration and (codes == before).all():
             break
     return codes
 
 
-def rearranged(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def rearranged(points: WeightMatrix, codes: Int[np.ndarray, "members weights"]) -> WeightMatrix:
+    """Applies the codes from `arrangement` to `points`."""
     return np.take_along_axis(points, abs(codes) - 1, 1) * np.sign(codes)
 
 
@@ -95,10 +107,10 @@ def _assign(scores: np.ndarray) -> np.ndarray:
     return np.array(orders, int).reshape(scores.shape[:2])
 
 
-def _balance(symmetry: Symmetry, points: np.ndarray) -> np.ndarray:
-    """Rescale units in place to equal norms in and out, and return what each weight was multiplied by."""
+def _balance(symmetry: Symmetry, points: WeightMatrix) -> WeightMatrix:
+    """Rescales units in place to equal incoming and outgoing norms, and returns each weight's factor."""
     factors, bias = np.ones_like(points), int(symmetry.bias)
-    for _ in range(20 * SWEEPS if symmetry.rescales else 0):
+    for _ in range(20 * MAX_PASSES if symmetry.rescales else 0):
         worst = 0.0
         for depth, (layer, after) in enumerate(pairwise(symmetry.layers(points))):
             into, out = np.linalg.norm(layer, axis=2), np.linalg.norm(after[..., bias:], axis=1)
@@ -112,12 +124,13 @@ def _balance(symmetry: Symmetry, points: np.ndarray) -> np.ndarray:
     return factors
 
 
-def _rotated(symmetry: Symmetry, pair: np.ndarray) -> np.ndarray:
+def _rotated(symmetry: Symmetry, pair: Float[np.ndarray, "2 weights"]) -> WeightVector:
+    """Returns the second linear network of `pair`, with each layer's units rotated towards the first's."""
     bias, layers = int(symmetry.bias), symmetry.layers(pair)
-    for sweep in range(SWEEPS):
+    for iteration in range(MAX_PASSES):
         for layer, after in pairwise(layers):
-            outgoing = after[..., bias:] * (sweep > 0 or after is layers[-1])
-            goal, units = np.concatenate([layer.mT, outgoing], axis=1)
-            rotation, _ = orthogonal_procrustes(units, goal)
+            outgoing = after[..., bias:] * (iteration > 0 or after is layers[-1])
+            target, units = np.concatenate([layer.mT, outgoing], axis=1)
+            rotation, _ = orthogonal_procrustes(units, target)
             layer[1], after[1, :, bias:] = rotation.T @ layer[1], after[1, :, bias:] @ rotation
     return pair[1]

@@ -1,12 +1,12 @@
-"""What a census will cost, from sizes alone: the same answer on every machine."""
+"""Estimates what a census will cost from sizes alone, so that every machine gets the same answer."""
 
 from typing import Any
 
 from basinlab.analysis.census.field import DENSE_LIMIT, LANE_WEIGHTS
 
-AUTO_SECONDS = 3.0  # a cell: a sweep has several
+AUTO_SECONDS = 3.0  # for each cell, of which a sweep has several
 COMPILE_SECONDS = 1.0
-MEMBER_SECONDS = 2e-5  # beside its steps, to judge and group a member of XOR 2-2-1
+MEMBER_SECONDS = 2e-5  # to give a member of XOR 2-2-1 its verdict and group, apart from its steps
 
 
 def census_seconds(
@@ -17,12 +17,27 @@ def census_seconds(
     activation: str = "tanh",
     regression: bool = False,
 ) -> float:
-    """Seconds on one core of the machine in docs/performance.md, for P = `size` weights.
+    """Estimates how long a census takes on one core of the machine in docs/performance.md.
 
-    The constants are checked by `benchmarks/census.py cost`. The number of steps depends on the landscape
-    and on how far training got, so expect to be out by a factor of three either way.
+    `benchmarks/census.py cost` checks the constants. The number of steps depends on the landscape and on how
+    far training got, so expect to be out by a factor of three either way.
+
+    Args:
+        size: The number of weights.
+        examples: The number of training examples.
+        members: The number of members.
+        penalised: Whether the loss has weight decay.
+        activation: The hidden units' activation function.
+        regression: Whether the targets are real values, and not classes.
+
+    Returns:
+        Seconds, including compilation.
+
+    Example:
+        >>> round(census_seconds(size=9, examples=4, members=10_000, penalised=True), 1)
+        1.6
     """
-    # Without a penalty, an end took 100 steps on XOR and 100 to 650 on iris and spirals. Where noise keeps
+    # Without a penalty, a member took 100 steps on XOR and 100 to 650 on iris and spirals. Where noise keeps
     # the network far from a perfect fit, as on a regression or on vowels, it took thousands.
     noisy = regression or examples >= 1000
     kinks = activation == "relu"
@@ -37,5 +52,17 @@ def census_seconds(
 
 
 def is_quick(*sizes: Any, **kinds: Any) -> bool:
-    """The rule behind `census.enabled=auto`, for the arguments of `census_seconds`."""
+    """Decides whether `census.enabled=auto` takes a census.
+
+    Args:
+        *sizes: The positional arguments of `census_seconds`.
+        **kinds: Its keyword arguments.
+
+    Returns:
+        Whether the estimate is at most `AUTO_SECONDS`.
+
+    Example:
+        >>> is_quick(9, 4, 1000, penalised=True), is_quick(500, 1000, 1000, penalised=True)
+        (True, False)
+    """
     return census_seconds(*sizes, **kinds) <= AUTO_SECONDS

@@ -10,6 +10,7 @@ from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.grouping import Ends, group, members_of, symmetric_copies
 from basinlab.analysis.census.scales import scales_of
 from basinlab.analysis.census.settling import Progress, Settled, settle
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, WeightMatrix
 from basinlab.analysis.census.shares import share_columns, summarise
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.values import outputs
@@ -25,10 +26,20 @@ SAME_CURVATURE = 1e-3  # relative; the members at one point agree far more close
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    weights: np.ndarray  # (members, P), settled
-    members: pd.DataFrame  # a row a member: minimum, copy, and the columns of `Settled`
-    minima: pd.DataFrame  # a row a minimum, from the lowest loss
-    representatives: Ends  # a row a minimum: save these to match minima between cells
+    """The minima that a population reached. docs/census.md explains the columns.
+
+    Attributes:
+        weights: Each member's settled weights.
+        members: A row for each member, with its `minimum`, its `copy` and the measurements of `Settled`.
+        minima: A row for each group of members, from the lowest loss.
+        representatives: Each group's member of lowest loss. `match_minima` compares cells by these.
+        summary: The results for the whole population, from `summarise`.
+    """
+
+    weights: WeightMatrix
+    members: pd.DataFrame
+    minima: pd.DataFrame
+    representatives: Ends
     summary: dict[str, float]
 
 
@@ -43,7 +54,29 @@ def take_census(
     workers: int = 1,
     progress: Progress | None = None,
 ) -> Census:
-    """`settle`, then `count_minima`."""
+    """Finds the minimum that each member ends in, by calling `settle` and then `count_minima`.
+
+    Args:
+        landscape: The loss.
+        weights: The flat weights of each member, with the shape (members, P).
+        design: How the members were sampled. By default they are independent initializations.
+        diverged: Marks the members whose training diverged, which are not settled.
+        held_out: Inputs on which to compare the members of a group, as in `count_minima`.
+        classes: Whether the outputs stand for classes.
+        workers: The number of threads.
+        progress: Called from time to time with the number of members settled and the number in all.
+
+    Returns:
+        The tables of members and of minima, and a summary.
+
+    Example:
+        >>> from basinlab.landscapes import SafranShamir, closed_form
+        >>> landscape = closed_form(SafranShamir(k=2))
+        >>> weights = [[0.9, 0.1, 0.2, 0.8], [1.1, 0.2, 0.1, 0.9], [0.1, 1.2, 0.7, 0.1]]
+        >>> take_census(landscape, weights).minima[["verdict", "count", "copies"]]
+           verdict  count  copies
+        0  minimum      3       2
+    """
     if design is not None:
         design.table(np.zeros(np.shape(weights)[:1]))  # refuse a wrong design before the long part
     settled = settle(landscape, weights, diverged=diverged, workers=workers, progress=progress)
@@ -58,14 +91,29 @@ def count_minima(
     held_out: ArrayLike | None = None,
     classes: bool = False,
 ) -> Census:
-    """Group settled members up to symmetry, and describe each group.
+    """Groups settled members up to symmetry, and describes each group.
 
     A group's `loss` is its lowest, which its representative has. Its other values are medians over its
     members, and the columns that end in `_min` and `_max` give their range. A group that is not a single
     point has no eigenvalues and no `stable_lr` of its own, so those are NaN.
 
-    `design` defaults to independent starts. Given `held_out` inputs, each group that is one fit and not one
-    function reports its `disagreement` there and, if the outputs code `classes`, its `class_disagreement`.
+    Args:
+        landscape: The loss on which the members settled.
+        settled: The result of `settle`.
+        design: How the members were sampled. By default they are independent initializations.
+        held_out: Inputs with the shape (examples, inputs). The members of a flat valley or of a fit at
+            infinity agree only on the training set, and `disagreement` says how far they differ on these.
+        classes: Whether the outputs stand for classes. If so, `class_disagreement` is measured too.
+
+    Returns:
+        The tables of members and of minima, and a summary.
+
+    Example:
+        >>> from basinlab.landscapes import SafranShamir, closed_form
+        >>> landscape = closed_form(SafranShamir(k=2))
+        >>> settled = settle(landscape, [[0.9, 0.1, 0.2, 0.8], [0.1, 1.2, 0.7, 0.1]])
+        >>> count_minima(landscape, settled).members["minimum"].tolist()
+        [0, 0]
     """
     design, field = design or Design(len(settled.loss)), Field.of(landscape)
     landscape = field.landscape
@@ -84,10 +132,10 @@ def count_minima(
 
     groups = members_of(minimum, len(leaders))
     stable_lr = 2 / np.where(settled.eigenvalue_max > 0, settled.eigenvalue_max, np.nan)
-    rates = spread_columns("stable_lr", stable_lr, minimum)
+    lr_columns = spread_columns("stable_lr", stable_lr, minimum)
     # A continuous symmetry, such as rescaling a ReLU, changes the curvature within a group by weights.
-    point = ~representatives.spread & ~(
-        rates["stable_lr_max"] > (1 + SAME_CURVATURE) * rates["stable_lr_min"]
+    single_point = ~representatives.spread & ~(
+        lr_columns["stable_lr_max"] > (1 + SAME_CURVATURE) * lr_columns["stable_lr_min"]
     )
     minima = share_columns(census_labels(members), design)
     minima |= {"verdict": settled.verdict[leaders], "loss": settled.loss[leaders]}
@@ -95,8 +143,8 @@ def count_minima(
     minima |= spread_columns("data_loss", settled.data_loss, minimum)
     minima |= {name: _medians(members[name], minimum) for name in ("gradient_norm", "flow_time", "last_fall")}
     for name in ("eigenvalue_min", "eigenvalue_max"):
-        minima[name] = np.where(point, members[name][leaders], np.nan)
-    minima |= rates | {"stable_lr": np.where(point, stable_lr[leaders], np.nan)}
+        minima[name] = np.where(single_point, members[name][leaders], np.nan)
+    minima |= lr_columns | {"stable_lr": np.where(single_point, stable_lr[leaders], np.nan)}
     placed = minimum >= 0
     minima |= spread_columns("weight_norm", np.linalg.norm(settled.weights[placed], axis=1), minimum[placed])
     minima |= {
@@ -110,19 +158,21 @@ def count_minima(
     if held_out is not None and np.size(held_out):
         if np.ndim(held_out) != 2 or np.shape(held_out)[1] != objective.inputs:
             raise InputError(
-                f"held-out inputs need the shape (rows, {objective.inputs}), not {np.shape(held_out)}"
+                f"held-out inputs need the shape (examples, {objective.inputs}), not {np.shape(held_out)}"
             )
-        unseen = replace(landscape, inputs=np.asarray(held_out))
+        held_out_landscape = replace(landscape, inputs=np.asarray(held_out))
         for number, rows in enumerate(groups):
             if representatives.spread[number] and len(rows) > 1:
                 weights = settled.weights[rows]
-                disagreements[0, number] = _disagreement(unseen, weights)
-                disagreements[1, number] = _class_disagreement(unseen, weights) if classes else np.nan
+                disagreements[0, number] = _disagreement(held_out_landscape, weights)
+                disagreements[1, number] = (
+                    _class_disagreement(held_out_landscape, weights) if classes else np.nan
+                )
     summary = summarise(members, design, scales.loss)
     return Census(settled.weights, pd.DataFrame(members), pd.DataFrame(minima), representatives, summary)
 
 
-def spread_columns(name: str, values: np.ndarray, minimum: np.ndarray) -> dict[str, np.ndarray]:
+def spread_columns(name: str, values: MemberFloats, minimum: MemberInts) -> dict[str, np.ndarray]:
     """Describes a value over the members of each group.
 
     Args:
@@ -139,19 +189,19 @@ def spread_columns(name: str, values: np.ndarray, minimum: np.ndarray) -> dict[s
     return {column: each.to_numpy() for column, each in found.items()}
 
 
-def _medians(values: np.ndarray, minimum: np.ndarray) -> np.ndarray:
+def _medians(values: MemberFloats, minimum: MemberInts) -> np.ndarray:
     return spread_columns("value", values, minimum)["value"]
 
 
-def _disagreement(landscape: Landscape, weights: np.ndarray) -> float:
-    """The standard deviation of an output over members, as a root mean square over rows and outputs."""
+def _disagreement(landscape: Landscape, weights: WeightMatrix) -> float:
+    """Returns an output's standard deviation over members, as a root mean square of examples and outputs."""
     return float(np.sqrt(outputs(Field.of(landscape), weights).var(0, ddof=1).mean()))
 
 
-def _class_disagreement(landscape: Landscape, weights: np.ndarray) -> float:
-    """The chance that two of the members put a row in different classes, averaged over rows."""
-    nets = outputs(Field.of(replace(landscape, objective=net_objective(landscape.objective))), weights)
-    labels = class_scores(nets).argmax(2)
+def _class_disagreement(landscape: Landscape, weights: WeightMatrix) -> float:
+    """Returns the chance that two of the members classify an example differently, averaged over examples."""
+    logits = outputs(Field.of(replace(landscape, objective=net_objective(landscape.objective))), weights)
+    labels = class_scores(logits).argmax(2)
     votes = np.stack([(labels == label).sum(0) for label in np.unique(labels)])
     agreeing = (votes * (votes - 1)).sum(0) / (len(weights) * (len(weights) - 1))
     return float(1 - agreeing.mean())

@@ -8,43 +8,47 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
 from basinlab.analysis.census.field import DENSE_LIMIT, Expansion, Field, has_kinks
 from basinlab.analysis.census.program import program
 from basinlab.analysis.census.scales import Scales
-from basinlab.analysis.census.stepping import (
-    END,
-    FLOOR,
-    HORIZON,
-    STEP,
-    STEPS,
-    STIFFNESS,
-    TIME,
-    End,
-    Limits,
-    step_block,
-)
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, WeightMatrix, WeightVector
+from basinlab.analysis.census.stepping import HORIZON, FlowState, StepLimits, StopReason, Values, step_block
 from basinlab.analysis.census.values import as_blocks, as_rows
 
-TOLERANCE = 1e-3  # of a step; 2,047 of 2,048 XOR members ended as at 1e-5, in a third of the time
-BAND_TOLERANCE = 0.12  # of a kink's band; at 0.8, 5% of ReLU XOR members stepped to and fro across it
+TOLERANCE = 1e-3  # of a step's error; 2,047 of 2,048 XOR members ended as with 1e-5, in a third of the time
+BAND_TOLERANCE = 0.12  # of the rounding's width; at 0.8, 5% of ReLU members on XOR oscillated across a kink
 MAX_STEPS = 3000  # XOR needs at most 600; a tanh fit whose weights grow like a power of time, over 1,000
-CALL_ENTRIES = 2**15  # of a call's Hessians; with one block a call, a census of XOR took 1.4 times as long
-BUSY = 0.75  # a block is packed anew once fewer of its lanes are running
+CALL_ENTRIES = 2**15  # of the Hessians in one call; with one block a call, XOR took 1.4 times as long
+BUSY = 0.75  # members are regrouped into blocks once a smaller share of a block's lanes is running
 
-Turn = tuple[Array, Expansion]  # the state after a step, and the expansion before it
+# The compiled program takes its `FlowState` as one array, because each argument adds to the cost of a call.
+PackedStates = Float[np.ndarray, "members packed"]
+PackedBlocks = Float[Array, "blocks packed lanes"]
+_Outcome = tuple[Array, Expansion]  # the packed state after a step, and the expansion before it
 
 
-class Flowed(NamedTuple):
-    weights: np.ndarray
-    end: np.ndarray
-    steps: np.ndarray
-    arrived: np.ndarray  # whether it was followed for all of the time, and did not end sooner
-    stiffness: np.ndarray  # the largest curvature along one weight, in natural units
+class FlowResult(NamedTuple):
+    """What one call of `follow` did to each member.
+
+    Attributes:
+        weights: Where it stopped.
+        stop_reason: Why it stopped, as a `StopReason`.
+        steps: The number of steps that it tried.
+        arrived: Whether it followed the flow for the whole of the time.
+        stiffness: The largest diagonal entry of its Hessian, in natural units, or 0 if none is formed.
+    """
+
+    weights: WeightMatrix
+    stop_reason: MemberInts
+    steps: MemberInts
+    arrived: MemberMask
+    stiffness: MemberFloats
 
 
 def step_budget(field: Field) -> int:
-    """The most steps that a member may take in one call of `follow`."""
+    """Returns the most steps that a member may take in one call of `follow`."""
     objective = field.landscape.objective
     if objective.size > DENSE_LIMIT:  # each step may cost thousands of Hessian-vector products
         return MAX_STEPS // 3
@@ -54,84 +58,117 @@ def step_budget(field: Field) -> int:
 def follow(
     field: Field,
     scales: Scales,
-    weights: np.ndarray,
+    weights: WeightMatrix,
     *,
     horizon: float = HORIZON,
     until: float | None = None,
     floor: ArrayLike = -np.inf,
     first_step: float = 0.1,
-) -> Flowed:
-    """Take each row of `weights` along the flow, until it ends, or for the time `until` if that is given."""
+) -> FlowResult:
+    """Takes each member along the gradient flow until it stops.
+
+    Args:
+        field: The landscape.
+        scales: Its natural scales.
+        weights: Where the members begin.
+        horizon: The longest time that matters. It also limits the size of a step.
+        until: How long to follow the flow, if that is less than `horizon`.
+        floor: A member stops once its loss is below this. One value, or one for each member.
+        first_step: The size of the first step, in the time unit of the fastest weight.
+
+    Returns:
+        Where each member stopped, and why.
+    """
     tolerance = min(TOLERANCE, float(np.asarray(field.rounding)) * BAND_TOLERANCE or 1.0)
-    limits = Limits(scales.loss, horizon, until or horizon, tolerance, step_budget(field))
-    state = _state(weights, End.RUNNING)
-    state[:, STEP], state[:, FLOOR] = first_step * (scales.weights.min() / scales.weights.max()) ** 2, floor
-    while (rows := np.flatnonzero(state[:, END] == End.RUNNING)[: _capacity(field)]).size:
-        state[rows] = as_rows(_call(field, scales.weights, limits, state[rows])[0], len(rows))
-    end, steps = state[:, [END, STEPS]].T.astype(int)
-    arrived = (end == End.HORIZON) & (state[:, TIME] >= limits.until * (1 - 1e-9))
-    return Flowed(state[:, :STEP].copy(), end, steps, arrived, state[:, STIFFNESS])
+    limits = StepLimits(scales.loss, horizon, until or horizon, tolerance, step_budget(field))
+    packed, state = _new_state(weights, StopReason.RUNNING)
+    state.step_size[:] = first_step * (scales.weights.min() / scales.weights.max()) ** 2
+    state.loss_floor[:] = floor
+    capacity = _members_per_call(field)
+    while (rows := np.flatnonzero(state.stop_reason == StopReason.RUNNING.value)[:capacity]).size:
+        packed[rows] = as_rows(_advance(field, scales.weights, limits, packed[rows])[0], len(rows))
+    stop_reason, steps = state.stop_reason.astype(int), state.steps.astype(int)
+    arrived = (stop_reason == StopReason.HORIZON) & (state.time >= limits.until * (1 - 1e-9))
+    return FlowResult(state.weights.T.copy(), stop_reason, steps, arrived, state.stiffness)
 
 
-def to_valley_floor(field: Field, scales: Scales, weights: np.ndarray) -> np.ndarray:
-    """A long last step along a curved valley ends a little off its floor. A few short ones go back down."""
+def to_valley_floor(field: Field, scales: Scales, weights: WeightMatrix) -> WeightMatrix:
+    """Takes a few short steps, since a long last step along a curved valley ends a little above its floor."""
     return follow(field, scales, weights, horizon=1e5, first_step=1e4).weights
 
 
-def expand(field: Field, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The loss, the gradient and, unless it is too large, the Hessian, with a row for each of `weights`.
+def expand(
+    field: Field, weights: WeightMatrix
+) -> tuple[MemberFloats, WeightMatrix, Float[np.ndarray, "members weights weights"] | None]:
+    """Returns each member's loss, gradient and Hessian. Above `DENSE_LIMIT` weights the Hessian is None.
 
-    They come from the flow's own program, since another would take half as long again to compile. The members
-    have ended, and their step of 0 gives NaN, on which conjugate gradients stop at once.
+    They come from the flow's own program, since compiling another would add half as much time again. The
+    members are marked as stopped, and their step size of 0 gives NaN, which ends conjugate gradients at once.
     """
-    parts = []
-    for first in range(0, len(weights), _capacity(field)):
-        state = _state(weights[first : first + _capacity(field)], End.HORIZON)
-        _, here = _call(field, np.ones(weights.shape[1]), Limits(1, 1, 1, 1, 1), state)
-        parts.append(jax.tree.map(partial(as_rows, count=len(state)), tuple(here)))
+    parts, capacity = [], _members_per_call(field)
+    for first in range(0, len(weights), capacity):
+        packed, _ = _new_state(weights[first : first + capacity], StopReason.HORIZON)
+        _, expansion = _advance(field, np.ones(weights.shape[1]), StepLimits(1, 1, 1, 1, 1), packed)
+        parts.append(jax.tree.map(partial(as_rows, count=len(packed)), tuple(expansion)))
     return jax.tree.map(lambda *each: np.concatenate(each), *parts)
 
 
-def _state(weights: np.ndarray, end: End) -> np.ndarray:
-    state = np.hstack([weights, np.zeros((len(weights), -STEP))])
-    state[:, END] = end
-    return state
+def _new_state(weights: WeightMatrix, stop_reason: StopReason) -> tuple[PackedStates, FlowState[np.ndarray]]:
+    """Returns the packed state of members at time 0, and a `FlowState` of views into it."""
+    packed = np.hstack([weights, np.zeros((len(weights), len(FlowState._fields) - 1))])
+    state = _unpack(packed.T, weights.shape[1])
+    state.stop_reason[:] = stop_reason
+    return packed, state
 
 
-def _capacity(field: Field) -> int:
-    """Members in a call."""
+def _pack(state: FlowState[Array]) -> Float[Array, "packed lanes"]:
+    weights, *others = state
+    return jnp.concatenate([weights, jnp.stack(others)])
+
+
+def _unpack(packed: Values, size: int) -> FlowState[Values]:
+    return FlowState(packed[:size], *(packed[row] for row in range(size, len(packed))))
+
+
+def _members_per_call(field: Field) -> int:
     size, width = field.landscape.objective.size, field.width
     return width * min(max(CALL_ENTRIES // (size**2 * width), 1), 32)
 
 
-def _call(field: Field, scale: np.ndarray, limits: Limits, state: np.ndarray) -> Turn:
-    width, count = field.width, -(-len(state) // field.width)
-    (blocks,) = as_blocks(state, _capacity(field) // width, width)
-    fewest = BUSY * width if count > 1 else 1
-    return _advance(field, scale[:, None], np.array([*limits, fewest, count], float), blocks)
+def _advance(field: Field, scale: WeightVector, limits: StepLimits, packed: PackedStates) -> _Outcome:
+    """Arranges the members in blocks, and calls the compiled program once."""
+    width = field.width
+    used_blocks = -(-len(packed) // width)
+    (blocks,) = as_blocks(packed, _members_per_call(field) // width, width)
+    min_running = BUSY * width if used_blocks > 1 else 1
+    settings = np.array([used_blocks, min_running, *limits], float)
+    return _advance_blocks(field, scale[:, None], settings, blocks)
 
 
 @program
-def _advance(field: Field, scale: Array, numbers: Array, blocks: Array) -> Turn:
-    """Step each of the first `count` blocks once, and on while at least `fewest` of its lanes run."""
-    limits, fewest, count = numbers[:-2], numbers[-2], numbers[-1].astype(int)
+def _advance_blocks(
+    field: Field, scale: Float[Array, "weights 1"], settings: Float[Array, " settings"], blocks: PackedBlocks
+) -> _Outcome:
+    """Steps each block that is in use once, and then for as long as `min_running` of its members run."""
+    used_blocks, min_running, *limits = settings
     size, width = len(scale), field.width
     hessian = jnp.zeros((size, size, width)) if size <= DENSE_LIMIT else None
     blank = Expansion(jnp.zeros(width), jnp.zeros((size, width)), hessian)
 
-    def turn(carry: tuple[Turn, Array]) -> tuple[Turn, Array]:
-        (state, _), _ = carry
-        here = field.expand(state[:STEP])
-        state = step_block(field, scale, limits, state, here)
-        return (state, here), (state[END] == End.RUNNING).sum() >= fewest
+    def step(carry: tuple[_Outcome, Array]) -> tuple[_Outcome, Array]:
+        (packed, _), _ = carry
+        state = _unpack(packed, size)
+        expansion = field.expand(state.weights)
+        packed = _pack(step_block(field, scale, StepLimits(*limits), state, expansion))
+        running = _unpack(packed, size).stop_reason == StopReason.RUNNING
+        return (packed, expansion), running.sum() >= min_running
 
-    def visit(block: Array, found: Turn) -> Turn:
-        last, _ = jax.lax.while_loop(
-            lambda carry: carry[1], turn, ((found[0][block], blank), jnp.array(True))
-        )
+    def run_block(index: Array, outcomes: _Outcome) -> _Outcome:
+        packed, _ = outcomes
+        last, _ = jax.lax.while_loop(lambda carry: carry[1], step, ((packed[index], blank), jnp.array(True)))
         return jax.tree.map(
-            lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, block, 0), found, last
+            lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, index, 0), outcomes, last
         )
 
     stacked = jax.tree.map(lambda part: jnp.zeros((len(blocks), *part.shape)), blank)
-    return jax.lax.fori_loop(0, count, visit, (blocks, stacked))
+    return jax.lax.fori_loop(0, used_blocks.astype(int), run_block, (blocks, stacked))

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
 from basinlab.analysis.census.alignment import arrangement, rearranged
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts, WeightMatrix
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.errors import InputError
 
@@ -23,47 +25,76 @@ _COLUMNS = ("weights", "verdict", "spread", "loss", "fit")
 
 @dataclass(frozen=True, eq=False)
 class Ends:
-    """All that grouping needs to know of some settled points, with a row each."""
+    """The end points of some members' gradient flows, with all that is needed to group them without the model.
+
+    Attributes:
+        symmetry: The landscape's symmetries.
+        loss_scale: The natural scale of its loss.
+        closed_form: Whether it is a formula, with no data and no outputs.
+        weights: The settled weights.
+        verdict: Each point's verdict.
+        spread: Whether the point lies in a continuum of equally good ones, as in `Settled`.
+        loss: The loss at each point.
+        fit: The outputs on the training set, flattened and divided by their scale. It has rows only for the
+            points that are `spread`.
+    """
 
     symmetry: Symmetry
     loss_scale: float
     closed_form: bool
-    weights: np.ndarray
-    verdict: np.ndarray
-    spread: np.ndarray
-    loss: np.ndarray
-    fit: np.ndarray  # outputs on the training rows over their scale, for the `spread` rows alone
+    weights: WeightMatrix
+    verdict: Verdicts
+    spread: MemberMask
+    loss: MemberFloats
+    fit: Float[np.ndarray, "spread_members values"]
 
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: MemberInts) -> Self:
+        """Returns the end points in these rows."""
         fit = self.fit[(np.cumsum(self.spread) - 1)[rows[self.spread[rows]]]]
         return replace(self, fit=fit, **{name: getattr(self, name)[rows] for name in _COLUMNS[:-1]})
 
     @property
     def grouped_by(self) -> np.ndarray:
-        """A closed form has no outputs, so its valleys can be told apart only by their loss."""
+        """What each point is compared by: `weights`, `outputs` or, in a valley of a closed form, `loss`."""
         return np.where(self.spread, "loss" if self.closed_form else "outputs", "weights")
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """For `numpy.savez`: none needs pickling."""
+        """Returns the fields as arrays that `numpy.savez` can store without pickling."""
         names = ("loss_scale", "closed_form", *_COLUMNS)
         return self.symmetry.to_arrays() | {name: np.asarray(getattr(self, name)) for name in names}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Rebuilds the end points from the result of `to_arrays`."""
         shared = Symmetry.from_arrays(arrays), float(arrays["loss_scale"]), bool(arrays["closed_form"])
         return cls(*shared, *(arrays[name] for name in _COLUMNS))
 
 
 class Matched(NamedTuple):
-    numbers: list[np.ndarray]  # for each cell, the shared number of each of its own minima
-    representatives: Ends  # a row for each shared number
+    """One numbering of the minima of several cells.
+
+    Attributes:
+        numbers: For each cell, the shared number of each of its own minima.
+        representatives: The end point of lowest loss for each shared number.
+    """
+
+    numbers: list[Int[np.ndarray, " minima"]]
+    representatives: Ends
 
 
-def group(ends: Ends, cell: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each end's minimum, counting up from the lowest loss, and each minimum's representative row.
+def group(ends: Ends, cell: MemberInts | None = None) -> tuple[MemberInts, Int[np.ndarray, " minima"]]:
+    """Groups end points that are the same minimum up to symmetry.
 
-    Ends are taken in order of loss, then of weights, so their order as given does not matter. Each one not
-    yet placed takes all that match it. Two ends of the same `cell` never match.
+    Points are taken in order of loss and then of weights, so the order in which they are given does not
+    matter. Each that has no group yet begins one, and takes all the remaining points that match it.
+
+    Args:
+        ends: The end points.
+        cell: The cell of each point. Two points of one cell are never put in one group.
+
+    Returns:
+        Each point's group, counting up from the lowest loss, or −1 if it is unsettled or diverged; and the
+        row of each group's representative.
     """
     order = np.lexsort((*ends.weights.T, ends.loss))
     order = order[~np.isin(ends.verdict[order], UNGROUPED)]
@@ -80,7 +111,23 @@ def group(ends: Ends, cell: np.ndarray | None = None) -> tuple[np.ndarray, np.nd
 
 
 def match_minima(cells: Sequence[Ends]) -> Matched:
-    """Number the minima of cells that share a landscape, from their representatives alone."""
+    """Gives the minima of several cells one numbering, without calling the model.
+
+    Args:
+        cells: The `Census.representatives` of each cell. The cells must share a landscape.
+
+    Returns:
+        The shared number of each cell's minima, and a representative for each number.
+
+    Example:
+        >>> from basinlab.analysis.census import take_census
+        >>> from basinlab.landscapes import SafranShamir, closed_form
+        >>> landscape = closed_form(SafranShamir(k=2))
+        >>> one = take_census(landscape, [[0.9, 0.1, 0.2, 0.8]])
+        >>> other = take_census(landscape, [[0.1, 1.2, 0.7, 0.1]])
+        >>> match_minima([one.representatives, other.representatives]).numbers
+        [array([0]), array([0])]
+    """
     if len({(cell.weights.shape[1], cell.fit.shape[1], cell.symmetry.activation) for cell in cells}) != 1:
         raise InputError("minima can be matched only among one or more cells that share a landscape")
     columns: dict[str, Any] = {
@@ -91,11 +138,30 @@ def match_minima(cells: Sequence[Ends]) -> Matched:
     return Matched(np.split(numbers, np.cumsum(counts)[:-1]), pooled.take(leaders))
 
 
-def symmetric_copies(representatives: Ends, weights: np.ndarray, minimum: np.ndarray) -> np.ndarray:
-    """Which reordering and flipping of its minimum each row of settled `weights` is nearest to.
+def symmetric_copies(representatives: Ends, weights: WeightMatrix, minimum: MemberInts) -> MemberInts:
+    """Finds which reordering and flipping of its minimum's units each member is nearest to.
 
-    Copies count from 0 within each minimum, among the rows given; −1 goes with `minimum` −1. Arrangements
-    that give the same point, such as swapping two equal units, are one copy.
+    Arrangements that give the same point, such as swapping two equal units, are one copy.
+
+    Args:
+        representatives: An end point for each minimum.
+        weights: The members' settled weights.
+        minimum: Each member's row in `representatives`, or −1.
+
+    Returns:
+        Each member's copy, counting from 0 among the given members of its minimum. −1 where `minimum` is.
+
+    Example:
+        The last member has its two units in the other order.
+
+        >>> from basinlab.analysis.census import take_census
+        >>> from basinlab.landscapes import SafranShamir, closed_form
+        >>> landscape = closed_form(SafranShamir(k=2))
+        >>> weights = [[0.9, 0.1, 0.2, 0.8], [1.1, 0.2, 0.1, 0.9], [0.1, 1.2, 0.7, 0.1]]
+        >>> census = take_census(landscape, weights)
+        >>> copy = symmetric_copies(census.representatives, census.weights, np.array([0, 0, 0]))
+        >>> (copy == copy[0]).tolist()
+        [True, True, False]
     """
     symmetry, copy = representatives.symmetry, np.full(len(minimum), -1)
     references = _coordinates(symmetry, representatives.weights)
@@ -114,19 +180,19 @@ def symmetric_copies(representatives: Ends, weights: np.ndarray, minimum: np.nda
     return copy
 
 
-def members_of(minimum: np.ndarray, count: int) -> list[np.ndarray]:
-    """The rows of each minimum from 0 to count − 1."""
+def members_of(minimum: MemberInts, count: int) -> list[np.ndarray]:
+    """Returns the members of each minimum from 0 to `count` − 1."""
     order = np.argsort(minimum, kind="stable")
     return np.split(order, np.searchsorted(minimum[order], np.arange(count + 1)))[1:-1]
 
 
-def _coordinates(symmetry: Symmetry, weights: np.ndarray) -> np.ndarray:
-    """Differences here are absolute for small weights, and relative for large ones."""
+def _coordinates(symmetry: Symmetry, weights: WeightMatrix) -> np.ndarray:
+    """Returns coordinates in which differences are absolute for small weights, and relative for large."""
     return np.arcsinh(symmetry.invariant(symmetry.standardise(weights)))
 
 
 def _break_ties(ends: Ends, rows: np.ndarray) -> np.ndarray:
-    """Put `rows`, which rise in loss, in an order that rounding errors do not decide.
+    """Puts `rows`, which rise in loss, in an order that rounding errors do not decide.
 
     A symmetry of the data gives several minima one loss. Ordered by its last bits, they would swap their
     numbers from one seed, or one machine, to the next.
@@ -140,8 +206,8 @@ def _break_ties(ends: Ends, rows: np.ndarray) -> np.ndarray:
     return rows[np.lexsort((mixed, rises.cumsum()))]
 
 
-def _leaders(ends: Ends, cell: np.ndarray | None) -> np.ndarray:
-    """For ends of one kind, in order, the first row of each one's group."""
+def _leaders(ends: Ends, cell: MemberInts | None) -> MemberInts:
+    """Returns the first row of each end point's group. The points are of one kind, and in order of loss."""
     symmetry, spread = ends.symmetry, ends.spread[0]
     level = np.arcsinh(np.maximum(ends.loss / ends.loss_scale, -1e8))[:, None]
     if spread:
@@ -163,7 +229,7 @@ def _leaders(ends: Ends, cell: np.ndarray | None) -> np.ndarray:
 
 
 def _sorted_units(symmetry: Symmetry, points: np.ndarray) -> np.ndarray:
-    """A fingerprint that all copies of a point share, and that moves no more than the point does.
+    """Returns a fingerprint that all copies of a point share, and that moves no more than the point does.
 
     A canonical order of the units would not do: it jumps where two units tie, as they do on XOR.
     """
@@ -181,15 +247,15 @@ def _sorted_units(symmetry: Symmetry, points: np.ndarray) -> np.ndarray:
 def _cluster(
     keys: np.ndarray, confirm: Callable[[int, np.ndarray], np.ndarray] = lambda first, rows: rows
 ) -> np.ndarray:
-    """Each row's leader: the first leading row within 1 of it in every key, that `confirm` accepts."""
+    """Returns each row's leader: the first leader that is within 1 in every key and passes `confirm`."""
     mixing = np.random.default_rng(0).normal(size=(keys.shape[1], 3))
-    # No farther apart than the keys, and few enough for a tree.
-    shadows = keys @ (mixing / abs(mixing).sum(0))
-    tree, leader = KDTree(shadows), np.full(len(keys), -1)
+    # These projections are no further apart than the keys, and have few enough dimensions for a tree.
+    projections = keys @ (mixing / abs(mixing).sum(0))
+    tree, leader = KDTree(projections), np.full(len(keys), -1)
     for first in range(len(keys)):
         if leader[first] < 0:
             leader[first] = first
-            rows = np.array(tree.query_ball_point(shadows[first], 1, p=np.inf, return_sorted=True))
+            rows = np.array(tree.query_ball_point(projections[first], 1, p=np.inf, return_sorted=True))
             rows = rows[leader[rows] < 0]
             rows = rows[abs(keys[rows] - keys[first]).max(1) <= 1]
             if rows.size:

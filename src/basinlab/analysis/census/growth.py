@@ -8,19 +8,21 @@ evidence is what the weights and the loss did over the last few decades.
 from typing import NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from basinlab.analysis.census.field import Field
-from basinlab.analysis.census.flow import follow, step_budget
+from basinlab.analysis.census.flow import FlowResult, follow, step_budget
 from basinlab.analysis.census.scales import Scales
-from basinlab.analysis.census.stepping import HORIZON, End
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, WeightMatrix
+from basinlab.analysis.census.stepping import HORIZON, StopReason
 from basinlab.analysis.census.values import losses
 
 FIRST_RECORD = 1e6  # the stiffest members seen had to stop at 1e10, and the evidence takes four decades
 VERDICT_TIME = 100 * HORIZON  # members that still move at the horizon are followed at least this far
 LAST_TIME = 1e17  # gradients of order 1/time are lost in rounding here
-# Curvature × time. Near this a decade took 400 to 1,500 steps on iris, spirals and vowels, and the next
-# twice as many. It depends on the member's place alone, so members on one path stop at the same time.
+# A limit on curvature × time. Near it a decade took 400 to 1,500 steps on iris, spirals and vowels, and the
+# next twice as many. It depends on a member's weights alone, so members on one path stop at the same time.
 TOO_STIFF = 3e13
 BUDGETS = 3  # all the decades together may take this many times the steps of one call of `follow`
 
@@ -36,47 +38,55 @@ FASTEST = 10**0.5
 REGULAR = 0.15  # how far two such ratios in a row may differ. Those of a walk on rounding errors are random
 
 
-class Followed(NamedTuple):
-    """Where the flow took some members. Each array has a row for each member."""
+class Descent(NamedTuple):
+    """Where the flow took each member in the end, after any number of calls of `follow`.
 
-    weights: np.ndarray
-    end: np.ndarray
-    steps: np.ndarray
-    growing: np.ndarray  # whether its weights grow without end while its loss converges
-    time: np.ndarray  # where they do, the time of the weights; NaN elsewhere
-    last_fall: np.ndarray  # and how far the loss fell in the last decade that was followed
+    Attributes:
+        weights: Where it stopped.
+        stop_reason: Why it stopped, as a `StopReason`.
+        steps: The number of steps that it tried.
+        growing: Whether its weights grow without end while its loss converges.
+        time: For a growing member, the time of its `weights`. NaN for the others.
+        last_fall: For a growing member, how far its loss fell in the last decade. NaN for the others.
+    """
+
+    weights: WeightMatrix
+    stop_reason: MemberInts
+    steps: MemberInts
+    growing: MemberMask
+    time: MemberFloats
+    last_fall: MemberFloats
 
     @classmethod
-    def staying(cls, weights: np.ndarray) -> Self:
-        """Members that have not been followed yet, in arrays of their own."""
+    def at(cls, weights: WeightMatrix) -> Self:
+        """Returns the record of members that have not moved yet, with a copy of their weights."""
         count = len(weights)
-        end, steps = np.full(count, End.STILL), np.zeros(count, int)
-        return cls(weights.copy(), end, steps, np.zeros(count, bool), *np.full((2, count), np.nan))
+        stop_reason, steps = np.full(count, StopReason.STILL), np.zeros(count, int)
+        return cls(weights.copy(), stop_reason, steps, np.zeros(count, bool), *np.full((2, count), np.nan))
 
-    def put(self, rows: np.ndarray, other: Self) -> None:
-        """Overwrite these rows with those of `other`."""
+    def put(self, rows: MemberInts, other: Self) -> None:
+        """Overwrites these rows with all the rows of `other`."""
         for mine, theirs in zip(self, other, strict=True):
             mine[rows] = theirs
 
 
-def grows_without_end(norms: np.ndarray, loss: np.ndarray) -> np.ndarray:
-    """Whether the weights keep growing while the loss converges.
+def grows_without_end(
+    norms: Float[np.ndarray, "members 5"], loss: Float[np.ndarray, "members 5"]
+) -> MemberMask:
+    """Returns whether each member's weights keep growing while its loss converges.
 
     The norm must have risen in each of the last three decades, by a gain that is not dying out. The loss must
     fall more slowly than it did. Where its fall is too small to measure, the gains must show that instead.
 
     Args:
-        norms: (members, 5), the norm of the weights at five times a decade apart. NaN is a time not recorded.
-        loss: (members, 5), the loss at those times, in its own scale.
-
-    Returns:
-        (members,) booleans.
+        norms: The norm of the weights at five times a decade apart. NaN is a time not recorded.
+        loss: The loss at those times, in its own scale.
     """
     gains, falls = np.diff(norms)[:, -3:], -np.diff(loss)
     rising = (gains > 0).all(1) & (gains[:, 2] >= STEADY * gains[:, 1])
     earlier, latest = (gains[:, 1:] / gains[:, :-1]).T
     regular = (latest <= FASTEST) & (abs(latest / earlier - 1) < REGULAR)
-    # Not against the decade just before: arriving at a distant finite minimum would pass that test.
+    # The last fall is not compared with the one just before: arriving at a distant minimum would pass that.
     slowing = (falls[:, -3:] > SAME_LOSS).all(1) & (falls[:, -1] < np.fmax(falls[:, 0], falls[:, 1]))
     return rising & (regular | slowing)
 
@@ -84,13 +94,13 @@ def grows_without_end(norms: np.ndarray, loss: np.ndarray) -> np.ndarray:
 def follow_by_decades(
     field: Field,
     scales: Scales,
-    weights: np.ndarray,
+    weights: WeightMatrix,
     *,
     time: float = 0.0,
     floor: ArrayLike = -np.inf,
-    perfect: float = -np.inf,
-) -> Followed:
-    """Follow the flow until each member has stopped moving, or is seen to grow without end.
+    perfect_loss: float = -np.inf,
+) -> Descent:
+    """Follows the flow until each member has stopped moving, or is seen to grow without end.
 
     Growing members are followed to `VERDICT_TIME`, or for as long as their stiffness allows, and further only
     where the evidence is not yet there. Members on one path thus stop at one time, and can be compared.
@@ -98,66 +108,86 @@ def follow_by_decades(
     Args:
         field: The landscape.
         scales: Its natural scales.
-        weights: (members, P), where the members are at `time`.
+        weights: Where the members are at `time`.
         time: 0, or a power of ten.
         floor: A member stops as soon as its loss is below this.
-        perfect: A member is not followed past the horizon if its loss, in its own scale, is below this.
+        perfect_loss: A member is not followed past the horizon if its loss, in its own scale, is below this.
 
     Returns:
         The members' last weights. Those of a growing member are the ones at the horizon if its fit has not
         changed since, because float64 still resolves the gradient there.
     """
-    count = len(weights)
-    found = Followed.staying(weights)
-    floors, rows = np.broadcast_to(floor, count), np.arange(count)
-    norms, loss = np.full((2, count, 5), np.nan)
-    at_horizon, loss_at_horizon = weights.copy(), np.full(count, np.inf)
-
-    def record(rows: np.ndarray) -> None:
-        points, found.time[rows] = found.weights[rows], time
-        norms[rows] = np.c_[norms[rows, 1:], np.linalg.norm(points / scales.weights, axis=1)]
-        loss[rows] = np.c_[loss[rows, 1:], losses(field, points) / scales.loss]
-        if time == HORIZON:
-            at_horizon[rows], loss_at_horizon[rows] = points, loss[rows, -1]
-
+    history, floors = _History(field, scales, weights), np.broadcast_to(floor, len(weights))
+    descent, rows = history.descent, np.arange(len(weights))
     patience = VERDICT_TIME if time >= HORIZON else HORIZON  # a member that is still by then has stopped
     if time:
-        record(rows)
+        history.record(rows, time)
     while rows.size:
-        before, later = found.weights[rows], max(10 * time, FIRST_RECORD)
+        before, later = descent.weights[rows], max(10 * time, FIRST_RECORD)
         span = {"horizon": max(later, HORIZON), "until": later - time, "first_step": max(time / 4, 0.1)}
-        flowed, time = follow(field, scales, before, floor=floors[rows], **span), later
-        found.steps[rows] += flowed.steps
-        # Where steps or precision run out, a growing member keeps the weights of its last whole decade.
-        imprecise = (flowed.end == End.HORIZON) & ~flowed.arrived & (time > HORIZON)
-        kept = found.growing[rows] & (imprecise | (flowed.end == End.BUDGET))
-        found.weights[rows[~kept]], found.end[rows[~kept]] = flowed.weights[~kept], flowed.end[~kept]
-        found.growing[rows[~kept]] = False
+        decade, time = follow(field, scales, before, floor=floors[rows], **span), later
+        history.accept(rows, decade, time)
 
-        rows, before, stiffness = (each[flowed.arrived] for each in (rows, before, flowed.stiffness))
-        record(rows)
-        moving = np.linalg.norm((found.weights[rows] - before) / scales.weights, axis=1) > MOVING
-        growing = found.growing[rows] = moving & grows_without_end(norms[rows], loss[rows])
+        rows, before, stiffness = (each[decade.arrived] for each in (rows, before, decade.stiffness))
+        norms, loss = history.record(rows, time)
+        moving = np.linalg.norm((descent.weights[rows] - before) / scales.weights, axis=1) > MOVING
+        growing = descent.growing[rows] = moving & grows_without_end(norms, loss)
         done = growing & ((time >= VERDICT_TIME) | (stiffness * time > TOO_STIFF))
         if time >= HORIZON:
-            done |= (~moving & (time >= patience)) | (loss[rows, -1] < perfect)
-        spent = ~done & ((found.steps[rows] >= BUDGETS * step_budget(field)) | (time >= LAST_TIME))
-        found.end[rows[spent]] = End.BUDGET
-        rows = rows[~done & ~spent]
-
-    same_fit = loss_at_horizon - loss[:, -1] < SAME_FIT
-    if field.built_in:
-        # Float64 can give out before a trend shows. Rounding moves a built-in network by about 1e-3 in these
-        # decades, so a clear growth is real. The rounding errors of a user's model can be far larger.
-        found.growing[same_fit & _larger(at_horizon / scales.weights, found.weights / scales.weights)] = True
-    found.end[found.growing] = End.HORIZON
-    found.last_fall[found.growing] = (loss[:, -2] - loss[:, -1])[found.growing] * scales.loss
-    rows = np.flatnonzero(found.growing & same_fit)
-    found.weights[rows], found.time[rows] = at_horizon[rows], HORIZON
-    found.time[~found.growing] = np.nan
-    return found
+            done |= (~moving & (time >= patience)) | (loss[:, -1] < perfect_loss)
+        exhausted = ~done & ((descent.steps[rows] >= BUDGETS * step_budget(field)) | (time >= LAST_TIME))
+        descent.stop_reason[rows[exhausted]] = StopReason.BUDGET
+        rows = rows[~done & ~exhausted]
+    return history.conclude()
 
 
-def _larger(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+class _History:
+    """The members' progress in `follow_by_decades`, with their norms and losses at the last five decades."""
+
+    def __init__(self, field: Field, scales: Scales, weights: WeightMatrix) -> None:
+        self.field, self.scales, self.descent = field, scales, Descent.at(weights)
+        self.norms, self.loss = np.full((2, len(weights), 5), np.nan)
+        self.weights_at_horizon, self.loss_at_horizon = weights.copy(), np.full(len(weights), np.inf)
+
+    def accept(self, rows: MemberInts, decade: FlowResult, time: float) -> None:
+        """Moves these members to where the decade that ends at `time` took them.
+
+        Where steps or precision ran out, a growing member keeps the weights of its last whole decade.
+        """
+        descent = self.descent
+        descent.steps[rows] += decade.steps
+        imprecise = (decade.stop_reason == StopReason.HORIZON) & ~decade.arrived & (time > HORIZON)
+        moves = ~(descent.growing[rows] & (imprecise | (decade.stop_reason == StopReason.BUDGET)))
+        rows = rows[moves]
+        descent.weights[rows], descent.stop_reason[rows] = decade.weights[moves], decade.stop_reason[moves]
+        descent.growing[rows] = False
+
+    def record(self, rows: MemberInts, time: float) -> tuple[np.ndarray, np.ndarray]:
+        """Notes these members' norms and losses at `time`, and returns the last five of each."""
+        points, self.descent.time[rows] = self.descent.weights[rows], time
+        norm, loss = np.linalg.norm(points / self.scales.weights, axis=1), losses(self.field, points)
+        norms = self.norms[rows] = np.column_stack([self.norms[rows, 1:], norm])
+        loss = self.loss[rows] = np.column_stack([self.loss[rows, 1:], loss / self.scales.loss])
+        if time == HORIZON:
+            self.weights_at_horizon[rows], self.loss_at_horizon[rows] = points, loss[:, -1]
+        return norms, loss
+
+    def conclude(self) -> Descent:
+        """Decides which members are growing, and takes those whose fit has converged back to the horizon."""
+        descent, scale, growing = self.descent, self.scales.weights, self.descent.growing
+        same_fit = self.loss_at_horizon - self.loss[:, -1] < SAME_FIT
+        if self.field.is_network:
+            # Float64 can give out before a trend shows. Rounding moves a `Network` by about 1e-3 in these
+            # decades, so a clear growth is real. The rounding errors of a user's model can be far larger.
+            growing |= same_fit & _clearly_grew(self.weights_at_horizon / scale, descent.weights / scale)
+        descent.stop_reason[growing] = StopReason.HORIZON
+        descent.last_fall[growing] = (self.loss[:, -2] - self.loss[:, -1])[growing] * self.scales.loss
+        converged = growing & same_fit
+        descent.weights[converged], descent.time[converged] = self.weights_at_horizon[converged], HORIZON
+        descent.time[~growing] = np.nan
+        return descent
+
+
+def _clearly_grew(before: WeightMatrix, after: WeightMatrix) -> MemberMask:
     grew = (abs(after) - abs(before)).max(1) > 2 * MOVING
     return grew & (np.linalg.norm(after, axis=1) > np.linalg.norm(before, axis=1))

@@ -4,36 +4,44 @@ from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from basinlab.analysis.census.program import program
+from basinlab.analysis.census.shapes import WeightVector
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.models import Network
 
 
 @dataclass(frozen=True)
 class Scales:
-    """A change of the data's units changes these in step, so that ratios to them stay the same."""
+    """A landscape's natural units. They change with the data's units, so ratios to them stay the same.
 
-    weights: np.ndarray  # (P,) the change of a weight that moves a net input by about one
+    Attributes:
+        weights: For each weight, the change that moves a pre-activation by about 1.
+        loss: A typical difference between losses.
+        outputs: The targets' standard deviation for linear outputs, and otherwise 1.
+    """
+
+    weights: WeightVector
     loss: float
     outputs: float
 
 
 def scales_of(landscape: Landscape) -> Scales:
-    """Read from the data. The weights of a user's model have no known scale, and get 1."""
+    """Estimates a landscape's scales from its data. The weights of a user's model get the scale 1."""
     objective, weights = landscape.objective, np.ones(landscape.objective.size)
     outputs = 1.0
     if objective.output == "linear" and objective.loss != "value":
-        outputs = _target_spread(np.asarray(landscape.targets))
+        outputs = _target_scale(np.asarray(landscape.targets))
     if isinstance(objective.model, Network):
         layers = objective.unflatten(weights)  # views
-        layers[0][:, int(objective.model.bias) :] /= _size(np.asarray(landscape.inputs))
+        layers[0][:, int(objective.model.bias) :] /= _root_mean_square(np.asarray(landscape.inputs))
         layers[-1] *= outputs
     if objective.loss in ("mse", "cross_entropy"):
         loss = outputs**2
     else:
-        draws = np.random.default_rng(0).normal(size=(16, objective.size)) * weights / objective.size**0.5
-        losses = np.asarray(_losses(*jax.device_put((landscape, draws))))
+        samples = np.random.default_rng(0).normal(size=(16, objective.size)) * weights / objective.size**0.5
+        losses = np.asarray(_losses(*jax.device_put((landscape, samples))))
         losses = losses[np.isfinite(losses)]
         loss = (float(np.ptp(losses)) if losses.size else 0.0) or 1.0
     if l2 := float(np.asarray(landscape.l2)):
@@ -41,25 +49,29 @@ def scales_of(landscape: Landscape) -> Scales:
     return Scales(weights, loss, outputs)
 
 
-def standard_units(landscape: Landscape) -> tuple[Landscape, np.ndarray, np.ndarray]:
-    """A network's landscape on standardised data, and the maps of its first and last layers onto it.
+def standard_units(
+    landscape: Landscape,
+) -> tuple[Landscape, Float[np.ndarray, "columns columns"], Float[np.ndarray, " 1+outputs"]]:
+    """Standardises a `Network`'s data, and says how its weights change to keep the same function.
 
-    The first layer becomes `layer @ first`. The last is `(layer - centre) / spread`, with the centre taken
-    from the biases alone; `last` holds the spread and then the centre.
+    Returns:
+        The landscape on standardised data, and two arrays, `first` and `last`. The first layer becomes
+        `layer @ first`. `last` holds the targets' scale and then their centre: the centre is subtracted from
+        the last layer's biases, and then that whole layer is divided by the scale.
     """
     objective, model = landscape.objective, landscape.objective.model
     assert isinstance(model, Network)
     inputs, targets = np.asarray(landscape.inputs), np.asarray(landscape.targets)
     mean = inputs.mean(0) * (np.ptp(inputs, axis=0) > 0) * model.bias
-    size = _size(inputs - mean)
+    size = _root_mean_square(inputs - mean)
     first = np.diag(np.r_[np.ones(int(model.bias)), size])
     if model.bias:
         first[1:, 0] = mean
-    spread, centre = 1.0, np.zeros(objective.outputs)
+    target_scale, centre = 1.0, np.zeros(objective.outputs)
     if objective.output == "linear" and objective.loss == "mse":
-        spread, centre = _target_spread(targets), targets.mean(0) * model.bias
-    standard = replace(landscape, inputs=(inputs - mean) / size, targets=(targets - centre) / spread)
-    return standard, first, np.r_[spread, centre]
+        target_scale, centre = _target_scale(targets), targets.mean(0) * model.bias
+    standard = replace(landscape, inputs=(inputs - mean) / size, targets=(targets - centre) / target_scale)
+    return standard, first, np.r_[target_scale, centre]
 
 
 @program
@@ -67,11 +79,11 @@ def _losses(landscape: Landscape, weights: jax.Array) -> jax.Array:
     return jax.vmap(landscape.data_loss)(weights)
 
 
-def _size(columns: np.ndarray) -> np.ndarray:
+def _root_mean_square(columns: np.ndarray) -> np.ndarray:
     size = np.sqrt((columns**2).mean(0))
     return np.where(size > 0, size, 1.0)
 
 
-def _target_spread(targets: np.ndarray) -> float:
+def _target_scale(targets: np.ndarray) -> float:
     varying = np.ptp(targets, axis=0).any()
-    return float(_size((targets - targets.mean(0) * varying).reshape(-1, 1))[0])
+    return float(_root_mean_square((targets - targets.mean(0) * varying).reshape(-1, 1))[0])

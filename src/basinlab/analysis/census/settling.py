@@ -1,29 +1,31 @@
-"""Settling a population: follow the flow from where each member ended, and say what it came to."""
+"""Settles a population: follows the gradient flow from each member's weights, and gives a verdict."""
 
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from basinlab.analysis.census.field import BAND_REACH, Field, has_kinks
 from basinlab.analysis.census.flow import follow, to_valley_floor
-from basinlab.analysis.census.growth import Followed, follow_by_decades
+from basinlab.analysis.census.growth import Descent, follow_by_decades
 from basinlab.analysis.census.scales import Scales, scales_of
-from basinlab.analysis.census.spectrum import spectrum
-from basinlab.analysis.census.stepping import End
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts, WeightMatrix
+from basinlab.analysis.census.spectrum import hessian_spectrum
+from basinlab.analysis.census.stepping import StopReason
 from basinlab.analysis.census.symmetry import Symmetry
-from basinlab.analysis.census.twins import by_ties
+from basinlab.analysis.census.twins import split_by_ties
 from basinlab.analysis.census.values import losses, margins
-from basinlab.analysis.census.verdict import PLATEAU, UNBOUNDED, VERDICT_TYPE, Judge
+from basinlab.analysis.census.verdict import PLATEAU, UNBOUNDED, VERDICT_TYPE, VerdictRules
 from basinlab.analysis.serial import one_thread
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.errors import InputError
 
-ROUNDINGS = (3e-4, 1e-5, 3e-7)  # the bands over which ReLU's corner is rounded, in turn
+ROUNDINGS = (3e-4, 1e-5, 3e-7)  # the widths over which ReLU's corner is rounded, in turn
 PART_WORK = 2**21  # members × P² × max(P, D) in a thread's part: 0.02 to 0.2 s, between reports of progress
 
 Progress = Callable[[int, int], None]  # (members done, members in all)
@@ -31,24 +33,39 @@ Progress = Callable[[int, int], None]  # (members done, members in all)
 
 @dataclass(frozen=True, eq=False)
 class Settled:
-    """Arrays with a row a member. A diverged member keeps its weights, and its figures are NaN."""
+    """Where each member settled. A diverged member keeps its weights, and its measurements are NaN.
 
-    weights: np.ndarray
-    verdict: np.ndarray
-    spread: np.ndarray  # one of a continuum of ends, so its weights do not identify it
-    loss: np.ndarray
-    data_loss: np.ndarray
-    gradient_norm: np.ndarray
-    eigenvalue_min: np.ndarray  # of the Hessian, apart from the continuous symmetries; NaN on a kink
-    eigenvalue_max: np.ndarray
-    moved: np.ndarray  # the distance from the weights given
-    lowered: np.ndarray  # the loss there, less the settled loss
-    steps: np.ndarray
-    # For members whose weights were seen to grow without end, and NaN for the others:
-    flow_time: (
-        np.ndarray
-    )  # how long the flow was followed to reach `weights`, in the landscape's unit of time
-    last_fall: np.ndarray  # how far the loss fell in the last decade of time that was followed
+    Attributes:
+        weights: The settled weights.
+        verdict: What kind of point that is, as one of `VERDICTS`.
+        spread: Whether the point lies in a continuum of equally good ones, such as a flat valley or a fit at
+            infinity, so that its weights do not identify it.
+        loss: The loss there, including the penalty.
+        data_loss: The loss without the penalty.
+        gradient_norm: The norm of the gradient.
+        eigenvalue_min: The Hessian's lowest eigenvalue, apart from the continuous symmetries. NaN on a kink.
+        eigenvalue_max: Its highest eigenvalue, the sharpness. NaN on a kink.
+        moved: The distance from the weights that were given to the settled ones.
+        lowered: How far the loss fell between the two.
+        steps: The number of steps that the integrator tried.
+        flow_time: How long the flow was followed to reach `weights`, in the landscape's unit of time. It is
+            NaN unless the weights were seen to grow without end.
+        last_fall: How far the loss fell in the last decade of time that was followed. NaN likewise.
+    """
+
+    weights: WeightMatrix
+    verdict: Verdicts
+    spread: MemberMask
+    loss: MemberFloats
+    data_loss: MemberFloats
+    gradient_norm: MemberFloats
+    eigenvalue_min: MemberFloats
+    eigenvalue_max: MemberFloats
+    moved: MemberFloats
+    lowered: MemberFloats
+    steps: MemberInts
+    flow_time: MemberFloats
+    last_fall: MemberFloats
 
 
 def settle(
@@ -59,10 +76,29 @@ def settle(
     workers: int = 1,
     progress: Progress | None = None,
 ) -> Settled:
-    """Follow dw/dt = −∇E in float64 from each row of `weights` (members, P), and give a verdict.
+    """Follows the gradient flow dw/dt = −∇E in float64 from each member's weights, and gives a verdict.
 
-    Members marked in `diverged`, or with a loss that is not finite, are left where they are. A member's
-    result is the same bits whatever the other members, their order and the number of `workers` (threads).
+    A member's result is the same bits whatever the other members, their order and the number of threads.
+
+    Args:
+        landscape: The loss E.
+        weights: The flat weights of each member, with the shape (members, P).
+        diverged: Marks the members to leave where they are. Those whose loss is not finite are left too.
+        workers: The number of threads.
+        progress: Called from time to time with the number of members done and the number in all.
+
+    Returns:
+        Each member's settled weights, verdict, loss and extreme eigenvalues.
+
+    Raises:
+        InputError: If the model is a perceptron, the data are not finite, or an argument has the wrong shape.
+
+    Example:
+        >>> from basinlab.landscapes import SafranShamir, closed_form
+        >>> landscape = closed_form(SafranShamir(k=2))  # two ReLU units learn the two basis vectors
+        >>> settled = settle(landscape, [[0.9, 0.1, 0.2, 0.8]])
+        >>> settled.verdict.tolist(), abs(settled.weights).round(3).tolist()
+        (['minimum'], [[1.0, 0.0, 0.0, 1.0]])
     """
     if landscape.objective.loss == "perceptron":
         raise InputError(
@@ -83,14 +119,14 @@ def settle(
         raise InputError(f"loss.l2 must be finite and at least 0, not {landscape.l2}")
     size = landscape.objective.size
     longest = max(PART_WORK // (size**2 * max(size, np.shape(landscape.inputs)[0])), 1)
-    # Two parts a thread even out the work. A part under an eighth of the longest is mostly overhead.
+    # Two parts for each thread even out the work. A part under an eighth of the longest is mostly overhead.
     length = min(max(math.ceil(count / (2 * workers)), longest // 8, 1), longest)
     with arithmetic("float64"):
         settler = _Settler(landscape)
 
-    def work(start: int) -> Settled:
+    def work(first: int) -> Settled:
         with arithmetic("float64"), np.errstate(all="ignore"):
-            return settler(weights[start : start + length], skip[start : start + length])
+            return settler(weights[first : first + length], skip[first : first + length])
 
     parts, pool = [], ThreadPoolExecutor(workers)
     with one_thread():
@@ -106,7 +142,8 @@ def settle(
     )
 
 
-def checked_weights(landscape: Landscape, weights: ArrayLike) -> np.ndarray:
+def checked_weights(landscape: Landscape, weights: ArrayLike) -> WeightMatrix:
+    """Returns the weights as a float64 matrix, or raises `InputError` if they do not fit the landscape."""
     array, size = np.ascontiguousarray(weights, np.float64), landscape.objective.size
     if array.ndim != 2 or array.shape[1] != size:
         raise InputError(f"weights must have the shape (members, {size}), not {array.shape}")
@@ -114,28 +151,27 @@ def checked_weights(landscape: Landscape, weights: ArrayLike) -> np.ndarray:
 
 
 class _Settler:
-    """What all the parts of a population share."""
+    """Settles one part of a population at each call, and holds what all the parts share."""
 
     def __init__(self, landscape: Landscape) -> None:
         self.symmetry, self.scales = Symmetry.of(landscape), scales_of(landscape)
         self.exact, self.kinks = Field.of(landscape), has_kinks(landscape.objective)
         self.unpenalised = replace(self.exact, landscape=replace(landscape, l2=np.zeros(())))
         self.stages = [Field.of(landscape, band) for band in (ROUNDINGS if self.kinks else [0.0])]
-        self.judge = Judge(self.stages[-1], self.symmetry)
+        self.rules = VerdictRules(self.stages[-1], self.symmetry)
 
-    def __call__(self, weights: np.ndarray, skip: np.ndarray) -> Settled:
-        before = losses(self.exact, weights)
-        alive = ~skip & np.isfinite(before) & np.isfinite(weights).all(1)
-        followed, verdict, spread = self._settle(weights[alive], before[alive])
-        points = followed.weights
-        here = spectrum(self.exact, self.symmetry, self.scales, points, natural=False)
-        gradient = here.gradient
-        if (
-            self.kinks
-        ):  # on a kink there is no Hessian, and the flow follows a mixture of the sides' gradients
-            here.lowest[verdict == "kink"] = here.highest[verdict == "kink"] = np.nan
-            rounded = spectrum(self.stages[-1], self.symmetry, self.scales, points, natural=False, below=0)
-            gradient = rounded.gradient
+    def __call__(self, weights: WeightMatrix, skip: MemberMask) -> Settled:
+        initial_loss = losses(self.exact, weights)
+        alive = ~skip & np.isfinite(initial_loss) & np.isfinite(weights).all(1)
+        descent, verdict, in_continuum = self._settle(weights[alive], initial_loss[alive])
+        points = descent.weights
+        measure = partial(hessian_spectrum, symmetry=self.symmetry, scales=self.scales, natural=False)
+        spectrum = measure(self.exact, weights=points)
+        gradient_norm = spectrum.gradient_norm
+        if self.kinks:
+            # On a kink there is no Hessian, and the flow follows a mixture of the two sides' gradients.
+            spectrum.eigenvalue_min[verdict == "kink"] = spectrum.eigenvalue_max[verdict == "kink"] = np.nan
+            gradient_norm = measure(self.stages[-1], weights=points, max_gradient=0).gradient_norm
 
         def filled(values: np.ndarray, blank: np.ndarray | float = np.nan) -> np.ndarray:
             whole = np.empty((len(weights), *values.shape[1:]), values.dtype)
@@ -146,65 +182,73 @@ class _Settler:
         return Settled(
             weights=filled(points, weights),
             verdict=filled(verdict, np.array("diverged", VERDICT_TYPE)),
-            spread=filled(spread, False),
-            loss=filled(here.loss),
+            spread=filled(in_continuum, False),
+            loss=filled(spectrum.loss),
             data_loss=filled(losses(self.unpenalised, points)),
-            gradient_norm=filled(gradient),
-            eigenvalue_min=filled(here.lowest),
-            eigenvalue_max=filled(here.highest),
+            gradient_norm=filled(gradient_norm),
+            eigenvalue_min=filled(spectrum.eigenvalue_min),
+            eigenvalue_max=filled(spectrum.eigenvalue_max),
             moved=filled(np.linalg.norm(points - weights[alive], axis=1)),
-            lowered=filled(before[alive] - here.loss),
-            steps=filled(followed.steps, 0),
-            flow_time=filled(followed.time),
-            last_fall=filled(followed.last_fall),
+            lowered=filled(initial_loss[alive] - spectrum.loss),
+            steps=filled(descent.steps, 0),
+            flow_time=filled(descent.time),
+            last_fall=filled(descent.last_fall),
         )
 
-    def _settle(self, starts: np.ndarray, before: np.ndarray) -> tuple[Followed, np.ndarray, np.ndarray]:
-        """The settled points, their verdicts, and whether each is one of a continuum."""
-        judge, followed = self.judge, Followed.staying(starts)
-        points = followed.weights
-        saddle, still = judge.at_rest(points)
+    def _settle(
+        self, initial: WeightMatrix, initial_loss: MemberFloats
+    ) -> tuple[Descent, Verdicts, MemberMask]:
+        """Returns where the members settle, their verdicts, and whether each lies in a continuum."""
+        rules, descent = self.rules, Descent.at(initial)
+        points = descent.weights
+        saddle, still = rules.at_rest(points)
         moving = np.flatnonzero(~saddle)
-        floor = np.minimum(before, 0) - UNBOUNDED * self.scales.loss
-        for part, ties in by_ties(self.symmetry, points[moving]):
+        floor = np.minimum(initial_loss, 0) - UNBOUNDED * self.scales.loss
+        for part, ties in split_by_ties(self.symmetry, points[moving]):
             rows = moving[part]
             tied = [replace(field, ties=ties) for field in self.stages]
-            followed.put(rows, self._descend(tied, points[rows], floor[rows]))
-        verdict, spread = judge.verdicts(points, followed.end, followed.growing)
+            descent.put(rows, self._descend(tied, points[rows], floor[rows]))
+        verdict, in_continuum = rules.verdicts(points, descent.stop_reason, descent.growing)
 
-        # In awkward units the flow can lose its way from a point that was at rest already, and has a verdict.
+        # On badly scaled data the flow can drift off a point that was at rest. That point is then tested.
         rows = np.flatnonzero(still & (verdict == "unsettled"))
-        rows = rows[before[rows] - losses(self.exact, points[rows]) < PLATEAU * self.scales.loss]
+        rows = rows[initial_loss[rows] - losses(self.exact, points[rows]) < PLATEAU * self.scales.loss]
         if rows.size:
-            verdict[rows], spread[rows] = judge.verdicts(starts[rows], np.full(len(rows), End.HORIZON))
+            verdict[rows], in_continuum[rows] = rules.verdicts(
+                initial[rows], np.full(len(rows), StopReason.HORIZON)
+            )
             rows = rows[verdict[rows] != "unsettled"]
-            points[rows] = starts[rows]
-        return followed, verdict, spread
+            points[rows] = initial[rows]
+        return descent, verdict, in_continuum
 
-    def _descend(self, stages: list[Field], weights: np.ndarray, floor: np.ndarray) -> Followed:
-        field, judge = stages[-1], self.judge
-        if judge.can_escape and not self.kinks:
-            followed = follow_by_decades(field, self.scales, weights, floor=floor, perfect=judge.perfect)
+    def _descend(self, stages: list[Field], weights: WeightMatrix, floor: MemberFloats) -> Descent:
+        """Follows the flow to its end, for members that share one pattern of identical units."""
+        field, rules = stages[-1], self.rules
+        if rules.can_escape and not self.kinks:
+            descent = follow_by_decades(
+                field, self.scales, weights, floor=floor, perfect_loss=rules.perfect_loss
+            )
         else:
-            followed = _through_stages(stages, self.scales, weights, floor)
-        points, rows = followed.weights, np.flatnonzero(followed.end == End.HORIZON)
+            descent = _through_stages(stages, self.scales, weights, floor)
+        points, rows = descent.weights, np.flatnonzero(descent.stop_reason == StopReason.HORIZON)
         points[rows] = to_valley_floor(field, self.scales, points[rows])
         if field.ties is not None:
-            same = np.asarray(field.ties)
-            for label in np.flatnonzero(np.bincount(same) > 1):
-                tied = np.ascontiguousarray(points[:, same == label])
-                points[:, same == label] = tied.mean(1, keepdims=True)
-        return followed
+            labels = np.asarray(field.ties)
+            for label in np.flatnonzero(np.bincount(labels) > 1):
+                tied = np.ascontiguousarray(points[:, labels == label])
+                points[:, labels == label] = tied.mean(1, keepdims=True)
+        return descent
 
 
-def _through_stages(stages: list[Field], scales: Scales, weights: np.ndarray, floor: np.ndarray) -> Followed:
-    """Follow each field in turn: a narrower rounding matters only to the members on a kink."""
-    followed, rows = Followed.staying(weights), np.arange(len(weights))
+def _through_stages(
+    stages: list[Field], scales: Scales, weights: WeightMatrix, floor: MemberFloats
+) -> Descent:
+    """Follows each rounding of ReLU in turn. A narrower one matters only to the members on a kink."""
+    descent, rows = Descent.at(weights), np.arange(len(weights))
     for field in stages:
-        flowed = follow(field, scales, followed.weights[rows], floor=floor[rows])
-        followed.weights[rows], followed.end[rows] = flowed.weights, flowed.end
-        followed.steps[rows] += flowed.steps
-        rows = rows[
-            (flowed.end != End.BUDGET) & (margins(field, flowed.weights) < BAND_REACH * field.rounding)
-        ]
-    return followed
+        result = follow(field, scales, descent.weights[rows], floor=floor[rows])
+        descent.weights[rows], descent.stop_reason[rows] = result.weights, result.stop_reason
+        descent.steps[rows] += result.steps
+        on_kink = margins(field, result.weights) < BAND_REACH * field.rounding
+        rows = rows[on_kink & (result.stop_reason != StopReason.BUDGET)]
+    return descent

@@ -1,108 +1,151 @@
-"""The gradient and the ends of the Hessian's spectrum, apart from the continuous symmetries."""
+"""The extreme eigenvalues of the Hessian, leaving out the directions of the continuous symmetries."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float
 from scipy.linalg import eigh_tridiagonal
 
 from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.flow import expand
 from basinlab.analysis.census.program import program
 from basinlab.analysis.census.scales import Scales
+from basinlab.analysis.census.shapes import MemberFloats, WeightMatrix, WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
 
-LANCZOS_LIMIT = 600
+LANCZOS_LIMIT = 600  # iterations
 
 
 class Spectrum(NamedTuple):
-    loss: np.ndarray
-    gradient: np.ndarray  # its norm
-    lowest: np.ndarray
-    highest: np.ndarray
-    error: np.ndarray  # an eigenvalue lies within this of `lowest`
-    softest: np.ndarray  # the eigenvector of `lowest`, where it was asked for
+    """The loss, slope and curvature at each member's weights.
+
+    Attributes:
+        loss: The loss.
+        gradient_norm: The norm of its gradient.
+        eigenvalue_min: The Hessian's lowest eigenvalue, or NaN where it was not computed.
+        eigenvalue_max: Its highest, likewise.
+        residual: A true eigenvalue lies within this of `eigenvalue_min`. It is 0 for a dense Hessian.
+        flattest: The eigenvector of `eigenvalue_min`, if it was asked for.
+    """
+
+    loss: MemberFloats
+    gradient_norm: MemberFloats
+    eigenvalue_min: MemberFloats
+    eigenvalue_max: MemberFloats
+    residual: MemberFloats
+    flattest: WeightMatrix
 
 
-def spectrum(
+def hessian_spectrum(
     field: Field,
     symmetry: Symmetry,
     scales: Scales,
-    weights: np.ndarray,
+    weights: WeightMatrix,
     *,
     natural: bool = True,
-    below: float = np.inf,
+    max_gradient: float = np.inf,
     vectors: bool = False,
 ) -> Spectrum:
-    """For each row of `weights`, in units of `scales` or, if not `natural`, in the user's.
+    """Measures the loss, the gradient and the Hessian's extreme eigenvalues at each member's weights.
 
-    Eigenvalues are found only where the gradient's norm is `below` the value given.
+    Args:
+        field: The landscape.
+        symmetry: Its symmetries. The directions of the continuous ones are left out of the Hessian.
+        scales: Its natural scales.
+        weights: The points to measure.
+        natural: Whether the results are in the units of `scales`. Otherwise they are in the user's.
+        max_gradient: Eigenvalues are computed only where the gradient's norm is below this.
+        vectors: Whether the eigenvector of the lowest eigenvalue is needed.
     """
     count, size = weights.shape
-    scale, unit = (scales.weights, scales.loss) if natural else (np.ones(size), 1.0)
-    found = Spectrum._make([*np.full((4, count), np.nan), np.zeros(count), np.zeros((count, size))])
+    scale, loss_scale = (scales.weights, scales.loss) if natural else (np.ones(size), 1.0)
+    result = Spectrum._make([*np.full((4, count), np.nan), np.zeros(count), np.zeros((count, size))])
     if not count:
-        return found
+        return result
     loss, gradient, hessian = expand(field, weights)
-    found.loss[:], found.gradient[:] = loss / unit, np.linalg.norm(gradient * scale / unit, axis=1)
-    rows = np.flatnonzero(found.gradient < below)
+    result.loss[:], result.gradient_norm[:] = (
+        loss / loss_scale,
+        np.linalg.norm(gradient * scale / loss_scale, axis=1),
+    )
+    rows = np.flatnonzero(result.gradient_norm < max_gradient)
     if hessian is None:
         for row in rows:
-            product = _scaled_product(field, weights[row], scale, unit)
-            ends = _lanczos(product, _gauge(symmetry, scales, scale, weights[row]))
-            found.lowest[row], found.highest[row], found.error[row], found.softest[row] = ends
-        return found
+            product = _scaled_product(field, weights[row], scale, loss_scale)
+            extremes = _lanczos(product, _symmetry_directions(symmetry, scales, scale, weights[row]))
+            (
+                result.eigenvalue_min[row],
+                result.eigenvalue_max[row],
+                result.residual[row],
+                result.flattest[row],
+            ) = extremes
+        return result
 
     def record(rows: np.ndarray, matrices: np.ndarray) -> None:
         values = np.linalg.eigvalsh(matrices)
-        found.lowest[rows], found.highest[rows] = values[..., 0], values[..., -1]
+        result.eigenvalue_min[rows], result.eigenvalue_max[rows] = values[..., 0], values[..., -1]
 
-    matrices = hessian * np.outer(scale, scale / unit)
+    matrices = hessian * np.outer(scale, scale / loss_scale)
     rows = rows[np.isfinite(matrices[rows]).all((1, 2))]
     if not symmetry.continuous:
         record(rows, matrices[rows])
         if vectors:
-            found.softest[rows] = np.linalg.eigh(matrices[rows]).eigenvectors[..., 0]
-        return found
+            result.flattest[rows] = np.linalg.eigh(matrices[rows]).eigenvectors[..., 0]
+        return result
     for row in rows:
-        gauge = _gauge(symmetry, scales, scale, weights[row])
-        rest = np.linalg.qr(gauge, "complete").Q[:, gauge.shape[1] :]
-        if rest.size:
-            record(row, matrix := rest.T @ matrices[row] @ rest)
+        excluded = _symmetry_directions(symmetry, scales, scale, weights[row])
+        complement = np.linalg.qr(excluded, "complete").Q[:, excluded.shape[1] :]
+        if complement.size:
+            record(row, matrix := complement.T @ matrices[row] @ complement)
             if vectors:
-                found.softest[row] = rest @ np.linalg.eigh(matrix).eigenvectors[:, 0]
-    return found
+                result.flattest[row] = complement @ np.linalg.eigh(matrix).eigenvectors[:, 0]
+    return result
 
 
-def _gauge(symmetry: Symmetry, scales: Scales, scale: np.ndarray, point: np.ndarray) -> np.ndarray:
-    """An orthonormal basis (P, rank) of the symmetries' directions, for weights in units of `scale`."""
+def _symmetry_directions(
+    symmetry: Symmetry, scales: Scales, scale: WeightVector, point: WeightVector
+) -> Float[np.ndarray, "weights rank"]:
+    """Returns an orthonormal basis of the symmetries' directions, for weights in units of `scale`."""
     basis, lengths, _ = np.linalg.svd((symmetry.tangents(point) / scales.weights).T, full_matrices=False)
     return np.linalg.qr(basis[:, lengths > 1e-8] * (scales.weights / scale)[:, None]).Q
 
 
 @program
-def hessian_product(field: Field, point: jax.Array, vector: jax.Array) -> jax.Array:
+def hessian_product(
+    field: Field, point: Float[jax.Array, " weights"], vector: Float[jax.Array, " weights"]
+) -> Float[jax.Array, " weights"]:
+    """Returns the Hessian at `point` times `vector`."""
     return jax.jvp(field.gradient, (point[:, None],), (vector[:, None],))[1][:, 0]
 
 
 def _scaled_product(
-    field: Field, point: np.ndarray, scale: np.ndarray, unit: float
-) -> Callable[[np.ndarray], np.ndarray]:
+    field: Field, point: WeightVector, scale: WeightVector, loss_scale: float
+) -> Callable[[WeightVector], WeightVector]:
     on_device = jax.device_put((field, point))
-    return lambda vector: np.asarray(hessian_product(*on_device, scale * vector)) * scale / unit
+    return lambda vector: np.asarray(hessian_product(*on_device, scale * vector)) * scale / loss_scale
 
 
 def _lanczos(
-    product: Callable[[np.ndarray], np.ndarray], gauge: np.ndarray
-) -> tuple[float, float, float, np.ndarray]:
-    """Lanczos's iteration, fully reorthogonalised, in the complement of `gauge`.
+    product: Callable[[WeightVector], WeightVector],
+    excluded: Float[np.ndarray, "weights rank"],
+    tolerance: float = 1e-4,
+) -> tuple[float, float, float, WeightVector]:
+    """Runs Lanczos's iteration, fully reorthogonalised, for at most `LANCZOS_LIMIT` steps.
 
-    ARPACK's tolerance is relative to the eigenvalue, so it cannot finish on one that is zero.
+    ARPACK would not do: its tolerance is relative to the eigenvalue, so it cannot finish on one that is zero.
+
+    Args:
+        product: Multiplies a vector by a symmetric matrix.
+        excluded: Orthonormal columns. The search stays orthogonal to them.
+        tolerance: The residual to reach, relative to the lowest eigenvalue.
+
+    Returns:
+        The lowest eigenvalue, the highest, and the residual and the eigenvector of the lowest.
     """
-    size, skipped = gauge.shape
+    size, skipped = excluded.shape
     basis = np.zeros((min(size, skipped + LANCZOS_LIMIT), size))
-    basis[:skipped] = gauge.T
+    basis[:skipped] = excluded.T
     diagonal: list[float] = []
     lengths: list[float] = []
     vector = np.random.default_rng(0).normal(size=(size,))
@@ -115,10 +158,10 @@ def _lanczos(
         last = i == len(basis) or lengths[-1] <= 1e-13 * max(map(abs, diagonal), default=0)
         if diagonal and (last or len(diagonal) % 50 == 0):
             values, vectors = eigh_tridiagonal(diagonal, lengths[1:-1])
-            error = lengths[-1] * abs(vectors[-1, 0])
-            if last or error <= max(1e-4 * abs(values[0]), 1e-13 * values[-1]):
+            residual = lengths[-1] * abs(vectors[-1, 0])
+            if last or residual <= max(tolerance * abs(values[0]), 1e-13 * values[-1]):
                 break
         basis[i] = vector / lengths[-1]
         vector = product(basis[i])
         diagonal.append(basis[i] @ vector)
-    return values[0], values[-1], error, vectors[:, 0] @ basis[skipped:i]
+    return values[0], values[-1], residual, vectors[:, 0] @ basis[skipped:i]

@@ -6,8 +6,10 @@ from itertools import pairwise, product
 from typing import Any, Self
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from basinlab.analysis.census.scales import standard_units
+from basinlab.analysis.census.shapes import WeightMatrix, WeightVector
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.models import Network
 from basinlab.errors import InputError
@@ -27,20 +29,31 @@ class Symmetry:
     | adding one row to all rows of the last layer | softmax, with no penalty |
 
     A user's model declares interchangeable units with a method `units(weights)`, which arranges weights
-    into a matrix with a row a unit. Methods take flat weights (members, P).
+    into a matrix with a row for each unit. `Symmetry.of(landscape)` finds a landscape's symmetries.
+
+    Attributes:
+        sizes: The widths of a `Network`'s layers, from inputs to outputs. Empty for a user's model.
+        bias: Whether the units have biases.
+        activation: The hidden units' activation function, or "" if there are none.
+        softmax: Whether the outputs are a softmax.
+        penalised: Whether the loss has weight decay.
+        first: How the first layer changes when the data are standardised, from `standard_units`.
+        last: How the last layer changes, likewise.
+        units: The flat indices of the weights of each unit that a user's model declares.
     """
 
-    sizes: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # empty for a user's model
+    sizes: Int[np.ndarray, " layers"] = field(default_factory=lambda: np.zeros(0, int))
     bias: bool = False
     activation: str = ""
     softmax: bool = False
     penalised: bool = False
-    first: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # see standard_units
+    first: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     last: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    units: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), int))  # flat indices, a row a unit
+    units: Int[np.ndarray, "units unit_weights"] = field(default_factory=lambda: np.zeros((0, 0), int))
 
     @classmethod
     def of(cls, landscape: Landscape) -> Self:
+        """Returns the symmetries of a landscape."""
         objective, model = landscape.objective, landscape.objective.model
         penalised = bool(np.asarray(landscape.l2) > 0)
         if isinstance(model, Network):
@@ -59,23 +72,28 @@ class Symmetry:
         return cls(penalised=penalised, units=units.astype(int))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
+        """Returns the fields as arrays that `numpy.savez` can store without pickling."""
         return {f"symmetry_{each.name}": np.asarray(getattr(self, each.name)) for each in fields(self)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Rebuilds the symmetries from the result of `to_arrays`."""
         values: dict[str, Any] = {each.name: arrays[f"symmetry_{each.name}"] for each in fields(cls)}
         return cls(**{name: value if value.ndim else value.item() for name, value in values.items()})
 
     @property
     def flips(self) -> bool:
+        """Whether a hidden unit's signs can be flipped."""
         return self.activation in ("tanh", "linear") or self._offset_flips
 
     @property
     def rescales(self) -> bool:
+        """Whether a hidden unit can be rescaled."""
         return self.activation in ("relu", "linear") and not self.penalised
 
     @property
     def continuous(self) -> bool:
+        """Whether there is any continuous symmetry, which makes the Hessian singular."""
         return self.rescales or self.activation == "linear" or self.shifts
 
     @property
@@ -84,10 +102,11 @@ class Symmetry:
 
     @property
     def shifts(self) -> bool:
+        """Whether one row can be added to all the rows of the last layer."""
         return self.softmax and not self.penalised
 
     def layers(self, weights: np.ndarray) -> list[np.ndarray]:
-        """Views (..., outputs, bias + inputs) of a network's flat weights."""
+        """Returns views of flat weights as layers, each with the shape (..., outputs, bias + inputs)."""
         shapes = [(m, n + self.bias) for n, m in pairwise(self.sizes)]
         ends = np.cumsum([m * n for m, n in shapes], dtype=int)
         return [
@@ -95,8 +114,8 @@ class Symmetry:
             for (m, n), end in zip(shapes, ends, strict=True)
         ]
 
-    def standardise(self, weights: np.ndarray) -> np.ndarray:
-        """The weights of the same function on standardised data."""
+    def standardise(self, weights: WeightMatrix) -> WeightMatrix:
+        """Returns the weights that compute the same function on standardised data."""
         weights = np.array(weights, float, order="C")
         if layers := self.layers(weights):
             layers[0] *= np.diag(self.first)
@@ -107,8 +126,11 @@ class Symmetry:
             layers[-1] /= self.last[0]
         return weights
 
-    def fix_gauge(self, weights: np.ndarray) -> np.ndarray:
-        """An equivalent point: rescalable units get incoming weights of norm 1, softmax rows a sum of 0."""
+    def fix_gauge(self, weights: WeightMatrix) -> WeightMatrix:
+        """Returns one chosen point from each family that rescalings and softmax shifts relate.
+
+        In it, a rescalable unit's incoming weights have the norm 1, and a softmax layer's rows sum to 0.
+        """
         weights = np.array(weights, float, order="C")
         layers = self.layers(weights)
         if self.rescales:
@@ -121,16 +143,19 @@ class Symmetry:
             layers[-1] -= layers[-1].mean(-2, keepdims=True)
         return weights
 
-    def centre(self, weights: np.ndarray, sign: int = 1) -> np.ndarray:
-        """Move the ½ of σ(z) = ½ + ½ tanh(z/2) into the next biases, so that a flip only changes signs."""
+    def centre(self, weights: WeightMatrix, sign: int = 1) -> WeightMatrix:
+        """Moves the ½ of σ(z) = ½ + ½ tanh(z/2) into the next biases, so that a flip only changes signs.
+
+        A `sign` of −1 moves it back.
+        """
         weights = np.array(weights, float, order="C")
         if self._offset_flips:
             for layer in self.layers(weights)[1:]:
                 layer[..., 0] += sign * layer[..., 1:].sum(-1) / 2
         return weights
 
-    def invariant(self, weights: np.ndarray) -> np.ndarray:
-        """Coordinates that the continuous symmetries leave alone, and the rest only permute and negate.
+    def invariant(self, weights: WeightMatrix) -> Float[np.ndarray, "members coordinates"]:
+        """Returns coordinates that continuous symmetries leave alone, and the others only permute and negate.
 
         Those of a linear network are its end-to-end map, which no symmetry changes.
         """
@@ -143,8 +168,8 @@ class Symmetry:
                 total[..., 0] += layer[..., 0]
         return total.reshape(len(weights), total.shape[-2] * total.shape[-1])
 
-    def tangents(self, point: np.ndarray) -> np.ndarray:
-        """Rows (generators, P) that span the continuous symmetries' directions at one point (P,)."""
+    def tangents(self, point: WeightVector) -> Float[np.ndarray, "generators weights"]:
+        """Returns directions that span the continuous symmetries at one point."""
         rows, bias, layers = [], int(self.bias), self.layers(point)
 
         def mix(depth: int, into: int, source: int) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""A field's values at any rows of weights (members, P). Each row's bits are its own, whatever the others."""
+"""Evaluates a `Field` for any number of members, from NumPy.
+
+Each member's result is the same bits whatever the other members are.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,50 +10,57 @@ import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
 from basinlab.analysis.census.field import Field, has_kinks
 from basinlab.analysis.census.program import program
+from basinlab.analysis.census.shapes import MemberFloats, WeightMatrix
 from basinlab.engine.compiler import arithmetic
 
 CALL_WORK = 2**17  # weights × examples × members that take about as long as a call into JAX, 50 µs
 MOST_BLOCKS = 32
 
 
-def as_blocks(rows: np.ndarray, blocks: int, width: int) -> np.ndarray:
-    """(members, n) as (calls, blocks, n, width). Copies of the last row fill the last call."""
+def as_blocks(
+    rows: Float[np.ndarray, "members n"], blocks: int, width: int
+) -> Float[np.ndarray, "calls blocks n lanes"]:
+    """Arranges rows for calls of `blocks` blocks with `width` lanes. Copies of the last row fill the rest."""
     index = np.arange(len(rows) + -len(rows) % (blocks * width)).reshape(-1, blocks, width)
     return np.ascontiguousarray(rows.take(index, 0, mode="clip").mT, np.float64)
 
 
-def as_rows(blocks: ArrayLike, count: int) -> np.ndarray:
-    """The first `count` members of (blocks, ..., width), as (count, ...) in NumPy."""
+def as_rows(blocks: Float[ArrayLike, "blocks ... lanes"], count: int) -> Float[np.ndarray, "members ..."]:
+    """Undoes `as_blocks` for one call: returns a row for each of the first `count` members."""
     array = np.asarray(blocks)
-    used = np.moveaxis(array[: -(-count // array.shape[-1])], -1, 1)
+    used = array[: -(-count // array.shape[-1])].transpose(0, -1, *range(1, array.ndim - 1))
     return np.ascontiguousarray(used).reshape(-1, *array.shape[1:-1])[:count]
 
 
-def losses(field: Field, weights: np.ndarray) -> np.ndarray:
+def losses(field: Field, weights: WeightMatrix) -> MemberFloats:
+    """Returns each member's loss, including the penalty."""
     return _each_member(_losses, field, weights)
 
 
-def margins(field: Field, weights: np.ndarray) -> np.ndarray:
-    """The distance to the nearest kink, in the measure of the field's `rounding`."""
+def margins(field: Field, weights: WeightMatrix) -> MemberFloats:
+    """Returns each member's distance to its nearest kink, in the units of the field's `rounding`."""
     if not has_kinks(field.landscape.objective):
         return np.full(len(weights), np.inf)
     return _each_member(_margins, field, weights)
 
 
-def net_inputs(field: Field, weights: np.ndarray) -> np.ndarray:
-    """(members, units, D) of a built-in network, layer after layer."""
-    return _each_member(_net_inputs, field, weights)
+def pre_activations(field: Field, weights: WeightMatrix) -> Float[np.ndarray, "members units examples"]:
+    """Returns the pre-activations of all of a `Network`'s units, layer after layer."""
+    return _each_member(_pre_activations, field, weights)
 
 
-def outputs(field: Field, weights: np.ndarray) -> np.ndarray:
-    """(members, D, K)."""
+def outputs(field: Field, weights: WeightMatrix) -> Float[np.ndarray, "members examples outputs"]:
+    """Returns each member's outputs on the landscape's examples."""
     return _each_member(_outputs, field, weights)
 
 
-def _each_member(function: Callable[[Field, Array], Array], field: Field, weights: np.ndarray) -> np.ndarray:
+def _each_member(
+    function: Callable[[Field, Array], Array], field: Field, weights: WeightMatrix
+) -> np.ndarray:
     if not len(weights):
         return np.zeros(0)
     work = weights.shape[1] * np.shape(field.landscape.inputs)[0] * field.width
@@ -65,5 +75,5 @@ def _over_blocks(function: Callable[[Field, Array], Array]) -> Callable[[Field, 
 
 _losses = _over_blocks(Field.loss)
 _margins = _over_blocks(Field.margin)
-_net_inputs = _over_blocks(Field.net_inputs)
+_pre_activations = _over_blocks(Field.pre_activations)
 _outputs = _over_blocks(lambda field, block: jax.vmap(field.landscape.outputs, 1, -1)(block))

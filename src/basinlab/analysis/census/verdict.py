@@ -1,4 +1,6 @@
-"""What kind of place a member has come to rest in. Every threshold is in the landscape's own scales."""
+"""Decides what kind of point a member has come to rest at. Every threshold is in natural units."""
+
+from functools import partial
 
 import numpy as np
 
@@ -6,149 +8,177 @@ from basinlab.analysis.census.field import BAND_REACH, Field
 from basinlab.analysis.census.flow import follow, to_valley_floor
 from basinlab.analysis.census.growth import SAME_LOSS, VERDICT_TIME, follow_by_decades
 from basinlab.analysis.census.scales import scales_of, standard_units
-from basinlab.analysis.census.spectrum import Spectrum, spectrum
-from basinlab.analysis.census.stepping import HORIZON, End
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts, WeightMatrix
+from basinlab.analysis.census.spectrum import Spectrum, hessian_spectrum
+from basinlab.analysis.census.stepping import HORIZON, StopReason
 from basinlab.analysis.census.symmetry import Symmetry
-from basinlab.analysis.census.values import losses, margins, net_inputs
+from basinlab.analysis.census.values import losses, margins, pre_activations
 
 VERDICTS = ("minimum", "flat", "saddle", "infinite", "kink", "unsettled", "diverged")
 VERDICT_TYPE = f"U{max(map(len, VERDICTS))}"
 
 ZERO_CURVATURE = 1e-9  # members on their way to infinity have a curvature of order 1/time = 1e-12
-KICK = 0.01
-CONFIRMATIONS = 4  # directions of pushes from which a member must come back, to be a singular minimum
+PERTURBATION = 0.01  # how far a member is displaced, to see whether it comes back
+CONFIRMATIONS = 4  # directions of perturbation from which a member must come back, to be a singular minimum
 NEARBY = 1e-5  # a distance over which the Hessian of a smooth minimum hardly changes
 PLATEAU = 1e-5  # a member at rest whose loss then falls by this much was on a plateau
 UNBOUNDED = 1e9  # a loss this far below zero is taken to fall for ever
 ASYMPTOTES = {"logistic": (0, 1), "softmax": (0, 1), "tanh": (-1, 1)}
-SATURATED = {"tanh": 12.0, "logistic": 24.0}  # net inputs at which the slope is under 2e-10
+SATURATED = {"tanh": 12.0, "logistic": 24.0}  # pre-activations at which the slope is under 2e-10
 
 
-class Judge:
-    """Without a penalty, a network is judged on standardised data, so that units cannot matter."""
+class VerdictRules:
+    """The tests that give members their verdicts on one landscape.
+
+    Without a penalty, a `Network` is tested on standardised data, so that the data's units cannot matter.
+
+    Attributes:
+        standardised: Whether that is so here. `field` and `scales` are then those of the standardised data.
+        can_escape: Whether the loss can have its lowest value at infinite weights.
+        perfect_loss: A loss below this shows a fit at infinity. It is −∞ where no loss would show that.
+    """
 
     def __init__(self, field: Field, symmetry: Symmetry) -> None:
-        self.standard = field.built_in and not symmetry.penalised
-        if self.standard:
+        self.standardised = field.is_network and not symmetry.penalised
+        if self.standardised:
             field = Field.of(standard_units(field.landscape)[0], field.rounding)
         self.field, self.symmetry, self.scales = field, symmetry, scales_of(field.landscape)
+        self._spectrum = partial(hessian_spectrum, field, symmetry, self.scales)
         landscape, objective = field.landscape, field.landscape.objective
         # A penalty bounds the weights, and linear least squares always attains its least loss.
-        linear = self.standard and symmetry.activation in ("", "linear") and objective.output == "linear"
+        linear = self.standardised and symmetry.activation in ("", "linear") and objective.output == "linear"
         self.can_escape = not symmetry.penalised and not (linear and objective.loss == "mse")
         # Where the outputs can only approach the targets, a larger last layer improves on any perfect fit.
-        known = self.standard and objective.loss in ("mse", "cross_entropy")
+        known = self.standardised and objective.loss in ("mse", "cross_entropy")
         asymptotic = (
             known and np.isin(np.asarray(landscape.targets), ASYMPTOTES.get(objective.output, ())).all()
         )
-        self.perfect = 1e-9 if asymptotic else -np.inf
+        self.perfect_loss = 1e-9 if asymptotic else -np.inf
 
-    def at_rest(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Members on a saddle, which only rounding would carry off, and all with next to no gradient."""
-        here = spectrum(self.field, self.symmetry, self.scales, self._points(weights), below=1e-6)
-        return _is_saddle(here), here.gradient < 1e-8
+    def at_rest(self, weights: WeightMatrix) -> tuple[MemberMask, MemberMask]:
+        """Finds the members that are at rest before they follow the flow.
+
+        Returns:
+            Those on a saddle, which only rounding errors would move, and all those with almost no gradient.
+        """
+        spectrum = self._spectrum(self._standardise(weights), max_gradient=1e-6)
+        return _is_saddle(spectrum), spectrum.gradient_norm < 1e-8
 
     def verdicts(
-        self, weights: np.ndarray, end: np.ndarray, growing: np.ndarray | bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each member's verdict, and whether it is one of a continuum of points that no symmetry relates.
+        self, weights: WeightMatrix, stop_reason: MemberInts, growing: MemberMask | bool = False
+    ) -> tuple[Verdicts, MemberMask]:
+        """Gives each member a verdict: from its derivatives if they decide, and otherwise by moving it.
 
-        `end` says how each member's flow ended, and `growing` whether its weights grew without end.
+        Args:
+            weights: Where the members stopped.
+            stop_reason: Why each stopped, as a `StopReason`.
+            growing: Whether its weights were seen to grow without end.
+
+        Returns:
+            Each member's verdict, and whether it lies in a continuum of end points that no symmetry relates.
         """
-        points = self._points(weights)
-        here = spectrum(self.field, self.symmetry, self.scales, points)
-        verdict, spread = np.full(len(points), "unsettled", VERDICT_TYPE), np.zeros(len(points), bool)
-        rested = (end == End.HORIZON) & (here.gradient <= 1e-7 * np.maximum(here.highest, 1))
-        noise = 1e-14 * here.highest * (1 + abs(points / self.scales.weights).max(1))
-        strict = (here.lowest - here.error > _zero(here)) & (here.gradient <= 1e-6 * here.lowest + noise)
-        margin = margins(self.field, points)
-        kinked = margin < BAND_REACH * np.asarray(self.field.rounding)
-        # Kantorovich's condition, for third derivatives up to 5,000: x³ has a positive curvature near 0 too.
-        strict &= kinked | (here.lowest**2 > 1e4 * here.gradient)
-        rows = np.flatnonzero(rested & strict)
-        verdict[rows[self._is_smooth(points[rows], here.lowest[rows])]] = "minimum"
-        growing = np.broadcast_to(growing, len(points))
+        points, growing = self._standardise(weights), np.broadcast_to(growing, len(weights))
+        spectrum, margin = self._spectrum(points), margins(self.field, points)
+        on_kink = margin < BAND_REACH * np.asarray(self.field.rounding)
+        no_slope = spectrum.gradient_norm <= 1e-7 * np.maximum(spectrum.eigenvalue_max, 1)
+        rested = (stop_reason == StopReason.HORIZON) & no_slope
+
+        verdict = np.full(len(points), "unsettled", VERDICT_TYPE)
+        verdict[self._strict_minima(points, spectrum, rested, on_kink)] = "minimum"
         verdict[growing] = "infinite"
         # Identical units can carry a member to infinity along a ridge, where the gradient never vanishes.
-        verdict[_is_saddle(here) | (growing & (here.lowest < -1e3 * _zero(here)))] = "saddle"
-        verdict[(end == End.FLOOR) | (here.loss < self.perfect)] = "infinite"
+        on_ridge = growing & (spectrum.eigenvalue_min < -1e3 * _zero_curvature(spectrum))
+        verdict[_is_saddle(spectrum) | on_ridge] = "saddle"
+        verdict[(stop_reason == StopReason.FLOOR) | (spectrum.loss < self.perfect_loss)] = "infinite"
 
         rows = np.flatnonzero(rested & (verdict == "unsettled"))
-        verdict[rows], stayed = self._probe(points[rows], here.loss[rows])
-        rows = rows[stayed]
-        # A kick off a kink may land in the next basin, which would say nothing about this one.
-        verdict[rows] = "flat"
-        rows = rows[~kinked[rows]]
-        size = np.minimum(KICK, margin[rows] / 10)
-        verdict[rows] = self._kick(points[rows], here.loss[rows], size)
-        spread[rows] = verdict[rows] == "saddle"
-        rows = np.flatnonzero((verdict == "flat") & (here.loss > SAME_LOSS))
+        verdict[rows] = self._follow_further(points[rows], spectrum.loss[rows])
+        # A perturbation off a kink may land in the next basin, which would say nothing about this one.
+        perturbed = (verdict == "flat") & ~on_kink
+        size = np.minimum(PERTURBATION, margin[perturbed] / 10)
+        verdict[perturbed] = self._perturb(points[perturbed], spectrum.loss[perturbed], size)
+        rows = np.flatnonzero((verdict == "flat") & (spectrum.loss > SAME_LOSS))
         verdict[rows[self._saturated(points[rows])]] = "unsettled"
 
-        spread |= growing | np.isin(verdict, ("flat", "infinite"))
-        verdict[kinked & np.isin(verdict, ("minimum", "flat"))] = "kink"
-        return verdict, spread & (verdict != "unsettled")
+        in_continuum = growing | np.isin(verdict, ("flat", "infinite")) | (perturbed & (verdict == "saddle"))
+        verdict[on_kink & np.isin(verdict, ("minimum", "flat"))] = "kink"
+        return verdict, in_continuum & (verdict != "unsettled")
 
-    def _points(self, weights: np.ndarray) -> np.ndarray:
-        return self.symmetry.fix_gauge(self.symmetry.standardise(weights)) if self.standard else weights
+    def _standardise(self, weights: WeightMatrix) -> WeightMatrix:
+        return self.symmetry.fix_gauge(self.symmetry.standardise(weights)) if self.standardised else weights
 
-    def _is_smooth(self, points: np.ndarray, lowest: np.ndarray) -> np.ndarray:
-        """Whether the Hessian holds nearby too. At a corner of a user's model it means nothing."""
-        if self.field.built_in:
-            return np.ones(len(points), bool)
+    def _strict_minima(
+        self, points: WeightMatrix, spectrum: Spectrum, rested: MemberMask, on_kink: MemberMask
+    ) -> MemberInts:
+        """Returns the rows of the rested members whose gradient and Hessian show a strict minimum."""
+        lowest, gradient = spectrum.eigenvalue_min, spectrum.gradient_norm
+        noise = 1e-14 * spectrum.eigenvalue_max * (1 + abs(points / self.scales.weights).max(1))
+        strict = (lowest - spectrum.residual > _zero_curvature(spectrum)) & (
+            gradient <= 1e-6 * lowest + noise
+        )
+        # Kantorovich's condition, for third derivatives up to 5,000: x³ has a positive curvature near 0 too.
+        strict &= on_kink | (lowest**2 > 1e4 * gradient)
+        rows = np.flatnonzero(rested & strict)
+        return rows if self.field.is_network else rows[self._is_smooth(points[rows], lowest[rows])]
+
+    def _is_smooth(self, points: WeightMatrix, lowest: MemberFloats) -> MemberMask:
+        """Tests whether the `lowest` eigenvalue holds nearby. At a corner of a user's model it does not."""
         shift = np.random.default_rng(0).normal(size=points.shape[1]) * NEARBY * self.scales.weights
-        beside = [spectrum(self.field, self.symmetry, self.scales, points + way) for way in (shift, -shift)]
-        return np.all([abs(each.lowest - lowest) < lowest / 10 + each.error for each in beside], axis=0)
+        nearby = self._spectrum(points + shift), self._spectrum(points - shift)
+        return np.all([abs(each.eigenvalue_min - lowest) < lowest / 10 + each.residual for each in nearby], 0)
 
-    def _probe(self, points: np.ndarray, loss: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Go on past the horizon. Returns `infinite` or `unsettled`, and whether the loss stayed put."""
+    def _follow_further(self, points: WeightMatrix, loss: MemberFloats) -> Verdicts:
+        """Follows the flow past the horizon. Returns `infinite`, `unsettled`, or `flat` if the loss held."""
         later = follow_by_decades(self.field, self.scales, points, time=HORIZON)
         fall = loss - losses(self.field, later.weights) / self.scales.loss
         # After a larger fall the weights may well be growing, but not towards the fit that these points have.
         infinite = later.growing & (fall < PLATEAU) & self.can_escape
-        stayed = (later.end == End.HORIZON) & ~later.growing & (fall <= SAME_LOSS)
-        return np.where(infinite, "infinite", "unsettled"), stayed
+        level = (later.stop_reason == StopReason.HORIZON) & ~later.growing & (fall <= SAME_LOSS)
+        return np.select([infinite, level], ["infinite", "flat"], default="unsettled")
 
-    def _kick(self, points: np.ndarray, loss: np.ndarray, size: np.ndarray) -> np.ndarray:
-        """Where the Hessian cannot tell, push the member and see where it settles.
+    def _perturb(self, points: WeightMatrix, loss: MemberFloats, size: MemberFloats) -> Verdicts:
+        """Decides where the Hessian is singular, by perturbing each member and seeing where it settles.
 
-        One push that leads elsewhere shows a valley or a saddle, but a member can come back from one by luck.
+        Each perturbation has a component of `size` along the flattest direction, and is random in the others.
+        One that leads elsewhere shows a valley or a saddle. A member can come back from one by luck, so a
+        minimum must pass several.
         """
-        softest = spectrum(self.field, self.symmetry, self.scales, points, vectors=True).softest
+        flattest = self._spectrum(points, vectors=True).flattest
         verdict = np.full(len(points), "minimum", VERDICT_TYPE)
         for random in np.random.default_rng(0).normal(size=(CONFIRMATIONS, points.shape[1])):
             if (rows := np.flatnonzero(verdict == "minimum")).size:
-                verdict[rows] = self._push(points[rows], loss[rows], size[rows], softest[rows], random)
+                direction = random + flattest[rows] * (1 - (flattest[rows] * random).sum(1, keepdims=True))
+                verdict[rows] = self._perturb_both_ways(points[rows], loss[rows], size[rows], direction)
         return verdict
 
-    def _push(
-        self, points: np.ndarray, loss: np.ndarray, size: np.ndarray, softest: np.ndarray, random: np.ndarray
-    ) -> np.ndarray:
-        """The verdicts from one push each way: along the softest direction, and at random in the others."""
+    def _perturb_both_ways(
+        self, points: WeightMatrix, loss: MemberFloats, size: MemberFloats, direction: WeightMatrix
+    ) -> Verdicts:
+        """Returns the verdicts from settling again after perturbations of ± `size` × `direction`."""
         scales, count = self.scales, len(points)
-        push = (random + softest * (1 - (softest * random).sum(1, keepdims=True))) * size[:, None]
-        kicked = np.concatenate([points + push * scales.weights, points - push * scales.weights])
-        floor = np.tile(loss - SAME_LOSS * (1 + abs(loss)), 2) * scales.loss
-        after = follow(self.field, scales, kicked, horizon=VERDICT_TIME, floor=floor)
+        shift, loss = direction * size[:, None] * scales.weights, np.tile(loss, 2)
+        perturbed, tolerance = np.concatenate([points + shift, points - shift]), SAME_LOSS * (1 + abs(loss))
+        after = follow(
+            self.field, scales, perturbed, horizon=VERDICT_TIME, floor=(loss - tolerance) * scales.loss
+        )
         ends = to_valley_floor(self.field, scales, after.weights)
-        rise = losses(self.field, ends) / scales.loss - np.tile(loss, 2)
-        level = (rise <= SAME_LOSS * (1 + abs(np.tile(loss, 2)))).reshape(2, count)
-        place, start = (self.symmetry.invariant(w / scales.weights) for w in (ends, np.tile(points, (2, 1))))
-        back = np.linalg.norm(place - start, axis=1).reshape(2, count) < size / 10
-        fell = (after.end == End.FLOOR).reshape(2, count)
+        level = (losses(self.field, ends) / scales.loss - loss <= tolerance).reshape(2, count)
+        new, old = (self.symmetry.invariant(w / scales.weights) for w in (ends, np.tile(points, (2, 1))))
+        returned = np.linalg.norm(new - old, axis=1).reshape(2, count) < size / 10
+        fell = (after.stop_reason == StopReason.FLOOR).reshape(2, count)
         return np.select(
-            [fell.any(0), back.all(0), level.all(0)], ["saddle", "minimum", "flat"], default="unsettled"
+            [fell.any(0), returned.all(0), level.all(0)], ["saddle", "minimum", "flat"], default="unsettled"
         )
 
-    def _saturated(self, points: np.ndarray) -> np.ndarray:
-        """Members whose valley may be only a slope too small for float64, behind a saturated unit.
+    def _saturated(self, points: WeightMatrix) -> MemberMask:
+        """Finds the members whose valley may be only a slope too small for float64, behind a saturated unit.
 
         A hidden unit that is saturated the same way on every example is dead, and its valley is real.
         """
-        if not (self.field.built_in and len(points)):
+        if not (self.field.is_network and len(points)):
             return np.zeros(len(points), bool)
         objective = self.field.landscape.objective
-        hidden, last = np.split(net_inputs(self.field, points), [-objective.outputs], axis=1)
+        hidden, last = np.split(pre_activations(self.field, points), [-objective.outputs], axis=1)
         limit = SATURATED.get(self.symmetry.activation, np.inf)
         dead = np.all(hidden > limit, axis=2) | np.all(hidden < -limit, axis=2)
         masked = np.any(np.any(abs(hidden) > limit, axis=2) & ~dead, axis=1)
@@ -158,9 +188,11 @@ class Judge:
         return np.logical_or(masked, np.any(squared * abs(last) > output_limit, axis=(1, 2)))
 
 
-def _zero(here: Spectrum) -> np.ndarray:
-    return np.maximum(ZERO_CURVATURE, 1e-13 * here.highest)
+def _zero_curvature(spectrum: Spectrum) -> MemberFloats:
+    """Returns the size below which an eigenvalue counts as zero."""
+    return np.maximum(ZERO_CURVATURE, 1e-13 * spectrum.eigenvalue_max)
 
 
-def _is_saddle(here: Spectrum) -> np.ndarray:
-    return (here.lowest < -_zero(here)) & (here.gradient <= 1e-8 * -here.lowest + 1e-14)
+def _is_saddle(spectrum: Spectrum) -> MemberMask:
+    lowest = spectrum.eigenvalue_min
+    return (lowest < -_zero_curvature(spectrum)) & (spectrum.gradient_norm <= 1e-8 * -lowest + 1e-14)
