@@ -25,7 +25,7 @@ _COLUMNS = ("weights", "verdict", "spread", "loss", "fit")
 
 @dataclass(frozen=True, eq=False)
 class Ends:
-    """The end points of some members' gradient flows, with all that is needed to group them without the model.
+    """The end points of some members' gradient flows, with all that grouping needs in place of the model.
 
     Attributes:
         symmetry: The landscape's symmetries.
