@@ -150,7 +150,7 @@ def _advance_blocks(
     field: Field, scale: Float[Array, "weights 1"], settings: Float[Array, " settings"], blocks: PackedBlocks
 ) -> _Outcome:
     """Steps each block that is in use once, and then for as long as `min_running` of its members run."""
-    used_blocks, min_running, *limits = settings
+    (used_blocks, min_running), limits = settings[:2], settings[2:]
     size, width = len(scale), field.width
     hessian = jnp.zeros((size, size, width)) if size <= DENSE_LIMIT else None
     blank = Expansion(jnp.zeros(width), jnp.zeros((size, width)), hessian)
