@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from basinlab.analysis.census.field import DENSE_LIMIT, Field
-from basinlab.analysis.census.spectrum import hessian_product
+from basinlab.analysis.census.field import Field
+from basinlab.analysis.census.spectrum import extreme_eigenpairs
 from basinlab.analysis.census.values import losses
 from basinlab.analysis.directions import orthonormal, unit_vector
 from basinlab.analysis.serial import one_thread
 from basinlab.analysis.slices import Path, Surface
-from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.starts import Drawn
 
@@ -35,30 +34,6 @@ class Trajectory(NamedTuple):
 def loss_at(landscape: Landscape, weights: np.ndarray) -> np.ndarray:
     """Returns the loss at each row of `weights`, computed in float64."""
     return losses(Field.of(landscape), weights)
-
-
-def curvatures(landscape: Landscape, point: np.ndarray, largest: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the Hessian's two `largest` or two smallest eigenvalues, and their eigenvectors.
-
-    The more extreme eigenvalue comes first. Above DENSE_LIMIT weights they come from the Lanczos method,
-    which can miss a repeated eigenvalue.
-    """
-    from scipy.sparse.linalg import LinearOperator, eigsh
-
-    field, size = Field.of(landscape), len(point)
-
-    def times(vector: np.ndarray) -> np.ndarray:
-        with arithmetic("float64"):
-            return np.array(hessian_product(field, point, vector.ravel()))
-
-    if size <= DENSE_LIMIT:
-        values, vectors = np.linalg.eigh(np.array([times(axis) for axis in np.eye(size)]))
-    else:
-        operator = LinearOperator((size, size), times, dtype=float)
-        guess = np.random.default_rng(0).normal(size=size)
-        values, vectors = eigsh(operator, 2, which="LA" if largest else "SA", v0=guess, tol=1e-6)
-    order = np.argsort(-values if largest else values)[:2]
-    return values[order], vectors.T[order]
 
 
 def _with_positive_sign(vectors: np.ndarray) -> np.ndarray:
@@ -89,7 +64,7 @@ def _named_directions(
         shares = spreads[:2] ** 2 / (np.square(spreads).sum() or 1)
         names = [f"principal axis {k + 1} ({share:.1%})" for k, share in enumerate(shares)]
     else:
-        values, vectors = curvatures(landscape, center, kind == "hessian")
+        values, vectors = extreme_eigenpairs(Field.of(landscape), center, kind == "hessian")
         word = "stiffest" if kind == "hessian" else "flattest"
         names = [f"{'next ' * k}{word} (λ = {v:.2g})" for k, v in enumerate(values)]
     return list(zip(names, _with_positive_sign(vectors[:2]), strict=True))

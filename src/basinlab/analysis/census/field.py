@@ -39,7 +39,7 @@ class _ForwardPass(NamedTuple):
     """What a `Network` computes, layer by layer. For a single member the arrays have no axis of lanes."""
 
     pre_activations: list[Float[Array, "units examples *lanes"]]
-    inputs: list[Float[Array, "inputs examples *lanes"]]  # the first is the constant 1, if there are biases
+    inputs: list[Float[Array, "inputs examples *lanes"]]  # a single member's include the biases' 1
     margin: Float[Array, "*lanes"]
 
 
@@ -197,7 +197,7 @@ class Field:
         inputs, margins = [], [jnp.full(lanes, jnp.inf)]
 
         def recording_layer(layer: Array, x: Array, bias: bool) -> Array:
-            inputs.append(jnp.concatenate([jnp.ones_like(x[:1]), x]) if bias else x)
+            inputs.append(jnp.concatenate([jnp.ones_like(x[:1]), x]) if bias and not lanes else x)
             if lanes:
                 z = jnp.asarray(sum(layer[:, i, None] * term for i, term in enumerate([1] * bias + list(x))))
             else:

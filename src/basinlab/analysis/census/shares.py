@@ -15,7 +15,7 @@ from basinlab.analysis.kinds import count_kinds
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, nobody_placed
 from basinlab.errors import InputError
 
-MemberTable: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
+MemberColumns: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
 
 
 def share_columns(minimum: MemberInts, design: Design) -> dict[str, np.ndarray]:
@@ -78,7 +78,7 @@ def unseen_range(minimum: MemberInts, design: Design) -> Interval:
     return Interval(*(float(count / table.size) for count in counts))
 
 
-def _minima_and_losses(members: MemberTable) -> tuple[np.ndarray, np.ndarray]:
+def _minima_and_losses(members: MemberColumns) -> tuple[np.ndarray, np.ndarray]:
     """Returns each member's minimum or −1, and each minimum's lowest loss or NaN. Saddles do not count."""
     minimum = np.where(np.asarray(members["verdict"]) == "saddle", -1, members["minimum"])
     levels = np.full(minimum.max(initial=-1) + 2, np.nan)
@@ -100,7 +100,7 @@ def is_tied(loss: ArrayLike, best_loss: float, loss_scale: float) -> np.ndarray:
     return np.less_equal(loss, best_loss + 1e-8 * (loss_scale + abs(best_loss)))
 
 
-def at_best(members: MemberTable, loss_scale: float, best_loss: float) -> MemberMask:
+def at_best(members: MemberColumns, loss_scale: float, best_loss: float) -> MemberMask:
     """Finds the members of the minima with the lowest loss.
 
     Minima that tie for it all count: a symmetry of the data makes such ties, and only rounding orders them.
@@ -118,7 +118,7 @@ def at_best(members: MemberTable, loss_scale: float, best_loss: float) -> Member
 
 
 def best_membership(
-    members: MemberTable, loss_scale: float, best_loss: float, unsettled_loss: float
+    members: MemberColumns, loss_scale: float, best_loss: float, unsettled_loss: float
 ) -> Membership:
     """Finds the members at the lowest loss, as far as the census could tell.
 
@@ -138,7 +138,7 @@ def best_membership(
     return best._replace(blank=best.blank or (math.isnan(best_loss) and not best.exact))
 
 
-def lowest_unsettled(members: MemberTable) -> float:
+def lowest_unsettled(members: MemberColumns) -> float:
     """Finds the lowest loss that an unsettled member had reached.
 
     Args:
@@ -152,7 +152,7 @@ def lowest_unsettled(members: MemberTable) -> float:
 
 
 def best_columns(
-    members: MemberTable,
+    members: MemberColumns,
     design: Design,
     loss_scale: float,
     best_loss: float,
@@ -175,7 +175,7 @@ def best_columns(
     return {"best_loss": float(best_loss)} | columns_of("best_share", share)
 
 
-def summarise(members: MemberTable, design: Design, loss_scale: float) -> dict[str, float]:
+def summarise(members: MemberColumns, design: Design, loss_scale: float) -> dict[str, float]:
     """Summarises the census of one cell.
 
     Args:

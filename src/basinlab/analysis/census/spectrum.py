@@ -8,12 +8,13 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import eigh_tridiagonal
 
-from basinlab.analysis.census.field import Field
+from basinlab.analysis.census.field import DENSE_LIMIT, Field
 from basinlab.analysis.census.flow import expand
 from basinlab.analysis.census.program import program
 from basinlab.analysis.census.scales import Scales
 from basinlab.analysis.census.shapes import MemberFloats, WeightMatrix, WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
+from basinlab.engine.compiler import arithmetic
 
 LANCZOS_LIMIT = 600  # iterations
 
@@ -103,6 +104,27 @@ def hessian_spectrum(
     return result
 
 
+def extreme_eigenpairs(
+    field: Field, point: WeightVector, largest: bool
+) -> tuple[Float[np.ndarray, "2"], Float[np.ndarray, "2 weights"]]:
+    """Returns the Hessian's two `largest` or two smallest eigenvalues at `point`, and their eigenvectors.
+
+    The more extreme comes first, and the directions of the symmetries are not left out. Above `DENSE_LIMIT`
+    weights they come from Lanczos's iteration, and fall short of the extremes if that has not converged.
+    """
+    size, sign = len(point), -1 if largest else 1
+    with arithmetic("float64"):
+        product = _scaled_product(field, point, np.ones(size), 1.0)
+        if size <= DENSE_LIMIT:
+            values, vectors = np.linalg.eigh(np.array([product(axis) for axis in np.eye(size)]))
+            order = np.argsort(sign * values)[:2]
+            return values[order], vectors.T[order]
+        values, vectors = np.zeros(2), np.zeros((2, size))
+        for k in range(2):  # the second is the extreme among the directions orthogonal to the first
+            values[k], _, _, vectors[k] = _lanczos(lambda v: sign * product(v), vectors[:k].T, 1e-6, seed=k)
+    return sign * values, vectors
+
+
 def _symmetry_directions(
     symmetry: Symmetry, scales: Scales, scale: WeightVector, point: WeightVector
 ) -> Float[np.ndarray, "weights rank"]:
@@ -112,7 +134,7 @@ def _symmetry_directions(
 
 
 @program
-def hessian_product(
+def _hessian_product(
     field: Field, point: Float[jax.Array, " weights"], vector: Float[jax.Array, " weights"]
 ) -> Float[jax.Array, " weights"]:
     """Returns the Hessian at `point` times `vector`."""
@@ -123,13 +145,14 @@ def _scaled_product(
     field: Field, point: WeightVector, scale: WeightVector, loss_scale: float
 ) -> Callable[[WeightVector], WeightVector]:
     on_device = jax.device_put((field, point))
-    return lambda vector: np.asarray(hessian_product(*on_device, scale * vector)) * scale / loss_scale
+    return lambda vector: np.asarray(_hessian_product(*on_device, scale * vector)) * scale / loss_scale
 
 
 def _lanczos(
     product: Callable[[WeightVector], WeightVector],
     excluded: Float[np.ndarray, "weights rank"],
     tolerance: float = 1e-4,
+    seed: int = 0,
 ) -> tuple[float, float, float, WeightVector]:
     """Runs Lanczos's iteration, fully reorthogonalised, for at most `LANCZOS_LIMIT` steps.
 
@@ -139,6 +162,7 @@ def _lanczos(
         product: Multiplies a vector by a symmetric matrix.
         excluded: Orthonormal columns. The search stays orthogonal to them.
         tolerance: The residual to reach, relative to the lowest eigenvalue.
+        seed: The seed of the first vector. Each seed finds one eigenvector of a repeated eigenvalue.
 
     Returns:
         The lowest eigenvalue, the highest, and the residual and the eigenvector of the lowest.
@@ -148,7 +172,7 @@ def _lanczos(
     basis[:skipped] = excluded.T
     diagonal: list[float] = []
     lengths: list[float] = []
-    vector = np.random.default_rng(0).normal(size=(size,))
+    vector = np.random.default_rng(seed).normal(size=(size,))
     for i in range(skipped, len(basis) + 1):
         for _ in range(2):
             vector = vector - (basis[:i] @ vector) @ basis[:i]
