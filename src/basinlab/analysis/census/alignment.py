@@ -8,8 +8,9 @@ from jaxtyping import Float, Int
 from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import linear_sum_assignment
 
-from basinlab.analysis.census.shapes import WeightMatrix, WeightVector
+from basinlab.analysis.census.shapes import WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
+from basinlab.engine.shapes import WeightMatrix
 
 MAX_PASSES = 50  # a limit on coordinate descent, which stops when a pass changes nothing
 

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from basinlab.analysis.census.alignment import align
 from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.settling import checked_weights
-from basinlab.analysis.census.shapes import WeightMatrix, WeightVector
+from basinlab.analysis.census.shapes import WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.values import losses
 from basinlab.engine.landscape import Landscape
+from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
 
 POINTS = 25

@@ -10,7 +10,7 @@ from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.grouping import Ends, group, members_of, symmetric_copies
 from basinlab.analysis.census.scales import scales_of
 from basinlab.analysis.census.settling import Progress, Settled, settle
-from basinlab.analysis.census.shapes import MemberFloats, MemberInts, WeightMatrix
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts
 from basinlab.analysis.census.shares import share_columns, summarise
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.values import outputs
@@ -19,6 +19,7 @@ from basinlab.analysis.intervals import Design
 from basinlab.analysis.unplaced import census_labels
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
+from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
 
 SAME_CURVATURE = 1e-3  # relative; the members at one point agree far more closely

@@ -17,6 +17,7 @@ from basinlab.engine.block import with_gradient
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.losses import example_loss
 from basinlab.engine.models import Network
+from basinlab.engine.shapes import FlatWeights
 
 DENSE_LIMIT = 400  # with more weights than this, the Hessian is never formed
 BAND_REACH = 30  # this many rounding widths from a kink, softplus's slope is within 1e-13 of ReLU's
@@ -137,7 +138,7 @@ class Field:
         loss, gradient = with_gradient(self.loss, block)
         return gradient, loss
 
-    def _derivatives_by_units(self, weights: Float[Array, " weights"]) -> tuple[Array, Array, Array]:
+    def _derivatives_by_units(self, weights: FlatWeights) -> tuple[Array, Array, Array]:
         """Returns one member's data loss, gradient and Hessian, with one derivative for each unit.
 
         That is cheaper than one for each weight. A layer's gradient is Σ δ xᵀ over the examples, where δ is

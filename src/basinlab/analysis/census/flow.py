@@ -13,9 +13,10 @@ from jaxtyping import Float
 from basinlab.analysis.census.field import DENSE_LIMIT, Expansion, Field, has_kinks
 from basinlab.analysis.census.program import program
 from basinlab.analysis.census.scales import Scales
-from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, WeightMatrix, WeightVector
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, WeightVector
 from basinlab.analysis.census.stepping import HORIZON, FlowState, StepLimits, StopReason, Values, step_block
 from basinlab.analysis.census.values import as_blocks, as_rows
+from basinlab.engine.shapes import WeightMatrix
 
 TOLERANCE = 1e-3  # of a step's error; 2,047 of 2,048 XOR members ended as with 1e-5, in a third of the time
 BAND_TOLERANCE = 0.12  # of the rounding's width; at 0.8, 5% of ReLU members on XOR oscillated across a kink

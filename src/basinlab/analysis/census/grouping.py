@@ -9,8 +9,9 @@ from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
 from basinlab.analysis.census.alignment import arrangement, rearranged
-from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts, WeightMatrix
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts
 from basinlab.analysis.census.symmetry import Symmetry
+from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
 
 # Settled copies of a strict minimum agree to about 1e-12, and of a kink to about 1e-6.

@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike
 from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.flow import FlowResult, follow, step_budget
 from basinlab.analysis.census.scales import Scales
-from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, WeightMatrix
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask
 from basinlab.analysis.census.stepping import HORIZON, StopReason
 from basinlab.analysis.census.values import losses
+from basinlab.engine.shapes import WeightMatrix
 
 FIRST_RECORD = 1e6  # the stiffest members seen had to stop at 1e10, and the evidence takes four decades
 VERDICT_TIME = 100 * HORIZON  # members that still move at the horizon are followed at least this far

@@ -13,7 +13,7 @@ from basinlab.analysis.census.field import BAND_REACH, Field, has_kinks
 from basinlab.analysis.census.flow import follow, to_valley_floor
 from basinlab.analysis.census.growth import Descent, follow_by_decades
 from basinlab.analysis.census.scales import Scales, scales_of
-from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts, WeightMatrix
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts
 from basinlab.analysis.census.spectrum import hessian_spectrum
 from basinlab.analysis.census.stepping import StopReason
 from basinlab.analysis.census.symmetry import Symmetry
@@ -23,6 +23,7 @@ from basinlab.analysis.census.verdict import PLATEAU, UNBOUNDED, VERDICT_TYPE, V
 from basinlab.analysis.serial import one_thread
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
+from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
 
 ROUNDINGS = (3e-4, 1e-5, 3e-7)  # the widths over which ReLU's corner is rounded, in turn

@@ -3,6 +3,8 @@
 The axis `weights` runs over a member's flat weight vector, whose length formulas call P. NumPy arrays have
 a row for each member. Compiled code works on a *block* of members instead, which has the members on its last
 axis, so that each occupies one of the processor's vector `lanes`.
+
+`WeightMatrix` and `FlatWeights` are the engine's, in engine/shapes.py.
 """
 
 import numpy as np
@@ -10,7 +12,6 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, Shaped
 
 WeightVector = Float[np.ndarray, " weights"]
-WeightMatrix = Float[np.ndarray, "members weights"]
 MemberFloats = Float[np.ndarray, " members"]
 MemberInts = Int[np.ndarray, " members"]
 MemberMask = Bool[np.ndarray, " members"]

@@ -12,9 +12,10 @@ from basinlab.analysis.census.field import DENSE_LIMIT, Field
 from basinlab.analysis.census.flow import expand
 from basinlab.analysis.census.program import program
 from basinlab.analysis.census.scales import Scales
-from basinlab.analysis.census.shapes import MemberFloats, WeightMatrix, WeightVector
+from basinlab.analysis.census.shapes import MemberFloats, WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.engine.compiler import arithmetic
+from basinlab.engine.shapes import FlatWeights, WeightMatrix
 
 LANCZOS_LIMIT = 600  # iterations
 
@@ -134,9 +135,7 @@ def _symmetry_directions(
 
 
 @program
-def _hessian_product(
-    field: Field, point: Float[jax.Array, " weights"], vector: Float[jax.Array, " weights"]
-) -> Float[jax.Array, " weights"]:
+def _hessian_product(field: Field, point: FlatWeights, vector: FlatWeights) -> FlatWeights:
     """Returns the Hessian at `point` times `vector`."""
     return jax.jvp(field.gradient, (point[:, None],), (vector[:, None],))[1][:, 0]
 

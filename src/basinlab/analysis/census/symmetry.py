@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from basinlab.analysis.census.scales import standard_units
-from basinlab.analysis.census.shapes import WeightMatrix, WeightVector
+from basinlab.analysis.census.shapes import WeightVector
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.models import Network
+from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
 
 

@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Int
 
-from basinlab.analysis.census.shapes import MemberInts, WeightMatrix, WeightVector
+from basinlab.analysis.census.shapes import MemberInts, WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
+from basinlab.engine.shapes import WeightMatrix
 
 
 def split_by_ties(

@@ -14,8 +14,9 @@ from jaxtyping import Float
 
 from basinlab.analysis.census.field import Field, has_kinks
 from basinlab.analysis.census.program import program
-from basinlab.analysis.census.shapes import MemberFloats, WeightMatrix
+from basinlab.analysis.census.shapes import MemberFloats
 from basinlab.engine.compiler import arithmetic
+from basinlab.engine.shapes import WeightMatrix
 
 CALL_WORK = 2**17  # weights × examples × members that take about as long as a call into JAX, 50 µs
 MOST_BLOCKS = 32

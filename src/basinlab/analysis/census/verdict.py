@@ -8,11 +8,12 @@ from basinlab.analysis.census.field import BAND_REACH, Field
 from basinlab.analysis.census.flow import follow, to_valley_floor
 from basinlab.analysis.census.growth import SAME_LOSS, VERDICT_TIME, follow_by_decades
 from basinlab.analysis.census.scales import scales_of, standard_units
-from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts, WeightMatrix
+from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts
 from basinlab.analysis.census.spectrum import Spectrum, hessian_spectrum
 from basinlab.analysis.census.stepping import HORIZON, StopReason
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.values import losses, margins, pre_activations
+from basinlab.engine.shapes import WeightMatrix
 
 VERDICTS = ("minimum", "flat", "saddle", "infinite", "kink", "unsettled", "diverged")
 VERDICT_TYPE = f"U{max(map(len, VERDICTS))}"
