@@ -90,13 +90,13 @@ class Field:
         return block_width(self.landscape.objective.size, np.shape(self.landscape.inputs)[0])
 
     @property
-    def is_network(self) -> bool:
+    def is_mlp(self) -> bool:
         """Whether the model is a `Network`, whose layers and symmetries are known."""
         return isinstance(self.landscape.objective.model, Network)
 
     def loss(self, block: WeightBlock) -> LaneFloats:
         """Returns each member's loss, including the penalty."""
-        if not self.is_network:
+        if not self.is_mlp:
             return jax.vmap(self.landscape.loss, 1)(block)
         if self.ties is not None:
             labels = jnp.asarray(self.ties)
@@ -116,7 +116,7 @@ class Field:
             return Expansion(loss, gradient, None)
         axes, l2 = jnp.eye(len(block))[..., None], self.landscape.l2
         # A relative rounding couples the examples, which `_derivatives_by_units` cannot allow for.
-        if self.is_network and block.shape[1] == 1 and self.ties is None and not self.relative:
+        if self.is_mlp and block.shape[1] == 1 and self.ties is None and not self.relative:
             loss, gradient, hessian = _over_lanes(self._derivatives_by_units, block)
             return Expansion(loss + self._penalty(block), gradient + l2 * block, hessian + l2 * axes)
         gradient, product, loss = jax.linearize(self._gradient_and_loss, block, has_aux=True)

@@ -39,7 +39,7 @@ FASTEST = 10**0.5
 REGULAR = 0.15  # how far two such ratios in a row may differ. Those of a walk on rounding errors are random
 
 
-class Descent(NamedTuple):
+class FlowSummary(NamedTuple):
     """Where the flow took each member in the end, after any number of calls of `follow`.
 
     Attributes:
@@ -100,7 +100,7 @@ def follow_by_decades(
     time: float = 0.0,
     floor: ArrayLike = -np.inf,
     perfect_loss: float = -np.inf,
-) -> Descent:
+) -> FlowSummary:
     """Follows the flow until each member has stopped moving, or is seen to grow without end.
 
     Growing members are followed to `VERDICT_TIME`, or for as long as their stiffness allows, and further only
@@ -119,25 +119,25 @@ def follow_by_decades(
         changed since, because float64 still resolves the gradient there.
     """
     history, floors = _History(field, scales, weights), np.broadcast_to(floor, len(weights))
-    descent, rows = history.descent, np.arange(len(weights))
+    summary, rows = history.summary, np.arange(len(weights))
     patience = VERDICT_TIME if time >= HORIZON else HORIZON  # a member that is still by then has stopped
     if time:
         history.record(rows, time)
     while rows.size:
-        before, later = descent.weights[rows], max(10 * time, FIRST_RECORD)
+        before, later = summary.weights[rows], max(10 * time, FIRST_RECORD)
         span = {"horizon": max(later, HORIZON), "until": later - time, "first_step": max(time / 4, 0.1)}
         decade, time = follow(field, scales, before, floor=floors[rows], **span), later
         history.accept(rows, decade, time)
 
         rows, before, stiffness = (each[decade.arrived] for each in (rows, before, decade.stiffness))
         norms, loss = history.record(rows, time)
-        moving = np.linalg.norm((descent.weights[rows] - before) / scales.weights, axis=1) > MOVING
-        growing = descent.growing[rows] = moving & grows_without_end(norms, loss)
+        moving = np.linalg.norm((summary.weights[rows] - before) / scales.weights, axis=1) > MOVING
+        growing = summary.growing[rows] = moving & grows_without_end(norms, loss)
         done = growing & ((time >= VERDICT_TIME) | (stiffness * time > TOO_STIFF))
         if time >= HORIZON:
             done |= (~moving & (time >= patience)) | (loss[:, -1] < perfect_loss)
-        exhausted = ~done & ((descent.steps[rows] >= BUDGETS * step_budget(field)) | (time >= LAST_TIME))
-        descent.stop_reason[rows[exhausted]] = StopReason.BUDGET
+        exhausted = ~done & ((summary.steps[rows] >= BUDGETS * step_budget(field)) | (time >= LAST_TIME))
+        summary.stop_reason[rows[exhausted]] = StopReason.BUDGET
         rows = rows[~done & ~exhausted]
     return history.conclude()
 
@@ -146,7 +146,7 @@ class _History:
     """The members' progress in `follow_by_decades`, with their norms and losses at the last five decades."""
 
     def __init__(self, field: Field, scales: Scales, weights: WeightMatrix) -> None:
-        self.field, self.scales, self.descent = field, scales, Descent.at(weights)
+        self.field, self.scales, self.summary = field, scales, FlowSummary.at(weights)
         self.norms, self.loss = np.full((2, len(weights), 5), np.nan)
         self.weights_at_horizon, self.loss_at_horizon = weights.copy(), np.full(len(weights), np.inf)
 
@@ -155,17 +155,17 @@ class _History:
 
         Where steps or precision ran out, a growing member keeps the weights of its last whole decade.
         """
-        descent = self.descent
-        descent.steps[rows] += decade.steps
+        summary = self.summary
+        summary.steps[rows] += decade.steps
         imprecise = (decade.stop_reason == StopReason.HORIZON) & ~decade.arrived & (time > HORIZON)
-        moves = ~(descent.growing[rows] & (imprecise | (decade.stop_reason == StopReason.BUDGET)))
+        moves = ~(summary.growing[rows] & (imprecise | (decade.stop_reason == StopReason.BUDGET)))
         rows = rows[moves]
-        descent.weights[rows], descent.stop_reason[rows] = decade.weights[moves], decade.stop_reason[moves]
-        descent.growing[rows] = False
+        summary.weights[rows], summary.stop_reason[rows] = decade.weights[moves], decade.stop_reason[moves]
+        summary.growing[rows] = False
 
     def record(self, rows: MemberInts, time: float) -> tuple[np.ndarray, np.ndarray]:
         """Notes these members' norms and losses at `time`, and returns the last five of each."""
-        points, self.descent.time[rows] = self.descent.weights[rows], time
+        points, self.summary.time[rows] = self.summary.weights[rows], time
         norm, loss = np.linalg.norm(points / self.scales.weights, axis=1), losses(self.field, points)
         norms = self.norms[rows] = np.column_stack([self.norms[rows, 1:], norm])
         loss = self.loss[rows] = np.column_stack([self.loss[rows, 1:], loss / self.scales.loss])
@@ -173,20 +173,20 @@ class _History:
             self.weights_at_horizon[rows], self.loss_at_horizon[rows] = points, loss[:, -1]
         return norms, loss
 
-    def conclude(self) -> Descent:
+    def conclude(self) -> FlowSummary:
         """Decides which members are growing, and takes those whose fit has converged back to the horizon."""
-        descent, scale, growing = self.descent, self.scales.weights, self.descent.growing
+        summary, scale, growing = self.summary, self.scales.weights, self.summary.growing
         same_fit = self.loss_at_horizon - self.loss[:, -1] < SAME_FIT
-        if self.field.is_network:
+        if self.field.is_mlp:
             # Float64 can give out before a trend shows. Rounding moves a `Network` by about 1e-3 in these
             # decades, so a clear growth is real. The rounding errors of a user's model can be far larger.
-            growing |= same_fit & _clearly_grew(self.weights_at_horizon / scale, descent.weights / scale)
-        descent.stop_reason[growing] = StopReason.HORIZON
-        descent.last_fall[growing] = (self.loss[:, -2] - self.loss[:, -1])[growing] * self.scales.loss
+            growing |= same_fit & _clearly_grew(self.weights_at_horizon / scale, summary.weights / scale)
+        summary.stop_reason[growing] = StopReason.HORIZON
+        summary.last_fall[growing] = (self.loss[:, -2] - self.loss[:, -1])[growing] * self.scales.loss
         converged = growing & same_fit
-        descent.weights[converged], descent.time[converged] = self.weights_at_horizon[converged], HORIZON
-        descent.time[~growing] = np.nan
-        return descent
+        summary.weights[converged], summary.time[converged] = self.weights_at_horizon[converged], HORIZON
+        summary.time[~growing] = np.nan
+        return summary
 
 
 def _clearly_grew(before: WeightMatrix, after: WeightMatrix) -> MemberMask:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from basinlab.analysis.census.field import BAND_REACH, Field, has_kinks
 from basinlab.analysis.census.flow import follow, to_valley_floor
-from basinlab.analysis.census.growth import Descent, follow_by_decades
+from basinlab.analysis.census.growth import FlowSummary, follow_by_decades
 from basinlab.analysis.census.scales import Scales, scales_of
 from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts
 from basinlab.analysis.census.spectrum import hessian_spectrum
@@ -164,8 +164,8 @@ class _Settler:
     def __call__(self, weights: WeightMatrix, skip: MemberMask) -> Settled:
         initial_loss = losses(self.exact, weights)
         alive = ~skip & np.isfinite(initial_loss) & np.isfinite(weights).all(1)
-        descent, verdict, in_continuum = self._settle(weights[alive], initial_loss[alive])
-        points = descent.weights
+        summary, verdict, in_continuum = self._settle(weights[alive], initial_loss[alive])
+        points = summary.weights
         measure = partial(hessian_spectrum, symmetry=self.symmetry, scales=self.scales, natural=False)
         spectrum = measure(self.exact, weights=points)
         gradient_norm = spectrum.gradient_norm
@@ -191,25 +191,25 @@ class _Settler:
             eigenvalue_max=filled(spectrum.eigenvalue_max),
             moved=filled(np.linalg.norm(points - weights[alive], axis=1)),
             lowered=filled(initial_loss[alive] - spectrum.loss),
-            steps=filled(descent.steps, 0),
-            flow_time=filled(descent.time),
-            last_fall=filled(descent.last_fall),
+            steps=filled(summary.steps, 0),
+            flow_time=filled(summary.time),
+            last_fall=filled(summary.last_fall),
         )
 
     def _settle(
         self, initial: WeightMatrix, initial_loss: MemberFloats
-    ) -> tuple[Descent, Verdicts, MemberMask]:
+    ) -> tuple[FlowSummary, Verdicts, MemberMask]:
         """Returns where the members settle, their verdicts, and whether each lies in a continuum."""
-        rules, descent = self.rules, Descent.at(initial)
-        points = descent.weights
+        rules, summary = self.rules, FlowSummary.at(initial)
+        points = summary.weights
         saddle, still = rules.at_rest(points)
         moving = np.flatnonzero(~saddle)
         floor = np.minimum(initial_loss, 0) - UNBOUNDED * self.scales.loss
         for part, ties in split_by_ties(self.symmetry, points[moving]):
             rows = moving[part]
             tied = [replace(field, ties=ties) for field in self.stages]
-            descent.put(rows, self._descend(tied, points[rows], floor[rows]))
-        verdict, in_continuum = rules.verdicts(points, descent.stop_reason, descent.growing)
+            summary.put(rows, self._descend(tied, points[rows], floor[rows]))
+        verdict, in_continuum = rules.verdicts(points, summary.stop_reason, summary.growing)
 
         # On badly scaled data the flow can drift off a point that was at rest. That point is then tested.
         rows = np.flatnonzero(still & (verdict == "unsettled"))
@@ -220,36 +220,36 @@ class _Settler:
             )
             rows = rows[verdict[rows] != "unsettled"]
             points[rows] = initial[rows]
-        return descent, verdict, in_continuum
+        return summary, verdict, in_continuum
 
-    def _descend(self, stages: list[Field], weights: WeightMatrix, floor: MemberFloats) -> Descent:
+    def _descend(self, stages: list[Field], weights: WeightMatrix, floor: MemberFloats) -> FlowSummary:
         """Follows the flow to its end, for members that share one pattern of identical units."""
         field, rules = stages[-1], self.rules
         if rules.can_escape and not self.kinks:
-            descent = follow_by_decades(
+            summary = follow_by_decades(
                 field, self.scales, weights, floor=floor, perfect_loss=rules.perfect_loss
             )
         else:
-            descent = _through_stages(stages, self.scales, weights, floor)
-        points, rows = descent.weights, np.flatnonzero(descent.stop_reason == StopReason.HORIZON)
+            summary = _through_stages(stages, self.scales, weights, floor)
+        points, rows = summary.weights, np.flatnonzero(summary.stop_reason == StopReason.HORIZON)
         points[rows] = to_valley_floor(field, self.scales, points[rows])
         if field.ties is not None:
             labels = np.asarray(field.ties)
             for label in np.flatnonzero(np.bincount(labels) > 1):
                 tied = np.ascontiguousarray(points[:, labels == label])
                 points[:, labels == label] = tied.mean(1, keepdims=True)
-        return descent
+        return summary
 
 
 def _through_stages(
     stages: list[Field], scales: Scales, weights: WeightMatrix, floor: MemberFloats
-) -> Descent:
+) -> FlowSummary:
     """Follows each rounding of ReLU in turn. A narrower one matters only to the members on a kink."""
-    descent, rows = Descent.at(weights), np.arange(len(weights))
+    summary, rows = FlowSummary.at(weights), np.arange(len(weights))
     for field in stages:
-        result = follow(field, scales, descent.weights[rows], floor=floor[rows])
-        descent.weights[rows], descent.stop_reason[rows] = result.weights, result.stop_reason
-        descent.steps[rows] += result.steps
+        result = follow(field, scales, summary.weights[rows], floor=floor[rows])
+        summary.weights[rows], summary.stop_reason[rows] = result.weights, result.stop_reason
+        summary.steps[rows] += result.steps
         on_kink = margins(field, result.weights) < BAND_REACH * field.rounding
         rows = rows[on_kink & (result.stop_reason != StopReason.BUDGET)]
-    return descent
+    return summary

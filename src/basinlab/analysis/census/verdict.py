@@ -40,7 +40,7 @@ class VerdictRules:
     """
 
     def __init__(self, field: Field, symmetry: Symmetry) -> None:
-        self.standardised = field.is_network and not symmetry.penalised
+        self.standardised = field.is_mlp and not symmetry.penalised
         if self.standardised:
             field = Field.of(standard_units(field.landscape)[0], field.rounding)
         self.field, self.symmetry, self.scales = field, symmetry, scales_of(field.landscape)
@@ -120,7 +120,7 @@ class VerdictRules:
         # Kantorovich's condition, for third derivatives up to 5,000: x³ has a positive curvature near 0 too.
         strict &= on_kink | (lowest**2 > 1e4 * gradient)
         rows = np.flatnonzero(rested & strict)
-        return rows if self.field.is_network else rows[self._is_smooth(points[rows], lowest[rows])]
+        return rows if self.field.is_mlp else rows[self._is_smooth(points[rows], lowest[rows])]
 
     def _is_smooth(self, points: WeightMatrix, lowest: MemberFloats) -> MemberMask:
         """Tests whether the `lowest` eigenvalue holds nearby. At a corner of a user's model it does not."""
@@ -176,7 +176,7 @@ class VerdictRules:
 
         A hidden unit that is saturated the same way on every example is dead, and its valley is real.
         """
-        if not (self.field.is_network and len(points)):
+        if not (self.field.is_mlp and len(points)):
             return np.zeros(len(points), bool)
         objective = self.field.landscape.objective
         hidden, last = np.split(pre_activations(self.field, points), [-objective.outputs], axis=1)
