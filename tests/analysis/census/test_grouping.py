@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 from analysis.census.cases import forward, network, planted
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from basinlab.analysis.census import Ends, Symmetry, align, group, match_minima, symmetric_copies
@@ -28,6 +28,7 @@ def ends(landscape, weights, loss=0.0):
     bias=st.booleans(),
     seed=st.integers(0, 1000),
 )
+@example(hidden=(4, 4), activation="linear", l2=0.0, bias=False, seed=120)
 def test_planted_copies_come_back_as_one_minimum(hidden, activation, l2, bias, seed):
     landscape, rng = (
         network(INPUTS, TARGETS, hidden, activation, l2=l2, bias=bias),

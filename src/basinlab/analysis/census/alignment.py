@@ -55,10 +55,12 @@ def _matched(symmetry: Symmetry, pair: Float[np.ndarray, "2 weights"]) -> Weight
     """Returns the second network of `pair`, with its units matched to those of the first."""
     pair = symmetry.centre(pair)
     factors = _balance(symmetry, pair)
-    if symmetry.activation == "linear":
-        aligned = _rotated(symmetry, pair)
-    else:
-        aligned = rearranged(pair[1:], arrangement(symmetry, pair[0], pair[1:]))[0]
+    linear = symmetry.activation == "linear"
+    # Linear units can be reordered and flipped as tanh units can. That is tried beside rotating them, since
+    # the incoming weights of a layer with more units than inputs do not determine its rotation.
+    codes = arrangement(replace(symmetry, activation="tanh") if linear else symmetry, pair[0], pair[1:])
+    copies = [rearranged(pair[1:], codes)[0], *([_rotated(symmetry, pair)] if linear else [])]
+    aligned = min(copies, key=lambda copy: float(np.linalg.norm((copy - pair[0]) / factors[0])))
     return symmetry.centre(aligned / factors[0], -1)
 
 
