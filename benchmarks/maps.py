@@ -12,7 +12,7 @@ import tempfile
 import time
 
 from basinlab.config.compose import Composer
-from basinlab.engine.part import first_part
+from basinlab.engine.part import initial_part
 from basinlab.engine.training import Training
 from basinlab.runner.planning.plan import plan
 
@@ -29,7 +29,7 @@ def examples_a_second(overrides):
     for _ in range(3):
         began = time.process_time()
         for first in range(0, job.members, capacity):
-            for _ in Training(job, first_part(job, range(first, min(first + capacity, job.members)))):
+            for _ in Training(job, initial_part(job, range(first, min(first + capacity, job.members)))):
                 pass
         times.append(time.process_time() - began)
     return job.members * job.epochs * job.examples / min(times)

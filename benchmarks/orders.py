@@ -18,7 +18,7 @@ from basinlab.analysis.flips import init_flip_rate, order_flip_rate
 from basinlab.analysis.intervals import Design
 from basinlab.analysis.variance import variance_components
 from basinlab.config.compose import Composer
-from basinlab.engine.part import first_part
+from basinlab.engine.part import initial_part
 from basinlab.engine.training import Training
 from basinlab.runner.planning.plan import plan
 
@@ -41,7 +41,7 @@ def examples_a_second(overrides):
     job, seconds = cell.job, []
     members = range(min(job.members, job.program.layout.capacity))
     for _ in range(4):
-        training, began = Training(job, first_part(job, members)), time.process_time()
+        training, began = Training(job, initial_part(job, members)), time.process_time()
         list(training)
         seconds.append(time.process_time() - began)
     return len(members) * job.epochs * job.examples / min(seconds[1:])

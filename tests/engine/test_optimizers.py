@@ -130,7 +130,7 @@ def test_dpsgd_clips_each_examples_gradient(run):
     overrides = f"{EXACT} order.batch_size=4 optimizer.name=dpsgd "
     overrides += "+optimizer.l2_norm_clip=0.3 +optimizer.noise_multiplier=0.5"
     sweep, (cell,) = run(overrides), plan(Composer().cells(overrides.split()))
-    key = as_key(cell.job.traits(np.array([MEMBER])).stream[0])
+    key = as_key(cell.job.member_hyperparams(np.array([MEMBER])).stream[0])
     check(sweep, plain_loop(sweep, contrib.dpsgd(0.05, 0.3, 0.5, key), per_example=True))
 
 

@@ -139,6 +139,6 @@ def test_the_estimated_sensitivity_is_that_of_drawn_networks(overrides):
     (cell,) = planned(f"data=iris model.hidden=[64,64] population.inits=32 {overrides}")
     objective, inputs = cell.job.program.objective, cell.data.inputs[::10]
     inputs = inputs * np.sqrt((cell.data.inputs**2).sum(1).mean() / (inputs**2).sum(1, keepdims=True))
-    jacobian = jax.jit(jax.vmap(jax.jacrev(lambda flat: objective.nets(flat, inputs)[:, 0])))
-    measured = np.square(jacobian(cell.job.start_weights(range(32)))).sum(2).mean()
+    jacobian = jax.jit(jax.vmap(jax.jacrev(lambda flat: objective.logits(flat, inputs)[:, 0])))
+    measured = np.square(jacobian(cell.job.consecutive_initial_weights(range(32)))).sum(2).mean()
     assert output_sensitivity(cell.spec, cell.data) == pytest.approx(measured, rel=0.15)

@@ -9,8 +9,8 @@ from jax import Array
 from basinlab.engine.adaptive import ByLoss, GraB
 from basinlab.engine.compiler import arithmetic, compile_once, lower
 from basinlab.engine.job import Job
-from basinlab.engine.loop import Program, Shared
-from basinlab.engine.orders import LISTED, ORDERS, Blind, Draw
+from basinlab.engine.loop import Program, SharedArrays
+from basinlab.engine.orders import LISTED, ORDERS, EpochContext, StatelessOrder
 
 EPOCHS_COMPARED = 64  # independent shuffles agree for this long with a probability under 2⁻³²
 LOG_ORDERS_NEVER_EQUAL = 60.0  # with over e⁶⁰ ways to batch an epoch, no two random orders agree
@@ -30,9 +30,9 @@ def order_ids(job: Job) -> np.ndarray:
     batch changes only the rounding. User-defined orders all count as different, and so do all orders under an
     optimizer that draws random noise.
     """
-    program, count = job.program, job.orders or 1
+    program, count = job.program, job.population.orders or 1
     order, size = program.order, program.batch_size
-    if program.optimizer.random or not isinstance(order, Blind | GraB | ByLoss):
+    if program.optimizer.random or not isinstance(order, StatelessOrder | GraB | ByLoss):
         return np.arange(count)
     if not order.random and order is not LISTED:
         return np.zeros(count, int)
@@ -40,7 +40,8 @@ def order_ids(job: Job) -> np.ndarray:
     log_orders = math.lgamma(job.examples + 1) - whole * math.lgamma(size + 1) - math.lgamma(rest + 1)
     if order.random and job.epochs and log_orders > LOG_ORDERS_NEVER_EQUAL:
         return np.arange(count)
-    if isinstance(order, GraB) and job.steps > 1 < job.epochs:  # GraB depends on the sequence within a batch
+    # GraB depends on the sequence within a batch
+    if isinstance(order, GraB) and job.steps_per_epoch > 1 < job.epochs:
         size = 1
     few = job.examples <= MAX_EXAMPLES_MATCHED
     examples = row_ids(np.hstack(job.splits["train"])) if few else np.arange(job.examples)
@@ -53,20 +54,22 @@ def order_ids(job: Job) -> np.ndarray:
     return ids
 
 
-def _epoch_indices(program: Program, shared: Shared, epoch: Array, numbers: Array, streams: Array) -> Array:
+def _epoch_indices(
+    program: Program, shared: SharedArrays, epoch: Array, numbers: Array, streams: Array
+) -> Array:
     order = ORDERS["shuffle_once"] if isinstance(program.order, GraB) else program.order  # GraB shuffles once
-    return order.epoch((), Draw(program.block, *shared, epoch, numbers, streams.T, None))[0].T
+    return order.epoch((), EpochContext(program.block, *shared, epoch, numbers, streams.T, None))[0].T
 
 
 def _epochs(job: Job, count: int) -> Iterator[np.ndarray]:
     """Yields the example indices (orders, D) of each epoch in which two orders could first differ."""
     if job.program.order is LISTED:
-        listed = job.table.swapaxes(0, 1)[: job.epochs]
+        listed = job.order_table.swapaxes(0, 1)[: job.epochs]
         yield from np.broadcast_to(listed, (len(listed), count, job.examples))
         return
-    traits = job.traits(np.arange(count))
+    hyperparams = job.member_hyperparams(np.arange(count))
     for epoch in range(min(job.epochs, EPOCHS_COMPARED)):
         with arithmetic(job.program.dtype):
-            args = (job.on_device()[0], np.uint32(epoch), traits.order, traits.stream)
+            args = (job.on_device()[0], np.uint32(epoch), hyperparams.order_id, hyperparams.stream)
             indices = np.asarray(compile_once(lower(_epoch_indices, job.program, *args), False)(*args))
         yield indices

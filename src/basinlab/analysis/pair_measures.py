@@ -10,8 +10,8 @@ from basinlab.analysis.census.barriers import barriers_between
 from basinlab.analysis.census.field import Field
 from basinlab.analysis.classes import class_scores, net_objective
 from basinlab.data import Dataset
+from basinlab.engine.evaluation import outputs
 from basinlab.engine.landscape import Landscape
-from basinlab.engine.outputs import outputs
 
 POINTS = 11  # the loss is evaluated at this many points along the line, and again around its peak
 

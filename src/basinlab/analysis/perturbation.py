@@ -9,9 +9,9 @@ import numpy as np
 
 from basinlab.analysis.intervals import UNDEFINED, Design, Interval, design_error
 from basinlab.analysis.unplaced import Membership, slope_range, spanning
+from basinlab.engine.hyperparams import MemberHyperparams
 from basinlab.engine.job import Job
-from basinlab.engine.loop import Traits
-from basinlab.engine.part import Part, first_part
+from basinlab.engine.part import Part, initial_part
 from basinlab.engine.training import Training
 
 MIN_CHANGES = 10  # with fewer, the logarithm of a share has a standard error over 0.3
@@ -26,13 +26,13 @@ class _MemberSubset(Job):
     source_indices: np.ndarray | None = None
     weights: np.ndarray | None = None
 
-    def start_weights(self, members: range) -> np.ndarray:
+    def consecutive_initial_weights(self, members: range) -> np.ndarray:
         assert self.weights is not None
         return self.weights[members.start : members.stop].astype(self.program.dtype)
 
-    def traits(self, members: np.ndarray) -> Traits:
+    def member_hyperparams(self, members: np.ndarray) -> MemberHyperparams:
         assert self.source is not None and self.source_indices is not None
-        return self.source.traits(self.source_indices[members])
+        return self.source.member_hyperparams(self.source_indices[members])
 
 
 class FinalState(NamedTuple):
@@ -71,7 +71,7 @@ def _perturb_and_finish(job: _MemberSubset, part: Part, perturbation: np.ndarray
         perturbation_norm = np.sqrt(np.square(after.astype(float) - before).sum(1))
     if part.epoch == 0:  # the state of an optimizer or an order may depend on the initial weights
         job = replace(job, weights=after)
-        return _finish(job, first_part(job, part.members), perturbation_norm)
+        return _finish(job, initial_part(job, part.members), perturbation_norm)
     part = copy.deepcopy(part)
     part.state = part.state._replace(weights=objective.unflatten(after))
     return _finish(job, part, perturbation_norm)
@@ -108,15 +108,14 @@ def perturbed_endings(
         selected = slice(first, first + job.program.layout.capacity)
         count = len(members[selected])
         subset = replace(
-            _MemberSubset(*(getattr(job, field.name) for field in fields(Job))),
-            inits=count,
-            orders=None,
+            _MemberSubset(**{field.name: getattr(job, field.name) for field in fields(Job)}),
+            population=replace(job.population, inits=count, orders=None),
             snapshots=tuple(epochs),
             source=job,
             source_indices=members[selected],
             weights=initial_weights[selected],
         )
-        training, final_states = Training(subset, first_part(subset, range(count))), list[FinalState]()
+        training, final_states = Training(subset, initial_part(subset, range(count))), list[FinalState]()
         for _ in training:
             if (part := training.part()).epoch in epochs:
                 perturbations = [size * directions[selected] for size in sizes]

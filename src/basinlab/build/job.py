@@ -12,14 +12,15 @@ from basinlab.build.orders import build_order, sequences
 from basinlab.build.targets import Targets, blamed
 from basinlab.config.spec import Training, is_perceptron
 from basinlab.data import Dataset
-from basinlab.engine import starts
-from basinlab.engine.job import Job
+from basinlab.engine import initializers
+from basinlab.engine.hyperparams import Hyperparams
+from basinlab.engine.job import Job, Population, Scoring
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout
 from basinlab.engine.loop import Program
 from basinlab.engine.models import Network
-from basinlab.engine.observers import Escape, Mistakes, Observer
-from basinlab.engine.orders import ROWS
+from basinlab.engine.observers import EscapeObserver, MistakeCounter, Observer
+from basinlab.engine.orders import STORED_ORDER
 from basinlab.engine.tuning import Workload, choose_layout
 from basinlab.errors import InputError
 
@@ -65,7 +66,7 @@ def _checked(objective: Objective, target: str | None) -> Objective:
 def _observer(spec: Training, objective: Objective) -> Observer | None:
     train = spec.train
     if train.basin_low is None and train.basin_high is None:
-        return Mistakes() if is_perceptron(spec) else None
+        return MistakeCounter() if is_perceptron(spec) else None
     if is_perceptron(spec):
         raise InputError("train.basin_low and train.basin_high do not suit a perceptron, which has no basins")
     low = tuple(-math.inf if end is None else end for end in train.basin_low or [None])
@@ -77,28 +78,26 @@ def _observer(spec: Training, objective: Objective) -> Observer | None:
         )
     if not np.less(low, high).all():
         raise InputError("train.basin_low must be below train.basin_high, for every weight")
-    return Escape(objective, low, high)
+    return EscapeObserver(objective, low, high)
 
 
 def build_job(
     spec: Training,
     data: Dataset,
     objective: Objective,
-    begin: starts.Starts,
+    initializer: initializers.Initializer,
     targets: Targets,
     layout: Layout | None = None,
 ) -> Job:
-    """`layout` is that of a stored cell. Its order's table is stored too, and is left for `with_given`."""
+    """`layout` is that of a stored cell. Its order's table is stored too, and is left for `with_arrays`."""
     train, population, size = spec.train, spec.population, spec.order.batch_size
     assert train.epochs is not None and spec.optimizer.lr is not None
     optimizer = build_optimizer(spec.optimizer, targets)
-    thresholds = {
-        rule: value for rule in ("loss", "grad") if (value := getattr(train, f"stop_{rule}")) is not None
-    }
+    stops = [rule for rule in ("loss", "grad") if getattr(train, f"stop_{rule}") is not None]
     perceptron = is_perceptron(spec)
     order = build_order(spec.order, targets)
     table = np.zeros(0, np.uint32) if layout else sequences(spec.order, data)
-    members, shared = population.inits * (population.orders or 1), order == ROWS or len(table) == 1
+    members, shared = population.inits * (population.orders or 1), order == STORED_ORDER or len(table) == 1
     program = Program(
         objective,
         layout or choose_layout(Workload(objective, members, size, shared, train.precision)),
@@ -106,27 +105,25 @@ def build_job(
         order,
         size,
         train.precision,
-        (*thresholds, *(["separated"] if perceptron else [])),
+        (*stops, *(["separated"] if perceptron else [])),
         _observer(spec, objective),
     )
-    numbers: dict[str, Any] = {
-        "lr": spec.optimizer.lr,
-        "l2": spec.loss.l2,
-        "decay_epochs": spec.optimizer.decay_epochs or 1.0,
-    }
-    numbers |= {f"stop_{rule}": value for rule, value in thresholds.items()}
-    numbers |= {f"optimizer.{name}": spec.optimizer.options[name] for name in optimizer.varying}
+    hyperparams = Hyperparams[Any](
+        lr=spec.optimizer.lr,
+        l2=spec.loss.l2,
+        decay_epochs=spec.optimizer.decay_epochs or 1.0,
+        optimizer={name: spec.optimizer.options[name] for name in optimizer.varying},
+        stop_loss=train.stop_loss,
+        stop_grad=train.stop_grad,
+    )
+    task_metric = {"classification": "accuracy", "regression": "rmse"}.get(data.report["task"])
     return Job(
-        program,
-        {name: (split.inputs, split.targets) for name, split in data.splits.items()},
-        begin,
-        population.inits,
-        population.orders,
-        spec.seed,
-        train.epochs,
-        numbers,
-        {"classification": "accuracy", "regression": "rmse"}.get(data.report["task"]),
-        data.target_scale,
-        train.snapshots or (),
-        table,
+        program=program,
+        splits={name: (split.inputs, split.targets) for name, split in data.splits.items()},
+        population=Population(initializer, population.inits, population.orders, spec.seed),
+        epochs=train.epochs,
+        hyperparams=hyperparams,
+        scoring=Scoring(task_metric, data.target_scale),
+        snapshots=train.snapshots or (),
+        order_table=table,
     )

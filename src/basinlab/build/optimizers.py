@@ -12,6 +12,7 @@ import optax
 
 from basinlab.build.targets import Targets
 from basinlab.config.spec import OptimizerSpec
+from basinlab.engine.hyperparams import Hyperparams
 from basinlab.engine.optimizers import Optimizer
 from basinlab.errors import InputError
 
@@ -104,11 +105,10 @@ def _traceable(make: Callable[..., Any], option: str) -> bool:
 
     def step(value: jax.Array) -> Any:
         optimizer = Optimizer(make, varying=(option,))
-        numbers = {"lr": value, "decay_epochs": value, f"optimizer.{option}": value}
-        words, weights = jax.numpy.zeros(2, np.uint32), [value * jax.numpy.ones((2, 2))]
-        return optimizer.update(
-            value, numbers, words, value, weights, optimizer.init(numbers, words, weights), weights
-        )
+        hyperparams = Hyperparams(lr=value, l2=value, decay_epochs=value, optimizer={option: value})
+        key_data, weights = jax.numpy.zeros(2, np.uint32), [value * jax.numpy.ones((2, 2))]
+        state = optimizer.init(hyperparams, key_data, weights)
+        return optimizer.update(value, hyperparams, key_data, value, weights, state, weights)
 
     try:
         jax.eval_shape(step, np.float32(0))

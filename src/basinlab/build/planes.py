@@ -11,8 +11,8 @@ from basinlab.build.targets import takes_argument
 from basinlab.config.schema import changed
 from basinlab.config.spec import InitSpec, Training
 from basinlab.data import Dataset
+from basinlab.engine.initializers import PlaneInit, RandomInit
 from basinlab.engine.landscape import Objective
-from basinlab.engine.starts import Drawn, Plane
 from basinlab.errors import InputError
 
 # Reads the three points of `init.axes=minima` from a store, with their landscape's settings.
@@ -42,7 +42,7 @@ class Axis:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    starts: Plane
+    starts: PlaneInit
     axes: list[Axis]
     points: np.ndarray  # (0 or 3, 2): where the points that define the plane lie in it
 
@@ -57,7 +57,7 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class ThroughMinima(Plane):
+class ThroughMinima(PlaneInit):
     landscape: dict[str, Any]  # the `landscape_settings` of the census that found them
 
 
@@ -160,13 +160,13 @@ def _directions(init: InitSpec, axes: list[int | str], draws: np.ndarray) -> np.
 def grid_of(init: InitSpec, seed: int, objective: Objective) -> Grid:
     assert init.axes and init.resolution
     count, size = init.resolution, objective.size
-    draws = Drawn(objective, "normal", 1.0, seed)(range(1, 3))
+    draws = RandomInit(objective, "normal", 1.0, seed)(range(1, 3))
     if init.points is not None:
         center = np.mean(init.points, axis=0)
     elif init.center is not None:
         center = np.array(init.center)
     else:
-        center = Drawn(objective, "normal", 1.0 if init.scale is None else init.scale, seed)(range(1))[0]
+        center = RandomInit(objective, "normal", 1.0 if init.scale is None else init.scale, seed)(range(1))[0]
     center = center.astype(np.float64)
 
     moving = [k for k, axis in enumerate(init.axes) if axis not in SETTINGS]
@@ -192,4 +192,4 @@ def grid_of(init: InitSpec, seed: int, objective: Objective) -> Grid:
         else:
             axes.append(Axis(("direction from A to B", "direction across, towards C")[k], steps[k]))
     points = np.einsum("np,kp->nk", np.reshape(init.points or (), (-1, size)) - center, directions)
-    return Grid(Plane(center, directions, steps, factors), axes, points)
+    return Grid(PlaneInit(center, directions, steps, factors), axes, points)

@@ -12,7 +12,7 @@ from basinlab.build.targets import blamed
 from basinlab.config.schema import changed
 from basinlab.config.spec import MAX_MEMBERS, InitSpec, PopulationSpec
 from basinlab.data import Dataset
-from basinlab.engine import starts
+from basinlab.engine import initializers
 from basinlab.engine.landscape import Objective
 from basinlab.engine.models import Network
 from basinlab.errors import InputError
@@ -22,7 +22,7 @@ from basinlab.errors import InputError
 class Beginning:
     init: InitSpec  # resolved
     population: PopulationSpec
-    starts: starts.Starts
+    starts: initializers.Initializer
     random: bool  # whether the starts are a sample
     numbers: dict[str, np.ndarray] = field(default_factory=dict)  # the job's, where they vary by member
 
@@ -44,7 +44,7 @@ def default_scale(name: str, data: Dataset) -> float:
     Returns:
         The scale, to one significant digit.
     """
-    return 1.0 if name in starts.VARIANCES else float(f"{input_power(data)[0] ** -0.5:.1g}")
+    return 1.0 if name in initializers.VARIANCES else float(f"{input_power(data)[0] ** -0.5:.1g}")
 
 
 def _read(path: str, size: int) -> np.ndarray:
@@ -107,7 +107,7 @@ def beginning(
         raise InputError(f"init.grid goes with init=file, and this is init={init.name}")
     if init.name == "model" and built_in:
         raise InputError("init=model is for a model._target_; a built-in model takes any other init")
-    if init.name in starts.VARIANCES and not built_in:
+    if init.name in initializers.VARIANCES and not built_in:
         raise InputError(
             f"init={init.name} is for built-in models; yours takes model, normal, uniform or file"
         )
@@ -129,13 +129,13 @@ def beginning(
     if init.path is not None:
         given = _read(init.path, objective.size)
         init, population = changed(init, grid=_is_grid(init, given)), changed(population, inits=len(given))
-        return Beginning(init, population, starts.Given(given), not init.grid)
+        return Beginning(init, population, initializers.FixedInit(given), not init.grid)
     if init.name == "model":
-        own = starts.from_model(objective, seed, population.inits)
+        own = initializers.from_model(objective, seed, population.inits)
         if population.inits > 1 and (own.weights == own.weights[0]).all():
             raise InputError(
                 "init=model gives every start the same weights: the model's init must draw them from its key"
             )
         return Beginning(init, population, own, True)
-    drawn = starts.Drawn(objective, init.name, init.scale or 0.0, seed, init.center)
+    drawn = initializers.RandomInit(objective, init.name, init.scale or 0.0, seed, init.center)
     return Beginning(init, population, drawn, bool(init.scale))

@@ -14,7 +14,7 @@ from basinlab.engine.landscape import Landscape
 from basinlab.engine.layers import sum_in_lanes
 from basinlab.engine.layout import Tree
 from basinlab.engine.models import Weights
-from basinlab.engine.orders import Draw, Order
+from basinlab.engine.orders import EpochContext, Order
 from basinlab.engine.shapes import EpochIndices
 from basinlab.engine.shuffles import U32, permutations
 
@@ -39,7 +39,7 @@ class ByLoss(Order):
     random = False
     fits_one_kernel = False
 
-    def epoch(self, state: Tree, context: Draw) -> tuple[EpochIndices, Tree]:
+    def epoch(self, state: Tree, context: EpochContext) -> tuple[EpochIndices, Tree]:
         block = context.block
 
         def example_losses(weights: Weights, examples: Examples) -> Array:
@@ -85,12 +85,12 @@ class GraB(Order):
     observes_gradients = True
     fits_one_kernel = False
 
-    def init(self, context: Draw) -> GraBState:
+    def init(self, context: EpochContext) -> GraBState:
         indices = context.block.layout.to_block(permutations(context.streams, 0, context.size).T)
         zeros = jax.tree.map(jnp.zeros_like, context.weights)
         return GraBState(indices, jnp.ones(indices.shape, bool), zeros, zeros, zeros)
 
-    def epoch(self, state: GraBState, context: Draw) -> tuple[EpochIndices, GraBState]:
+    def epoch(self, state: GraBState, context: EpochContext) -> tuple[EpochIndices, GraBState]:
         def rearranged(indices: Array, front: Array) -> Array:
             positions = jnp.where(front, jnp.cumsum(front) - 1, context.size - jnp.cumsum(~front))
             return jnp.zeros_like(indices).at[positions].set(indices, unique_indices=True)

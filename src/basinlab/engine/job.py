@@ -3,26 +3,28 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float, UInt32
 
 from basinlab.engine import streams
 from basinlab.engine.block import Examples
 from basinlab.engine.compiler import arithmetic
+from basinlab.engine.hyperparams import Hyperparams, MemberHyperparams
+from basinlab.engine.initializers import Initializer
 from basinlab.engine.landscape import Landscape
-from basinlab.engine.loop import Program, Shared, Traits
+from basinlab.engine.loop import Program, SharedArrays
 from basinlab.engine.metrics import Evaluator
 from basinlab.engine.shapes import MemberIds, PerOutput, WeightMatrix
-from basinlab.engine.starts import Starts
 
 CURVE_POINTS = 32
 
-Arrays = tuple[Shared, dict[str, Examples], PerOutput]  # with the evaluator's splits and target scale
+Arrays = tuple[SharedArrays, dict[str, Examples], PerOutput]  # with the evaluator's splits and target scale
 
 
-def rungs(epochs: int) -> list[int]:
+def divergence_check_epochs(epochs: int) -> list[int]:
     """Returns the epochs at which divergence is checked: 0, the rounded powers of √2, and the last epoch."""
     powers = {round(2 ** (step / 2)) for step in range(2 * epochs.bit_length())}
     return sorted({0, epochs} | {epoch for epoch in powers if epoch < epochs})
@@ -31,38 +33,86 @@ def rungs(epochs: int) -> list[int]:
 def curve_epochs(epochs: int) -> list[int]:
     """Returns the epochs at which the learning curves are recorded.
 
-    They are those of `rungs`, without as many early ones as it takes to leave CURVE_POINTS. Powers of two
-    stay.
+    They are the epochs at which divergence is checked, without as many early ones as it takes to leave
+    CURVE_POINTS. Powers of two always stay.
     """
-    points = rungs(epochs)
+    points = divergence_check_epochs(epochs)
     droppable = [epoch for epoch in points[:-1] if epoch & (epoch - 1)]
     return sorted(set(points) - set(droppable[: max(0, len(points) - CURVE_POINTS)]))
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
-    """Member number = start × orders + order; with `orders` None, each start has an order of its own.
+class Population:
+    """A cell's members: their initializations, crossed with their orders.
 
-    Each of `numbers` is one value for the cell, or an array with one for each member.
+    Attributes:
+        initializer: Gives the initial weights.
+        inits: The number of initializations.
+        orders: The number of orders, so that a member's id is its init id × `orders` + its order id. With
+            None, each initialization has one member, with an order of its own.
+        seed: The seed of the orders' random streams.
     """
 
-    program: Program
-    splits: dict[str, tuple[np.ndarray, np.ndarray]]  # inputs and targets; "train" comes first
-    starts: Starts
+    initializer: Initializer
     inits: int
     orders: int | None
     seed: int
+
+    def init_ids(self, members: MemberIds) -> MemberIds:
+        """Returns which of the initializations each of these members has."""
+        return members // (self.orders or 1)
+
+    def order_ids(self, members: MemberIds) -> MemberIds:
+        """Returns which of the orders each of these members has."""
+        return members if self.orders is None else members % self.orders
+
+
+class Scoring(NamedTuple):
+    """How members are evaluated besides their loss.
+
+    Attributes:
+        task_metric: "accuracy", "rmse" or None.
+        target_scale: The size of one unit of each target in the user's units, for "rmse".
+    """
+
+    task_metric: str | None = None
+    target_scale: Float[np.ndarray, " outputs"] | float = 1.0
+
+    @property
+    def error_unit(self) -> float:
+        """The largest target scale. Errors are measured in it, so that their squares stay within float32."""
+        return float(np.max(self.target_scale))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Job:
+    """Everything that the engine needs to train one cell.
+
+    Attributes:
+        program: What is compiled in.
+        splits: The inputs and targets of each split, with "train" first.
+        population: The members.
+        epochs: The number of epochs to train for.
+        hyperparams: The hyperparameters that are not compiled in.
+        scoring: The metric that is reported beside the loss.
+        snapshots: The epochs after which the weights are kept.
+        order_table: The sequences (orders, epochs, examples) of an order that is listed beforehand. For
+            other orders it is empty.
+    """
+
+    program: Program
+    splits: dict[str, tuple[np.ndarray, np.ndarray]]
+    population: Population
     epochs: int
-    numbers: dict[str, float | np.ndarray]
-    score: str | None = None
-    units: np.ndarray | float = 1.0  # of the targets, for the root-mean-square error
+    hyperparams: Hyperparams[Any]
+    scoring: Scoring = field(default_factory=Scoring)
     snapshots: tuple[int, ...] = ()
-    table: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint32))  # for the order's own use
+    order_table: UInt32[np.ndarray, "..."] = field(default_factory=lambda: np.zeros(0, np.uint32))
 
     @property
     def members(self) -> int:
         """The number of members."""
-        return self.inits * (self.orders or 1)
+        return self.population.inits * (self.population.orders or 1)
 
     @property
     def examples(self) -> int:
@@ -70,19 +120,16 @@ class Job:
         return len(self.splits["train"][0])
 
     @property
-    def unit(self) -> float:
-        """The largest target scale. Errors are measured in it, so that their squares stay within float32."""
-        return float(np.max(self.units))
-
-    @property
-    def steps(self) -> int:
+    def steps_per_epoch(self) -> int:
         """The number of updates in an epoch."""
         return -(-self.examples // self.program.batch_size)
 
     @cached_property
-    def meter(self) -> Evaluator:
+    def evaluator(self) -> Evaluator:
         """What evaluates this job's metrics."""
-        return Evaluator(self.program.objective, self.program.layout, tuple(self.splits), self.score)
+        return Evaluator(
+            self.program.objective, self.program.layout, tuple(self.splits), self.scoring.task_metric
+        )
 
     @cached_property
     def curve_epochs(self) -> list[int]:
@@ -90,61 +137,53 @@ class Job:
         return sorted({*curve_epochs(self.epochs), *self.snapshots})
 
     @property
-    def given(self) -> dict[str, np.ndarray]:
+    def stored_arrays(self) -> dict[str, np.ndarray]:
         """The arrays stored with the cell: the order's table, and each hyperparameter that varies."""
-        return {"table": self.table} | {
-            name: value for name, value in self.numbers.items() if isinstance(value, np.ndarray)
-        }
+        return {"table": self.order_table} | self.hyperparams.per_member
 
-    def with_given(self, given: dict[str, np.ndarray]) -> "Job":
-        """Returns a copy of the job with these arrays, which are named as in `given`."""
-        numbers = self.numbers | {name: array for name, array in given.items() if name != "table"}
-        return replace(self, table=given.get("table", self.table), numbers=numbers)
+    def with_arrays(self, arrays: dict[str, np.ndarray]) -> "Job":
+        """Returns a copy of the job with these arrays, which are named as in `stored_arrays`."""
+        varying = {name: array for name, array in arrays.items() if name != "table"}
+        hyperparams = self.hyperparams.with_per_member(varying)
+        return replace(self, order_table=arrays.get("table", self.order_table), hyperparams=hyperparams)
 
     @property
     def landscape(self) -> Landscape:
         """The loss on the training set. It exists only if all members have the same weight decay."""
-        return Landscape(self.program.objective, *self.splits["train"], float(self.numbers["l2"]))
+        return Landscape(self.program.objective, *self.splits["train"], float(self.hyperparams.l2))
 
-    def start_numbers(self, members: MemberIds) -> MemberIds:
-        """Returns which of the cell's initializations each of these members has."""
-        return members // (self.orders or 1)
-
-    def order_numbers(self, members: MemberIds) -> MemberIds:
-        """Returns which of the cell's orders each of these members has."""
-        return members if self.orders is None else members % self.orders
-
-    def start_weights(self, members: range) -> WeightMatrix:
+    def consecutive_initial_weights(self, members: range) -> WeightMatrix:
         """Returns the initial weights of consecutive members."""
-        ids = self.start_numbers(np.arange(members.start, members.stop))
+        ids = self.population.init_ids(np.arange(members.start, members.stop))
         with np.errstate(over="ignore"):
-            starts = self.starts(range(int(ids[0]), int(ids[-1]) + 1)).astype(self.program.dtype)
-        return starts[ids - ids[0]]
+            drawn = self.population.initializer(range(int(ids[0]), int(ids[-1]) + 1))
+            return drawn.astype(self.program.dtype)[ids - ids[0]]
 
-    def starts_of(self, members: MemberIds) -> WeightMatrix:
+    def initial_weights(self, members: MemberIds) -> WeightMatrix:
         """Returns the initial weights of any ascending members. Short gaps are drawn too, to save calls."""
         runs = np.split(members, np.flatnonzero(np.diff(members) > 8) + 1)
         return np.concatenate(
-            [self.start_weights(range(each[0], each[-1] + 1))[each - each[0]] for each in runs]
+            [self.consecutive_initial_weights(range(each[0], each[-1] + 1))[each - each[0]] for each in runs]
         )
 
-    def traits(self, members: MemberIds) -> Traits:
+    def member_hyperparams(self, members: MemberIds) -> MemberHyperparams:
         """Returns the hyperparameters and orders of these members, as NumPy arrays."""
-        dtype, orders = self.program.dtype, self.order_numbers(members)
-        numbers = {
-            name: np.broadcast_to(value, self.members)[members].astype(dtype)
-            for name, value in self.numbers.items()
-        }
-        stream = streams.key_data(self.seed, streams.ORDERS, orders)
-        return Traits(numbers, orders.astype(np.uint32), stream)  # type: ignore[arg-type]
+        dtype, orders = self.program.dtype, self.population.order_ids(members)
+        values = jax.tree.map(
+            lambda value: np.broadcast_to(value, self.members)[members].astype(dtype), self.hyperparams
+        )
+        stream = streams.key_data(self.population.seed, streams.ORDERS, orders)
+        return MemberHyperparams(values, orders.astype(np.uint32), stream)  # type: ignore[arg-type]
 
     def _arrays(self, convert: Callable[[np.ndarray, Any], Any]) -> Arrays:
         dtype = self.program.dtype
         splits = {
             name: Examples(*(convert(array, dtype) for array in pair)) for name, pair in self.splits.items()
         }
-        units = convert(np.broadcast_to(self.units / self.unit, self.program.objective.outputs), dtype)
-        return Shared(splits["train"], convert(self.table, self.table.dtype)), splits, units
+        relative = self.scoring.target_scale / self.scoring.error_unit
+        target_scale = convert(np.broadcast_to(relative, self.program.objective.outputs), dtype)
+        table = convert(self.order_table, self.order_table.dtype)
+        return SharedArrays(splits["train"], table), splits, target_scale
 
     def shapes(self) -> Arrays:
         """Returns the shapes and dtypes of the arrays of `on_device`, without copying any data."""

@@ -38,7 +38,7 @@ class Objective:
     loss: str | Loss = "mse"
 
     @property
-    def built_in(self) -> bool:
+    def is_vectorized(self) -> bool:
         """Whether the model and the loss can both take a whole block or batch at once, without `jax.vmap`."""
         return type(self.model) is Network and isinstance(self.loss, str)
 
@@ -70,13 +70,13 @@ class Objective:
         leaves = [leaf.reshape(*leaf.shape[:leading_axes], -1) for leaf in jax.tree.leaves(weights)]
         return leaves[0].__array_namespace__().concat(leaves, axis=-1)
 
-    def nets(self, flat: FlatWeights, inputs: Inputs) -> Float[Array, "examples outputs"]:
+    def logits(self, flat: FlatWeights, inputs: Inputs) -> Float[Array, "examples outputs"]:
         """Returns the output units' pre-activations for one member."""
         return jax.vmap(self.model.apply, (None, 0))(self.unflatten(flat), jnp.asarray(inputs))
 
     def predict(self, flat: FlatWeights, inputs: Inputs) -> Float[Array, "examples outputs"]:
         """Returns one member's outputs, after the output activation."""
-        return jax.vmap(OUTPUTS[self.output])(self.nets(flat, inputs))
+        return jax.vmap(OUTPUTS[self.output])(self.logits(flat, inputs))
 
 
 @jax.tree_util.register_dataclass
@@ -118,7 +118,7 @@ class Landscape:
         losses = jax.vmap(
             lambda logits, target: example_loss(objective.loss, objective.output, logits, target)
         )
-        return losses(objective.nets(flat, self.inputs), jnp.asarray(self.targets))
+        return losses(objective.logits(flat, self.inputs), jnp.asarray(self.targets))
 
     def data_loss(self, flat: FlatWeights) -> Scalar:
         """Returns the mean loss of the examples, without the penalty."""

@@ -15,12 +15,13 @@ from jaxtyping import Bool, Float, Int, UInt32
 from basinlab.engine.block import Batch, Block, Examples, row, rows
 from basinlab.engine.columns import make_block
 from basinlab.engine.compiler import lower, on_cpu
+from basinlab.engine.hyperparams import Hyperparams, MemberHyperparams
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.layout import Layout, Tree
 from basinlab.engine.models import Weights
 from basinlab.engine.observers import Observer, Update
-from basinlab.engine.optimizers import Numbers, Optimizer
-from basinlab.engine.orders import ROWS, Draw, Order
+from basinlab.engine.optimizers import Optimizer
+from basinlab.engine.orders import STORED_ORDER, EpochContext, Order
 from basinlab.engine.shapes import EpochIndices, Index, Scalar
 
 RUNNING, BAD_INDEX = 0, -1
@@ -75,21 +76,7 @@ class State(NamedTuple):
     weights: Weights
 
 
-class Traits(NamedTuple):
-    """What distinguishes members besides their initial weights. It does not change during training.
-
-    Attributes:
-        numbers: Each member's hyperparameters.
-        order: Which of the cell's orders each member has.
-        stream: The random stream of that order. An optimizer that draws noise uses it too.
-    """
-
-    numbers: Numbers
-    order: UInt32[Array, " members"]
-    stream: UInt32[Array, "members 2"]
-
-
-class Shared(NamedTuple):
+class SharedArrays(NamedTuple):
     """The arrays that all of a cell's members read.
 
     Attributes:
@@ -108,32 +95,43 @@ class Recorder(Protocol):
         """Records the weights before update `step`, whose batch begins at `indices[first]`."""
 
 
-def _epoch_context(program: Program, weights: Weights, traits: Traits, shared: Shared, epoch: Index) -> Draw:
-    streams = program.layout.from_block(traits.stream).T
-    return Draw(program.block, shared.examples, shared.table, epoch, traits.order, streams, weights)
+def _epoch_context(
+    program: Program, weights: Weights, hyperparams: MemberHyperparams, shared: SharedArrays, epoch: Index
+) -> EpochContext:
+    streams = program.layout.from_block(hyperparams.stream).T
+    return EpochContext(
+        program.block, shared.examples, shared.table, epoch, hyperparams.order_id, streams, weights
+    )
 
 
 def _apply_optimizer(
-    program: Program, examples: Examples, batch: Batch, epochs_done: Scalar, traits: Traits, *args: Tree
+    program: Program,
+    examples: Examples,
+    batch: Batch,
+    epochs_done: Scalar,
+    hyperparams: MemberHyperparams,
+    *args: Tree,
 ) -> tuple[Weights, Tree]:
     """Updates a block. `args` are the loss, gradient, state and iterate that `Optimizer.update` takes."""
     optimizer, layout = program.optimizer, program.layout
     if not optimizer.needs_batch(args[2]):
-        return layout.vmap(partial(optimizer.update, epochs_done))(traits.numbers, traits.stream, *args)
+        return layout.vmap(partial(optimizer.update, epochs_done))(
+            hyperparams.values, hyperparams.stream, *args
+        )
 
-    def member(chosen: Array, numbers: Numbers, *args: Tree) -> tuple[Weights, Tree]:
+    def member(chosen: Array, values: Hyperparams[Array], *args: Tree) -> tuple[Weights, Tree]:
         landscape = Landscape(program.objective, *(rows(array, chosen) for array in examples))
 
         def example_losses(weights: Weights) -> Array:
             flat = program.objective.flatten(weights)
-            return landscape.example_losses(flat) + numbers["l2"] / 2 * jnp.square(flat).sum()
+            return landscape.example_losses(flat) + values.l2 / 2 * jnp.square(flat).sum()
 
-        return partial(optimizer.update, example_losses=example_losses)(epochs_done, numbers, *args)
+        return partial(optimizer.update, example_losses=example_losses)(epochs_done, values, *args)
 
     def of_length(length: int) -> tuple[Weights, Tree]:
         chosen = lax.dynamic_slice_in_dim(batch.indices, batch.first, length)
         chosen = layout.to_block(jnp.broadcast_to(chosen.T, (layout.width, length)))
-        return layout.vmap(member)(chosen, traits.numbers, traits.stream, *args)
+        return layout.vmap(member)(chosen, hyperparams.values, hyperparams.stream, *args)
 
     # An epoch's last batch can be short, and an optimizer counts the examples by its arrays' shapes.
     if rest := len(batch.indices) % batch.size:
@@ -145,7 +143,7 @@ def _train_epoch(
     program: Program,
     recorder: Recorder | None,
     state: State,
-    traits: Traits,
+    hyperparams: MemberHyperparams,
     examples: Examples,
     indices: EpochIndices,
     epoch: Index,
@@ -153,7 +151,7 @@ def _train_epoch(
     """Makes one epoch's updates of a block, on the examples `indices`."""
     block, layout, size = program.block, program.layout, program.batch_size
     steps = -(-len(indices) // size)
-    is_full = steps == 1 and program.order == ROWS
+    is_full = steps == 1 and program.order == STORED_ORDER
 
     def update(batch_index: Array, carry: tuple[Recorder | None, State]) -> tuple[Recorder | None, State]:
         recorder, (stopped, optimizer, order, seen, weights) = carry
@@ -174,15 +172,15 @@ def _train_epoch(
             order = observe(first, order) if size == 1 else lax.fori_loop(first, last, observe, order)
 
         epochs_done = epoch.astype(program.dtype) + batch_index.astype(program.dtype) / steps
-        penalized = block.add_penalty(loss, gradient, iterate, traits.numbers["l2"])
+        penalized = block.add_penalty(loss, gradient, iterate, hyperparams.values.l2)
         after, optimizer = _apply_optimizer(
-            program, examples, batch, epochs_done, traits, *penalized, optimizer, iterate
+            program, examples, batch, epochs_done, hyperparams, *penalized, optimizer, iterate
         )
 
         if program.observer is not None:
             step_of_each = jnp.broadcast_to(step, layout.width)
             seen = layout.vmap(program.observer.observe)(
-                seen, Update(step_of_each, weights, gradient, after, traits.numbers)
+                seen, Update(step_of_each, weights, gradient, after, hyperparams.values)
             )
         if recorder is not None:
             recorder = recorder.write(step, weights, indices, first)
@@ -195,7 +193,7 @@ def _train_epoch(
 
 
 def _met_a_stop_rule(
-    program: Program, weights: Weights, numbers: Numbers, examples: Examples
+    program: Program, weights: Weights, values: Hyperparams[Array], examples: Examples
 ) -> Bool[Array, " members"]:
     block, count = program.block, len(examples.inputs)
     target_scale = jnp.ones(program.objective.outputs, program.dtype)
@@ -203,12 +201,14 @@ def _met_a_stop_rule(
     if "separated" in program.stops:
         met |= block.metric_sums(weights, examples, target_scale, ("unseparated",))["unseparated"] == 0
     if "loss" in program.stops:
+        assert values.stop_loss is not None
         loss = block.metric_sums(weights, examples, target_scale, ("data_loss",))["data_loss"] / count
-        met |= loss + numbers["l2"] / 2 * block.squared_norm(weights) <= numbers["stop_loss"]
+        met |= loss + values.l2 / 2 * block.squared_norm(weights) <= values.stop_loss
     if "grad" in program.stops:
+        assert values.stop_grad is not None
         unpenalized = block.gradient(weights, examples, Batch.full(examples))
-        _, gradient = block.add_penalty(*unpenalized, weights, numbers["l2"])
-        met |= jnp.sqrt(block.squared_norm(gradient)) <= numbers["stop_grad"]
+        _, gradient = block.add_penalty(*unpenalized, weights, values.l2)
+        met |= jnp.sqrt(block.squared_norm(gradient)) <= values.stop_grad
     return met
 
 
@@ -216,8 +216,8 @@ def train_epochs(
     program: Program,
     recorder: Recorder | None,
     state: State,
-    traits: Traits,
-    shared: Shared,
+    hyperparams: MemberHyperparams,
+    shared: SharedArrays,
     first: Index,
     last: Index,
 ) -> tuple[Recorder | None, State]:
@@ -235,20 +235,20 @@ def train_epochs(
     def run_epoch(carry: tuple[Array, Recorder | None, State]) -> tuple[Array, Recorder | None, State]:
         epoch, recorder, old = carry
         indices, order = program.order.epoch(
-            old.order, _epoch_context(program, old.weights, traits, shared, epoch)
+            old.order, _epoch_context(program, old.weights, hyperparams, shared, epoch)
         )
         stopped = jnp.full_like(old.stopped, RUNNING)
         if not in_range:
             stopped = jnp.where((indices >= count).any(0), BAD_INDEX, stopped)
             indices = jnp.minimum(indices, count - 1)
-        args = (recorder, old._replace(order=order), traits, shared.examples, indices, epoch)
+        args = (recorder, old._replace(order=order), hyperparams, shared.examples, indices, epoch)
         recorder, new = (
             _train_epoch(program, *args)
             if fused
             else program.layout.kernel(partial(_train_epoch, program), *args)
         )
         if can_stop:
-            met = _met_a_stop_rule(program, new.weights, traits.numbers, shared.examples)
+            met = _met_a_stop_rule(program, new.weights, hyperparams.values, shared.examples)
             new = new._replace(
                 stopped=jnp.where(met & (stopped == RUNNING), epoch.astype(jnp.int32) + 1, stopped)
             )
@@ -263,35 +263,42 @@ def train_epochs(
 
 
 def begin(
-    program: Program, initial_weights: Float[Array, "members weights"], traits: Traits, shared: Shared
+    program: Program,
+    initial_weights: Float[Array, "members weights"],
+    hyperparams: MemberHyperparams,
+    shared: SharedArrays,
 ) -> State:
     """Returns a full part's state before training. Here and in `advance`, the member axis comes first."""
     layout = program.layout
 
-    def block(initial_weights: Array, traits: Traits) -> State:
-        weights, traits = layout.to_block((program.objective.unflatten(initial_weights), traits))
+    def block(initial_weights: Array, hyperparams: MemberHyperparams) -> State:
+        weights, hyperparams = layout.to_block((program.objective.unflatten(initial_weights), hyperparams))
         stopped = jnp.full(layout.width, RUNNING, jnp.int32)
-        optimizer = layout.vmap(program.optimizer.init)(traits.numbers, traits.stream, weights)
-        order = program.order.init(_epoch_context(program, weights, traits, shared, jnp.uint32(0)))
+        optimizer = layout.vmap(program.optimizer.init)(hyperparams.values, hyperparams.stream, weights)
+        order = program.order.init(_epoch_context(program, weights, hyperparams, shared, jnp.uint32(0)))
         seen = layout.vmap(lambda _: program.observer.init() if program.observer else {})(stopped)
         return layout.from_block(State(stopped, optimizer, order, seen, weights))
 
     blocks = jax.tree.map(
-        lambda leaf: leaf.reshape(-1, layout.width, *leaf.shape[1:]), (initial_weights, traits)
+        lambda leaf: leaf.reshape(-1, layout.width, *leaf.shape[1:]), (initial_weights, hyperparams)
     )
     state = lax.map(lambda pair: block(*pair), blocks)
     return jax.tree.map(lambda leaf: leaf.reshape(len(initial_weights), *leaf.shape[2:]), state)
 
 
 def advance(
-    program: Program, state: State, traits: Traits, shared: Shared, span: UInt32[Array, " 3"]
+    program: Program,
+    state: State,
+    hyperparams: MemberHyperparams,
+    shared: SharedArrays,
+    span: UInt32[Array, " 3"],
 ) -> State:
     """Trains a part for some epochs.
 
     Args:
         program: What is compiled in.
         state: The state of a full part.
-        traits: Its members' hyperparameters and orders.
+        hyperparams: Its members' hyperparameters and orders.
         shared: The training set and the order's table.
         span: The number of blocks in use, the first epoch to train, and the epoch after the last.
 
@@ -299,20 +306,24 @@ def advance(
         The part's new state.
     """
 
-    def part(state: State, traits: Traits, shared: Shared, span: Array) -> State:
-        def block(state: State, traits: Traits) -> State:
-            return train_epochs(program, None, state, traits, shared, span[1], span[2])[1]
+    def part(state: State, hyperparams: MemberHyperparams, shared: SharedArrays, span: Array) -> State:
+        def block(state: State, hyperparams: MemberHyperparams) -> State:
+            return train_epochs(program, None, state, hyperparams, shared, span[1], span[2])[1]
 
-        return program.layout.map_blocks(block, span[0], state, traits)
+        return program.layout.map_blocks(block, span[0], state, hyperparams)
 
-    return program.layout.kernel(part, state, traits, shared, span)
+    return program.layout.kernel(part, state, hyperparams, shared, span)
 
 
-def lower_advance(program: Program, state: State, traits: Traits, shared: Shared) -> Lowered:
+def lower_advance(
+    program: Program, state: State, hyperparams: MemberHyperparams, shared: SharedArrays
+) -> Lowered:
     """Lowers `advance` for a full part. Only the shapes of the arrays are used."""
-    return lower(advance, program, state, traits, shared, np.zeros(3, np.uint32))
+    return lower(advance, program, state, hyperparams, shared, np.zeros(3, np.uint32))
 
 
-def compile_advance(program: Program, state: State, traits: Traits, shared: Shared) -> Callable[..., State]:
+def compile_advance(
+    program: Program, state: State, hyperparams: MemberHyperparams, shared: SharedArrays
+) -> Callable[..., State]:
     """Compiles `advance` for a full part. The result takes the arguments of `advance` after `program`."""
-    return program.layout.compile(lower_advance(program, state, traits, shared))
+    return program.layout.compile(lower_advance(program, state, hyperparams, shared))

@@ -80,7 +80,7 @@ class Evaluator:
             return make_block(self.objective, layout)
         if not on_cpu():
             return Block(self.objective, replace(layout, matrix=True))
-        if self.objective.built_in:
+        if self.objective.is_vectorized:
             return ColumnBlock(self.objective, replace(layout, matrix=True, columns=True))
         return Block(self.objective, replace(layout, width=1, matrix=True))
 

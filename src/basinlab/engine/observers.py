@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from basinlab.engine.hyperparams import Hyperparams
 from basinlab.engine.landscape import Objective
 from basinlab.engine.models import Weights
-from basinlab.engine.optimizers import Numbers
 from basinlab.engine.shapes import Index
 
 
@@ -29,7 +29,7 @@ class Update(NamedTuple):
     before: Weights
     gradient: Weights
     after: Weights
-    hyperparams: Numbers
+    hyperparams: Hyperparams[Array]
 
 
 class Observer(Protocol):
@@ -43,7 +43,7 @@ class Observer(Protocol):
 
 
 @dataclass(frozen=True)
-class Mistakes:
+class MistakeCounter:
     """Counts the updates in which a perceptron had a mistake to correct."""
 
     def init(self) -> dict[str, Array]:
@@ -55,7 +55,7 @@ class Mistakes:
 
 
 @dataclass(frozen=True)
-class Escape:
+class EscapeObserver:
     """Records when a member first leaves an open box in weight space. One that begins outside leaves at once.
 
     Attributes:

@@ -12,11 +12,11 @@ from jax import Array
 from jaxtyping import Float
 
 from basinlab.engine import keys
+from basinlab.engine.hyperparams import Hyperparams
 from basinlab.engine.layout import Tree
 from basinlab.engine.models import Weights
 from basinlab.engine.shapes import KeyData, Scalar
 
-Numbers = dict[str, Array]
 ExampleLosses = Callable[[Weights], Float[Array, " batch"]]  # one member's losses, each with the penalty
 
 _INJECTED = (optax.InjectHyperparamsState, optax.InjectStatefulHyperparamsState)
@@ -116,17 +116,17 @@ class Optimizer:
         return "key" in inspect.signature(self.make).parameters
 
     def _transformation(
-        self, hyperparams: Numbers, key_data: Array, epochs: Array | float
+        self, hyperparams: Hyperparams[Array], key_data: Array, epochs: Array | float
     ) -> optax.GradientTransformationExtraArgs:
-        learning_rate = hyperparams["lr"] * SCHEDULES[self.schedule](epochs / hyperparams["decay_epochs"])
-        options = dict(self.fixed) | {name: hyperparams[f"optimizer.{name}"] for name in self.varying}
+        learning_rate = hyperparams.lr * SCHEDULES[self.schedule](epochs / hyperparams.decay_epochs)
+        options = dict(self.fixed) | {name: hyperparams.optimizer[name] for name in self.varying}
         if self.random:
             options["key"] = keys.as_key(key_data)
         if "learning_rate" in inspect.signature(self.make).parameters:
             return optax.with_extra_args_support(self.make(learning_rate=learning_rate, **options))
         return optax.with_extra_args_support(self.make(learning_rate, **options))
 
-    def init(self, hyperparams: Numbers, key_data: KeyData, weights: Weights) -> Tree:
+    def init(self, hyperparams: Hyperparams[Array], key_data: KeyData, weights: Weights) -> Tree:
         """Returns one member's optimizer state before training."""
         return keys.pack(self._transformation(hyperparams, key_data, 0.0).init(weights))
 
@@ -162,7 +162,7 @@ class Optimizer:
     def update(
         self,
         epochs: Scalar,
-        hyperparams: Numbers,
+        hyperparams: Hyperparams[Array],
         key_data: KeyData,
         loss: Scalar,
         gradient: Weights,

@@ -18,7 +18,7 @@ from basinlab.engine.shapes import EpochIndices, FlatWeights, Index, Streams
 from basinlab.engine.shuffles import U32, fold_in, integers_below, permutations
 
 
-class Draw(NamedTuple):
+class EpochContext(NamedTuple):
     """What an order can use to choose a block's examples at the beginning of an epoch.
 
     Attributes:
@@ -60,11 +60,11 @@ class Order:
     fits_one_kernel = True
     always_in_range = True
 
-    def init(self, context: Draw) -> Tree:
+    def init(self, context: EpochContext) -> Tree:
         """Returns the order's state before training."""
         return ()
 
-    def epoch(self, state: Tree, context: Draw) -> tuple[EpochIndices, Tree]:
+    def epoch(self, state: Tree, context: EpochContext) -> tuple[EpochIndices, Tree]:
         """Returns the epoch's sequence of examples, and the new state."""
         raise NotImplementedError
 
@@ -85,24 +85,24 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Blind(Order):
+class StatelessOrder(Order):
     """An order that has no state and does not depend on the weights. `indices` gives an epoch's sequence."""
 
-    indices: Callable[[Draw], EpochIndices]
+    indices: Callable[[EpochContext], EpochIndices]
     random: bool = True
 
-    def epoch(self, state: Tree, context: Draw) -> tuple[EpochIndices, Tree]:
+    def epoch(self, state: Tree, context: EpochContext) -> tuple[EpochIndices, Tree]:
         return self.indices(context), state
 
 
-def _flip_flop(context: Draw) -> EpochIndices:
+def _flip_flop(context: EpochContext) -> EpochIndices:
     """Shuffles an even epoch as `reshuffle` does, and reverses it for the next epoch."""
     odd = context.epoch & 1
     shuffled = permutations(context.streams, context.epoch - odd, context.size)
     return jnp.where(odd == 1, shuffled[::-1], shuffled)
 
 
-def _listed(context: Draw) -> EpochIndices:
+def _listed(context: EpochContext) -> EpochIndices:
     """Reads the table (orders, epochs, examples). Epochs repeat, and a single order serves all members."""
     orders, epochs, _ = context.table.shape
     epoch = context.epoch % U32(epochs)
@@ -115,25 +115,25 @@ def _listed(context: Draw) -> EpochIndices:
     )
 
 
-def _in_stored_order(context: Draw) -> EpochIndices:
+def _in_stored_order(context: EpochContext) -> EpochIndices:
     """This is not a lambda, because a worker's copy of a lambda would no longer equal the original."""
     return jnp.arange(context.size, dtype=U32)
 
 
-LISTED = Blind(_listed, random=False)
-ROWS = Blind(_in_stored_order, random=False)
+LISTED = StatelessOrder(_listed, random=False)
+STORED_ORDER = StatelessOrder(_in_stored_order, random=False)
 
 ORDERS: dict[str, Order] = {
-    "reshuffle": Blind(lambda context: permutations(context.streams, context.epoch, context.size)),
-    "shuffle_once": Blind(lambda context: permutations(context.streams, 0, context.size)),
-    "replacement": Blind(
+    "reshuffle": StatelessOrder(lambda context: permutations(context.streams, context.epoch, context.size)),
+    "shuffle_once": StatelessOrder(lambda context: permutations(context.streams, 0, context.size)),
+    "replacement": StatelessOrder(
         lambda context: integers_below(
             context.streams, context.epoch, jnp.full(context.size, context.size, U32)
         )
     ),
-    "flip_flop": Blind(_flip_flop),
-    "cyclic": ROWS,
-    "batch": ROWS,
+    "flip_flop": StatelessOrder(_flip_flop),
+    "cyclic": STORED_ORDER,
+    "batch": STORED_ORDER,
 }
 
 
@@ -186,7 +186,7 @@ class MemberOrder(Order):
         return hasattr(self.order, "observe")
 
     def _for_each_member(
-        self, function: Callable[[Tree, OrderView], Tree], state: Tree, context: Draw
+        self, function: Callable[[Tree, OrderView], Tree], state: Tree, context: EpochContext
     ) -> Tree:
         objective, layout = context.block.objective, context.block.layout
         landscape = Landscape(objective, *context.examples)
@@ -206,10 +206,10 @@ class MemberOrder(Order):
     def _init(self, view: OrderView) -> Tree:
         return self.order.init(view) if hasattr(self.order, "init") else ()
 
-    def init(self, context: Draw) -> Tree:
+    def init(self, context: EpochContext) -> Tree:
         return self._for_each_member(lambda _, view: self._init(view), (), context)
 
-    def epoch(self, state: Tree, context: Draw) -> tuple[EpochIndices, Tree]:
+    def epoch(self, state: Tree, context: EpochContext) -> tuple[EpochIndices, Tree]:
         def member(state: Tree, view: OrderView) -> tuple[Array, Tree]:
             if not hasattr(self.order, "epoch"):
                 return jnp.asarray(self.order(view)), state

@@ -10,9 +10,10 @@ from jax.stages import Lowered
 from jaxtyping import Float, Int
 
 from basinlab.engine.compiler import arithmetic, compile_once, lower
+from basinlab.engine.hyperparams import MemberHyperparams
 from basinlab.engine.job import Job
 from basinlab.engine.layout import Tree
-from basinlab.engine.loop import State, Traits, begin, lower_advance
+from basinlab.engine.loop import State, begin, lower_advance
 from basinlab.engine.shapes import MemberIds, WeightMatrix
 
 STATUSES = ("finished", "converged", "diverged")
@@ -38,7 +39,7 @@ class Part:
     Attributes:
         members: The members' ids, in ascending order.
         epoch: The number of epochs done, or −1 until the initial weights have been evaluated.
-        start: The initial weights.
+        initial_weights: The initial weights.
         state: The weights, and the states of the optimizer, the order and the observer.
         status: An index into STATUSES. A member that is still training has the status FINISHED.
         epochs: The number of epochs that each member has trained for.
@@ -48,7 +49,7 @@ class Part:
 
     members: MemberIds
     epoch: int
-    start: WeightMatrix
+    initial_weights: WeightMatrix
     state: State
     status: Int[np.ndarray, " members"]
     epochs: Int[np.ndarray, " members"]
@@ -58,7 +59,7 @@ class Part:
     def arrays(self) -> Tree:
         """Returns views of all the per-member arrays, each with the member axis first."""
         wide = (self.curves.swapaxes(0, 1), self.snapshots.swapaxes(0, 1))
-        return self.start, self.state, self.status, self.epochs, *wide
+        return self.initial_weights, self.state, self.status, self.epochs, *wide
 
 
 def blank_part(job: Job, members: MemberIds, epoch: int = -1) -> Part:
@@ -71,7 +72,7 @@ def blank_part(job: Job, members: MemberIds, epoch: int = -1) -> Part:
         jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), _lower_begin(job).out_info),
         np.full(count, FINISHED, np.int8),
         np.zeros(count, np.int32),
-        np.zeros((len(job.meter.names), count, len(job.curve_epochs)), dtype),
+        np.zeros((len(job.evaluator.names), count, len(job.curve_epochs)), dtype),
         np.zeros((len(job.snapshots), count, size), dtype),
     )
 
@@ -94,7 +95,7 @@ def part_from(
     return part
 
 
-class Whole:
+class PartCollector:
     """Collects a cell's finished parts, in any order, into the one `part` that holds all its members."""
 
     part: Part
@@ -119,11 +120,12 @@ class Whole:
         return part_from(self._job, members, self.part.epoch, jax.tree.leaves(self.part.arrays()), members)
 
 
-def _hyperparam_shapes(job: Job) -> Traits:
+def _hyperparam_shapes(job: Job) -> MemberHyperparams:
     """Returns the shapes of a full part's hyperparameters and orders."""
     capacity = job.program.layout.capacity
     return jax.tree.map(
-        lambda a: jax.ShapeDtypeStruct((capacity, *a.shape[1:]), a.dtype), job.traits(np.arange(1))
+        lambda a: jax.ShapeDtypeStruct((capacity, *a.shape[1:]), a.dtype),
+        job.member_hyperparams(np.arange(1)),
     )
 
 
@@ -145,18 +147,18 @@ def trace(job: Job) -> tuple[list[Lowered], int]:
     with arithmetic(program.dtype):
         (shared, splits, target_scale), state = job.shapes(), initialization.out_info
         training = lower_advance(program, state, _hyperparam_shapes(job), shared)
-        evaluation = job.meter.lower(state.weights, splits, target_scale)
+        evaluation = job.evaluator.lower(state.weights, splits, target_scale)
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
     return [initialization, training, evaluation], size // program.layout.capacity
 
 
-def first_part(job: Job, members: range | MemberIds) -> Part:
+def initial_part(job: Job, members: range | MemberIds) -> Part:
     """Returns a part of these members before training. There can be at most `layout.capacity` of them."""
     program, part = job.program, blank_part(job, np.asarray(members))
-    part.start, positions = job.starts_of(part.members), np.arange(len(members))
+    part.initial_weights, positions = job.initial_weights(part.members), np.arange(len(members))
     part.curves.fill(np.nan)
     rows = padded(positions, program.layout.capacity)
     with arithmetic(program.dtype):
-        args = (part.start[rows], job.traits(part.members[rows]), job.on_device()[0])
+        args = (part.initial_weights[rows], job.member_hyperparams(part.members[rows]), job.on_device()[0])
         part.state = take(compile_once(_lower_begin(job), False)(*args), positions)
     return part

@@ -10,10 +10,11 @@ from jax import Array, lax
 from jaxtyping import Float, Int, UInt32
 
 from basinlab.engine.compiler import arithmetic, lower
+from basinlab.engine.hyperparams import MemberHyperparams
 from basinlab.engine.job import Job
-from basinlab.engine.loop import Program, Shared, State, Traits, train_epochs
+from basinlab.engine.loop import Program, SharedArrays, State, train_epochs
 from basinlab.engine.models import Weights
-from basinlab.engine.part import first_part, padded, take
+from basinlab.engine.part import initial_part, padded, take
 from basinlab.engine.shapes import EpochIndices, Index
 from basinlab.engine.tuning import power_of_two
 from basinlab.errors import InputError
@@ -81,14 +82,25 @@ class _PathRecorder:
 
 
 def _record(
-    program: Program, recorder: _PathRecorder, state: State, traits: Traits, shared: Shared, last: Array
+    program: Program,
+    recorder: _PathRecorder,
+    state: State,
+    hyperparams: MemberHyperparams,
+    shared: SharedArrays,
+    last: Array,
 ) -> tuple:
-    def block(recorder: _PathRecorder, state: State, traits: Traits, shared: Shared, last: Array) -> tuple:
-        state, traits = program.layout.to_block((state, traits))
-        written, state = train_epochs(program, recorder, state, traits, shared, jnp.uint32(0), last)
+    def block(
+        recorder: _PathRecorder,
+        state: State,
+        hyperparams: MemberHyperparams,
+        shared: SharedArrays,
+        last: Array,
+    ) -> tuple:
+        state, hyperparams = program.layout.to_block((state, hyperparams))
+        written, state = train_epochs(program, recorder, state, hyperparams, shared, jnp.uint32(0), last)
         return written, program.layout.from_block(state)
 
-    return program.layout.kernel(block, recorder, state, traits, shared, last)
+    return program.layout.kernel(block, recorder, state, hyperparams, shared, last)
 
 
 def replay(
@@ -113,7 +125,7 @@ def replay(
     """
     program = replace(job.program, layout=replace(job.program.layout, blocks=1))
     job, objective, size = replace(job, program=program), program.objective, program.batch_size
-    total = trained * job.steps
+    total = trained * job.steps_per_epoch
     until = total if until is None else min(until, total)
     every = min(every, max(until, 1))
     rows = -(-until // every) + 1
@@ -123,20 +135,26 @@ def replay(
         )
 
     copies = padded(np.arange(1), program.layout.width)
-    state = take(first_part(job, range(member, member + 1)).state, copies)
+    state = take(initial_part(job, range(member, member + 1)).state, copies)
     slots = power_of_two(rows + 1) if rows < 2**16 else rows + 1  # so that short replays share a program
     weights = objective.unflatten(np.zeros((slots, objective.size), program.dtype))
     examples = np.zeros((slots, size), np.uint32)
     recorder = _PathRecorder(program, np.uint32(every), np.uint32(until), weights, examples)  # type: ignore[arg-type]
     with arithmetic(program.dtype):
-        args = (recorder, state, job.traits(member + copies), job.on_device()[0], np.uint32(trained))
+        args = (
+            recorder,
+            state,
+            job.member_hyperparams(member + copies),
+            job.on_device()[0],
+            np.uint32(trained),
+        )
         recorder, state = jax.device_get(program.layout.compile(lower(_record, program, *args))(*args))
 
     path, end = objective.flatten(recorder.weights, 1)[:rows].copy(), objective.flatten(state.weights, 1)[0]
     if until == total:
         path[-1] = end
     updates = np.minimum(np.arange(rows) * every, until)
-    lengths = np.minimum(size, job.examples - updates[:-1] % job.steps * size)
+    lengths = np.minimum(size, job.examples - updates[:-1] % job.steps_per_epoch * size)
     batches = np.asarray(recorder.examples[: rows - 1], np.int64)
     return Replay(
         path, [batch[:length] for batch, length in zip(batches, lengths, strict=True)], updates

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from basinlab.engine.compiler import arithmetic
-from basinlab.engine.job import Job, rungs
+from basinlab.engine.job import Job, divergence_check_epochs
 from basinlab.engine.loop import BAD_INDEX, RUNNING, State, compile_advance
-from basinlab.engine.part import CONVERGED, DIVERGED, FINISHED, Part, first_part, padded, take
+from basinlab.engine.part import CONVERGED, DIVERGED, FINISHED, Part, initial_part, padded, take
 from basinlab.engine.shapes import MemberIds
 from basinlab.errors import InputError
 
@@ -47,9 +47,9 @@ class Training:
         part = self.part()
         self._rows = np.flatnonzero(part.status == FINISHED)
         rows = padded(self._rows, self.job.program.layout.capacity)
-        traits = self.job.traits(part.members[rows])
-        self._l2 = np.asarray(traits.numbers["l2"])[: len(self._rows)]
-        self._state, self._traits = jax.device_put((take(part.state, rows), traits))
+        hyperparams = self.job.member_hyperparams(part.members[rows])
+        self._l2 = np.asarray(hyperparams.values.l2)[: len(self._rows)]
+        self._state, self._hyperparams = jax.device_put((take(part.state, rows), hyperparams))
 
     def _blocks(self, members: int) -> int:
         return -(-members // self.job.program.layout.width)
@@ -63,14 +63,16 @@ class Training:
 
     def __iter__(self) -> Iterator[float]:
         job, part, program = self.job, self._part, self.job.program
-        checked = set(rungs(job.epochs))
+        checked = set(divergence_check_epochs(job.epochs))
         with arithmetic(program.dtype):
             shared, splits, target_scale = job.on_device()
             if len(self._rows):
                 self._load_running()
                 assert self._state is not None
-                train = compile_advance(program, self._state, self._traits, shared)
-                evaluate = job.meter.bind(self._state.weights, splits, target_scale, job.unit)
+                train = compile_advance(program, self._state, self._hyperparams, shared)
+                evaluate = job.evaluator.bind(
+                    self._state.weights, splits, target_scale, job.scoring.error_unit
+                )
 
         for pause in sorted(epoch for epoch in checked | set(job.snapshots) if epoch > part.epoch):
             running = int(np.count_nonzero(part.status == FINISHED))
@@ -85,7 +87,7 @@ class Training:
                         epochs = min(epochs, max(first // 16, MIN_WORK_PER_CALL // work))
                     part.epoch = min(pause, first + max(1, epochs))
                     span = np.array([blocks, first, part.epoch], np.uint32)
-                    self._state = jax.block_until_ready(train(self._state, self._traits, shared, span))
+                    self._state = jax.block_until_ready(train(self._state, self._hyperparams, shared, span))
                     if program.stops and part.epoch < pause and self._worth_reloading(self._count_running()):
                         self._record(evaluate(self._state.weights, self._l2), False)
                         running = int(np.count_nonzero(part.status == FINISHED))
@@ -150,7 +152,7 @@ def train_for(
     Returns:
         The part as far as it was trained.
     """
-    training = Training(job, work if isinstance(work, Part) else first_part(job, work))
+    training = Training(job, work if isinstance(work, Part) else initial_part(job, work))
     deadline = time.monotonic() + seconds
     for fraction in training:
         if not keep_going(fraction) or time.monotonic() > deadline:

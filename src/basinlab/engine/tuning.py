@@ -116,8 +116,8 @@ def choose_layout(work: Workload) -> Layout:
     weights, batched = work.objective.size, work.batch_size >= MATRIX_BATCH
     if not on_cpu():
         width = min(power_of_two(work.members), power_of_two(GPU_WEIGHTS // weights + 1), 2**18)
-        return Layout(width, 1, work.objective.built_in and weights <= 1024 and not batched, batched)
-    if work.objective.built_in:
+        return Layout(width, 1, work.objective.is_vectorized and weights <= 1024 and not batched, batched)
+    if work.objective.is_vectorized:
         return min(
             (estimate(work) for estimate in (_in_lanes, _one_by_one, _in_columns)), key=lambda pair: pair[0]
         )[1]

@@ -12,10 +12,10 @@ from basinlab.store.records import Findings, Listing
 
 
 def _resolve(settings: Settings, subject: Subject) -> Settings:
-    from basinlab.engine.observers import Escape
+    from basinlab.engine.observers import EscapeObserver
 
     program = subject.job.program
-    boxed = isinstance(program.observer, Escape)
+    boxed = isinstance(program.observer, EscapeObserver)
     if settings.enabled and not (boxed or program.stops):
         raise InputError(
             "escape.enabled=true needs a way out: train.basin_low or train.basin_high, or a train.stop_loss "
@@ -32,35 +32,36 @@ def _resolve(settings: Settings, subject: Subject) -> Settings:
 def _predicted(subject: Subject, starts: np.ndarray, updates: int) -> np.ndarray | None:
     """The survival recursion, where it holds: plain descent of one weight, on single independent draws."""
     from basinlab.analysis.hopping import predicted_survival
-    from basinlab.engine.observers import Escape
+    from basinlab.engine.observers import EscapeObserver
 
     job, spec, box = subject.job, subject.spec, subject.job.program.observer
     plain = spec.optimizer.name == "sgd" and not (spec.optimizer.target or spec.optimizer.options)
-    steady = spec.optimizer.schedule == "constant" and job.given.keys() == {"table"}
+    steady = spec.optimizer.schedule == "constant" and not job.hyperparams.per_member
     drawn = spec.order.name == "replacement" and spec.order.batch_size == 1 and not spec.order.target
-    if not (isinstance(box, Escape) and starts.shape[1] == 1 and plain and steady and drawn):
+    if not (isinstance(box, EscapeObserver) and starts.shape[1] == 1 and plain and steady and drawn):
         return None
     basin = box.low[0], box.high[0]
-    return predicted_survival(job.landscape, float(job.numbers["lr"]), basin, starts[:, 0], updates)
+    return predicted_survival(job.landscape, float(job.hyperparams.lr), basin, starts[:, 0], updates)
 
 
 def _run(settings: Settings, subject: Subject, results: Results, effort: Effort) -> Findings:
     from basinlab.analysis.survival import escape_times
-    from basinlab.engine.observers import Escape
+    from basinlab.engine.observers import EscapeObserver
 
     job, cell = subject.job, subject.number
     members = results.cell_members(cell)
-    trained, status = members["epochs"].to_numpy(np.int64) * job.steps, members["status"].to_numpy()
-    if isinstance(job.program.observer, Escape):
+    trained, status = members["epochs"].to_numpy(np.int64) * job.steps_per_epoch, members["status"].to_numpy()
+    if isinstance(job.program.observer, EscapeObserver):
         times, left = members["updates_in_basin"].to_numpy(), members["escaped"].to_numpy()
     else:
         times, left = trained, status == "converged"
     escaped = left | (status == "diverged")
-    horizon = job.epochs * job.steps if (escaped | (times == job.epochs * job.steps)).all() else None
+    last = job.epochs * job.steps_per_epoch
+    horizon = last if (escaped | (times == last)).all() else None
     found = escape_times(times, escaped, subject.design, horizon)
 
     curve = found.curve.rename(columns={"time": "updates"}).astype({"updates": np.int64})
-    curve.insert(1, "epochs", curve["updates"] / job.steps)
+    curve.insert(1, "epochs", curve["updates"] / job.steps_per_epoch)
     if (predicted := _predicted(subject, results.weights(cell, "start"), int(times.max()))) is not None:
         curve["predicted"] = predicted[curve["updates"]]
     summary = (

@@ -58,7 +58,7 @@ def _axes(data: Dataset, resolution: int, margin: float) -> np.ndarray:
 
 def _run(settings: FitSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
     from basinlab.analysis.classes import class_scores, net_objective
-    from basinlab.engine.outputs import outputs
+    from basinlab.engine.evaluation import outputs
 
     data, objective, weights = subject.data, subject.job.program.objective, results.weights(subject.number)
     members = results.cell_members(subject.number)

@@ -33,7 +33,7 @@ def _why_not(settings: OnlineSettings, subject: Subject) -> str | None:
     job = subject.job
     if job.program.batch_size != 1 or job.program.objective.loss == "value" or not job.epochs:
         return "it takes data, order.batch_size=1 and an epoch or more"
-    if min(settings.updates, job.epochs * job.steps) * job.program.objective.size > MOST_NUMBERS:
+    if min(settings.updates, job.epochs * job.steps_per_epoch) * job.program.objective.size > MOST_NUMBERS:
         return f"the path would hold over {MOST_NUMBERS:,} numbers; lower online.updates"
     return None
 

@@ -42,7 +42,7 @@ def _resolve(settings: SurfaceSettings, subject: Subject) -> SurfaceSettings:
     if not settings.enabled:
         return changed(settings, enabled=False)
     job, size = subject.job, subject.job.program.objective.size
-    if "l2" in job.given:
+    if "l2" in job.hyperparams.per_member:
         raise InputError("a surface needs one landscape, and here the weight decay varies by member")
     axes = settings.axes
     for axis in axes:
@@ -55,7 +55,7 @@ def _resolve(settings: SurfaceSettings, subject: Subject) -> SurfaceSettings:
             f"surface.axes: {list(axes)} are not two different directions of this model's {size}; "
             f"a line is written [{axes[0]}]"
         )
-    batch = settings.batch and job.steps > 1
+    batch = settings.batch and job.steps_per_epoch > 1
     if axes == ("path", "path") and len(set(settings.members)) == 1 and not batch:
         raise InputError("surface.axes=path needs two paths; the line along one is written [path]")
     if max(settings.members) >= job.members:
@@ -68,15 +68,15 @@ def _resolve(settings: SurfaceSettings, subject: Subject) -> SurfaceSettings:
 def _seconds(settings: SurfaceSettings, subject: Subject) -> float:
     job = subject.job
     passes = settings.resolution ** len(settings.axes) + len(settings.members) * job.epochs * (
-        1 + job.steps * settings.batch
+        1 + job.steps_per_epoch * settings.batch
     )
     return 2 + 1e-9 * passes * job.examples * job.program.objective.size
 
 
 def _batch_twin(job: Job, member: int, start: np.ndarray, updates: int) -> Job:
     """Batch descent from the member's start, at its rate, for as many updates."""
+    from basinlab.engine.initializers import FixedInit
     from basinlab.engine.orders import ORDERS
-    from basinlab.engine.starts import Given
     from basinlab.engine.tuning import Workload, choose_layout
 
     program = replace(
@@ -87,11 +87,11 @@ def _batch_twin(job: Job, member: int, start: np.ndarray, updates: int) -> Job:
         stops=(),
         observer=None,
     )
-    numbers = {name: np.broadcast_to(value, job.members)[member] for name, value in job.numbers.items()}
-    numbers["decay_epochs"] = numbers["decay_epochs"] * job.steps
-    return replace(
-        job, program=program, starts=Given(start[None]), inits=1, orders=None, epochs=updates, numbers=numbers
-    )
+    own = {name: values[member] for name, values in job.hyperparams.per_member.items()}
+    hyperparams = job.hyperparams.with_per_member(own)
+    hyperparams = hyperparams._replace(decay_epochs=hyperparams.decay_epochs * job.steps_per_epoch)
+    population = replace(job.population, initializer=FixedInit(start[None]), inits=1, orders=None)
+    return replace(job, program=program, population=population, epochs=updates, hyperparams=hyperparams)
 
 
 def _trajectory(job: Job, member: int, epochs: int, points: int) -> tuple[Trajectory, np.ndarray]:
@@ -101,7 +101,7 @@ def _trajectory(job: Job, member: int, epochs: int, points: int) -> tuple[Trajec
     from basinlab.engine.training import DIVERGENCE
 
     points = min(points, max(PATH_WEIGHTS // job.program.objective.size, 16))
-    path, end = replay(job, member, epochs, max(1, -(-epochs * job.steps // points)))
+    path, end = replay(job, member, epochs, max(1, -(-epochs * job.steps_per_epoch // points)))
     weights = path.weights.astype(float)
     first, last = loss_at(job.landscape, weights[[0, -1]])
     diverged, kept = not last <= DIVERGENCE * max(1, first), len(weights)
@@ -123,7 +123,7 @@ def _trajectories(settings: SurfaceSettings, subject: Subject, results: Results)
             raise ReplayError(f"the replay of cell {cell}, member {member} misses its stored weights")
         paths.append(path._replace(order=order.target or order.name))
         if settings.batch:
-            twin = _batch_twin(job, member, path.weights[0], epochs * job.steps)
+            twin = _batch_twin(job, member, path.weights[0], epochs * job.steps_per_epoch)
             path, _ = _trajectory(twin, 0, twin.epochs, settings.points)
             paths.append(path._replace(member=member, order="batch", twin=True))
     return paths

@@ -27,16 +27,16 @@ def epoch_seconds(job: Job) -> float:
     """Processor time for an epoch of one block, over its members. Compiling and measuring are left out."""
     import jax
 
-    from basinlab.engine.compiler import arithmetic, lower
-    from basinlab.engine.loop import advance
-    from basinlab.engine.part import first_part, padded, take
+    from basinlab.engine.compiler import arithmetic
+    from basinlab.engine.loop import compile_advance
+    from basinlab.engine.part import initial_part, padded, take
 
     program, members = job.program, min(job.members, job.program.layout.width)
     rows = padded(np.arange(members), program.layout.capacity)
-    state = take(first_part(job, range(members)).state, rows)
+    state = take(initial_part(job, range(members)).state, rows)
     with arithmetic(program.dtype):
-        args = jax.device_put((state, job.traits(rows), job.on_device()[0]))
-        train = program.layout.compile(lower(advance, program, *args, np.zeros(3, np.uint32)))
+        args = jax.device_put((state, job.member_hyperparams(rows), job.on_device()[0]))
+        train = compile_advance(program, *args)
 
         def timed(epochs: int) -> float:
             began = time.process_time()

@@ -67,7 +67,7 @@ def show_plan(terminal: Terminal, cells: Sequence[Subject]) -> None:
     for text in dict.fromkeys(cell.data.describe() for cell in cells):
         terminal.err.print(text)
     members = sum(cell.job.members for cell in cells)
-    updates = sum(cell.job.members * cell.job.epochs * cell.job.steps for cell in cells)
+    updates = sum(cell.job.members * cell.job.epochs * cell.job.steps_per_epoch for cell in cells)
     terminal.err.print(
         f"{counted(len(cells), 'cell')}, {counted(members, 'member')}, up to {counted(updates, 'update')}."
     )

@@ -19,8 +19,8 @@ import numpy as np
 from jax.stages import Lowered
 
 from basinlab.engine.compiler import process_settings
+from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job
-from basinlab.engine.starts import Given
 
 # Files and folders of the package. After a change to the code that only summarises a cell, the cell is stored
 # anew from its stored weights, with no training.
@@ -126,10 +126,11 @@ def cell_keys(training: dict[str, Any], data: str, job: Job, design: Any, own: s
     }
     if not settings["order"]["_target_"]:
         settings["order"] = _without(settings["order"], "path")
-    layout, given = job.program.layout, job.starts.weights if isinstance(job.starts, Given) else np.zeros(0)
+    layout, initializer = job.program.layout, job.population.initializer
+    given = initializer.weights if isinstance(initializer, FixedInit) else np.zeros(0)
     shared = _without(settings, "population") | {"train": _without(settings["train"], "epochs", "snapshots")}
     blocks = asdict(replace(layout, blocks=0))  # how many a part has plays no part in the rounding
-    family = digest(shared, data, given[:1], job.given, blocks, own, code(WEIGHTS_CODE))
+    family = digest(shared, data, given[:1], job.stored_arrays, blocks, own, code(WEIGHTS_CODE))
     return digest(family, settings, given, asdict(layout), asdict(design), code(TRAINING_CODE)), family
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from basinlab.build.job import build_job, build_objective
 from basinlab.build.targets import Targets
 from basinlab.engine.compiler import arithmetic
+from basinlab.engine.evaluation import outputs
+from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.layout import Layout
-from basinlab.engine.outputs import outputs
 from basinlab.engine.replay import Replay, replay
-from basinlab.engine.starts import Given
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.kit.base import stored_spec
 from basinlab.measurements.kit.results import Results
@@ -48,14 +48,14 @@ def stored_job(results: Results, cell: int, targets: Targets) -> Job:
     files, data = results.files(cell), results.data(cell)
     about = files.json(records.CELL)
     spec = stored_spec(results, cell)
-    starts = Given(results.weights(cell, "start")[:: spec.population.orders or 1])
+    starts = FixedInit(results.weights(cell, "start")[:: spec.population.orders or 1])
     job = build_job(
         spec, data, stored_objective(results, cell, targets), starts, targets, Layout(**about["layout"])
     )
     if "grid" not in about["training"]["init"]:  # the first release stored it, and had no init.grid
         optimizer = replace(job.program.optimizer, verbatim=True)
         job = replace(job, program=replace(job.program, optimizer=optimizer))
-    return job.with_given(files.arrays(records.GIVEN))
+    return job.with_arrays(files.arrays(records.GIVEN))
 
 
 def predict(results: Results, cell: int, inputs: Any) -> np.ndarray:

@@ -134,7 +134,7 @@ def dry_run(
         {"cell": cell.number}
         | {key: config.get(key) for key in varied}
         | {"members": job.members, "weights": job.program.objective.size, "epochs": job.epochs}
-        | {"updates": job.members * job.epochs * job.steps, "stored": cell.key in stored}
+        | {"updates": job.members * job.epochs * job.steps_per_epoch, "stored": cell.key in stored}
         for cell in cells
         for job, config in [(cell.job, cell.config)]
     )

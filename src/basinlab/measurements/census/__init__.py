@@ -35,7 +35,7 @@ def census_sizes(subject: Subject, members: int) -> tuple[int, int, int, bool, s
     """The arguments of `census_seconds`, for this many members on the cell's landscape."""
     job, spec = subject.job, subject.spec
     activation = spec.model.activation if spec.model.hidden and not spec.model.target else "tanh"
-    regression = job.score == "rmse" and bool(spec.model.hidden)
+    regression = job.scoring.task_metric == "rmse" and bool(spec.model.hidden)
     return job.program.objective.size, job.examples, members, spec.loss.l2 > 0, activation, regression
 
 
@@ -55,7 +55,7 @@ def _seconds(settings: CensusSettings, subject: Subject) -> float:
 def why_no_census(subject: Subject) -> str | None:
     if subject.job.program.objective.loss == "perceptron":
         return PERCEPTRON
-    if "l2" in subject.job.given:
+    if "l2" in subject.job.hyperparams.per_member:
         return VARYING_DECAY
     return None
 
@@ -76,14 +76,14 @@ def _resolve(settings: CensusSettings, subject: Subject) -> CensusSettings:
 def _metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
     """Each group's training and held-out metrics, as their median and range over its settled members."""
     from basinlab.analysis import census
-    from basinlab.engine.outputs import figures
+    from basinlab.engine.evaluation import evaluate_metrics
 
     minimum = found.members["minimum"].to_numpy()
     # The members of a group by weights all compute one function, so its representative stands for them.
     measured = np.append(found.representatives.spread, False)[minimum]
     measured[found.minima["representative"].to_numpy(int)] = True
     columns: dict[str, np.ndarray] = {}
-    for name, values in figures(job, found.weights[measured]).items():
+    for name, values in evaluate_metrics(job, found.weights[measured]).items():
         if name not in found.minima:
             columns |= census.spread_columns(name, values, minimum[measured])
     return columns
@@ -114,8 +114,9 @@ def _run(settings: CensusSettings, subject: Subject, results: Results, effort: E
     minima = found.minima.assign(
         representative=chosen[found.minima["representative"].to_numpy(int)], **_metrics(job, found)
     )
-    if "lr" not in job.given:  # above 1, batch descent at this rate cannot stay in the minimum
-        minima["lr_over_stable"] = job.numbers["lr"] / minima["stable_lr"]
+    # above 1, batch descent at this rate cannot stay in the minimum
+    if "lr" not in job.hyperparams.per_member:
+        minima["lr_over_stable"] = job.hyperparams.lr / minima["stable_lr"]
     barriers = census.barrier_table(job.landscape, ends.weights[: settings.barriers])
     barriers = barriers.rename(columns={"other": "other_minimum"})
     # A group need not be a single point, so a barrier is that of two members, which the table names.

@@ -46,7 +46,7 @@ class EffectsSettings(Settings):
 def _figures(subject: Subject) -> list[str]:
     """The member columns that training measures."""
     observer = subject.job.program.observer
-    return [*subject.job.meter.names, *(observer.init() if observer else ())]
+    return [*subject.job.evaluator.names, *(observer.init() if observer else ())]
 
 
 def _pair_seconds(settings: EffectsSettings, subject: Subject) -> float:
@@ -77,7 +77,7 @@ def _check_alignment(settings: EffectsSettings, subject: Subject) -> None:
 
 def _resolve(settings: EffectsSettings, subject: Subject) -> EffectsSettings:
     job = subject.job
-    crossed, alike = (job.orders or 1) > 1, job.given.keys() == {"table"}
+    crossed, alike = (job.population.orders or 1) > 1, not job.hyperparams.per_member
     if settings.enabled and not crossed:
         raise InputError("effects.enabled=true needs population.orders of 2 or more, for all starts to meet")
     if settings.enabled and not alike:
@@ -87,7 +87,8 @@ def _resolve(settings: EffectsSettings, subject: Subject) -> EffectsSettings:
     figures = _figures(subject)
     if unknown := [name for name in settings.columns or () if name not in figures]:
         raise InputError(f"effects.columns takes {', '.join(figures)}, not {unknown[0]}")
-    scores = [name for name in (f"validation_{job.score}", f"test_{job.score}", job.score) if name in figures]
+    metric = job.scoring.task_metric
+    scores = [name for name in (f"validation_{metric}", f"test_{metric}", metric) if name in figures]
     affordable = int(np.clip(AUTO_SECONDS / 2 / _pair_seconds(settings, subject), FEWEST_PAIRS, MOST_PAIRS))
     return changed(
         settings,
@@ -155,8 +156,11 @@ def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: 
 
     job, cell = subject.job, subject.number
     assert settings.columns
-    ids = {"init_ids": row_ids(results.weights(cell, "start")[:: job.orders]), "order_ids": order_ids(job)}
-    can_differ = subject.design.random_orders and job.steps > 1 and job.epochs > 0
+    ids = {
+        "init_ids": row_ids(results.weights(cell, "start")[:: job.population.orders]),
+        "order_ids": order_ids(job),
+    }
+    can_differ = subject.design.random_orders and job.steps_per_epoch > 1 and job.epochs > 0
     chance = bool(can_differ and not np.ptp(ids["order_ids"]))
     crossed = Crossed(results.cell_members(cell), subject.design, ids, chance)
     settled = (
@@ -165,7 +169,9 @@ def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: 
     found = Findings(arrays=ids, notes={"chance_copies": chance})
     found.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in SHARED}
     _variances(found, crossed, _figures(subject), settings.columns)
-    _rankings(found, crossed, settings.columns[0], job.table, bool(settled and settled.design.random_orders))
+    _rankings(
+        found, crossed, settings.columns[0], job.order_table, bool(settled and settled.design.random_orders)
+    )
     if settled:
         _flips(found, settled)
     if settings.pairs:

@@ -62,7 +62,7 @@ def _check_minima(subject: Subject) -> None:
     """The minima of another landscape are not minima here."""
     from basinlab.build.planes import ThroughMinima, landscape_settings
 
-    if isinstance(starts := subject.job.starts, ThroughMinima):
+    if isinstance(starts := subject.job.population.initializer, ThroughMinima):
         here, init = landscape_settings(subject.spec), subject.spec.init
         if differ := [key for key in starts.landscape | here if starts.landscape.get(key) != here.get(key)]:
             had = ", ".join(f"{key}={starts.landscape.get(key)}" for key in differ)

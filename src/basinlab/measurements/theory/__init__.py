@@ -42,19 +42,19 @@ def _regime(subject: Subject) -> str | None:
     steady = spec.optimizer.schedule == "constant" and spec.optimizer.lr and not subject.job.program.stops
     if descent is None or descent.nesterov or not steady or spec.order.target:
         return None
-    if subject.job.steps == 1 and spec.order.name not in ("replacement", "file"):
+    if subject.job.steps_per_epoch == 1 and spec.order.name not in ("replacement", "file"):
         return "batch"
     return spec.order.name if spec.order.batch_size == 1 and not descent.momentum else None
 
 
 def _predictions(subject: Subject, modes: linear_theory.Modes, starts: np.ndarray, found: Findings) -> None:
     job, spec, regime = subject.job, subject.spec, _regime(subject)
-    table, lr = found.tables["theory"], float(job.numbers["lr"])
+    table, lr = found.tables["theory"], float(job.hyperparams.lr)
     if regime == "batch" and (descent := descent_of(subject)):
         curves = linear_theory.batch_learning_curve(modes, starts, lr, table["epoch"], descent.momentum)
         table["predicted"] = curves.mean(0)
     if regime == "replacement" and not spec.loss.l2:
-        curves = linear_theory.lms_learning_curve(modes, starts, lr, table["epoch"] * job.steps)
+        curves = linear_theory.lms_learning_curve(modes, starts, lr, table["epoch"] * job.steps_per_epoch)
         table["predicted"] = curves.mean(0)
         found.summary["excess_error_theory"] = linear_theory.lms_excess_error(modes.eigenvalues, lr)
 
@@ -101,7 +101,7 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
         {"theory": table, "members": pd.DataFrame({"member": np.arange(len(sound))} | members)},
         {"eigenvalues": modes.eigenvalues, "directions": modes.directions, "optimum": modes.optimum},
     )
-    _predictions(subject, modes, results.weights(cell, "start")[:: subject.job.orders or 1], found)
+    _predictions(subject, modes, results.weights(cell, "start")[:: subject.job.population.orders or 1], found)
     return found
 
 

@@ -17,7 +17,7 @@ def is_linear(subject: Subject) -> bool:
     objective = subject.job.program.objective
     unit = type(objective.model) is Network and not objective.model.hidden
     quadratic = (objective.output, objective.loss) == ("linear", "mse")
-    return unit and quadratic and objective.inputs <= MOST_INPUTS and subject.job.given.keys() == {"table"}
+    return unit and quadratic and objective.inputs <= MOST_INPUTS and not subject.job.hyperparams.per_member
 
 
 def descent_of(subject: Subject) -> Descent | None:

@@ -11,7 +11,7 @@ from scipy.special import expit
 from basinlab.build.starts import default_scale, input_power
 from basinlab.config.spec import Training
 from basinlab.data import Dataset
-from basinlab.engine.starts import VARIANCES
+from basinlab.engine.initializers import VARIANCES
 
 # Optimizers whose step is the gradient times the learning rate. Their learning rate follows from the data.
 GRADIENT_DESCENT = ("sgd", "momentum", "noisy_sgd", "schedule_free_sgd", "optimistic_gradient_descent")

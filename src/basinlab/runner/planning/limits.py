@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from basinlab.config.spec import MAX_MEMBERS, Training
+from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job, curve_epochs
 from basinlab.engine.layout import RUN
 from basinlab.engine.models import Network
-from basinlab.engine.starts import Given
 from basinlab.errors import InputError, StoreError
 from basinlab.runner import machine
 from basinlab.store.location import Location
@@ -58,7 +58,7 @@ def check_starts(spec: Training, weights: int) -> None:
 def _kept(job: Job) -> int:
     """The bytes of a member's starting weights, snapshots and curves, and of its weights at the end."""
     numbers = job.program.objective.size * (2 + len(job.snapshots))
-    return (numbers + len(job.meter.names) * len(job.curve_epochs)) * np.dtype(job.program.dtype).itemsize
+    return (numbers + len(job.evaluator.names) * len(job.curve_epochs)) * np.dtype(job.program.dtype).itemsize
 
 
 def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
@@ -76,7 +76,7 @@ def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
         part += (
             item
             * sum(model.hidden)
-            * (layout.width * min(rows, RUN) if job.program.objective.built_in else rows)
+            * (layout.width * min(rows, RUN) if job.program.objective.is_vectorized else rows)
         )
     return data + whole + min(workers, -(-job.members // layout.width)) * part
 
@@ -88,8 +88,9 @@ class Held:
         self._seen, self._bytes = set[int](), 0
 
     def add(self, job: Job) -> None:
-        starts = [job.starts.weights] if isinstance(job.starts, Given) else []
-        for array in (*chain(*job.splits.values()), *job.given.values(), *starts):
+        initializer = job.population.initializer
+        starts = [initializer.weights] if isinstance(initializer, FixedInit) else []
+        for array in (*chain(*job.splits.values()), *job.stored_arrays.values(), *starts):
             self._bytes += array.nbytes * (id(array) not in self._seen)
             self._seen.add(id(array))
         check_memory(self._bytes, "the cells' data, starts and orders", "the number of cells in one command")

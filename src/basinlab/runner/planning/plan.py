@@ -93,7 +93,7 @@ class Planner:
         limits.check_starts(spec, objective.size)
         begun = self._beginning(spec.init, spec.population, spec.seed, objective, data, stored_minima)
         spec = changed(spec, init=begun.init, population=begun.population)
-        job = build_job(spec, data, objective, begun.starts, self.targets).with_given(begun.numbers)
+        job = build_job(spec, data, objective, begun.starts, self.targets).with_arrays(begun.numbers)
         limits.check_job(job, 0, self._threads(spec.executor))
         self._held.add(job)
 
@@ -112,7 +112,10 @@ class Planner:
                 )
             self._steady.add(spec.order.target)
         design = Design(
-            job.inits, job.orders, begun.random, job.program.order.random or job.program.optimizer.random
+            job.population.inits,
+            job.population.orders,
+            begun.random,
+            job.program.order.random or job.program.optimizer.random,
         )
         subject = Subject(number, spec, data, job, design, {})
         _check_figures(spec.figures.draw)  # type: ignore[attr-defined]

@@ -17,7 +17,7 @@ from typing import Any
 from basinlab.config.compose import Composed, Request
 from basinlab.config.grammar import parsed, values_of
 from basinlab.config.quoting import quoted
-from basinlab.engine.starts import Given
+from basinlab.engine.initializers import FixedInit
 from basinlab.errors import InputError
 from basinlab.measurements.kit.text import value_text
 from basinlab.measurements.registry import MEASUREMENTS
@@ -69,11 +69,11 @@ def _has_own_code(cell: Cell) -> bool:
 
 def _inputs(cell: Cell) -> list[Any]:
     """Only the user's own. Built-in data follows from the settings, and its rounding varies by machine."""
-    starts, spec = cell.job.starts, cell.spec
+    starts, spec = cell.job.population.initializer, cell.spec
     return [
         cell.data.digest if spec.data.name == "file" else None,
-        starts.weights if spec.init.name in ("file", "model") and isinstance(starts, Given) else None,
-        cell.job.given if spec.order.path else None,
+        starts.weights if spec.init.name in ("file", "model") and isinstance(starts, FixedInit) else None,
+        cell.job.stored_arrays if spec.order.path else None,
     ]
 
 

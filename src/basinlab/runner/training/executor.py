@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from basinlab.engine.job import Job
-from basinlab.engine.part import Part, Whole
+from basinlab.engine.part import Part, PartCollector
 from basinlab.engine.training import train_for
 from basinlab.errors import BasinlabError
 from basinlab.runner.training.signals import Stop
@@ -93,7 +93,7 @@ class _Open:
 
     number: int
     job: Job
-    whole: Whole
+    whole: PartCollector
     unsaved: list[np.ndarray] = field(default_factory=list)  # the members of parts finished since `since`
     since: float = field(default_factory=time.monotonic)
     failed: bool = False
@@ -123,7 +123,7 @@ class Trainer:
 
     def _tasks(self, jobs: Sequence[Job]) -> Iterator[tuple[_Open, Begun]]:
         for number, job in enumerate(jobs):
-            cell = self._open[number] = _Open(number, job, Whole(job))
+            cell = self._open[number] = _Open(number, job, PartCollector(job))
             for begun in self._pieces(number, job):
                 if cell.failed:
                     break

@@ -25,15 +25,15 @@ def state_arrays(part: Part) -> dict[str, np.ndarray]:
 def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
     """`part` holds all the cell's members."""
     job, numbers = cell.job, np.arange(cell.job.members)
-    figures = dict(zip(job.meter.names, part.curves, strict=True))
+    figures = dict(zip(job.evaluator.names, part.curves, strict=True))
     columns = {
         "member": numbers,
-        "init": job.start_numbers(numbers),
-        "order": job.order_numbers(numbers),
+        "init": job.population.init_ids(numbers),
+        "order": job.population.order_ids(numbers),
         "status": pd.Categorical.from_codes(part.status, STATUSES).astype(str),
         "epochs": part.epochs.astype(np.int64),
     }
-    varying = {name: values for name, values in job.given.items() if name != "table"}
+    varying = job.hyperparams.per_member
     last = {name: curve[:, -1].astype(np.float64) for name, curve in figures.items()}
     members = pd.DataFrame(columns | varying | last | part.state.seen, copy=False)
     about = {
@@ -48,14 +48,14 @@ def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
         "summary": summarise(members, cell.design, [*figures, *part.state.seen]),
         "provenance": provenance,
     }
-    weights = {"start": part.start, "end": job.program.objective.flatten(part.state.weights, 1)}
+    weights = {"start": part.initial_weights, "end": job.program.objective.flatten(part.state.weights, 1)}
     return Outcome(
         about,
         members,
         weights | dict(zip(map(str, job.snapshots), part.snapshots, strict=True)),
         {"epoch": np.array(job.curve_epochs)} | figures,
         state_arrays(part),
-        job.given,
+        job.stored_arrays,
     )
 
 

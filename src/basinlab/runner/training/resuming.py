@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from basinlab.engine.job import Job, curve_epochs, rungs
+from basinlab.engine.job import Job, curve_epochs, divergence_check_epochs
 from basinlab.engine.loop import RUNNING
 from basinlab.engine.part import DIVERGED, STATUSES, Part, blank_part, part_from, trace
 from basinlab.errors import StoreError
@@ -31,7 +31,8 @@ _curve_epochs = cache(curve_epochs)
 
 def _rows(job: Job, population: dict[str, Any], members: np.ndarray) -> np.ndarray:
     """For each member, the one of that population with the same start and order, or −1."""
-    starts, orders, each = job.start_numbers(members), job.order_numbers(members), population["orders"]
+    starts, orders = job.population.init_ids(members), job.population.order_ids(members)
+    each = population["orders"]
     there = (starts < population["inits"]) & (orders < each if each else orders == starts)
     return np.where(there, starts * each + orders if each else starts, -1)
 
@@ -47,17 +48,17 @@ def _worth(job: Job, training: dict[str, Any]) -> int:
             epoch in kept or epoch in _curve_epochs(epochs) for epoch in job.curve_epochs if epoch <= epochs
         )
     )
-    return (
-        fits * epochs * min(job.inits, population["inits"]) * min(job.orders or 1, population["orders"] or 1)
-    )
+    inits = min(job.population.inits, population["inits"])
+    return fits * epochs * inits * min(job.population.orders or 1, population["orders"] or 1)
 
 
 def _sound(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Which of these members the stored cell holds as the job would at that epoch."""
     epochs, table = stored.about["training"]["train"]["epochs"], stored.members
-    starts = [each.view(np.uint8) for each in (stored.weights["start"][rows], job.starts_of(members))]
+    starts = [each.view(np.uint8) for each in (stored.weights["start"][rows], job.initial_weights(members))]
     sound = (starts[0] == starts[1]).all(axis=1)
-    if epochs not in rungs(job.epochs):  # divergence was looked for there, and the job would train on
+    # divergence was looked for there, and the job would train on
+    if epochs not in divergence_check_epochs(job.epochs):
         status, trained = (table[name].iloc[rows].to_numpy() for name in ("status", "epochs"))
         sound &= (status != STATUSES[DIVERGED]) | (trained < epochs)
     return sound
@@ -66,7 +67,7 @@ def _sound(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) -> 
 def _restored(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) -> Part:
     epochs, table = stored.about["training"]["train"]["epochs"], stored.members.iloc[rows]
     part = blank_part(job, members, epochs)
-    part.start[:] = stored.weights["start"][rows]
+    part.initial_weights[:] = stored.weights["start"][rows]
     part.status[:] = pd.Categorical(table["status"], STATUSES).codes
     part.epochs[:] = table["epochs"]
     weights = job.program.objective.unflatten(stored.weights["end"][rows])
@@ -77,7 +78,7 @@ def _restored(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) 
         leaf[:] = stored.state[name][rows]
     # Later points take the last figures: a converged member keeps them, and training overwrites the rest.
     points = np.searchsorted(stored.curves["epoch"], np.minimum(job.curve_epochs, epochs))
-    for curves, name in zip(part.curves, job.meter.names, strict=True):
+    for curves, name in zip(part.curves, job.evaluator.names, strict=True):
         curves[:] = stored.curves[name][rows][:, points]
     for snapshot, epoch in zip(part.snapshots, job.snapshots, strict=True):
         if epoch <= epochs:

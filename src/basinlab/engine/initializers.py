@@ -16,7 +16,7 @@ from basinlab.engine.models import Network
 from basinlab.engine.shapes import FlatWeights, KeyData
 
 InitialWeights = Float[np.ndarray, "inits weights"]
-Starts = Callable[[range], InitialWeights]
+Initializer = Callable[[range], InitialWeights]
 
 # The variance of a layer's weights, from its fan-in and fan-out.
 VARIANCES: dict[str, Callable[[int, int], float]] = {
@@ -27,7 +27,7 @@ VARIANCES: dict[str, Callable[[int, int], float]] = {
 
 
 @dataclass(frozen=True)
-class Drawn:
+class RandomInit:
     """Draws normal or uniform initial weights. Every kind and scale transforms the same underlying draws.
 
     Attributes:
@@ -64,7 +64,7 @@ class Drawn:
 
 
 @dataclass(frozen=True, eq=False)
-class Given:
+class FixedInit:
     """Initial weights that are known beforehand, with a row for each initialization."""
 
     weights: InitialWeights
@@ -73,7 +73,7 @@ class Given:
         return self.weights[ids.start : ids.stop]
 
 
-def from_model(objective: Objective, seed: int, count: int) -> Given:
+def from_model(objective: Objective, seed: int, count: int) -> FixedInit:
     """Draws initializations with the model's own `init`, one by one so that none depends on `count`."""
 
     @jax.jit
@@ -81,13 +81,13 @@ def from_model(objective: Objective, seed: int, count: int) -> Given:
         return objective.flatten(objective.model.init(as_key(key_data), objective.inputs, objective.outputs))
 
     with arithmetic("float32"):
-        return Given(
+        return FixedInit(
             np.stack([draw(key_data) for key_data in streams.key_data(seed, streams.KEYS, np.arange(count))])
         )
 
 
 @dataclass(frozen=True, eq=False)
-class Plane:
+class PlaneInit:
     """A grid of initializations, which are numbered with the first axis changing fastest.
 
     Attributes:

@@ -26,18 +26,18 @@ def outputs(
         return np.array(compile_once(lower(_predict, objective, *args), True)(*args))
 
 
-def figures(job: Job, weights: WeightMatrix) -> dict[str, Float[np.ndarray, " members"]]:
+def evaluate_metrics(job: Job, weights: WeightMatrix) -> dict[str, Float[np.ndarray, " members"]]:
     """Returns the job's metrics by name, for each row of `weights`. They are computed in float64."""
     layout = replace(job.program.layout, width=1, blocks=16, lanes=False)
     job = replace(job, program=replace(job.program, layout=layout, dtype="float64"))
     objective, l2 = job.program.objective, np.asarray(job.landscape.l2)
-    metrics = np.empty((len(job.meter.names), len(weights)))
+    metrics = np.empty((len(job.evaluator.names), len(weights)))
     with arithmetic("float64"):
         _, splits, target_scale = job.on_device()
         for first in range(0, len(weights), layout.capacity):
             rows = np.arange(first, min(first + layout.capacity, len(weights)))
             part = objective.unflatten(weights[padded(rows, layout.capacity)].astype(np.float64))
-            metrics[:, rows] = job.meter.bind(part, splits, target_scale, job.unit)(
+            metrics[:, rows] = job.evaluator.bind(part, splits, target_scale, job.scoring.error_unit)(
                 part, np.full(len(rows), l2)
             )
-    return dict(zip(job.meter.names, metrics, strict=True))
+    return dict(zip(job.evaluator.names, metrics, strict=True))
