@@ -20,7 +20,15 @@ from sklearn.datasets import load_digits, load_iris
 from tables import row
 
 import basinlab
-from basinlab.analysis.census import Ends, Symmetry, census_seconds, count_minima, group, settle, take_census
+from basinlab.analysis.census import (
+    EndPoints,
+    Symmetry,
+    census_seconds,
+    count_minima,
+    group,
+    settle,
+    take_census,
+)
 from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.flow import follow
 from basinlab.analysis.census.scales import scales_of
@@ -190,7 +198,7 @@ def grouping():
         many = replace(many, weights=many.weights + rng.normal(0, 1e-12, many.weights.shape))
         census, seconds = timed(count_minima, landscape, many)
         columns = rng.normal(size=(count, 9)), many.verdict, many.spread, many.loss, np.zeros((0, 4))
-        apart = timed(group, Ends(Symmetry.of(landscape), 1.0, False, *columns))[1]
+        apart = timed(group, EndPoints(Symmetry.of(landscape), 1.0, False, *columns))[1]
         row(count, f"{seconds:.2f}", len(census.minima), f"{apart:.2f}")
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 from basinlab.analysis.flips import init_flip_rate, order_flip_rate
-from basinlab.analysis.intervals import Design, Interval, mean_interval, share_interval, student
+from basinlab.analysis.intervals import Design, Interval, mean_interval, share_interval, student_quantile
 from basinlab.analysis.paired import paired_difference, paired_share_difference, transitions
 from basinlab.analysis.pairs import pair_interval, sample_pairs
 from basinlab.analysis.survival import escape_times
@@ -67,7 +67,7 @@ def chances(design: Design, a: float, b: float, cut: float) -> tuple[NDArray, ND
 
 def means(rng: Generator, n: int, shape: str) -> Trial:
     values = SHAPES[shape](rng, n)
-    mean, margin = values.mean(), student(n - 1) * values.std(ddof=1) / np.sqrt(n)
+    mean, margin = values.mean(), student_quantile(n - 1) * values.std(ddof=1) / np.sqrt(n)
     plain = Interval(mean, mean - margin, mean + margin)
     return {"mean": (mean_interval(values, Design(n)), 0.0), "Student's, for comparison": (plain, 0.0)}
 

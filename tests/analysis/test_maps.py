@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import stats
 
 from basinlab.analysis.intervals import Design
-from basinlab.analysis.maps import area_table, consensus, labels_of, measure_maps, summarise_maps
+from basinlab.analysis.maps import area_table, consensus, measure_maps, member_labels, summarise_maps
 from basinlab.analysis.perturbation import change_exponent
 
 
@@ -31,9 +31,9 @@ def test_diverged_and_unsettled_pixels_have_their_own_labels():
         ],
         columns=["status", "verdict", "minimum", "copy"],
     )
-    assert labels_of(members, "minimum").tolist() == [0, 1, 0, -1, -2, -2]
-    assert labels_of(members, "copy").tolist() == [1, 2**32, 0, -1, -2, -2]
-    assert labels_of(members, "status").tolist() == [0, 1, 0, 0, 0, -2]
+    assert member_labels(members, "minimum").tolist() == [0, 1, 0, -1, -2, -2]
+    assert member_labels(members, "copy").tolist() == [1, 2**32, 0, -1, -2, -2]
+    assert member_labels(members, "status").tolist() == [0, 1, 0, 0, 0, -2]
 
 
 def test_only_sampled_orders_give_a_map_sampling_error():

@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 
 import basinlab
 from basinlab import InputError
-from basinlab.analysis.perturbation import perturbed_endings
+from basinlab.analysis.perturbation import perturbed_final_states
 from basinlab.build.targets import Targets
 from basinlab.runner.rebuilding import stored_job
 
@@ -44,7 +44,9 @@ def test_a_nudged_member_keeps_its_order_and_its_momentum(run):
     )
     members, directions = np.array([4, 14]), np.eye(3)[:2]
     starts, data = sweep.weights(0, "start")[members], sweep.data(0)
-    endings = perturbed_endings(stored_job(sweep, 0, Targets()), members, starts, directions, [0, 5], [0.5])
+    endings = perturbed_final_states(
+        stored_job(sweep, 0, Targets()), members, starts, directions, [0, 5], [0.5]
+    )
     inputs = np.column_stack([np.ones(4), data.inputs])
     for ending, epoch in zip(endings, [0, 5, None], strict=True):
         for row, member in enumerate(members):

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from basinlab.analysis.intervals import student
+from basinlab.analysis.intervals import student_quantile
 from basinlab.errors import InputError
 
 
@@ -137,7 +137,7 @@ def fit_exponent(sides: Sequence[int], shares: NDArray) -> UncertaintyExponent:
         return UncertaintyExponent(math.nan, math.nan, math.nan)
     x, y = x - x.mean(), y - y.mean()
     alpha, df = float(x @ y / (x @ x)), x.size - 2
-    margin = student(df) * math.sqrt(((y - alpha * x) ** 2).sum() / df / (x @ x)) if df else math.nan
+    margin = student_quantile(df) * math.sqrt(((y - alpha * x) ** 2).sum() / df / (x @ x)) if df else math.nan
     return UncertaintyExponent(alpha, alpha - margin, alpha + margin)
 
 

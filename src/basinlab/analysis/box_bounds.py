@@ -13,7 +13,7 @@ from scipy.special import entr
 
 from basinlab.analysis.basin_measures import fit_exponent, split_into_boxes
 from basinlab.analysis.intervals import UNDEFINED, Interval
-from basinlab.analysis.unplaced import UNSETTLED, nobody_placed, slope_range
+from basinlab.analysis.unplaced import UNSETTLED, no_minimum_known, slope_range
 
 
 def label_counts(labels: NDArray) -> tuple[NDArray, NDArray]:
@@ -45,7 +45,7 @@ def entropy_ranges(labels: NDArray, box: int) -> tuple[Interval, Interval]:
     seen = entr(counts / np.maximum(placed, 1)[:, None]).sum(1)
     least = known - entr(top / size) + entr((top + missing) / size)
     most = known + missing * entr(1 / size)
-    has_estimate = (placed > 0).any() and not nobody_placed(labels)
+    has_estimate = (placed > 0).any() and not no_minimum_known(labels)
     basin = Interval(seen[placed > 0].mean() if has_estimate else math.nan, least.mean(), most.mean())
 
     # The boundary entropy is a mean over the mixed boxes, and a box with unsettled pixels may be one.

@@ -7,7 +7,7 @@ import numpy as np
 from basinlab.engine.landscape import Objective
 
 
-def net_objective(objective: Objective) -> Objective:
+def logit_objective(objective: Objective) -> Objective:
     """Returns the objective without its output activation, so that its outputs are logits.
 
     Classes are read from the logits because saturated outputs can tie.

@@ -8,7 +8,9 @@ from basinlab.analysis.intervals import Design, Mask
 from basinlab.errors import InputError
 
 
-def originals(design: Design, init_ids: ArrayLike | None, order_ids: ArrayLike | None) -> tuple[Mask, Mask]:
+def first_occurrences(
+    design: Design, init_ids: ArrayLike | None, order_ids: ArrayLike | None
+) -> tuple[Mask, Mask]:
     """Marks the first occurrence of each distinct initialization and of each distinct order.
 
     Args:

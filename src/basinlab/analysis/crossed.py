@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from basinlab.analysis.intervals import UNDEFINED, Design, columns_of
+from basinlab.analysis.intervals import UNDEFINED, Design, interval_columns
 from basinlab.analysis.unplaced import census_labels
 from basinlab.analysis.variance import variance_components
 from basinlab.errors import InputError
@@ -55,8 +55,8 @@ class Crossed:
             found = dict.fromkeys(found, UNDEFINED) | {key: found[key] for key in ("total", "members")}
         return pd.DataFrame(
             {"source": source}
-            | columns_of("variance", found[source])
-            | columns_of("share", found.get(f"{source}_share", UNDEFINED))
+            | interval_columns("variance", found[source])
+            | interval_columns("share", found.get(f"{source}_share", UNDEFINED))
             | {"members": found["members"]}
             for source in (*SOURCES, "total")
         )

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from basinlab.analysis.copies import originals
+from basinlab.analysis.copies import first_occurrences
 from basinlab.analysis.intervals import UNDEFINED, Design, Interval, dependent_share_interval, skewed_interval
-from basinlab.analysis.pairs import Shared, group_by_factor, pair_error
+from basinlab.analysis.pairs import Factor, group_by_factor, pair_error
 from basinlab.analysis.unplaced import UNSETTLED, spanning
 from basinlab.errors import InputError
 
@@ -104,11 +104,11 @@ def flips_by_member(labels: NDArray[np.int64], unsettled: bool | None = None) ->
 def _flip_rate(
     minimum: ArrayLike,
     design: Design,
-    shared: Shared,
+    shared: Factor,
     init_ids: ArrayLike | None,
     order_ids: ArrayLike | None,
 ) -> Interval:
-    distinct = minimum_labels(minimum, design)[np.ix_(*originals(design, init_ids, order_ids))]
+    distinct = minimum_labels(minimum, design)[np.ix_(*first_occurrences(design, init_ids, order_ids))]
     labels, sampled = group_by_factor(distinct, design, shared)
     if labels.shape[1] == 1 < design.shape[shared == "init"] and (labels >= 0).any():
         return Interval(0.0, 0.0, 0.0)
@@ -124,7 +124,7 @@ def _flip_rate(
 
 
 def _interval(
-    labels: NDArray[np.int64], shared: Shared, sampled: tuple[bool, bool], unsettled: bool
+    labels: NDArray[np.int64], shared: Factor, sampled: tuple[bool, bool], unsettled: bool
 ) -> Interval:
     """Returns the flip rate within rows, given whether pairs with an `unsettled` member flip."""
     partners, flips = flips_by_member(labels, unsettled)

@@ -101,7 +101,7 @@ class Interval(NamedTuple):
 UNDEFINED = Interval(math.nan, math.nan, math.nan)
 
 
-def columns_of(name: str, interval: Interval) -> dict[str, float]:
+def interval_columns(name: str, interval: Interval) -> dict[str, float]:
     """Returns an interval as the three table columns `name`, `name_low` and `name_high`."""
     return dict(zip((name, f"{name}_low", f"{name}_high"), map(float, interval), strict=True))
 
@@ -124,7 +124,7 @@ NO_ERROR = SamplingError(0.0, 0.0, 0.0)
 UNKNOWN_ERROR = SamplingError(math.nan, math.nan, math.nan)
 
 
-def student(df: float) -> float:
+def student_quantile(df: float) -> float:
     """Returns the 97.5% quantile of Student's t distribution with `df` degrees of freedom."""
     return float(special.stdtrit(df, 1 - TAIL))
 
@@ -140,7 +140,9 @@ def independent_error(influence: Floats) -> SamplingError:
         return UNKNOWN_ERROR
     squares = influence * influence
     variance = float(squares.sum()) * n / (n - 1)
-    return SamplingError(variance, student(n - 1) * math.sqrt(variance), float((squares * influence).sum()))
+    return SamplingError(
+        variance, student_quantile(n - 1) * math.sqrt(variance), float((squares * influence).sum())
+    )
 
 
 def sum_errors(*errors: SamplingError) -> SamplingError:
@@ -196,7 +198,7 @@ def two_way_errors(
     residual = float(squares - (by_row**2).sum() / j - (by_column**2).sum() / i)
     df = (i - 1) * (j - 1)
     variance = max(residual, 0.0) * i * j / df
-    both = SamplingError(variance, student(df) * math.sqrt(variance), cubes)
+    both = SamplingError(variance, student_quantile(df) * math.sqrt(variance), cubes)
     return (
         subtract_error(independent_error(by_row), both),
         subtract_error(independent_error(by_column), both),

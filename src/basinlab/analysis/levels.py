@@ -17,7 +17,7 @@ LOG_ORDERS_NEVER_EQUAL = 60.0  # with over e⁶⁰ ways to batch an epoch, no tw
 MAX_EXAMPLES_MATCHED = 10_000  # duplicate examples are looked for only in training sets up to this size
 
 
-def row_ids(rows: np.ndarray) -> np.ndarray:
+def duplicate_ids(rows: np.ndarray) -> np.ndarray:
     """Returns one integer per row of the array, which is equal for identical rows."""
     flat = np.ascontiguousarray(rows.reshape(len(rows), -1) + 0)  # −0.0 becomes 0.0
     return np.unique(flat.view(f"V{flat[0].nbytes}").ravel(), return_inverse=True)[1]
@@ -44,11 +44,11 @@ def order_ids(job: Job) -> np.ndarray:
     if isinstance(order, GraB) and job.steps_per_epoch > 1 < job.epochs:
         size = 1
     few = job.examples <= MAX_EXAMPLES_MATCHED
-    examples = row_ids(np.hstack(job.splits["train"])) if few else np.arange(job.examples)
+    examples = duplicate_ids(np.hstack(job.splits["train"])) if few else np.arange(job.examples)
     batches = np.arange(job.examples) // size * job.examples
     ids = np.zeros(count, int)
     for indices in _epochs(job, count):
-        ids = row_ids(np.column_stack([ids, np.sort(batches + examples[indices])]))
+        ids = duplicate_ids(np.column_stack([ids, np.sort(batches + examples[indices])]))
         if ids.max() == count - 1:
             break
     return ids

@@ -9,8 +9,22 @@ from numpy.typing import ArrayLike
 
 from basinlab.analysis.basin_measures import basin_entropy, uncertainty_exponent
 from basinlab.analysis.box_bounds import entropy_ranges, exponent_range, label_counts
-from basinlab.analysis.intervals import UNDEFINED, Design, Interval, columns_of, mean_interval, share_interval
-from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, nobody_placed, spanning
+from basinlab.analysis.intervals import (
+    UNDEFINED,
+    Design,
+    Interval,
+    interval_columns,
+    mean_interval,
+    share_interval,
+)
+from basinlab.analysis.unplaced import (
+    DIVERGED,
+    UNSETTLED,
+    Membership,
+    census_labels,
+    no_minimum_known,
+    spanning,
+)
 
 FINISHED, CONVERGED = 0, 1  # the labels of a map by status
 COPY_BASE = 2**32  # in a map by symmetric copy, a label is minimum × COPY_BASE + copy
@@ -18,7 +32,7 @@ LABELLINGS = ("minimum", "copy", "status")
 MEASURES = ("basin_entropy", "boundary_entropy", "uncertainty_exponent")
 
 
-def labels_of(members: pd.DataFrame, by: str) -> np.ndarray:
+def member_labels(members: pd.DataFrame, by: str) -> np.ndarray:
     """Returns an integer label for each member, `by` its "minimum", its "copy" or its "status".
 
     Labels by minimum and by symmetric copy need the columns that a census adds to `members`.
@@ -54,7 +68,7 @@ def most_certainty(labels: np.ndarray, certainty: np.ndarray) -> np.ndarray:
 
 def mean_certainty(labels: np.ndarray) -> Interval:
     """Averages the share of `consensus` over the pixels, with the range that unsettled members allow."""
-    if nobody_placed(labels):
+    if no_minimum_known(labels):
         return UNDEFINED
     certainty = consensus(labels)[1]
     least = np.nan_to_num(certainty, nan=1 / labels.shape[-1])
@@ -72,7 +86,9 @@ def _measure_map(labels: np.ndarray, box: int, boxes: Sequence[int], saddles: Ar
         basin, boundary, exponent = (Interval(v, v, v) for v in (*basin_entropy(labels, box)[:2], alpha))
         entropies, margin = (basin, boundary), high - alpha
     ranges = dict(zip(MEASURES, (*entropies, exponent), strict=True))
-    basins = math.nan if nobody_placed(labels) else int(np.count_nonzero(np.setdiff1d(labels, saddles) >= 0))
+    basins = (
+        math.nan if no_minimum_known(labels) else int(np.count_nonzero(np.setdiff1d(labels, saddles) >= 0))
+    )
     return (
         {"basins": basins}
         | {name: each.value for name, each in ranges.items()}
@@ -122,7 +138,7 @@ def summarise_maps(measures: pd.DataFrame, sampled: bool) -> dict[str, float]:
                 low, high = mean - math.hypot(mean - low, fit), mean + math.hypot(high - mean, fit)
             cases.append(Interval(mean, low, high))
         value = math.nan if math.isinf(cases[0].value) else mean_interval(measures[name], design).value
-        summary |= columns_of(name, spanning(value, *cases))
+        summary |= interval_columns(name, spanning(value, *cases))
     return summary
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from basinlab.analysis.census import Symmetry, align
 from basinlab.analysis.census.barriers import barriers_between
 from basinlab.analysis.census.field import Field
-from basinlab.analysis.classes import class_scores, net_objective
+from basinlab.analysis.classes import class_scores, logit_objective
 from basinlab.data import Dataset
 from basinlab.engine.evaluation import outputs
 from basinlab.engine.landscape import Landscape
@@ -16,7 +16,7 @@ from basinlab.engine.landscape import Landscape
 POINTS = 11  # the loss is evaluated at this many points along the line, and again around its peak
 
 
-class PairMeter:
+class PairMeasures:
     """Measures the distance, the loss barrier and the disagreement between pairs of members.
 
     `distance` is ‖a − b‖ for the flat weights a and b. `barrier` is that of `census.barrier`. `disagreement`
@@ -57,5 +57,5 @@ class PairMeter:
         if self._data.classes is None:
             a, b = self._data.decode(outputs(objective, pair, inputs))
             return float(np.sqrt(np.mean((b - a) ** 2)))
-        a, b = class_scores(outputs(net_objective(objective), pair, inputs)).argmax(2)
+        a, b = class_scores(outputs(logit_objective(objective), pair, inputs)).argmax(2)
         return float(np.mean(a != b))

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from basinlab.analysis.copies import originals
+from basinlab.analysis.copies import first_occurrences
 from basinlab.analysis.intervals import (
     NO_ERROR,
     UNDEFINED,
@@ -20,13 +20,13 @@ from basinlab.analysis.intervals import (
     clip_interval,
     design_error,
     skewed_interval,
-    student,
+    student_quantile,
     subtract_error,
     sum_errors,
 )
 from basinlab.errors import InputError
 
-Shared = Literal["init", "order"]
+Factor = Literal["init", "order"]
 
 
 class Pairs(NamedTuple):
@@ -41,11 +41,11 @@ class Pairs(NamedTuple):
 
     first: NDArray[np.intp]
     second: NDArray[np.intp]
-    shared: Shared
+    shared: Factor
     possible: int
 
 
-def group_by_factor(table: NDArray, design: Design, shared: Shared) -> tuple[NDArray, tuple[bool, bool]]:
+def group_by_factor(table: NDArray, design: Design, shared: Factor) -> tuple[NDArray, tuple[bool, bool]]:
     """Orients an (initializations, orders) table so that each row shares a level of `shared`.
 
     Returns:
@@ -58,7 +58,7 @@ def group_by_factor(table: NDArray, design: Design, shared: Shared) -> tuple[NDA
 
 def sample_pairs(
     design: Design,
-    shared: Shared,
+    shared: Factor,
     count: int,
     seed: int = 0,
     among: ArrayLike | None = None,
@@ -86,7 +86,7 @@ def sample_pairs(
     """
     if count < 1 or seed < 0:
         raise InputError(f"Sampling pairs needs count ≥ 1 and seed ≥ 0, not {count} and {seed}.")
-    usable = np.outer(*originals(design, init_ids, order_ids))
+    usable = np.outer(*first_occurrences(design, init_ids, order_ids))
     if among is not None:
         usable &= design.table(among, bool)
     usable, _ = group_by_factor(usable, design, shared)
@@ -185,4 +185,6 @@ def pair_error(influence: Floats, weight: Floats, sampled: tuple[bool, bool], fl
 def _jackknife(changes: Floats, levels: int) -> SamplingError:
     changes = changes * math.sqrt((levels - 1) / levels)
     variance = float(changes @ changes)
-    return SamplingError(variance, student(levels - 1) * math.sqrt(variance), float((changes**3).sum()))
+    return SamplingError(
+        variance, student_quantile(levels - 1) * math.sqrt(variance), float((changes**3).sum())
+    )

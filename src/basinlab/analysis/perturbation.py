@@ -77,7 +77,7 @@ def _perturb_and_finish(job: _MemberSubset, part: Part, perturbation: np.ndarray
     return _finish(job, part, perturbation_norm)
 
 
-def perturbed_endings(
+def perturbed_final_states(
     job: Job,
     members: np.ndarray,
     initial_weights: np.ndarray,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from basinlab.analysis.copies import originals
+from basinlab.analysis.copies import first_occurrences
 from basinlab.analysis.flips import flips_by_member, minimum_labels
 from basinlab.analysis.intervals import Design, mean_interval, wilson_bounds
 from basinlab.analysis.unplaced import UNSETTLED
@@ -43,7 +43,7 @@ def fragile_starts(
         0     1  1.0
         1     0  0.0
     """
-    inits, orders = originals(design, init_ids, order_ids)
+    inits, orders = first_occurrences(design, init_ids, order_ids)
     kept = pd.DataFrame(design.table(values, float)[np.ix_(inits, orders)])
     table = pd.DataFrame(
         {
@@ -108,7 +108,7 @@ def rank_orders(
         0     1      1   5.5    -1.0
         1     2      0   7.5     1.0
     """
-    inits, orders = originals(design, init_ids, order_ids)
+    inits, orders = first_occurrences(design, init_ids, order_ids)
     kept = pd.DataFrame(design.table(values, float)[np.ix_(inits, orders)])
     shifted = kept.sub(kept.max(axis=1), axis=0)  # exactly zero where the orders agree
     deviations = shifted.sub(shifted.mean(axis=1), axis=0)

@@ -9,12 +9,12 @@ from basinlab.errors import InputError
 ACCURACY_SCORE, RMSE_SCORE = "validation_accuracy_score", "validation_rmse_score"
 TIE_BREAKER = "validation_loss_median"
 
-# Cells that differ in these keys may still have the same validation set: see `same_validation_rows`. Every
+# Cells that differ in these keys may still have the same validation set: see `same_validation_set`. Every
 # other data key changes which examples are held out, or what is predicted.
 _INPUT_KEYS = {"data.features", "data.drop", "data.standardize", "data.lags", "data.categorical"}
 
 
-def same_validation_rows(first: Dataset, second: Dataset) -> bool:
+def same_validation_set(first: Dataset, second: Dataset) -> bool:
     """Returns whether two data sets agree in their gaps, split sizes and validation targets."""
     a, b = first.validation, second.validation
     if a is None or b is None or any(first.report[key] != second.report[key] for key in ("gaps", "splits")):

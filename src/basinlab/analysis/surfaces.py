@@ -11,8 +11,8 @@ from basinlab.analysis.census.values import losses
 from basinlab.analysis.directions import orthonormal, unit_vector
 from basinlab.analysis.serial import one_thread
 from basinlab.analysis.slices import Path, Surface
-from basinlab.engine.landscape import Landscape
 from basinlab.engine.initializers import RandomInit
+from basinlab.engine.landscape import Landscape
 
 # The named directions. If a name is given for both axes, they take its first and its second direction.
 KINDS = ("random", "hessian", "flattest", "pca", "path")

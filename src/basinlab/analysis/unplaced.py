@@ -39,7 +39,7 @@ def census_labels(members: pd.DataFrame | Mapping[str, np.ndarray]) -> NDArray[n
     return np.where(minimum >= 0, minimum, np.where(unsettled, UNSETTLED, DIVERGED))
 
 
-def nobody_placed(labels: NDArray) -> bool:
+def no_minimum_known(labels: NDArray) -> bool:
     """Returns whether some members are unsettled and none has a minimum, so that nothing is known."""
     return bool((labels == UNSETTLED).any() and not (labels >= 0).any())
 
@@ -70,7 +70,7 @@ class Membership(NamedTuple):
     def of(cls, seen: ArrayLike, labels: NDArray) -> Self:
         """Returns the set that holds the members `seen`, and possibly those UNSETTLED in `labels`."""
         mask = np.asarray(seen, bool)
-        return cls(mask, mask, mask | (labels == UNSETTLED), nobody_placed(labels))
+        return cls(mask, mask, mask | (labels == UNSETTLED), no_minimum_known(labels))
 
     @property
     def exact(self) -> bool:

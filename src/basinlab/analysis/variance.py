@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from basinlab.analysis.additive import AdditiveFit, additive_fit
-from basinlab.analysis.copies import originals
+from basinlab.analysis.copies import first_occurrences
 from basinlab.analysis.intervals import (
     TAIL,
     UNDEFINED,
@@ -95,7 +95,7 @@ def variance_components(
         >>> [round(part.value, 6) for part in (parts.init, parts.order, parts.interaction)]
         [8.0, 2.0, 0.0]
     """
-    firsts = originals(design, init_ids, order_ids)
+    firsts = first_occurrences(design, init_ids, order_ids)
     random = design.random_inits, design.random_orders
     copied = [first.sum() == 1 < first.size for first in firsts]
     sampled = random[0] and not copied[0], random[1] and not copied[1]

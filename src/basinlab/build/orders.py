@@ -12,7 +12,7 @@ from basinlab.build.targets import Targets, blamed
 from basinlab.config.schema import changed
 from basinlab.config.spec import OrderSpec
 from basinlab.data import Dataset
-from basinlab.data.table import folded, is_whole, listing
+from basinlab.data.table import all_integers, listing, normalized_name
 from basinlab.engine.adaptive import ByLoss, GraB
 from basinlab.engine.orders import LISTED, ORDERS, MemberOrder, Order
 from basinlab.errors import InputError
@@ -106,7 +106,7 @@ def _sort_keys(order: OrderSpec, data: Dataset) -> np.ndarray:
             columns[feature.name] = indicators.argmax(1)
     if order.column in columns:
         return columns[order.column]
-    alike = [name for name in columns if folded(name) == folded(order.column or "")]
+    alike = [name for name in columns if normalized_name(name) == normalized_name(order.column or "")]
     if len(alike) != 1:
         raise InputError(
             f"order.column={order.column}: it takes the name of a column that is trained on: "
@@ -133,7 +133,7 @@ def _read(path: str | None, examples: int) -> np.ndarray:
             f"order.path={path}: an order must fill whole epochs of {examples} training rows, as in the "
             f"shapes (orders, {examples}) and (orders, epochs, {examples}), and this is {rows.shape}"
         )
-    if rows.dtype.kind not in "fiu" or not is_whole(rows):
+    if rows.dtype.kind not in "fiu" or not all_integers(rows):
         raise InputError(f"order.path={path} must hold whole numbers")
     if (outside := (rows < 0) | (rows >= examples)).any():
         raise InputError(

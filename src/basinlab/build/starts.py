@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from basinlab.analysis.levels import row_ids
+from basinlab.analysis.levels import duplicate_ids
 from basinlab.build.planes import FindMinima, resolve_plane
 from basinlab.build.targets import blamed
 from basinlab.config.schema import changed
@@ -62,7 +62,7 @@ def _is_grid(init: InitSpec, weights: np.ndarray) -> bool:
     """Whether a file's initializations are a fixed set, which adds no sampling error, or a random sample."""
     if init.grid is not None:
         return init.grid
-    distinct = int(row_ids(weights).max()) + 1
+    distinct = int(duplicate_ids(weights).max()) + 1
     if 1 < distinct < len(weights):
         raise InputError(
             f"init.path={init.path} repeats rows: only {distinct:,} of its {len(weights):,} are different. "

@@ -12,7 +12,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
-Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
+NonNegativeInt = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Size = Annotated[Number, Field(ge=0)]
 Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]

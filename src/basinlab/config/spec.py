@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError, create_model
 
-from basinlab.config.schema import Auto, Component, Count, Listed, N, Node, Number, Size, Text, Whole
+from basinlab.config.schema import Auto, Component, Count, Listed, N, Node, NonNegativeInt, Number, Size, Text
 from basinlab.data import DataSpec
 from basinlab.errors import InputError
 
@@ -81,9 +81,9 @@ class InitSpec(Node):
     offset: Point | None = None
     ranges: tuple[tuple[Number, Number], ...] | None = None
     spacing: Annotated[Literal["log", "linear"] | None, Auto] = None
-    minima: tuple[Whole, Whole, Whole] | None = None
+    minima: tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt] | None = None
     sweep: Text | None = None
-    cell: Whole | None = None
+    cell: NonNegativeInt | None = None
     store: Text | None = None
     points: tuple[Point, Point, Point] | None = None
 
@@ -94,9 +94,9 @@ class PopulationSpec(Node):
 
 
 class TrainSpec(Node):
-    epochs: Annotated[Annotated[Whole, Field(le=10**9)] | None, Auto]
+    epochs: Annotated[Annotated[NonNegativeInt, Field(le=10**9)] | None, Auto]
     precision: Literal["float32", "float64"]
-    snapshots: Annotated[tuple[Whole, ...] | None, Listed]
+    snapshots: Annotated[tuple[NonNegativeInt, ...] | None, Listed]
     stop_loss: Number | None
     stop_grad: Size | None
     basin_low: Bounds
@@ -113,7 +113,7 @@ class ExecutorSpec(Node):
 class Training(Node):
     """The settings that a cell's results depend on, beside its data."""
 
-    seed: Whole
+    seed: NonNegativeInt
     model: ModelSpec
     loss: LossSpec
     optimizer: OptimizerSpec

@@ -7,7 +7,16 @@ import numpy as np
 
 from basinlab.data import one_hot
 from basinlab.data.spec import DataSpec
-from basinlab.data.table import DATES, Column, FloatArray, RawTable, folded, is_whole, listing, override
+from basinlab.data.table import (
+    DATES,
+    Column,
+    FloatArray,
+    RawTable,
+    all_integers,
+    listing,
+    normalized_name,
+    override,
+)
 from basinlab.errors import InputError
 
 # This covers the 26 letters. More distinct integers may be classes only if they count up from 0 or 1.
@@ -177,7 +186,7 @@ def _skip_reason(column: Column) -> str | None:
         return "empty"
     if column.skip_reason:
         return column.skip_reason
-    if column.levels is None and not is_whole(values):
+    if column.levels is None and not all_integers(values):
         return DATES if _DATE_NAME.fullmatch(column.name) else None
     if _ID_NAME.fullmatch(column.name):
         return "an identifier, by its name"
@@ -211,7 +220,7 @@ def _are_yyyymmdd(values: FloatArray) -> bool:
 
 def _always_increases(column: Column) -> bool:
     values = column.present
-    numbers = column.levels is None and len(values) >= MIN_COUNTER_ROWS and is_whole(values)
+    numbers = column.levels is None and len(values) >= MIN_COUNTER_ROWS and all_integers(values)
     return numbers and bool((np.diff(values) > 0).all())
 
 
@@ -219,7 +228,7 @@ def _look_alikes(column: Column) -> list[str]:
     """Lists the categories that differ only in case, spacing or a full stop, and may be typos."""
     groups: dict[str, list[str]] = {}
     for level in column.levels or ():
-        groups.setdefault(folded(level).rstrip("."), []).append(level)
+        groups.setdefault(normalized_name(level).rstrip("."), []).append(level)
     return ["/".join(group) for group in groups.values() if len(group) > 1]
 
 
@@ -234,7 +243,7 @@ def decide_task(table: RawTable, targets: list[Column], spec: DataSpec) -> str:
     """
     task = table.task if spec.task == "auto" else spec.task
     if len(targets) > 1 and task != "regression" and one_hot.is_one_hot(targets):
-        whole = all(is_whole(column.present) for column in targets)
+        whole = all(all_integers(column.present) for column in targets)
         return "classification" if whole or task == "classification" else "regression"
     for column in targets:
         if column.levels is not None and (task == "regression" or len(targets) > 1):
@@ -266,4 +275,4 @@ def decide_task(table: RawTable, targets: list[Column], spec: DataSpec) -> str:
 def _may_be_classes(column: Column) -> bool:
     distinct = np.unique(column.present)
     consecutive = distinct[0] in (0, 1) and np.ptp(distinct) == len(distinct) - 1 < len(column.present) / 2
-    return is_whole(distinct) and (len(distinct) <= MAX_AMBIGUOUS_CLASSES or bool(consecutive))
+    return all_integers(distinct) and (len(distinct) <= MAX_AMBIGUOUS_CLASSES or bool(consecutive))

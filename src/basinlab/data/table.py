@@ -135,8 +135,14 @@ class RawTable:
             return position
         if str(key) in names:
             return names.index(str(key))
-        wanted = folded(str(key))  # the reader strips a leading "# " from a header, as a comment mark
-        alike = [index for index, name in enumerate(names) if wanted in (folded(name), f"# {folded(name)}")]
+        wanted = normalized_name(
+            str(key)
+        )  # the reader strips a leading "# " from a header, as a comment mark
+        alike = [
+            index
+            for index, name in enumerate(names)
+            if wanted in (normalized_name(name), f"# {normalized_name(name)}")
+        ]
         if len(alike) == 1:
             return alike[0]
         raise InputError(
@@ -162,7 +168,7 @@ class RawTable:
         return column
 
 
-def folded(name: str) -> str:
+def normalized_name(name: str) -> str:
     """Normalizes the case, spacing and Unicode form of a name, for comparing it with others."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
@@ -189,6 +195,6 @@ def override(key: str, names: Sequence[str]) -> str:
     return shlex.quote(f"data.{key}={listed}" if len(names) == 1 else f"data.{key}=[{listed}]")
 
 
-def is_whole(values: FloatArray) -> bool:
+def all_integers(values: FloatArray) -> bool:
     """Returns whether all values are integers. Checking a few first rejects most columns quickly."""
     return all((np.isfinite(part) & (part == np.round(part))).all() for part in (values[:16], values))

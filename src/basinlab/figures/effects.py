@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, to_rgb
 
 from basinlab.analysis.intervals import Design
-from basinlab.analysis.maps import labels_of
+from basinlab.analysis.maps import member_labels
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
@@ -101,7 +101,7 @@ def starts_by_orders(ax: Axes, results: Results, cell: int, *, metric: str | Non
         raise InputError(f"starts_by_orders by minimum needs a census of every member of cell {cell}")
     members = members[(members["init"] < MOST_STARTS) & (members["order"] < MOST_ORDERS)]
     shape = members["init"].nunique(), members["order"].nunique()
-    diverged = labels_of(members, "minimum" if metric == "minimum" else "status") == DIVERGED
+    diverged = member_labels(members, "minimum" if metric == "minimum" else "status") == DIVERGED
     if metric == "minimum":
         colours = [to_rgb(style.minimum_colour(*end)) for end in zip(members[metric], diverged, strict=True)]
         ax.imshow(np.reshape(colours, (*shape, 3)), aspect="auto")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from basinlab.analysis.intervals import columns_of, share_interval
+from basinlab.analysis.intervals import interval_columns, share_interval
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
 from basinlab.measurements.kit.base import Effort, Measurement, Printer, Settings, Subject, print_estimates
@@ -66,9 +66,9 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
         curve["predicted"] = predicted[curve["updates"]]
     summary = (
         {"escape_censored": found.censored, "escape_horizon": found.horizon}
-        | columns_of("escape_share", share_interval(escaped, subject.design))
-        | columns_of("escape_median", found.median)
-        | columns_of("escape_restricted", found.restricted_mean)
+        | interval_columns("escape_share", share_interval(escaped, subject.design))
+        | interval_columns("escape_median", found.median)
+        | interval_columns("escape_restricted", found.restricted_mean)
     )
     return Findings(summary, {"escape": curve})
 

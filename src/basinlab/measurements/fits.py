@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from basinlab.config.schema import Count, Whole, changed
+from basinlab.config.schema import Count, NonNegativeInt, changed
 from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.measurements.figures import wanted
@@ -19,7 +19,7 @@ AUTO_WORK = 1e9  # multiplications
 
 class FitSettings(Settings):
     members: Annotated[Count, Field(le=1000)]
-    member: Whole | None
+    member: NonNegativeInt | None
     resolution: Annotated[Count, Field(ge=2, le=1000)]
 
 
@@ -57,7 +57,7 @@ def _axes(data: Dataset, resolution: int, margin: float) -> np.ndarray:
 
 
 def _run(settings: FitSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
-    from basinlab.analysis.classes import class_scores, net_objective
+    from basinlab.analysis.classes import class_scores, logit_objective
     from basinlab.engine.evaluation import outputs
 
     data, objective, weights = subject.data, subject.job.program.objective, results.weights(subject.number)
@@ -75,7 +75,7 @@ def _run(settings: FitSettings, subject: Subject, results: Results, effort: Effo
 
     def scores(member: int) -> np.ndarray:
         """(classes, y, x)."""
-        nets = outputs(net_objective(objective), weights[[member]], grid)[0]
+        nets = outputs(logit_objective(objective), weights[[member]], grid)[0]
         return class_scores(nets).T.reshape(-1, len(y), len(x))
 
     by_loss = sound.sort_values("loss", kind="stable")["member"].tolist() or [0]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from basinlab.config.schema import Count, Whole, changed
+from basinlab.config.schema import Count, NonNegativeInt, changed
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.figures import wanted
 from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
@@ -25,7 +25,7 @@ MOST_NUMBERS = 10**7  # in the saved path
 
 
 class OnlineSettings(Settings):
-    member: Whole
+    member: NonNegativeInt
     updates: Annotated[Count, Field(le=10**6)]
 
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from basinlab.analysis import maps
 from basinlab.analysis.unplaced import UNSETTLED
-from basinlab.config.schema import Auto, Count, Listed, Number, Whole, changed
+from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, changed
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.census import census_sizes, why_no_census
 from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
@@ -31,7 +31,7 @@ _Sizes = Annotated[
 
 class PerturbSettings(Settings):
     sizes: _Sizes
-    epochs: Annotated[tuple[Whole, ...], Listed, Field(min_length=1)]
+    epochs: Annotated[tuple[NonNegativeInt, ...], Listed, Field(min_length=1)]
     sample: Count
     by: Annotated[Literal["minimum", "status"] | None, Auto]
 
@@ -81,7 +81,7 @@ def _run(settings: PerturbSettings, subject: Subject, results: Results, effort: 
     from basinlab.analysis.perturbation import (
         change_exponent,
         change_share,
-        perturbed_endings,
+        perturbed_final_states,
         random_directions,
     )
     from basinlab.engine.part import DIVERGED, STATUSES
@@ -92,7 +92,7 @@ def _run(settings: PerturbSettings, subject: Subject, results: Results, effort: 
     directions = random_directions(design.inits, job.program.objective.size, seed).repeat(design.shape[1], 0)
     starts = results.weights(cell, "start")[chosen]
     with ThreadPoolExecutor(effort.workers) as pool:
-        endings = perturbed_endings(
+        endings = perturbed_final_states(
             job, chosen, starts, directions, settings.epochs, settings.sizes, pool.map
         )
     weights, status, nudges = map(np.concatenate, zip(*endings, strict=True))
@@ -116,7 +116,7 @@ def _run(settings: PerturbSettings, subject: Subject, results: Results, effort: 
 
     rows, fits = [], []
     for by in maps.LABELLINGS if settings.by == "minimum" else ("status",):
-        labels, own = np.split(maps.labels_of(ends, by), [-len(chosen)])
+        labels, own = np.split(maps.member_labels(ends, by), [-len(chosen)])
         for epoch, nudged, length in zip(settings.epochs, labels.reshape(shape), lengths, strict=True):
             differs, known = nudged != own, (nudged != UNSETTLED) & (own != UNSETTLED)
             for size, actual, hit, pair in zip(sizes, length, differs, known, strict=True):

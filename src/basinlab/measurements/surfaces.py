@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from basinlab.analysis.directions import unit_vector
-from basinlab.config.schema import Auto, Count, Listed, Number, Whole, changed
+from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, changed
 from basinlab.config.spec import Axes, Point
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
@@ -28,7 +28,7 @@ ESCAPE = 10  # a diverging path is cut where it is this many times (1 + ‖start
 
 class SurfaceSettings(Settings):
     axes: Axes
-    members: Annotated[tuple[Whole, ...], Listed, Field(min_length=1, max_length=16)]
+    members: Annotated[tuple[NonNegativeInt, ...], Listed, Field(min_length=1, max_length=16)]
     batch: bool
     center: Annotated[Literal["start", "end", "mean"] | Point | None, Auto]
     extent: Annotated[Annotated[Number, Field(gt=0)] | None, Auto]

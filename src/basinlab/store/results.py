@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.analysis.intervals import Design
-from basinlab.analysis.selection import TIE_BREAKER, best_cell, same_validation_rows, selection_scores
+from basinlab.analysis.selection import TIE_BREAKER, best_cell, same_validation_set, selection_scores
 from basinlab.data import Dataset
 from basinlab.errors import InputError, StoreError, SweepError
 from basinlab.store import records
@@ -226,7 +226,7 @@ class StoredSweep:
         """The row of `cells` that has the best validation score. Test metrics play no part."""
         best = best_cell(self.cells, self.members)
         for cell in self.members["cell"].unique():
-            if not same_validation_rows(self.data(best), self.data(cell)):
+            if not same_validation_set(self.data(best), self.data(cell)):
                 raise InputError(
                     f"best() compares cells on the same validation set, but cells {best} and {cell} keep "
                     "different rows: their columns have different gaps or lags"

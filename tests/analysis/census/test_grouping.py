@@ -6,7 +6,7 @@ from analysis.census.cases import forward, network, planted
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from basinlab.analysis.census import Ends, Symmetry, align, group, match_minima, symmetric_copies
+from basinlab.analysis.census import EndPoints, Symmetry, align, group, match_minima, symmetric_copies
 from basinlab.errors import InputError
 
 INPUTS = np.random.default_rng(0).normal(3, 2, (10, 3))
@@ -17,7 +17,7 @@ def ends(landscape, weights, loss=0.0):
     """Strict minima, of equal loss unless it is given."""
     count = len(weights)
     columns = np.array(weights), np.full(count, "minimum"), np.zeros(count, bool), np.zeros(count) + loss
-    return Ends(Symmetry.of(landscape), 1.0, False, *columns, np.zeros((0, 20)))
+    return EndPoints(Symmetry.of(landscape), 1.0, False, *columns, np.zeros((0, 20)))
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -95,7 +95,7 @@ def saved(cell):
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **cell.to_arrays())
     file.seek(0)
-    return Ends.from_arrays(np.load(file))
+    return EndPoints.from_arrays(np.load(file))
 
 
 def test_cells_agree_on_numbers_from_their_saved_arrays():

@@ -7,8 +7,8 @@ network's symmetries, and `take_census` does both. docs/census.md gives the meth
 from basinlab.analysis.census.alignment import align
 from basinlab.analysis.census.barriers import Barrier, barrier, barrier_table
 from basinlab.analysis.census.cost import census_seconds, is_quick
-from basinlab.analysis.census.counting import Census, count_minima, spread_columns, take_census
-from basinlab.analysis.census.grouping import Ends, Matched, group, match_minima, symmetric_copies
+from basinlab.analysis.census.counting import Census, count_minima, median_and_range_columns, take_census
+from basinlab.analysis.census.grouping import EndPoints, MatchedMinima, group, match_minima, symmetric_copies
 from basinlab.analysis.census.settling import Settled, settle
 from basinlab.analysis.census.shares import (
     at_best,
@@ -27,8 +27,8 @@ __all__ = [
     "VERDICTS",
     "Barrier",
     "Census",
-    "Ends",
-    "Matched",
+    "EndPoints",
+    "MatchedMinima",
     "Settled",
     "Symmetry",
     "align",
@@ -44,9 +44,9 @@ __all__ = [
     "is_tied",
     "lowest_unsettled",
     "match_minima",
+    "median_and_range_columns",
     "sample_members",
     "settle",
-    "spread_columns",
     "summarise",
     "symmetric_copies",
     "take_census",

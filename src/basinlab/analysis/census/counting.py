@@ -7,14 +7,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from basinlab.analysis.census.field import Field
-from basinlab.analysis.census.grouping import Ends, group, members_of, symmetric_copies
+from basinlab.analysis.census.grouping import EndPoints, group, members_of, symmetric_copies
 from basinlab.analysis.census.scales import scales_of
 from basinlab.analysis.census.settling import Progress, Settled, settle
 from basinlab.analysis.census.shapes import MemberFloats, MemberInts
 from basinlab.analysis.census.shares import share_columns, summarise
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.values import outputs
-from basinlab.analysis.classes import class_scores, net_objective
+from basinlab.analysis.classes import class_scores, logit_objective
 from basinlab.analysis.intervals import Design
 from basinlab.analysis.unplaced import census_labels
 from basinlab.engine.compiler import arithmetic
@@ -40,7 +40,7 @@ class Census:
     weights: WeightMatrix
     members: pd.DataFrame
     minima: pd.DataFrame
-    representatives: Ends
+    representatives: EndPoints
     summary: dict[str, float]
 
 
@@ -124,7 +124,7 @@ def count_minima(
         fit = outputs(field, settled.weights[spread]) / scales.outputs
         fit = fit.reshape(spread.sum(), np.shape(landscape.inputs)[0] * objective.outputs)
         shared = Symmetry.of(landscape), scales.loss, objective.loss == "value"
-    ends = Ends(*shared, settled.weights, settled.verdict, spread, settled.loss, fit)
+    ends = EndPoints(*shared, settled.weights, settled.verdict, spread, settled.loss, fit)
     minimum, leaders = group(ends)
     representatives = ends.take(leaders)
     members = {"verdict": settled.verdict, "minimum": minimum}
@@ -133,21 +133,23 @@ def count_minima(
 
     groups = members_of(minimum, len(leaders))
     stable_lr = 2 / np.where(settled.eigenvalue_max > 0, settled.eigenvalue_max, np.nan)
-    lr_columns = spread_columns("stable_lr", stable_lr, minimum)
+    lr_columns = median_and_range_columns("stable_lr", stable_lr, minimum)
     # A continuous symmetry, such as rescaling a ReLU, changes the curvature within a group by weights.
     single_point = ~representatives.spread & ~(
         lr_columns["stable_lr_max"] > (1 + SAME_CURVATURE) * lr_columns["stable_lr_min"]
     )
     minima = share_columns(census_labels(members), design)
     minima |= {"verdict": settled.verdict[leaders], "loss": settled.loss[leaders]}
-    minima["loss_max"] = spread_columns("loss", settled.loss, minimum)["loss_max"]
-    minima |= spread_columns("data_loss", settled.data_loss, minimum)
+    minima["loss_max"] = median_and_range_columns("loss", settled.loss, minimum)["loss_max"]
+    minima |= median_and_range_columns("data_loss", settled.data_loss, minimum)
     minima |= {name: _medians(members[name], minimum) for name in ("gradient_norm", "flow_time", "last_fall")}
     for name in ("eigenvalue_min", "eigenvalue_max"):
         minima[name] = np.where(single_point, members[name][leaders], np.nan)
     minima |= lr_columns | {"stable_lr": np.where(single_point, stable_lr[leaders], np.nan)}
     placed = minimum >= 0
-    minima |= spread_columns("weight_norm", np.linalg.norm(settled.weights[placed], axis=1), minimum[placed])
+    minima |= median_and_range_columns(
+        "weight_norm", np.linalg.norm(settled.weights[placed], axis=1), minimum[placed]
+    )
     minima |= {
         "grouped_by": representatives.grouped_by,
         "copies": np.array([members["copy"][rows].max() + 1 for rows in groups], int),
@@ -173,7 +175,7 @@ def count_minima(
     return Census(settled.weights, pd.DataFrame(members), pd.DataFrame(minima), representatives, summary)
 
 
-def spread_columns(name: str, values: MemberFloats, minimum: MemberInts) -> dict[str, np.ndarray]:
+def median_and_range_columns(name: str, values: MemberFloats, minimum: MemberInts) -> dict[str, np.ndarray]:
     """Describes a value over the members of each group.
 
     Args:
@@ -191,7 +193,7 @@ def spread_columns(name: str, values: MemberFloats, minimum: MemberInts) -> dict
 
 
 def _medians(values: MemberFloats, minimum: MemberInts) -> np.ndarray:
-    return spread_columns("value", values, minimum)["value"]
+    return median_and_range_columns("value", values, minimum)["value"]
 
 
 def _disagreement(landscape: Landscape, weights: WeightMatrix) -> float:
@@ -201,7 +203,7 @@ def _disagreement(landscape: Landscape, weights: WeightMatrix) -> float:
 
 def _class_disagreement(landscape: Landscape, weights: WeightMatrix) -> float:
     """Returns the chance that two of the members classify an example differently, averaged over examples."""
-    logits = outputs(Field.of(replace(landscape, objective=net_objective(landscape.objective))), weights)
+    logits = outputs(Field.of(replace(landscape, objective=logit_objective(landscape.objective))), weights)
     labels = class_scores(logits).argmax(2)
     votes = np.stack([(labels == label).sum(0) for label in np.unique(labels)])
     agreeing = (votes * (votes - 1)).sum(0) / (len(weights) * (len(weights) - 1))

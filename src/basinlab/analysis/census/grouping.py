@@ -25,7 +25,7 @@ _COLUMNS = ("weights", "verdict", "spread", "loss", "fit")
 
 
 @dataclass(frozen=True, eq=False)
-class Ends:
+class EndPoints:
     """The end points of some members' gradient flows, with all that grouping needs in place of the model.
 
     Attributes:
@@ -71,7 +71,7 @@ class Ends:
         return cls(*shared, *(arrays[name] for name in _COLUMNS))
 
 
-class Matched(NamedTuple):
+class MatchedMinima(NamedTuple):
     """One numbering of the minima of several cells.
 
     Attributes:
@@ -80,10 +80,10 @@ class Matched(NamedTuple):
     """
 
     numbers: list[Int[np.ndarray, " minima"]]
-    representatives: Ends
+    representatives: EndPoints
 
 
-def group(ends: Ends, cell: MemberInts | None = None) -> tuple[MemberInts, Int[np.ndarray, " minima"]]:
+def group(ends: EndPoints, cell: MemberInts | None = None) -> tuple[MemberInts, Int[np.ndarray, " minima"]]:
     """Groups end points that are the same minimum up to symmetry.
 
     Points are taken in order of loss and then of weights, so the order in which they are given does not
@@ -111,7 +111,7 @@ def group(ends: Ends, cell: MemberInts | None = None) -> tuple[MemberInts, Int[n
     return number[leader], leaders
 
 
-def match_minima(cells: Sequence[Ends]) -> Matched:
+def match_minima(cells: Sequence[EndPoints]) -> MatchedMinima:
     """Gives the minima of several cells one numbering, without calling the model.
 
     Args:
@@ -136,10 +136,10 @@ def match_minima(cells: Sequence[Ends]) -> Matched:
     }
     pooled, counts = replace(cells[0], **columns), [len(cell.loss) for cell in cells]
     numbers, leaders = group(pooled, np.repeat(np.arange(len(cells)), counts))
-    return Matched(np.split(numbers, np.cumsum(counts)[:-1]), pooled.take(leaders))
+    return MatchedMinima(np.split(numbers, np.cumsum(counts)[:-1]), pooled.take(leaders))
 
 
-def symmetric_copies(representatives: Ends, weights: WeightMatrix, minimum: MemberInts) -> MemberInts:
+def symmetric_copies(representatives: EndPoints, weights: WeightMatrix, minimum: MemberInts) -> MemberInts:
     """Finds which reordering and flipping of its minimum's units each member is nearest to.
 
     Arrangements that give the same point, such as swapping two equal units, are one copy.
@@ -192,7 +192,7 @@ def _coordinates(symmetry: Symmetry, weights: WeightMatrix) -> np.ndarray:
     return np.arcsinh(symmetry.invariant(symmetry.standardise(weights)))
 
 
-def _break_ties(ends: Ends, rows: np.ndarray) -> np.ndarray:
+def _break_ties(ends: EndPoints, rows: np.ndarray) -> np.ndarray:
     """Puts `rows`, which rise in loss, in an order that rounding errors do not decide.
 
     A symmetry of the data gives several minima one loss. Ordered by its last bits, they would swap their
@@ -207,7 +207,7 @@ def _break_ties(ends: Ends, rows: np.ndarray) -> np.ndarray:
     return rows[np.lexsort((mixed, rises.cumsum()))]
 
 
-def _leaders(ends: Ends, cell: MemberInts | None) -> MemberInts:
+def _leaders(ends: EndPoints, cell: MemberInts | None) -> MemberInts:
     """Returns the first row of each end point's group. The points are of one kind, and in order of loss."""
     symmetry, spread = ends.symmetry, ends.spread[0]
     level = np.arcsinh(np.maximum(ends.loss / ends.loss_scale, -1e8))[:, None]

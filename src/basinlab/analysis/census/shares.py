@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from basinlab.analysis.census.shapes import MemberInts, MemberMask
 from basinlab.analysis.census.verdict import VERDICTS
-from basinlab.analysis.intervals import UNDEFINED, Design, Interval, columns_of
+from basinlab.analysis.intervals import UNDEFINED, Design, Interval, interval_columns
 from basinlab.analysis.kinds import count_kinds
-from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, nobody_placed
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, no_minimum_known
 from basinlab.errors import InputError
 
 MemberColumns: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
@@ -67,7 +67,7 @@ def unseen_range(minimum: MemberInts, design: Design) -> Interval:
     reached. The range does not include sampling error.
     """
     table = design.table(minimum, int)
-    if not any(design.sampled) or nobody_placed(table):
+    if not any(design.sampled) or no_minimum_known(table):
         return UNDEFINED
     table = table if design.sampled[0] else table.T
     samples, _ = np.nonzero(table >= 0)
@@ -172,7 +172,7 @@ def best_columns(
     """
     lowest = float(np.fmin(unsettled_loss, lowest_unsettled(members)))
     share = best_membership(members, loss_scale, best_loss, lowest).share(design)
-    return {"best_loss": float(best_loss)} | columns_of("best_share", share)
+    return {"best_loss": float(best_loss)} | interval_columns("best_share", share)
 
 
 def summarise(members: MemberColumns, design: Design, loss_scale: float) -> dict[str, float]:
@@ -191,9 +191,11 @@ def summarise(members: MemberColumns, design: Design, loss_scale: float) -> dict
     numbers, firsts = np.unique(labels, return_index=True)
     counts: Mapping[str, float] = count_kinds(verdict[firsts[numbers >= 0]])
     return (
-        (dict.fromkeys(counts, math.nan) if nobody_placed(labels) else dict(counts))
+        (dict.fromkeys(counts, math.nan) if no_minimum_known(labels) else dict(counts))
         | best_columns(members, design, loss_scale, np.fmin.reduce(_minima_and_losses(members)[1]))
-        | columns_of("unseen_share", unseen_range(np.where(verdict == "saddle", DIVERGED, labels), design))
+        | interval_columns(
+            "unseen_share", unseen_range(np.where(verdict == "saddle", DIVERGED, labels), design)
+        )
         | {"unsettled_loss_min": lowest_unsettled(members)}
         | {f"{name}_median": _median(np.asarray(members[name])) for name in ("moved", "lowered")}
         | {f"verdict_{name}": int(np.count_nonzero(verdict == name)) for name in VERDICTS}

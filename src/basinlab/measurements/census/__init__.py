@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from pydantic import Field
 
-from basinlab.config.schema import Count, Whole, changed
+from basinlab.config.schema import Count, NonNegativeInt, changed
 from basinlab.errors import InputError
 from basinlab.measurements.census.columns import CAPTIONS, COLUMNS
 from basinlab.measurements.census.notes import PERCEPTRON, VARYING_DECAY, census_notes
@@ -28,7 +28,7 @@ CELL_SECONDS = 0.03  # to read a cell of a few members, and to make and store it
 
 class CensusSettings(Settings):
     sample: Count | None
-    barriers: Annotated[Whole, Field(le=200)]
+    barriers: Annotated[NonNegativeInt, Field(le=200)]
 
 
 def census_sizes(subject: Subject, members: int) -> tuple[int, int, int, bool, str, bool]:
@@ -85,7 +85,7 @@ def _metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
     columns: dict[str, np.ndarray] = {}
     for name, values in evaluate_metrics(job, found.weights[measured]).items():
         if name not in found.minima:
-            columns |= census.spread_columns(name, values, minimum[measured])
+            columns |= census.median_and_range_columns(name, values, minimum[measured])
     return columns
 
 

@@ -15,7 +15,7 @@ from basinlab.measurements.kit.base import Subject
 from basinlab.measurements.kit.results import Results
 
 if TYPE_CHECKING:
-    from basinlab.analysis.census import Ends
+    from basinlab.analysis.census import EndPoints
 
 
 def _landscape(subject: Subject) -> str:
@@ -46,7 +46,7 @@ def number_minima(results: Results, subjects: Sequence[Subject]) -> None:
 
 
 def _judge_best(
-    results: Results, cell: int, found: Ends, levels: np.ndarray, best: float, unsettled: float
+    results: Results, cell: int, found: EndPoints, levels: np.ndarray, best: float, unsettled: float
 ) -> None:
     """Set the cell's `best_` figures by the sweep's `best` loss, and its `levels` of the cell's minima.
 

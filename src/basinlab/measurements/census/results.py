@@ -17,7 +17,7 @@ from basinlab.measurements.kit.results import Results
 from basinlab.store import records
 
 if TYPE_CHECKING:
-    from basinlab.analysis.census import Ends
+    from basinlab.analysis.census import EndPoints
     from basinlab.engine.landscape import Objective
 
 # What a member was settled into must not be taken for what training reached.
@@ -45,11 +45,11 @@ def census_levels(results: Results, cell: int) -> tuple[np.ndarray, np.ndarray, 
     return np.unique(starts), np.unique(orders), Design(**results.notes(cell, "census")["design"])
 
 
-def stored_ends(results: Results, cell: int) -> Ends:
+def stored_ends(results: Results, cell: int) -> EndPoints:
     """Returns the representative of each group that the cell's census found."""
-    from basinlab.analysis.census import Ends
+    from basinlab.analysis.census import EndPoints
 
-    return Ends.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
+    return EndPoints.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
 
 
 def stored_minima(init: InitSpec, objective: Objective, data: Dataset) -> tuple[InitSpec, dict[str, Any]]:

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from basinlab.analysis.copies import originals
+from basinlab.analysis.copies import first_occurrences
 from basinlab.analysis.crossed import SOURCES, Crossed
 from basinlab.analysis.flips import init_flip_rate, order_flip_rate
-from basinlab.analysis.intervals import UNDEFINED, Interval, columns_of
-from basinlab.analysis.pairs import Shared, pair_interval, sample_pairs
+from basinlab.analysis.intervals import UNDEFINED, Interval, interval_columns
+from basinlab.analysis.pairs import Factor, pair_interval, sample_pairs
 from basinlab.analysis.rankings import fragile_starts, rank_orders
 from basinlab.analysis.serial import on_one_thread
-from basinlab.config.schema import Auto, Count, Whole, changed
+from basinlab.config.schema import Auto, Count, NonNegativeInt, changed
 from basinlab.errors import InputError
 from basinlab.measurements.census.results import census_levels
 from basinlab.measurements.effects.columns import COLUMNS
@@ -25,10 +25,10 @@ from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
 if TYPE_CHECKING:
-    from basinlab.analysis.pair_measures import PairMeter
+    from basinlab.analysis.pair_measures import PairMeasures
 
 AUTO_SECONDS, FEWEST_PAIRS, MOST_PAIRS = 5.0, 32, 200
-SHARED: tuple[Shared, ...] = ("init", "order")
+SHARED: tuple[Factor, ...] = ("init", "order")
 LONGEST_SHOWN = 32  # indices, for an order to be spelt out in its row
 
 Names = Annotated[
@@ -38,7 +38,7 @@ Names = Annotated[
 
 class EffectsSettings(Settings):
     columns: Annotated[Names | None, Auto]
-    pairs: Annotated[Annotated[Whole, Field(le=10**6)] | None, Auto]
+    pairs: Annotated[Annotated[NonNegativeInt, Field(le=10**6)] | None, Auto]
     rows: Count
     align: bool
 
@@ -107,7 +107,7 @@ def _variances(found: Findings, crossed: Crossed, figures: list[str], shown: tup
         for kind, sources in (("variance", (*SOURCES, "total")), ("share", SOURCES)):
             for source in sources:
                 interval = Interval(*rows.loc[source, [kind, f"{kind}_low", f"{kind}_high"]])
-                found.summary |= columns_of(f"{column}_{source}_{kind}", interval)
+                found.summary |= interval_columns(f"{column}_{source}_{kind}", interval)
 
 
 def _flips(found: Findings, settled: Crossed) -> None:
@@ -115,7 +115,7 @@ def _flips(found: Findings, settled: Crossed) -> None:
     for rate in (order_flip_rate, init_flip_rate):
         unknown = settled.chance_copies and rate is order_flip_rate
         share = UNDEFINED if unknown else rate(settled.labels, settled.design, **settled.ids)
-        found.summary |= columns_of(rate.__name__, share)
+        found.summary |= interval_columns(rate.__name__, share)
 
 
 def _rankings(found: Findings, crossed: Crossed, column: str, listed: np.ndarray, some_orders: bool) -> None:
@@ -129,7 +129,7 @@ def _rankings(found: Findings, crossed: Crossed, column: str, listed: np.ndarray
 
 
 def _pairs(
-    found: Findings, crossed: Crossed, meter: PairMeter, weights: np.ndarray, count: int, effort: Effort
+    found: Findings, crossed: Crossed, meter: PairMeasures, weights: np.ndarray, count: int, effort: Effort
 ) -> None:
     design, tables = crossed.design, []
     for half, shared in enumerate(SHARED):
@@ -140,24 +140,24 @@ def _pairs(
             effort.done((half + row / len(measured)) / 2)
         table = pd.DataFrame({"shared": shared, "first": pairs.first, "second": pairs.second})
         tables.append(table.assign(**dict(zip(meter.most, measured.T, strict=True))))
-        other = originals(design, **crossed.ids)[1 - half]
+        other = first_occurrences(design, **crossed.ids)[1 - half]
         copies = other.sum() == 1 < other.size and crossed.sound.any()
         copies &= not (crossed.chance_copies and shared == "init")
         for (name, most), values in zip(meter.most.items(), measured.T, strict=True):
             mean = Interval(0, 0, 0) if copies else pair_interval(values, pairs, design, (0, most))
-            found.summary |= columns_of(f"same_{shared}_{name}", mean)
+            found.summary |= interval_columns(f"same_{shared}_{name}", mean)
     found.tables["pairs"] = pd.concat(tables, ignore_index=True)
 
 
 @on_one_thread
 def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
-    from basinlab.analysis.levels import order_ids, row_ids
-    from basinlab.analysis.pair_measures import PairMeter
+    from basinlab.analysis.levels import duplicate_ids, order_ids
+    from basinlab.analysis.pair_measures import PairMeasures
 
     job, cell = subject.job, subject.number
     assert settings.columns
     ids = {
-        "init_ids": row_ids(results.weights(cell, "start")[:: job.population.orders]),
+        "init_ids": duplicate_ids(results.weights(cell, "start")[:: job.population.orders]),
         "order_ids": order_ids(job),
     }
     can_differ = subject.design.random_orders and job.steps_per_epoch > 1 and job.epochs > 0
@@ -175,7 +175,7 @@ def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: 
     if settled:
         _flips(found, settled)
     if settings.pairs:
-        meter = PairMeter(job.landscape, subject.data, settings.rows, settings.align)
+        meter = PairMeasures(job.landscape, subject.data, settings.rows, settings.align)
         _pairs(found, crossed, meter, results.weights(cell), settings.pairs, effort)
     return found
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field
 
 from basinlab.analysis import maps
-from basinlab.analysis.intervals import Interval, columns_of
+from basinlab.analysis.intervals import Interval, interval_columns
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
 from basinlab.config.schema import Auto, Count, changed
 from basinlab.errors import InputError
@@ -119,20 +119,20 @@ def _run(settings: MapSettings, subject: Subject, results: Results, effort: Effo
     summary: dict[str, float] = {}
     measures, areas = [], []
     for by in labellings:
-        labels = maps.labels_of(members, by).reshape(shape)
+        labels = maps.member_labels(members, by).reshape(shape)
         on_saddle = np.zeros(len(members), bool) if by == "status" else members["verdict"] == "saddle"
         saddles = np.unique(labels.ravel()[on_saddle])
         each = maps.measure_maps(labels, settings.box, settings.boxes or (), saddles)
         numbers = maps.summarise_maps(each, design.sampled[1])
         if design.shape[1] > 1:
-            numbers |= columns_of("certainty", maps.mean_certainty(labels))
+            numbers |= interval_columns("certainty", maps.mean_certainty(labels))
         each.insert(0, "by", by)
         measures.append(each)
         areas.append(_areas(labels, by, subject, saddles))
         if by == "minimum":
             ranked = areas[-1].query("kind == 'basin'")[["area", "area_low", "area_high"]][:RANKED_AREAS]
             for rank, area in enumerate(ranked.to_numpy(), 1):
-                numbers |= columns_of(f"basin_area_rank{rank}", Interval(*area))
+                numbers |= interval_columns(f"basin_area_rank{rank}", Interval(*area))
             numbers["unsettled_area"] = float((labels == UNSETTLED).mean())
         summary |= {f"{by}_{name}".removeprefix("minimum_"): value for name, value in numbers.items()}
     return Findings(

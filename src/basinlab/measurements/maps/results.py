@@ -48,11 +48,11 @@ def basin_map(results: Results, cell: int = 0, by: str = "minimum", order: int |
     axes, resolution = arrays["coordinates"].shape
     shape = (*[resolution] * axes, orders)
     if by in maps.LABELLINGS:
-        labels = maps.labels_of(members, by).reshape(shape)
+        labels = maps.member_labels(members, by).reshape(shape)
         values, certainty = maps.consensus(labels)
         most = maps.most_certainty(labels, certainty)
     else:
-        status = maps.labels_of(members, "status").reshape(shape)
+        status = maps.member_labels(members, "status").reshape(shape)
         values, certainty, most = members[by].to_numpy(float).reshape(shape), None, None
         lacking = status != maps.CONVERGED if by == "epochs" else status == unplaced.DIVERGED
         values = np.quantile(np.where(lacking, np.inf, values), 0.5, axis=-1, method="lower")

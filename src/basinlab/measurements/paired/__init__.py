@@ -7,7 +7,7 @@ import pandas as pd
 
 from basinlab.analysis.census import best_membership, lowest_unsettled
 from basinlab.analysis.crossed import Crossed
-from basinlab.analysis.intervals import Design, columns_of
+from basinlab.analysis.intervals import Design, interval_columns
 from basinlab.analysis.paired import (
     Comparison,
     paired_difference,
@@ -15,7 +15,7 @@ from basinlab.analysis.paired import (
     paired_share_difference,
     transitions,
 )
-from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, nobody_placed
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, no_minimum_known
 from basinlab.errors import InputError
 from basinlab.measurements.census.results import census_levels, members_at_levels, stored_ends
 from basinlab.measurements.kit.results import Results
@@ -79,7 +79,7 @@ def _census(results: Results, cell: int, starts: np.ndarray, orders: np.ndarray 
     verdicts = dict(zip(labels.tolist(), members["verdict"], strict=True))
     labels, seen, surely, possibly = (design.table(each)[rows] for each in (labels, *best[:3]))
     return _Census(
-        labels, Membership(seen, surely, possibly, best.blank or nobody_placed(labels)), sample, verdicts
+        labels, Membership(seen, surely, possibly, best.blank or no_minimum_known(labels)), sample, verdicts
     )
 
 
@@ -117,7 +117,7 @@ def compare(results: Results, a: int, b: int) -> Paired:
 
     rows = {
         figure: {"a": each.a, "b": each.b}
-        | columns_of("difference", each.difference)
+        | interval_columns("difference", each.difference)
         | {"pairs": each.pairs, "left_out": each.left_out}
         for figure, each in found.items()
     }

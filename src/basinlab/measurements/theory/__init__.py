@@ -7,7 +7,7 @@ import pandas as pd
 
 from basinlab.analysis import linear_theory, order_theory
 from basinlab.analysis.curves import loss_curve
-from basinlab.analysis.intervals import columns_of, mean_interval
+from basinlab.analysis.intervals import interval_columns, mean_interval
 from basinlab.analysis.serial import on_one_thread
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
@@ -92,7 +92,7 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
     summary |= rate_bounds(subject) | {"optimum_loss": modes.loss}
     members = {"excess_error": excess, "squared_distance": np.where(sound, distances, np.nan)}
     for name, values in members.items():
-        summary |= columns_of(name, mean_interval(values, design, (0, math.inf)))
+        summary |= interval_columns(name, mean_interval(values, design, (0, math.inf)))
     curves = results.files(cell).arrays(CURVES, "epoch", "loss")
     table = loss_curve(curves["loss"], design)
     table.insert(0, "epoch", curves["epoch"])
