@@ -134,3 +134,15 @@ def test_iris_approaches_one_fit_at_infinity_and_the_flow_never_climbs_on_the_wa
     assert (np.linalg.norm(later, axis=1) > 2 * np.linalg.norm(census.weights, axis=1)).all()
     # Huge weights cancel here, so a step that is accurate relative to them could ruin the fit.
     assert (losses(field, later) < census.members["loss"]).all()
+
+
+def test_a_saturated_fit_with_a_wrong_example_is_followed_off_its_plateau(run):
+    """SciPy's BDF takes the last of these members to a perfect fit too, at a time near 1e16."""
+    landscape, ends = trained(run, "iris", 4, 9)
+    field = Field.of(landscape)
+    with jax.enable_x64(True):
+        plateau = follow(field, scales_of(landscape), ends[-1:], horizon=1e14).weights
+    assert losses(field, plateau)[0] == pytest.approx(1 / 150)
+    minima = take_census(landscape, ends).minima
+    assert minima[["verdict", "count"]].values.tolist() == [["infinite", 9]]
+    assert minima["loss_max"][0] < 1e-9

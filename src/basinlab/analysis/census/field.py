@@ -178,6 +178,12 @@ class Field:
         targets = jnp.broadcast_to(
             targets.reshape(targets.shape + (1,) * (pre_activations.ndim - 2)), pre_activations.shape
         )
+        if (objective.output, objective.loss) == ("logistic", "mse"):
+            # Near 1 the sigmoid's slope rounds to zero, which would hold a member on a plateau for ever. Near
+            # 0 it keeps its precision, and σ(z) − t = (1 − t) − σ(−z) gives the same loss.
+            high = pre_activations > 0
+            targets = jnp.where(high, 1 - targets, targets)
+            pre_activations = jnp.where(high, -pre_activations, pre_activations)
         loss: Callable[..., Array] = partial(example_loss, objective.loss, objective.output)
         if callable(objective.loss):  # a user's loss takes one example
             for _ in range(pre_activations.ndim - 1):

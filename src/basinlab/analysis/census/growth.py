@@ -21,7 +21,11 @@ from basinlab.engine.shapes import WeightMatrix
 
 FIRST_RECORD = 1e6  # the stiffest members seen had to stop at 1e10, and the evidence takes four decades
 VERDICT_TIME = 100 * HORIZON  # members that still move at the horizon are followed at least this far
-LAST_TIME = 1e17  # gradients of order 1/time are lost in rounding here
+# Where every output is saturated, curvature × time stays under about 1e6 and a decade takes 7 steps. Such a
+# fit with wrong examples is mostly a plateau: on iris, 17 of 18 were left for a better fit before time 1e30.
+ALL_SATURATED = 1e9
+LAST_TIME = 1e30
+LOST_IN_ROUNDING = 1e17  # curvature × time at which the gradient's rounding errors outweigh 1/time
 # A limit on curvature × time. Near it a decade took 400 to 1,500 steps on iris, spirals and vowels, and the
 # next twice as many. It depends on a member's weights alone, so members on one path stop at the same time.
 TOO_STIFF = 3e13
@@ -104,7 +108,8 @@ def follow_by_decades(
     """Follows the flow until each member has stopped moving, or is seen to grow without end.
 
     Growing members are followed to `VERDICT_TIME`, or for as long as their stiffness allows, and further only
-    where the evidence is not yet there. Members on one path thus stop at one time, and can be compared.
+    where the evidence is not yet there. Members on one path thus stop at one time, and can be compared. Those
+    whose outputs are all saturated are cheap to follow and often on a plateau, so they go on to `LAST_TIME`.
 
     Args:
         field: The landscape.
@@ -133,10 +138,11 @@ def follow_by_decades(
         norms, loss = history.record(rows, time)
         moving = np.linalg.norm((summary.weights[rows] - before) / scales.weights, axis=1) > MOVING
         growing = summary.growing[rows] = moving & grows_without_end(norms, loss)
-        done = growing & ((time >= VERDICT_TIME) | (stiffness * time > TOO_STIFF))
+        done = growing & (stiffness * time > (ALL_SATURATED if time >= VERDICT_TIME else TOO_STIFF))
         if time >= HORIZON:
             done |= (~moving & (time >= patience)) | (loss[:, -1] < perfect_loss)
-        exhausted = ~done & ((summary.steps[rows] >= BUDGETS * step_budget(field)) | (time >= LAST_TIME))
+        late = (time >= LAST_TIME) | ((time > VERDICT_TIME) & (stiffness * time > LOST_IN_ROUNDING))
+        exhausted = ~done & (late | (summary.steps[rows] >= BUDGETS * step_budget(field)))
         summary.stop_reason[rows[exhausted]] = StopReason.BUDGET
         rows = rows[~done & ~exhausted]
     return history.conclude()
@@ -153,13 +159,19 @@ class _History:
     def accept(self, rows: MemberInts, decade: FlowResult, time: float) -> None:
         """Moves these members to where the decade that ends at `time` took them.
 
-        Where steps or precision ran out, a growing member keeps the weights of its last whole decade.
+        Where steps or precision ran out, a growing member keeps the weights of its last whole decade, unless
+        its loss has begun to fall faster, as when it leaves a plateau.
         """
         summary = self.summary
         summary.steps[rows] += decade.steps
         imprecise = (decade.stop_reason == StopReason.HORIZON) & ~decade.arrived & (time > HORIZON)
-        moves = ~(summary.growing[rows] & (imprecise | (decade.stop_reason == StopReason.BUDGET)))
+        earlier, latest = self.loss[rows, -2:].T
+        loss, cut = latest.copy(), ~decade.arrived
+        loss[cut] = losses(self.field, decade.weights[cut]) / self.scales.loss
+        steady = summary.growing[rows] & (latest - loss <= np.maximum(2 * (earlier - latest), SAME_FIT))
+        moves = ~(steady & (imprecise | (decade.stop_reason == StopReason.BUDGET)))
         rows = rows[moves]
+        self.loss[rows, -1] = loss[moves]
         summary.weights[rows], summary.stop_reason[rows] = decade.weights[moves], decade.stop_reason[moves]
         summary.growing[rows] = False
 

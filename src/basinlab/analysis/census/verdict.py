@@ -130,7 +130,9 @@ class VerdictRules:
 
     def _follow_further(self, points: WeightMatrix, loss: MemberFloats) -> Verdicts:
         """Follows the flow past the horizon. Returns `infinite`, `unsettled`, or `flat` if the loss held."""
-        later = follow_by_decades(self.field, self.scales, points, time=HORIZON)
+        later = follow_by_decades(
+            self.field, self.scales, points, time=HORIZON, perfect_loss=self.perfect_loss
+        )
         fall = loss - losses(self.field, later.weights) / self.scales.loss
         # After a larger fall the weights may well be growing, but not towards the fit that these points have.
         infinite = later.growing & (fall < PLATEAU) & self.can_escape
