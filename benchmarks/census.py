@@ -126,11 +126,11 @@ def default_ends(task, width, count):
 
 
 def longer_by_scipy(landscape, start, time):
-    """Radau from `start`, for nine times `time`. NaN if it fails or takes over 600 steps."""
+    """Radau from `start`, for nine times `time`. NaN if it fails or takes over 400 steps."""
     unit = scales_of(landscape).weights.max() ** 2
     options = {"jac": lambda _, w: -unit * np.asarray(HESSIAN(landscape, w)), "rtol": 1e-4, "atol": 1e-4}
     solver = Radau(lambda _, w: -unit * np.asarray(GRADIENT(landscape, w)), 0, start, 9 * time, **options)
-    for _ in range(600):
+    for _ in range(400):
         if solver.status == "running":
             solver.step()
     return solver.y if solver.status == "finished" else start * np.nan
@@ -159,17 +159,17 @@ def recheck(landscape, members, starts, integrate):
 
 
 def infinite():
-    """Verdicts without weight decay. Two members of each imperfect fit, ten at most, are followed further."""
+    """Verdicts without weight decay. Two members of each imperfect fit, six at most, are followed further."""
     checks = [
         f"{name}: {count}" for name in ("RODAS3", "Radau") for count in ("finished", "grew", "group held")
     ]
     row("Data", "Units", "Members", "Verdicts", "Groups", "Checked", *checks)
-    for task, count in (("iris", 100), ("spirals", 100), ("vowels", 20)):
+    for task, count in (("iris", 100), ("spirals", 100), ("vowels", 12)):
         for width in (2, 3, 4, 8):
             landscape, ends = default_ends(task, width, count)
             census = take_census(landscape, ends)
             growing = census.members.query("verdict == 'infinite' and flow_time > 0")
-            members = growing.groupby("minimum").head(2).head(10)
+            members = growing.groupby("minimum").head(2).head(6)
             starts = census.weights[members.index]
             found = [
                 recheck(landscape, members, starts, way) for way in (longer_by_own_flow, longer_by_scipy)

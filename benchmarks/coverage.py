@@ -60,7 +60,7 @@ def nodes(levels: int, sampled: bool) -> tuple[NDArray, NDArray]:
 
 
 def chances(design: Design, a: float, b: float, cut: float) -> tuple[NDArray, NDArray, NDArray]:
-    """P(additive > cut) at each node of the start and of the order, with the nodes' weights."""
+    """P(additive > cut) at each node of the initialization and of the order, with the nodes' weights."""
     (x, u), (y, v) = nodes(design.inits, design.random_inits), nodes(design.shape[1], design.random_orders)
     return special.ndtr(a * x[:, None] + b * y - cut), u, v
 
@@ -85,7 +85,14 @@ def crossed(rng: Generator, design: Design, a: float, b: float, shape: str = "no
 
 def components(table: NDArray, design: Design, truth: tuple[float, ...]) -> Trial:
     found = variance_components(table, design)
-    names = "start", "order", "interaction", "start share", "order share", "interaction share"
+    names = (
+        "initialization",
+        "order",
+        "interaction",
+        "initialization share",
+        "order share",
+        "interaction share",
+    )
     truths = [*truth, *np.divide(truth, sum(truth))]
     return dict(zip(names, zip((*found[:3], *found[4:7]), truths, strict=True), strict=True))
 
@@ -126,7 +133,7 @@ def bootstrap(rng: Generator, a: float, b: float) -> Trial:
     noise = (tables.var((1, 2)) - by_row.var(1) - by_column.var(1)) * (20 / 19) ** 2
     estimates = by_row.var(1, ddof=1) - noise / 20, by_column.var(1, ddof=1) - noise / 20, noise
     found = [Interval(*np.quantile(draws, [0.5, 0.025, 0.975])) for draws in estimates]
-    return {"start": (found[0], a * a), "order": (found[1], b * b), "interaction": (found[2], 1.0)}
+    return {"initialization": (found[0], a * a), "order": (found[1], b * b), "interaction": (found[2], 1.0)}
 
 
 def flips(rng: Generator, design: Design, a: float, b: float, cut: float) -> Trial:
@@ -205,14 +212,14 @@ FAMILIES: dict[str, dict[str, Callable[..., Trial]]] = {
         "20 × 20, main effects": partial(crossed, design=CROSSED, a=1, b=0.5),
         "20 × 20, lognormal": partial(crossed, design=CROSSED, a=1, b=0.5, shape="lognormal"),
         "20 × 24 enumerated orders": partial(crossed, design=ALL_ORDERS, a=1, b=0.5),
-        "20 fixed starts × 20": partial(crossed, design=GRID, a=1, b=0.5),
+        "20 fixed initializations × 20": partial(crossed, design=GRID, a=1, b=0.5),
         "100 × 3, strong order effect": partial(crossed, design=Design(100, 3), a=1, b=1),
         "100 × 2, strong order effect": partial(crossed, design=Design(100, 2), a=1, b=1),
     },
     "variance": {
         "no effect": partial(variance, a=0, b=0),
-        "interaction alone, start × order": product,
-        "start effect alone": partial(variance, a=1, b=0),
+        "interaction alone, initialization × order": product,
+        "initialization effect alone": partial(variance, a=1, b=0),
         "main effects": partial(variance, a=1, b=0.5),
         "weak main effects": partial(variance, a=0.3, b=0.15),
         "20% missing": partial(variance, a=2, b=0.3, missing=0.2),
@@ -225,7 +232,7 @@ FAMILIES: dict[str, dict[str, Callable[..., Trial]]] = {
         "two minima, 5% in one": partial(two_minima, a=1, b=0, cut=2.3),
         "24 enumerated orders": partial(variance, a=1, b=0.5, design=ALL_ORDERS),
         "24 enumerated orders, no effect": partial(variance, a=1, b=0, design=ALL_ORDERS),
-        "fixed starts": partial(variance, a=1, b=0.5, design=GRID),
+        "fixed initializations": partial(variance, a=1, b=0.5, design=GRID),
         "100 × 3": partial(variance, a=1, b=0.5, design=Design(100, 3)),
         "100 × 2": partial(variance, a=1, b=0.5, design=Design(100, 2)),
     },
@@ -236,14 +243,14 @@ FAMILIES: dict[str, dict[str, Callable[..., Trial]]] = {
     "pairs": {
         "interaction alone": partial(flips, design=CROSSED, a=0, b=0, cut=0.8),
         "main effects": partial(flips, design=CROSSED, a=1.5, b=0.5, cut=1),
-        "start decides, evenly": partial(flips, design=CROSSED, a=6, b=0, cut=0),
+        "initialization decides, evenly": partial(flips, design=CROSSED, a=6, b=0, cut=0),
         "order decides": partial(flips, design=CROSSED, a=0, b=3, cut=2),
         "24 enumerated orders": partial(flips, design=ALL_ORDERS, a=1.5, b=0.5, cut=1),
-        "fixed starts": partial(flips, design=GRID, a=1.5, b=0.5, cut=1),
+        "fixed initializations": partial(flips, design=GRID, a=1.5, b=0.5, cut=1),
         "200 × 5": partial(flips, design=Design(200, 5), a=1.5, b=0.5, cut=1),
     },
     "paired": {
-        "32 starts, own orders": partial(paired, first=Design(32), second=Design(32), b=0),
+        "32 initializations, own orders": partial(paired, first=Design(32), second=Design(32), b=0),
         "20 × 20, both": partial(paired, first=CROSSED, second=CROSSED, b=0.5),
         "own orders against 20 × 20": partial(paired, first=Design(20), second=CROSSED, b=0.5),
         "24 enumerated against 20 × 20": partial(paired, first=ALL_ORDERS, second=CROSSED, b=0.5),

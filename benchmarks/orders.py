@@ -84,8 +84,14 @@ def coverage(folder, size=200, samples=1000):
         "figures.enabled=false".split(),
         quiet=True,
     )
-    sources = ("start", "order", "interaction")
-    row("rate", *sources, *(f"{source} share" for source in sources), "order flips", "start flips")
+    sources = ("initialization", "order", "interaction")
+    row(
+        "learning rate",
+        *sources,
+        *(f"{source} share" for source in sources),
+        "order flips",
+        "initialization flips",
+    )
     row(*["---"] * 9)
     for cell, rate in enumerate(sweep.cells["optimizer.lr"]):
         members = sweep.cell_members(cell)

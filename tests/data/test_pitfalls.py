@@ -62,6 +62,18 @@ def test_a_class_that_is_in_the_table_in_both_forms_does_not_leak(make, frame):
         assert advice(error, "drop") == {"drop": copies}
 
 
+def test_the_advice_for_one_column_of_a_class_also_drops_its_label(make, frame):
+    table = frame.assign(kind=np.array(["x", "z", "y"])[LABELS]).join(one_hot())
+    with pytest.raises(InputError, match=r"would leak through the inputs kind\b"):
+        make(given=table, drop=CLASSES[:-1])
+    with pytest.raises(InputError) as error:
+        make(given=table)
+    assert (
+        make(given=table, **advice(error, "drop")).input_names
+        == make(given=frame.assign(y=LABELS > 0)).input_names
+    )
+
+
 def test_honest_binary_columns_pass(make, frame):
     bits = (np.arange(8)[:, None] >> np.arange(3)) & 1
     for function in (bits.sum(1) % 2, bits.all(1), ~bits.any(1)):
@@ -144,8 +156,13 @@ def test_most_examples_are_not_lost_unasked(make, frame, tmp_path):
 
 @pytest.mark.parametrize(
     "name, values",
-    [("année", np.arange(1990, 2020)), ("t", np.arange(2020, 1990, -1)), ("study year", np.arange(1, 31))],
+    [("année", np.arange(1990, 2020)), ("Jahr", np.arange(2020, 1990, -1)), ("study year", np.arange(1, 31))],
 )
 def test_years_are_no_row_count(make, frame, name, values):
     frame.insert(0, name, values)
     assert make(given=frame).input_names == (name, "u")
+
+
+def test_row_numbers_that_look_like_years_are_left_out(make, frame):
+    frame.insert(0, "seq", np.arange(2001, 2031))
+    assert make(given=frame).input_names == ("u",)

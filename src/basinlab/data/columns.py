@@ -31,7 +31,7 @@ _ID_NAME = re.compile(
     r"|unnamed: \d+)|.*[a-z]I[dD]"
 )
 _DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)", re.IGNORECASE)
-_YEAR_NAME = re.compile(r"(.*[\W_])?(year|yr)([\W_].*)?", re.IGNORECASE)
+_YEAR_NAME = re.compile(r"(.*[\W_])?(year|yr|ann[ée]e|jahr|jaar|a[nñ]n?o)([\W_].*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -138,14 +138,14 @@ def _refuse_leak(
     """
     names = table.names
     group = one_hot.group_of(table, targets[0]) if len(targets) == 1 else []
-    same = group or one_hot.copies_of(table, targets)
+    same = {*group, *one_hot.copies_of(table, group or targets)}
     leaking = [index for index in inputs if index in same]
     if not 0 < len(leaking) < len(inputs):
         return
     drop = override("drop", [names[index] for index in (*dropped, *leaking)])
     cause, remedy = "they hold the same classes as data.target", f"Leave them out with {drop}"
     if group:
-        cause = "they and the target are one-hot, with exactly one of them on in every row"
+        cause = "they and the target are one class, which is one-hot encoded with exactly one column on"
         remedy = (
             f"Set {override('target', [names[index] for index in group])} to predict the class, or {drop} to "
             f"predict this column alone"
@@ -200,8 +200,8 @@ def _skip_reason(column: Column) -> str | None:
             return f"is {column.levels[0][:30]!r} throughout"
         if distinct == len(values) > 2 or distinct > min(max(10, len(values) / 2), MAX_LEVELS):
             return f"an identifier or free text: {distinct:,} different values in {len(values):,} rows"
-    elif _YEAR_NAME.fullmatch(column.name) or 1700 <= values.min() <= values.max() <= 2200:
-        return None  # years count up too
+    elif _YEAR_NAME.fullmatch(column.name):
+        return None  # years count up too, and only their name tells them from row numbers
     elif len(values) >= MIN_COUNTER_ROWS and np.ptp(values) == len(values) - 1 == len(np.unique(values)) - 1:
         return f"counts the rows, {values.min():.0f} to {values.max():.0f}"
     elif values[0] in (0, 1) and values[-1] >= MIN_COUNTER_GROUPS and np.isin(np.diff(values), (0, 1)).all():
