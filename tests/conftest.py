@@ -17,11 +17,6 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-@pytest.fixture(autouse=True)
-def _no_tracking_server(monkeypatch):
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-
-
 @pytest.fixture(scope="session")
 def _empty_store(tmp_path_factory):
     """MLflow takes a second to make a database, so tests copy this one."""
