@@ -10,6 +10,8 @@ from pydantic import Field
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.labels import plain
+from basinlab.measurements.kit.base import stored_spec
+from basinlab.measurements.kit.checks import is_linear_unit
 from basinlab.measurements.kit.results import Results
 from basinlab.store.results import position
 
@@ -64,7 +66,7 @@ def weight_paths(
     updates, names = first + np.arange(len(weights)), _weight_names(results, cell, weights.shape[1])
     shown, note = series.thinned(range(len(names)), "weights", hint="")
     optimum = np.full(len(names), np.nan)
-    if (config["model.name"], config["model.output"], config["loss.name"]) == ("adaline", "linear", "mse"):
+    if is_linear_unit(stored_spec(results, cell)):
         from basinlab.analysis.linear_theory import linear_modes  # imports SciPy's optimizers
 
         optimum = linear_modes(

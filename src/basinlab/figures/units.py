@@ -15,6 +15,8 @@ from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import figure
 from basinlab.figures.kit.labels import key_label
+from basinlab.measurements.kit.base import stored_spec
+from basinlab.measurements.kit.checks import is_linear_unit
 from basinlab.measurements.kit.results import Results
 from basinlab.store import records
 
@@ -101,8 +103,9 @@ def mistakes(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
 
 
 def _batch_adaline(results: Results, cell: int) -> bool:
-    linear = {"model.name": "adaline", "model.output": "linear", "loss.name": "mse", "order.name": "batch"}
-    return _has(results, cell, _PLAIN_DESCENT | linear) and results.listing(cell).config["train.epochs"] > 0
+    batch_descent = _has(results, cell, _PLAIN_DESCENT | {"order.name": "batch"})
+    trained = results.listing(cell).config["train.epochs"] > 0
+    return batch_descent and trained and is_linear_unit(stored_spec(results, cell))
 
 
 def _factors(results: Results, cell: int, optimum: float) -> np.ndarray:

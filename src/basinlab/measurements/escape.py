@@ -5,16 +5,23 @@ import numpy as np
 from basinlab.analysis.intervals import interval_columns, share_interval
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import Effort, Measurement, Printer, Settings, Subject, print_estimates
+from basinlab.measurements.kit.base import (
+    CellContext,
+    Measurement,
+    Printer,
+    Resources,
+    Settings,
+    print_estimates,
+)
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings, Listing
 
 
-def _resolve(settings: Settings, subject: Subject) -> Settings:
+def _resolve(settings: Settings, context: CellContext) -> Settings:
     from basinlab.engine.observers import EscapeObserver
 
-    program = subject.job.program
+    program = context.job.program
     boxed = isinstance(program.observer, EscapeObserver)
     if settings.enabled and not (boxed or program.stops):
         raise InputError(
@@ -29,12 +36,12 @@ def _resolve(settings: Settings, subject: Subject) -> Settings:
     return changed(settings, enabled=boxed if settings.enabled is None else settings.enabled)
 
 
-def _predicted(subject: Subject, starts: np.ndarray, updates: int) -> np.ndarray | None:
+def _predicted(context: CellContext, starts: np.ndarray, updates: int) -> np.ndarray | None:
     """The survival recursion, where it holds: plain descent of one weight, on single independent draws."""
     from basinlab.analysis.hopping import predicted_survival
     from basinlab.engine.observers import EscapeObserver
 
-    job, spec, box = subject.job, subject.spec, subject.job.program.observer
+    job, spec, box = context.job, context.spec, context.job.program.observer
     plain = spec.optimizer.name == "sgd" and not (spec.optimizer.target or spec.optimizer.options)
     steady = spec.optimizer.schedule == "constant" and not job.hyperparams.per_member
     drawn = spec.order.name == "replacement" and spec.order.batch_size == 1 and not spec.order.target
@@ -44,11 +51,11 @@ def _predicted(subject: Subject, starts: np.ndarray, updates: int) -> np.ndarray
     return predicted_survival(job.landscape, float(job.hyperparams.lr), basin, starts[:, 0], updates)
 
 
-def _run(settings: Settings, subject: Subject, results: Results, effort: Effort) -> Findings:
+def _run(settings: Settings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis.survival import escape_times
     from basinlab.engine.observers import EscapeObserver
 
-    job, cell = subject.job, subject.number
+    job, cell = context.job, context.number
     members = results.cell_members(cell)
     trained, status = members["epochs"].to_numpy(np.int64) * job.steps_per_epoch, members["status"].to_numpy()
     if isinstance(job.program.observer, EscapeObserver):
@@ -58,15 +65,15 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
     escaped = left | (status == "diverged")
     last = job.epochs * job.steps_per_epoch
     horizon = last if (escaped | (times == last)).all() else None
-    found = escape_times(times, escaped, subject.design, horizon)
+    found = escape_times(times, escaped, context.design, horizon)
 
     curve = found.curve.rename(columns={"time": "updates"}).astype({"updates": np.int64})
     curve.insert(1, "epochs", curve["updates"] / job.steps_per_epoch)
-    if (predicted := _predicted(subject, results.weights(cell, "start"), int(times.max()))) is not None:
+    if (predicted := _predicted(context, results.weights(cell, "start"), int(times.max()))) is not None:
         curve["predicted"] = predicted[curve["updates"]]
     summary = (
         {"escape_censored": found.censored, "escape_horizon": found.horizon}
-        | interval_columns("escape_share", share_interval(escaped, subject.design))
+        | interval_columns("escape_share", share_interval(escaped, context.design))
         | interval_columns("escape_median", found.median)
         | interval_columns("escape_restricted", found.restricted_mean)
     )

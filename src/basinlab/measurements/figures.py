@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from basinlab.measurements.kit.base import Measurement, Settings, Subject
+from basinlab.measurements.kit.base import CellContext, Measurement, Settings
 
 AUTO_CELLS = 12  # a page has no more panels
 
@@ -17,13 +17,13 @@ class FigureSettings(Settings):
     ]
 
 
-def wanted(subject: Subject, figures: Sequence[str], by_default: bool) -> bool:
+def wanted(context: CellContext, figures: Sequence[str], by_default: bool) -> bool:
     """Whether to save what one of these figures needs: where it was chosen, or would be drawn unasked."""
-    settings: FigureSettings = subject.settings["figures"]
+    settings: FigureSettings = context.settings["figures"]
     if settings.draw is None:
-        return settings.enabled and by_default and subject.number < AUTO_CELLS
+        return settings.enabled and by_default and context.number < AUTO_CELLS
     names = [entry if isinstance(entry, str) else next(iter(entry)) for entry in settings.draw]
     return settings.enabled and any(name in figures for name in names)
 
 
-MEASUREMENT = Measurement(FigureSettings, lambda settings, subject: settings, None)
+MEASUREMENT = Measurement(FigureSettings, lambda settings, context: settings, None)

@@ -9,7 +9,7 @@ from basinlab.config.schema import Count, NonNegativeInt, changed
 from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.measurements.figures import wanted
-from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
@@ -29,23 +29,23 @@ def _kind(data: Dataset) -> str | None:
     return {1: "functions", 2: "regions" if data.classes else None}.get(data.inputs.shape[1])
 
 
-def _work(settings: FitSettings, subject: Subject) -> float:
-    points = settings.resolution ** subject.data.inputs.shape[1] * min(settings.members, subject.job.members)
-    return points * subject.job.program.objective.size
+def _work(settings: FitSettings, context: CellContext) -> float:
+    points = settings.resolution ** context.data.inputs.shape[1] * min(settings.members, context.job.members)
+    return points * context.job.program.objective.size
 
 
-def _resolve(settings: FitSettings, subject: Subject) -> FitSettings:
-    kind = _kind(subject.data)
+def _resolve(settings: FitSettings, context: CellContext) -> FitSettings:
+    kind = _kind(context.data)
     if settings.enabled and not kind:
         raise InputError("fits.enabled=true takes data with one numeric input, or classes over two")
-    if settings.member is not None and settings.member >= subject.job.members:
+    if settings.member is not None and settings.member >= context.job.members:
         raise InputError(
-            f"fits.member takes a member from 0 to {subject.job.members - 1}, not {settings.member}"
+            f"fits.member takes a member from 0 to {context.job.members - 1}, not {settings.member}"
         )
     if settings.enabled is not None:
         return settings
     return changed(
-        settings, enabled=bool(kind and wanted(subject, [kind], _work(settings, subject) <= AUTO_WORK))
+        settings, enabled=bool(kind and wanted(context, [kind], _work(settings, context) <= AUTO_WORK))
     )
 
 
@@ -56,14 +56,14 @@ def _axes(data: Dataset, resolution: int, margin: float) -> np.ndarray:
     return (np.linspace(low - beyond, high + beyond, resolution) * data.input_scale + data.input_offset).T
 
 
-def _run(settings: FitSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+def _run(settings: FitSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis.classes import class_scores, logit_objective
     from basinlab.engine.evaluation import outputs
 
-    data, objective, weights = subject.data, subject.job.program.objective, results.weights(subject.number)
-    members = results.cell_members(subject.number)
+    data, objective, weights = context.data, context.job.program.objective, results.weights(context.number)
+    members = results.cell_members(context.number)
     sound = members[members["status"] != "diverged"]
-    rng = np.random.default_rng(subject.spec.seed)
+    rng = np.random.default_rng(context.spec.seed)
     chosen = np.sort(rng.permutation(sound["member"].to_numpy(copy=True))[: settings.members])
     if _kind(data) == "functions":
         (x,) = _axes(data, settings.resolution, 0.0)
@@ -93,5 +93,5 @@ MEASUREMENT = Measurement(
     _resolve,
     _run,
     uses=("figures",),
-    seconds=lambda settings, subject: 0.05 + _work(settings, subject) / 2e9,
+    seconds=lambda settings, context: 0.05 + _work(settings, context) / 2e9,
 )

@@ -9,9 +9,10 @@ import pandas as pd
 from pydantic import Field
 
 from basinlab.config.schema import Count, NonNegativeInt, changed
-from basinlab.errors import InputError, ReplayError
+from basinlab.errors import InputError
 from basinlab.measurements.figures import wanted
-from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
@@ -29,8 +30,8 @@ class OnlineSettings(Settings):
     updates: Annotated[Count, Field(le=10**6)]
 
 
-def _why_not(settings: OnlineSettings, subject: Subject) -> str | None:
-    job = subject.job
+def _why_not(settings: OnlineSettings, context: CellContext) -> str | None:
+    job = context.job
     if job.program.batch_size != 1 or job.program.objective.loss == "value" or not job.epochs:
         return "it takes data, order.batch_size=1 and an epoch or more"
     if min(settings.updates, job.epochs * job.steps_per_epoch) * job.program.objective.size > MOST_NUMBERS:
@@ -38,21 +39,21 @@ def _why_not(settings: OnlineSettings, subject: Subject) -> str | None:
     return None
 
 
-def _resolve(settings: OnlineSettings, subject: Subject) -> OnlineSettings:
-    why_not = _why_not(settings, subject)
+def _resolve(settings: OnlineSettings, context: CellContext) -> OnlineSettings:
+    why_not = _why_not(settings, context)
     if settings.enabled and why_not:
         raise InputError(f"online.enabled=true: {why_not}")
-    if settings.member >= subject.job.members:
+    if settings.member >= context.job.members:
         raise InputError(
-            f"online.member takes a member from 0 to {subject.job.members - 1}, not {settings.member}"
+            f"online.member takes a member from 0 to {context.job.members - 1}, not {settings.member}"
         )
     if settings.enabled is not None:
         return settings
-    in_time_order = subject.spec.order.name == "cyclic" and any(
-        f.lag is not None for f in subject.data.features
+    in_time_order = context.spec.order.name == "cyclic" and any(
+        f.lag is not None for f in context.data.features
     )
     return changed(
-        settings, enabled=not why_not and wanted(subject, ["signals", "weight_paths"], in_time_order)
+        settings, enabled=not why_not and wanted(context, ["signals", "weight_paths"], in_time_order)
     )
 
 
@@ -62,15 +63,14 @@ def _before_update(objective: Objective, weights: jax.Array, inputs: jax.Array) 
     return jax.vmap(lambda flat, x: objective.predict(flat, x[None])[0])(weights, inputs)
 
 
-def _run(settings: OnlineSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+def _run(settings: OnlineSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.engine.compiler import arithmetic, compile_once, lower
     from basinlab.engine.replay import replay
 
-    job, data, member = subject.job, subject.data, settings.member
-    trained = int(results.cell_members(subject.number)["epochs"][member])
+    job, data, member = context.job, context.data, settings.member
+    trained = int(results.cell_members(context.number)["epochs"][member])
     path, end = replay(job, member, trained, until=settings.updates)
-    if not np.array_equal(end, results.weights(subject.number)[member], equal_nan=True):
-        raise ReplayError(f"the replay of member {member} misses its stored weights")
+    check_replay(results, context.number, member, end)
     rows = np.array([batch[0] for batch in path.examples], np.int64)
     with arithmetic(job.program.dtype):
         args = (path.weights[:-1], data.inputs[rows].astype(job.program.dtype))

@@ -11,9 +11,10 @@ from pydantic import BeforeValidator, Field
 from basinlab.analysis import maps
 from basinlab.analysis.unplaced import UNSETTLED
 from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, changed
-from basinlab.errors import InputError, ReplayError
+from basinlab.errors import InputError
 from basinlab.measurements.census import census_sizes, why_no_census
-from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
@@ -36,23 +37,23 @@ class PerturbSettings(Settings):
     by: Annotated[Literal["minimum", "status"] | None, Auto]
 
 
-def _trainings(settings: PerturbSettings, subject: Subject) -> int:
-    return min(settings.sample, subject.job.members) * (1 + len(settings.sizes) * len(settings.epochs))
+def _trainings(settings: PerturbSettings, context: CellContext) -> int:
+    return min(settings.sample, context.job.members) * (1 + len(settings.sizes) * len(settings.epochs))
 
 
-def _seconds(settings: PerturbSettings, subject: Subject) -> float:
+def _seconds(settings: PerturbSettings, context: CellContext) -> float:
     from basinlab.analysis import census
 
-    job, count = subject.job, _trainings(settings, subject)
+    job, count = context.job, _trainings(settings, context)
     size = job.program.objective.size
-    settling = census.census_seconds(*census_sizes(subject, count))
+    settling = census.census_seconds(*census_sizes(context, count))
     return 5e-10 * count * job.epochs * job.examples * (size + 8) + settling * (settings.by == "minimum")
 
 
-def _resolve(settings: PerturbSettings, subject: Subject) -> PerturbSettings:
+def _resolve(settings: PerturbSettings, context: CellContext) -> PerturbSettings:
     if not settings.enabled:
         return changed(settings, enabled=False)
-    job, why_not = subject.job, why_no_census(subject)
+    job, why_not = context.job, why_no_census(context)
     if why_not and settings.by == "minimum":
         raise InputError(f"perturb.by=minimum: {why_not}")
     if max(settings.epochs) > job.epochs:
@@ -63,7 +64,7 @@ def _resolve(settings: PerturbSettings, subject: Subject) -> PerturbSettings:
             f"perturb.sizes: {min(settings.sizes):g} would be lost in rounding; "
             f"train.precision={job.program.dtype} takes sizes from {least:.1g}"
         )
-    if _trainings(settings, subject) * job.program.objective.size > MAX_WEIGHTS:
+    if _trainings(settings, context) * job.program.objective.size > MAX_WEIGHTS:
         raise InputError(
             f"the nudged members would hold over {MAX_WEIGHTS:,} weights; lower perturb.sample, or give "
             "fewer perturb.sizes or perturb.epochs"
@@ -76,7 +77,7 @@ def _resolve(settings: PerturbSettings, subject: Subject) -> PerturbSettings:
     )
 
 
-def _run(settings: PerturbSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+def _run(settings: PerturbSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis import census
     from basinlab.analysis.perturbation import (
         change_exponent,
@@ -86,28 +87,24 @@ def _run(settings: PerturbSettings, subject: Subject, results: Results, effort: 
     )
     from basinlab.engine.part import DIVERGED, STATUSES
 
-    job, cell, seed, sizes = subject.job, subject.number, subject.spec.seed, np.array(settings.sizes)
-    chosen, design = census.sample_members(subject.design, settings.sample, seed)
+    job, cell, seed, sizes = context.job, context.number, context.spec.seed, np.array(settings.sizes)
+    chosen, design = census.sample_members(context.design, settings.sample, seed)
     design = replace(design, random_inits=True)  # each start has a random direction, on a grid too
     directions = random_directions(design.inits, job.program.objective.size, seed).repeat(design.shape[1], 0)
     starts = results.weights(cell, "start")[chosen]
-    with ThreadPoolExecutor(effort.workers) as pool:
+    with ThreadPoolExecutor(resources.workers) as pool:
         endings = perturbed_final_states(
             job, chosen, starts, directions, settings.epochs, settings.sizes, pool.map
         )
     weights, status, nudges = map(np.concatenate, zip(*endings, strict=True))
     sound = endings[-1].status != DIVERGED
-    if not np.array_equal(endings[-1].weights[sound], results.weights(cell)[chosen][sound]):
-        raise ReplayError(
-            f"with no nudge, the members of cell {cell} miss their stored weights. The code, the libraries "
-            "or the processor differ from those that trained it"
-        )
-    effort.done(0.3)
+    check_replay(results, cell, chosen[sound], endings[-1].weights[sound])
+    resources.report_progress(0.3)
 
     ends = pd.DataFrame({"status": pd.Categorical.from_codes(status, STATUSES)})
     if settings.by == "minimum":  # all together, so that their labels agree
         found = census.take_census(
-            job.landscape, weights, diverged=status == DIVERGED, workers=effort.workers
+            job.landscape, weights, diverged=status == DIVERGED, workers=resources.workers
         )
         ends = ends.join(found.members)
     shape = (len(settings.epochs), len(sizes), len(chosen))

@@ -11,8 +11,9 @@ from pydantic import Field
 from basinlab.analysis.directions import unit_vector
 from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, changed
 from basinlab.config.spec import Axes, Point
-from basinlab.errors import InputError, ReplayError
-from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.errors import InputError
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store import records
@@ -36,12 +37,12 @@ class SurfaceSettings(Settings):
     points: Annotated[Count, Field(le=10**6)]
 
 
-def _resolve(settings: SurfaceSettings, subject: Subject) -> SurfaceSettings:
+def _resolve(settings: SurfaceSettings, context: CellContext) -> SurfaceSettings:
     from basinlab.analysis.surfaces import KINDS
 
     if not settings.enabled:
         return changed(settings, enabled=False)
-    job, size = subject.job, subject.job.program.objective.size
+    job, size = context.job, context.job.program.objective.size
     if "l2" in job.hyperparams.per_member:
         raise InputError("a surface needs one landscape, and here the weight decay varies by member")
     axes = settings.axes
@@ -65,8 +66,8 @@ def _resolve(settings: SurfaceSettings, subject: Subject) -> SurfaceSettings:
     return changed(settings, batch=batch)
 
 
-def _seconds(settings: SurfaceSettings, subject: Subject) -> float:
-    job = subject.job
+def _seconds(settings: SurfaceSettings, context: CellContext) -> float:
+    job = context.job
     passes = settings.resolution ** len(settings.axes) + len(settings.members) * job.epochs * (
         1 + job.steps_per_epoch * settings.batch
     )
@@ -112,15 +113,14 @@ def _trajectory(job: Job, member: int, epochs: int, points: int) -> tuple[Trajec
     return Trajectory(member, "", False, diverged, path.updates[:kept], weights[:kept]), end
 
 
-def _trajectories(settings: SurfaceSettings, subject: Subject, results: Results) -> list[Trajectory]:
-    job, cell, order = subject.job, subject.number, subject.spec.order
-    trained, ends = results.files(cell).table(records.MEMBERS)["epochs"], results.weights(cell)
+def _trajectories(settings: SurfaceSettings, context: CellContext, results: Results) -> list[Trajectory]:
+    job, cell, order = context.job, context.number, context.spec.order
+    trained = results.files(cell).table(records.MEMBERS)["epochs"]
     paths = []
     for member in dict.fromkeys(settings.members):
         epochs = int(trained[member])
         path, end = _trajectory(job, member, epochs, settings.points)
-        if not np.array_equal(end, ends[member], equal_nan=True):
-            raise ReplayError(f"the replay of cell {cell}, member {member} misses its stored weights")
+        check_replay(results, cell, member, end)
         paths.append(path._replace(order=order.target or order.name))
         if settings.batch:
             twin = _batch_twin(job, member, path.weights[0], epochs * job.steps_per_epoch)
@@ -138,13 +138,13 @@ def _center(settings: SurfaceSettings, paths: list[Trajectory]) -> np.ndarray:
     return paths[0].weights[0 if where == "start" else -1]
 
 
-def _run(settings: SurfaceSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+def _run(settings: SurfaceSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis.surfaces import error_surface
 
-    paths = _trajectories(settings, subject, results)
-    effort.done(0.5)
-    window = settings.resolution, settings.extent, subject.spec.seed
-    surface = error_surface(subject.job.landscape, settings.axes, _center(settings, paths), paths, *window)
+    paths = _trajectories(settings, context, results)
+    resources.report_progress(0.5)
+    window = settings.resolution, settings.extent, context.spec.seed
+    surface = error_surface(context.job.landscape, settings.axes, _center(settings, paths), paths, *window)
     return Findings({}, {"surface_paths": surface.distances()}, surface.to_arrays())
 
 

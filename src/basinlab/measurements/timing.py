@@ -11,7 +11,7 @@ import pandas as pd
 from basinlab.analysis.curves import loss_curve
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.columns import LOSS_CURVE, ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import CURVES, Findings
@@ -49,19 +49,19 @@ def epoch_seconds(job: Job) -> float:
         return min(timed(epochs) for _ in range(REPEATS)) / epochs / members
 
 
-def _resolve(settings: Settings, subject: Subject) -> Settings:
-    if settings.enabled and subject.job.program.stops:
+def _resolve(settings: Settings, context: CellContext) -> Settings:
+    if settings.enabled and context.job.program.stops:
         raise InputError(
             "timing.enabled=true needs members that train every epoch: no stop rule or perceptron"
         )
     return changed(settings, enabled=bool(settings.enabled))
 
 
-def _run(settings: Settings, subject: Subject, results: Results, effort: Effort) -> Findings:
-    job, curves = subject.job, results.files(subject.number).arrays(CURVES, "epoch", "loss")
+def _run(settings: Settings, context: CellContext, results: Results, resources: Resources) -> Findings:
+    job, curves = context.job, results.files(context.number).arrays(CURVES, "epoch", "loss")
     epochs = curves["epoch"].astype(np.int64)
     spent = {"epoch": epochs, "examples_seen": epochs * job.examples, "seconds": epochs * epoch_seconds(job)}
-    return Findings(tables={"timing": pd.DataFrame(spent).join(loss_curve(curves["loss"], subject.design))})
+    return Findings(tables={"timing": pd.DataFrame(spent).join(loss_curve(curves["loss"], context.design))})
 
 
 COLUMNS: ColumnDescriptions = {
@@ -72,4 +72,4 @@ COLUMNS: ColumnDescriptions = {
     },
 }
 
-MEASUREMENT = Measurement(Settings, _resolve, _run, seconds=lambda settings, subject: 0.2, columns=COLUMNS)
+MEASUREMENT = Measurement(Settings, _resolve, _run, seconds=lambda settings, context: 0.2, columns=COLUMNS)

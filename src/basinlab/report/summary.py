@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
 from basinlab.data.description import counted
 from basinlab.errors import BasinlabError
-from basinlab.measurements.kit.base import Subject
+from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_remark
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import interval, metric_words, number
@@ -62,7 +62,7 @@ def _show_cells(terminal: Terminal, results: Results, limit: int | None) -> None
         terminal.line(f"Cell {best} has the best score, and is the one that best() returns.{''.join(tests)}")
 
 
-def show_plan(terminal: Terminal, cells: Sequence[Subject]) -> None:
+def show_plan(terminal: Terminal, cells: Sequence[CellContext]) -> None:
     """Describes the data and the size of a sweep before it trains, with the measurements' warnings."""
     for text in dict.fromkeys(cell.data.describe() for cell in cells):
         terminal.err.print(text)

@@ -10,7 +10,7 @@ from basinlab.config.compose import Composer
 from basinlab.config.spec import dotted, validated
 from basinlab.engine.part import trace
 from basinlab.errors import InputError, StoreError, one_line
-from basinlab.measurements.kit.base import Effort, Settings, Subject, stored_spec
+from basinlab.measurements.kit.base import CellContext, Resources, Settings, stored_spec
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.report.terminal import Terminal, counted, duration
@@ -24,9 +24,9 @@ from basinlab.store.records import Findings, Listing
 LONG_SECONDS = 10
 
 
-def _folder(name: str, subject: Subject, listing: Listing) -> str:
+def _folder(name: str, context: CellContext, listing: Listing) -> str:
     used = [listing.analyses.get(other) for other in MEASUREMENTS[name].uses]
-    key = keys.digest(subject.settings[name].model_dump(mode="json"), keys.code(keys.ANALYSIS_CODE), used)
+    key = keys.digest(context.settings[name].model_dump(mode="json"), keys.code(keys.ANALYSIS_CODE), used)
     return f"{name}/{key[:16]}/"
 
 
@@ -49,13 +49,15 @@ def _show_command(results: Results, cell: int) -> None:
         results.store.tag(files.run_id, records.provenance_tags(shown))
 
 
-def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int, terminal: Terminal) -> None:
+def _run(
+    name: str, results: Results, contexts: Sequence[CellContext], workers: int, terminal: Terminal
+) -> None:
     measurement = MEASUREMENTS[name]
     if measurement.run is None:  # it has settings, and finds nothing in a cell
         return
-    folders = {s.number: _folder(name, s, results.listing(s.number)) for s in subjects}
-    missing = [s for s in subjects if not _list(results, s.number, name, folders[s.number])]
-    costs = [measurement.seconds(subject.settings[name], subject) for subject in missing]
+    folders = {s.number: _folder(name, s, results.listing(s.number)) for s in contexts}
+    missing = [s for s in contexts if not _list(results, s.number, name, folders[s.number])]
+    costs = [measurement.seconds(context.settings[name], context) for context in missing]
     if sum(costs) / workers > LONG_SECONDS:
         hint = f"; {measurement.when_slow}" if measurement.when_slow else ""
         terminal.err.print(
@@ -63,11 +65,11 @@ def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int,
             f"{duration(sum(costs) / workers)} on {counted(workers, 'idle core')}{hint}."
         )
     with terminal.progress(f"Ran {name} on", len(missing), sum(costs)) as progress:
-        for subject, cost in zip(missing, costs, strict=True):
-            cell, settings, share = subject.number, subject.settings[name], progress.share_of(cost)
+        for context, cost in zip(missing, costs, strict=True):
+            cell, settings, share = context.number, context.settings[name], progress.share_of(cost)
             if not _list(results, cell, name, folders[cell]):  # an earlier cell may have had the same run
                 try:
-                    found = measurement.run(settings, subject, results, Effort(workers, share))
+                    found = measurement.run(settings, context, results, Resources(workers, share))
                 except StoreError:
                     raise
                 except Exception as error:
@@ -81,16 +83,16 @@ def _run(name: str, results: Results, subjects: Sequence[Subject], workers: int,
             progress.cell_done()
 
 
-def measure(results: Results, subjects: Sequence[Subject], workers: int, terminal: Terminal) -> None:
+def measure(results: Results, contexts: Sequence[CellContext], workers: int, terminal: Terminal) -> None:
     """Fills in the listings of `results`, which must hold no findings yet."""
     for name in MEASUREMENTS:
-        wanted = [s for s in subjects if s.settings[name].enabled and not results.listing(s.number).error]
+        wanted = [s for s in contexts if s.settings[name].enabled and not results.listing(s.number).error]
         _run(name, results, wanted, workers, terminal)
     for measurement in MEASUREMENTS.values():
-        measurement.finish(results, subjects)
+        measurement.finish(results, contexts)
 
 
-def _rebuilt(results: Results, listing: Listing, targets: Targets, key: str) -> Subject:
+def _rebuilt(results: Results, listing: Listing, targets: Targets, key: str) -> CellContext:
     cell = listing.cell
     job = stored_job(results, cell, targets)
     about = results.files(cell).json(records.CELL)
@@ -101,7 +103,7 @@ def _rebuilt(results: Results, listing: Listing, targets: Targets, key: str) -> 
             f"cell {cell} was trained with other code of yours than this, or its code calls back into "
             f"Python; run its command again with {key}.enabled=true"
         )
-    return Subject(cell, stored_spec(results, cell), results.data(cell), job, results.design(cell), {})
+    return CellContext(cell, stored_spec(results, cell), results.data(cell), job, results.design(cell), {})
 
 
 def _asked(key: str, values: Mapping[str, Any]) -> Settings:
@@ -119,13 +121,13 @@ def add_measurement(results: Results, key: str, options: dict[str, Any], termina
     """
     added, defaults, targets = MEASUREMENTS[key], Composer().config([]), Targets()
     listings = [listing for listing in results.manifest.cells if listing.run_id]
-    subjects = [_rebuilt(results, listing, targets, key) for listing in listings]
-    possible = [subject for subject in subjects if not added.why_not(subject)] or subjects
+    contexts = [_rebuilt(results, listing, targets, key) for listing in listings]
+    possible = [context for context in contexts if not added.why_not(context)] or contexts
 
     recorded: dict[str, Any] = {"enabled": True} | options
-    if len(possible) < len(subjects):  # enabled=true would refuse the others, which `auto` leaves out
+    if len(possible) < len(contexts):  # enabled=true would refuse the others, which `auto` leaves out
         auto = _asked(key, defaults[key] | options | {"enabled": None})
-        if all(added.resolve(auto, subject).enabled for subject in possible):
+        if all(added.resolve(auto, context).enabled for context in possible):
             recorded["enabled"] = None
     before = [each.asked.get(key, {}) for each in results.manifest.cells]
     choices = {
@@ -134,24 +136,24 @@ def add_measurement(results: Results, key: str, options: dict[str, Any], termina
     }
     results.provenance["command"] = with_measurement(results.provenance["command"], key, recorded, choices)
 
-    for listing, subject in zip(listings, subjects, strict=True):
-        listing.asked[key] = listing.asked.get(key, {}) | {"enabled": subject in possible} | options
+    for listing, context in zip(listings, contexts, strict=True):
+        listing.asked[key] = listing.asked.get(key, {}) | {"enabled": context in possible} | options
         for name, measurement in MEASUREMENTS.items():
             asked = _asked(name, defaults[name] | listing.asked.get(name, {}))
-            subject.settings[name] = measurement.resolve(asked, subject)
-            listing.config |= dotted(subject.settings[name].model_dump(mode="json"), f"{name}.")
+            context.settings[name] = measurement.resolve(asked, context)
+            listing.config |= dotted(context.settings[name].model_dump(mode="json"), f"{name}.")
         listing.forget_findings(results.files(listing.cell).json(records.CELL)["summary"])
-    measure(results, subjects, cores(), terminal)
+    measure(results, contexts, cores(), terminal)
     records.rewrite_sweep(results.store, results.id, results.manifest)
 
 
 def measure_cell(results: Results, cell: int, key: str, options: dict[str, Any]) -> Findings:
     """Runs the measurement `key` on a stored cell, with these settings over its defaults. Stores nothing."""
     measurement, job = MEASUREMENTS[key], stored_job(results, cell, Targets())
-    subject = Subject(cell, stored_spec(results, cell), results.data(cell), job, results.design(cell), {})
+    context = CellContext(cell, stored_spec(results, cell), results.data(cell), job, results.design(cell), {})
     plain = {name: v.tolist() if isinstance(v, np.ndarray | np.generic) else v for name, v in options.items()}
     settings = measurement.resolve(
-        _asked(key, Composer().config([])[key] | plain | {"enabled": True}), subject
+        _asked(key, Composer().config([])[key] | plain | {"enabled": True}), context
     )
     assert measurement.run is not None
-    return measurement.run(settings, subject, results, Effort(cores(), lambda share: None))
+    return measurement.run(settings, context, results, Resources(cores(), lambda share: None))

@@ -16,8 +16,9 @@ from basinlab.engine.job import Job
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.layout import Layout
 from basinlab.engine.replay import Replay, replay
-from basinlab.errors import InputError, ReplayError
+from basinlab.errors import InputError
 from basinlab.measurements.kit.base import stored_spec
+from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.results import Results
 from basinlab.store import records
 from basinlab.store.results import position
@@ -78,13 +79,5 @@ def replay_member(results: Results, cell: int, member: int, every: int, until: i
     job, files = stored_job(results, cell, Targets()), results.files(cell)
     member = position("member", member, job.members)
     path, end = replay(job, member, int(files.table(records.MEMBERS)["epochs"][member]), every, until)
-    stored = results.weights(cell)[member]
-    if not np.array_equal(end, stored, equal_nan=True):
-        made = files.json(records.CELL)["provenance"]
-        raise ReplayError(
-            f"the replay of cell {cell}, member {member} misses its stored weights by "
-            f"{np.abs(end - stored).max():.3g}, so it is not the path that was trained. The code, the "
-            "libraries or the processor differ; the cell was trained with "
-            f"{made['versions']} on {made['backend']}"
-        )
+    check_replay(results, cell, member, end)
     return path

@@ -15,7 +15,7 @@ from basinlab.measurements.census.notes import PERCEPTRON, VARYING_DECAY, census
 from basinlab.measurements.census.numbering import number_minima
 from basinlab.measurements.census.results import SETTLED
 from basinlab.measurements.census.summary import show_census
-from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
@@ -31,46 +31,46 @@ class CensusSettings(Settings):
     barriers: Annotated[NonNegativeInt, Field(le=200)]
 
 
-def census_sizes(subject: Subject, members: int) -> tuple[int, int, int, bool, str, bool]:
+def census_sizes(context: CellContext, members: int) -> tuple[int, int, int, bool, str, bool]:
     """The arguments of `census_seconds`, for this many members on the cell's landscape."""
-    job, spec = subject.job, subject.spec
+    job, spec = context.job, context.spec
     activation = spec.model.activation if spec.model.hidden and not spec.model.target else "tanh"
     regression = job.scoring.task_metric == "rmse" and bool(spec.model.hidden)
     return job.program.objective.size, job.examples, members, spec.loss.l2 > 0, activation, regression
 
 
-def _sizes(settings: CensusSettings, subject: Subject) -> tuple[int, int, int, bool, str, bool]:
-    return census_sizes(subject, min(subject.job.members, settings.sample or subject.job.members))
+def _sizes(settings: CensusSettings, context: CellContext) -> tuple[int, int, int, bool, str, bool]:
+    return census_sizes(context, min(context.job.members, settings.sample or context.job.members))
 
 
-def _seconds(settings: CensusSettings, subject: Subject) -> float:
+def _seconds(settings: CensusSettings, context: CellContext) -> float:
     """A sweep's cells mostly share their programs, so only the first is charged for compiling."""
     from basinlab.analysis import census
     from basinlab.analysis.census.cost import COMPILE_SECONDS
 
-    seconds = census.census_seconds(*_sizes(settings, subject))
-    return seconds + CELL_SECONDS - (COMPILE_SECONDS if subject.number else 0)
+    seconds = census.census_seconds(*_sizes(settings, context))
+    return seconds + CELL_SECONDS - (COMPILE_SECONDS if context.number else 0)
 
 
-def why_no_census(subject: Subject) -> str | None:
-    if subject.job.program.objective.loss == "perceptron":
+def why_no_census(context: CellContext) -> str | None:
+    if context.job.program.objective.loss == "perceptron":
         return PERCEPTRON
-    if "l2" in subject.job.hyperparams.per_member:
+    if "l2" in context.job.hyperparams.per_member:
         return VARYING_DECAY
     return None
 
 
-def _resolve(settings: CensusSettings, subject: Subject) -> CensusSettings:
+def _resolve(settings: CensusSettings, context: CellContext) -> CensusSettings:
     from basinlab.analysis import census
 
-    spec, loss, why_not = subject.spec, subject.job.program.objective.loss, why_no_census(subject)
+    spec, loss, why_not = context.spec, context.job.program.objective.loss, why_no_census(context)
     if why_not and settings.enabled:
         raise InputError(f"census.enabled=true: {why_not}")
     if settings.enabled is not None:
         return settings
     # The sizes say nothing of what a user's model or loss costs, or of whether it has a second derivative.
     known = loss == "value" or not (spec.model.target or spec.loss.target)
-    return changed(settings, enabled=known and not why_not and census.is_quick(*_sizes(settings, subject)))
+    return changed(settings, enabled=known and not why_not and census.is_quick(*_sizes(settings, context)))
 
 
 def _metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
@@ -89,11 +89,11 @@ def _metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
     return columns
 
 
-def _run(settings: CensusSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+def _run(settings: CensusSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis import census
 
-    job, cell, data = subject.job, subject.number, subject.data
-    chosen, design = census.sample_members(subject.design, settings.sample or job.members, subject.spec.seed)
+    job, cell, data = context.job, context.number, context.data
+    chosen, design = census.sample_members(context.design, settings.sample or job.members, context.spec.seed)
     diverged = None
     if results.listing(cell).summary["diverged"]:
         diverged = (results.cell_members(cell)["status"] == "diverged").to_numpy()[chosen]
@@ -105,8 +105,8 @@ def _run(settings: CensusSettings, subject: Subject, results: Results, effort: E
         diverged=diverged,
         held_out=None if held_out is None else held_out.inputs,
         classes=data.classes is not None,
-        workers=effort.workers,
-        progress=lambda done, count: effort.done(done / count),
+        workers=resources.workers,
+        progress=lambda done, count: resources.report_progress(done / count),
     )
     members = found.members.rename(columns=SETTLED)
     members.insert(0, "member", chosen)

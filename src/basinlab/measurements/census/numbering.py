@@ -11,26 +11,26 @@ import numpy as np
 
 from basinlab.analysis.intervals import Design
 from basinlab.measurements.census.results import members_at_levels, stored_ends
-from basinlab.measurements.kit.base import Subject
+from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.results import Results
 
 if TYPE_CHECKING:
     from basinlab.analysis.census import EndPoints
 
 
-def _landscape(subject: Subject) -> str:
+def _landscape(context: CellContext) -> str:
     from basinlab.build.planes import landscape_settings
 
-    return json.dumps([landscape_settings(subject.spec), subject.data.digest], sort_keys=True)
+    return json.dumps([landscape_settings(context.spec), context.data.digest], sort_keys=True)
 
 
-def number_minima(results: Results, subjects: Sequence[Subject]) -> None:
+def number_minima(results: Results, contexts: Sequence[CellContext]) -> None:
     from basinlab.analysis.census import match_minima
 
     groups: dict[str, list[int]] = defaultdict(list)
-    for subject in subjects:
-        if "census" in results.listing(subject.number).analyses:
-            groups[_landscape(subject)].append(subject.number)
+    for context in contexts:
+        if "census" in results.listing(context.number).analyses:
+            groups[_landscape(context)].append(context.number)
     for landscape, cells in enumerate(groups.values()):
         ends = [stored_ends(results, cell) for cell in cells]
         best, unsettled = (

@@ -20,7 +20,7 @@ from basinlab.errors import InputError
 from basinlab.measurements.census.results import census_levels
 from basinlab.measurements.effects.columns import COLUMNS
 from basinlab.measurements.effects.summary import show_effects
-from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
@@ -43,40 +43,40 @@ class EffectsSettings(Settings):
     align: bool
 
 
-def _figures(subject: Subject) -> list[str]:
+def _figures(context: CellContext) -> list[str]:
     """The member columns that training measures."""
-    observer = subject.job.program.observer
-    return [*subject.job.evaluator.names, *(observer.init() if observer else ())]
+    observer = context.job.program.observer
+    return [*context.job.evaluator.names, *(observer.init() if observer else ())]
 
 
-def _pair_seconds(settings: EffectsSettings, subject: Subject) -> float:
+def _pair_seconds(settings: EffectsSettings, context: CellContext) -> float:
     """Fitted to 2-2-1 and 784-100-10, on one core."""
     from basinlab.analysis.pair_measures import POINTS
 
-    job, held_out = subject.job, subject.data.validation or subject.data.test
+    job, held_out = context.job, context.data.validation or context.data.test
     rows = 2 * POINTS * min(job.examples, settings.rows) + (len(held_out.inputs) if held_out else 0)
     return 1e-3 + 5e-11 * rows * (job.program.objective.size + 200)
 
 
-def _can_align(subject: Subject) -> bool:
+def _can_align(context: CellContext) -> bool:
     from basinlab.analysis.census import Symmetry
 
-    symmetry = Symmetry.of(subject.job.landscape)
+    symmetry = Symmetry.of(context.job.landscape)
     return bool(symmetry.sizes.size or symmetry.units.size)
 
 
-def _check_alignment(settings: EffectsSettings, subject: Subject) -> None:
+def _check_alignment(settings: EffectsSettings, context: CellContext) -> None:
     """Refuse to plan an alignment of a model whose symmetries are unknown, where it would do nothing."""
-    if settings.align and settings.enabled is not False and not _can_align(subject):
+    if settings.align and settings.enabled is not False and not _can_align(context):
         raise InputError(
             f"effects.align=true needs to know which hidden units are interchangeable, and model._target_="
-            f"{subject.spec.model.target} does not say. Give the model a method units(weights) that returns "
+            f"{context.spec.model.target} does not say. Give the model a method units(weights) that returns "
             "a matrix with one row of weights for each unit, or leave effects.align=false"
         )
 
 
-def _resolve(settings: EffectsSettings, subject: Subject) -> EffectsSettings:
-    job = subject.job
+def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings:
+    job = context.job
     crossed, alike = (job.population.orders or 1) > 1, not job.hyperparams.per_member
     if settings.enabled and not crossed:
         raise InputError("effects.enabled=true needs population.orders of 2 or more, for all starts to meet")
@@ -84,16 +84,16 @@ def _resolve(settings: EffectsSettings, subject: Subject) -> EffectsSettings:
         raise InputError("effects.enabled=true needs members that differ in start and order alone")
     if settings.enabled is False or not (crossed and alike):
         return changed(settings, enabled=False)
-    figures = _figures(subject)
+    figures = _figures(context)
     if unknown := [name for name in settings.columns or () if name not in figures]:
         raise InputError(f"effects.columns takes {', '.join(figures)}, not {unknown[0]}")
     metric = job.scoring.task_metric
     scores = [name for name in (f"validation_{metric}", f"test_{metric}", metric) if name in figures]
-    affordable = int(np.clip(AUTO_SECONDS / 2 / _pair_seconds(settings, subject), FEWEST_PAIRS, MOST_PAIRS))
+    affordable = int(np.clip(AUTO_SECONDS / 2 / _pair_seconds(settings, context), FEWEST_PAIRS, MOST_PAIRS))
     return changed(
         settings,
         enabled=True,
-        align=settings.align and _can_align(subject),  # a stored sweep may have asked in vain
+        align=settings.align and _can_align(context),  # a stored sweep may have asked in vain
         columns=settings.columns or ("loss", *scores[:1]),
         pairs=affordable if settings.pairs is None else settings.pairs,
     )
@@ -129,7 +129,12 @@ def _rankings(found: Findings, crossed: Crossed, column: str, listed: np.ndarray
 
 
 def _pairs(
-    found: Findings, crossed: Crossed, meter: PairMeasures, weights: np.ndarray, count: int, effort: Effort
+    found: Findings,
+    crossed: Crossed,
+    meter: PairMeasures,
+    weights: np.ndarray,
+    count: int,
+    resources: Resources,
 ) -> None:
     design, tables = crossed.design, []
     for half, shared in enumerate(SHARED):
@@ -137,7 +142,7 @@ def _pairs(
         measured = np.empty((len(pairs.first), len(meter.most)))
         for row, measures in enumerate(meter(weights, np.column_stack([pairs.first, pairs.second]))):
             measured[row] = measures
-            effort.done((half + row / len(measured)) / 2)
+            resources.report_progress((half + row / len(measured)) / 2)
         table = pd.DataFrame({"shared": shared, "first": pairs.first, "second": pairs.second})
         tables.append(table.assign(**dict(zip(meter.most, measured.T, strict=True))))
         other = first_occurrences(design, **crossed.ids)[1 - half]
@@ -150,33 +155,33 @@ def _pairs(
 
 
 @on_one_thread
-def _run(settings: EffectsSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+def _run(settings: EffectsSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis.levels import duplicate_ids, order_ids
     from basinlab.analysis.pair_measures import PairMeasures
 
-    job, cell = subject.job, subject.number
+    job, cell = context.job, context.number
     assert settings.columns
     ids = {
         "init_ids": duplicate_ids(results.weights(cell, "start")[:: job.population.orders]),
         "order_ids": order_ids(job),
     }
-    can_differ = subject.design.random_orders and job.steps_per_epoch > 1 and job.epochs > 0
+    can_differ = context.design.random_orders and job.steps_per_epoch > 1 and job.epochs > 0
     chance = bool(can_differ and not np.ptp(ids["order_ids"]))
-    crossed = Crossed(results.cell_members(cell), subject.design, ids, chance)
+    crossed = Crossed(results.cell_members(cell), context.design, ids, chance)
     settled = (
         crossed.sample(*census_levels(results, cell)) if "census" in results.listing(cell).analyses else None
     )
     found = Findings(arrays=ids, notes={"chance_copies": chance})
     found.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in SHARED}
-    _variances(found, crossed, _figures(subject), settings.columns)
+    _variances(found, crossed, _figures(context), settings.columns)
     _rankings(
         found, crossed, settings.columns[0], job.order_table, bool(settled and settled.design.random_orders)
     )
     if settled:
         _flips(found, settled)
     if settings.pairs:
-        meter = PairMeasures(job.landscape, subject.data, settings.rows, settings.align)
-        _pairs(found, crossed, meter, results.weights(cell), settings.pairs, effort)
+        meter = PairMeasures(job.landscape, context.data, settings.rows, settings.align)
+        _pairs(found, crossed, meter, results.weights(cell), settings.pairs, resources)
     return found
 
 
@@ -185,7 +190,7 @@ MEASUREMENT = Measurement(
     _resolve,
     _run,
     uses=("census",),
-    seconds=lambda settings, subject: 0.1 + 2 * settings.pairs * _pair_seconds(settings, subject),
+    seconds=lambda settings, context: 0.1 + 2 * settings.pairs * _pair_seconds(settings, context),
     columns=COLUMNS,
     summary=show_effects,
     check=_check_alignment,

@@ -25,21 +25,37 @@ class Settings(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
-    """A cell that has been planned, or rebuilt from the store."""
+class CellContext:
+    """What a measurement knows about a cell, which has been planned or was rebuilt from the store.
+
+    Attributes:
+        number: The cell's number within its sweep.
+        spec: Its resolved training settings.
+        data: Its data set.
+        job: Its model, optimizer and population, as the engine trains them.
+        design: How its members cross initializations with orders.
+        settings: The resolved settings of each measurement, by config key.
+    """
 
     number: int
     spec: Training
     data: Dataset
     job: Job
     design: Design
-    settings: dict[str, Any]  # of each measurement, resolved
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Effort:
+class Resources:
+    """What the runner lends a measurement while it works on one cell.
+
+    Attributes:
+        workers: The number of threads that it may use.
+        report_progress: Takes the fraction of the cell's work that is done, from 0 to 1.
+    """
+
     workers: int
-    done: Callable[[float], None]  # takes the share of the cell's analysis that is done
+    report_progress: Callable[[float], None]
 
 
 class Printer(Protocol):
@@ -86,20 +102,20 @@ class Measurement:
     """
 
     settings: type[Settings]
-    resolve: Callable[[Any, Subject], Settings]
-    run: Callable[[Any, Subject, Results, Effort], Findings] | None
+    resolve: Callable[[Any, CellContext], Settings]
+    run: Callable[[Any, CellContext, Results, Resources], Findings] | None
     uses: tuple[str, ...] = ()
-    seconds: Callable[[Any, Subject], float] = lambda settings, subject: 0.1
+    seconds: Callable[[Any, CellContext], float] = lambda settings, context: 0.1
     columns: ColumnDescriptions = field(default_factory=dict)
     captions: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     summary: Callable[[Printer, Results, list[Listing], bool], None] = lambda *arguments: None
     notes: Callable[[Results, str], list[str]] = lambda results, which: []
-    check: Callable[[Any, Subject], None] = lambda settings, subject: None
-    warnings: Callable[[Sequence[Subject]], list[str]] = lambda subjects: []
-    finish: Callable[[Results, Sequence[Subject]], None] = lambda results, subjects: None
+    check: Callable[[Any, CellContext], None] = lambda settings, context: None
+    warnings: Callable[[Sequence[CellContext]], list[str]] = lambda contexts: []
+    finish: Callable[[Results, Sequence[CellContext]], None] = lambda results, contexts: None
     when_slow: str = ""
     added_later: tuple[str, ...] = ()
-    why_not: Callable[[Subject], str | None] = lambda subject: None
+    why_not: Callable[[CellContext], str | None] = lambda context: None
 
 
 def print_estimates(

@@ -13,7 +13,7 @@ from basinlab.analysis.intervals import Interval, interval_columns
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
 from basinlab.config.schema import Auto, Count, changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import Effort, Measurement, Settings, Subject
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.maps.columns import COLUMNS, RANKED_AREAS
 from basinlab.store.records import Findings
@@ -31,15 +31,15 @@ class MapSettings(Settings):
     boxes: Annotated[tuple[Annotated[Count, Field(ge=2)], ...] | None, Auto]
 
 
-def _grid(subject: Subject) -> Grid:
+def _grid(context: CellContext) -> Grid:
     from basinlab.build.planes import grid_of
 
-    return grid_of(subject.spec.init, subject.spec.seed, subject.job.program.objective)
+    return grid_of(context.spec.init, context.spec.seed, context.job.program.objective)
 
 
-def _check_grid(subject: Subject) -> None:
+def _check_grid(context: CellContext) -> None:
     """A map whose pixels train alike would pass for one basin."""
-    grid, program = _grid(subject), subject.job.program
+    grid, program = _grid(context), context.job.program
     for axis, direction in zip(grid.axes, grid.starts.directions, strict=True):
         group, _, option = axis.name.partition(".")
         if group == "optimizer" and option not in ("lr", *program.optimizer.varying):
@@ -58,12 +58,12 @@ def _check_grid(subject: Subject) -> None:
             )
 
 
-def _check_minima(subject: Subject) -> None:
+def _check_minima(context: CellContext) -> None:
     """The minima of another landscape are not minima here."""
     from basinlab.build.planes import ThroughMinima, landscape_settings
 
-    if isinstance(starts := subject.job.population.initializer, ThroughMinima):
-        here, init = landscape_settings(subject.spec), subject.spec.init
+    if isinstance(starts := context.job.population.initializer, ThroughMinima):
+        here, init = landscape_settings(context.spec), context.spec.init
         if differ := [key for key in starts.landscape | here if starts.landscape.get(key) != here.get(key)]:
             had = ", ".join(f"{key}={starts.landscape.get(key)}" for key in differ)
             raise InputError(
@@ -72,14 +72,14 @@ def _check_minima(subject: Subject) -> None:
             )
 
 
-def _resolve(settings: MapSettings, subject: Subject) -> MapSettings:
-    resolution = subject.spec.init.resolution
+def _resolve(settings: MapSettings, context: CellContext) -> MapSettings:
+    resolution = context.spec.init.resolution
     if resolution is None:
         if settings.enabled:
             raise InputError("maps.enabled=true needs init=plane")
         return changed(settings, enabled=False)
-    _check_minima(subject)
-    _check_grid(subject)
+    _check_minima(context)
+    _check_grid(context)
     for key, sides in (("box", [settings.box or 1]), ("boxes", settings.boxes or [1])):
         if max(sides) > resolution:
             raise InputError(f"maps.{key} takes sides up to init.resolution={resolution}, not {max(sides)}")
@@ -94,8 +94,8 @@ def _resolve(settings: MapSettings, subject: Subject) -> MapSettings:
     )
 
 
-def _areas(labels: np.ndarray, by: str, subject: Subject, saddles: np.ndarray) -> pd.DataFrame:
-    table = maps.area_table(labels, subject.design)
+def _areas(labels: np.ndarray, by: str, context: CellContext, saddles: np.ndarray) -> pd.DataFrame:
+    table = maps.area_table(labels, context.design)
     label = table.pop("label").to_numpy()
     kinds = {DIVERGED: "diverged", UNSETTLED: "unsettled"} | dict.fromkeys(saddles, "saddle")
     minimum, copy = np.full((2, len(label)), -1)
@@ -109,9 +109,9 @@ def _areas(labels: np.ndarray, by: str, subject: Subject, saddles: np.ndarray) -
     return pd.concat([pd.DataFrame(about), table], axis=1)
 
 
-def _run(settings: MapSettings, subject: Subject, results: Results, effort: Effort) -> Findings:
+def _run(settings: MapSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     assert settings.box is not None
-    grid, design, members = _grid(subject), subject.design, results.cell_members(subject.number)
+    grid, design, members = _grid(context), context.design, results.cell_members(context.number)
     shape = (*(len(axis.values) for axis in grid.axes), design.shape[1])
     # A census of a sample leaves most pixels without a minimum.
     whole = "verdict" in members and members["verdict"].notna().all()
@@ -128,7 +128,7 @@ def _run(settings: MapSettings, subject: Subject, results: Results, effort: Effo
             numbers |= interval_columns("certainty", maps.mean_certainty(labels))
         each.insert(0, "by", by)
         measures.append(each)
-        areas.append(_areas(labels, by, subject, saddles))
+        areas.append(_areas(labels, by, context, saddles))
         if by == "minimum":
             ranked = areas[-1].query("kind == 'basin'")[["area", "area_low", "area_high"]][:RANKED_AREAS]
             for rank, area in enumerate(ranked.to_numpy(), 1):
@@ -160,6 +160,6 @@ MEASUREMENT = Measurement(
     _resolve,
     _run,
     uses=("census",),
-    seconds=lambda settings, subject: 0.1 + 2e-6 * subject.job.members,
+    seconds=lambda settings, context: 0.1 + 2e-6 * context.job.members,
     columns=COLUMNS,
 )

@@ -11,46 +11,55 @@ from basinlab.analysis.intervals import interval_columns, mean_interval
 from basinlab.analysis.serial import on_one_thread
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import Effort, Measurement, Printer, Settings, Subject, print_estimates
+from basinlab.measurements.kit.base import (
+    CellContext,
+    Measurement,
+    Printer,
+    Resources,
+    Settings,
+    print_estimates,
+)
 from basinlab.measurements.kit.columns import LOSS_CURVE, ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.theory.stability import (
     MOST_INPUTS,
     descent_of,
-    is_linear,
     rate_bounds,
     rate_warnings,
+    theory_applies,
 )
 from basinlab.store.records import CURVES, Findings, Listing
 
 AUTO_INPUTS = 256  # the work grows as their cube, and is about a second here
 
 
-def _resolve(settings: Settings, subject: Subject) -> Settings:
-    if settings.enabled and not is_linear(subject):
+def _resolve(settings: Settings, context: CellContext) -> Settings:
+    if settings.enabled and not theory_applies(context):
         raise InputError(
             f"theory.enabled=true needs model=adaline with loss=mse, at most {MOST_INPUTS:,} inputs and the "
             "same settings for all members"
         )
-    quick = is_linear(subject) and subject.job.program.objective.inputs <= AUTO_INPUTS
+    quick = theory_applies(context) and context.job.program.objective.inputs <= AUTO_INPUTS
     return changed(settings, enabled=quick if settings.enabled is None else settings.enabled)
 
 
-def _regime(subject: Subject) -> str | None:
+def _regime(context: CellContext) -> str | None:
     """ "batch", the order of plain descent on single examples, or None where no curve is known."""
-    spec, descent = subject.spec, descent_of(subject)
-    steady = spec.optimizer.schedule == "constant" and spec.optimizer.lr and not subject.job.program.stops
+    spec, descent = context.spec, descent_of(context)
+    steady = spec.optimizer.schedule == "constant" and spec.optimizer.lr and not context.job.program.stops
     if descent is None or descent.nesterov or not steady or spec.order.target:
         return None
-    if subject.job.steps_per_epoch == 1 and spec.order.name not in ("replacement", "file"):
+    if context.job.steps_per_epoch == 1 and spec.order.name not in ("replacement", "file"):
         return "batch"
     return spec.order.name if spec.order.batch_size == 1 and not descent.momentum else None
 
 
-def _predictions(subject: Subject, modes: linear_theory.Modes, starts: np.ndarray, found: Findings) -> None:
-    job, spec, regime = subject.job, subject.spec, _regime(subject)
+def _predictions(
+    context: CellContext, modes: linear_theory.Modes, starts: np.ndarray, found: Findings
+) -> None:
+    job, spec, regime = context.job, context.spec, _regime(context)
     table, lr = found.tables["theory"], float(job.hyperparams.lr)
-    if regime == "batch" and (descent := descent_of(subject)):
+    if regime == "batch" and (descent := descent_of(context)):
         curves = linear_theory.batch_learning_curve(modes, starts, lr, table["epoch"], descent.momentum)
         table["predicted"] = curves.mean(0)
     if regime == "replacement" and not spec.loss.l2:
@@ -67,7 +76,7 @@ def _predictions(subject: Subject, modes: linear_theory.Modes, starts: np.ndarra
         and paired
         and modes.eigenvalues[0]
     ):
-        x, t = subject.data.inputs[:, 0], subject.data.targets[:, 0]
+        x, t = context.data.inputs[:, 0], context.data.targets[:, 0]
         curvatures = x * x + spec.loss.l2
         optima = np.divide(x * t, curvatures, out=np.zeros_like(x), where=curvatures > 0)
         found.summary["squared_distance_theory"] = order_theory.stationary_error(
@@ -76,8 +85,8 @@ def _predictions(subject: Subject, modes: linear_theory.Modes, starts: np.ndarra
 
 
 @on_one_thread
-def _run(settings: Settings, subject: Subject, results: Results, effort: Effort) -> Findings:
-    cell, spec, data, design = subject.number, subject.spec, subject.data, subject.design
+def _run(settings: Settings, context: CellContext, results: Results, resources: Resources) -> Findings:
+    cell, spec, data, design = context.number, context.spec, context.data, context.design
     modes = linear_theory.linear_modes(data.inputs, data.targets, spec.model.bias, spec.loss.l2)
     sound = (results.cell_members(cell)["status"] != "diverged").to_numpy()
     ends = np.where(sound[:, None], results.weights(cell), np.nan).reshape(-1, *modes.optimum.shape)
@@ -89,7 +98,7 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
     excess = errors @ modes.eigenvalues / 2 / (modes.loss if noisy else math.nan)
 
     summary = {"lambda_min": modes.eigenvalues[0], "lambda_max": modes.eigenvalues[-1]}
-    summary |= rate_bounds(subject) | {"optimum_loss": modes.loss}
+    summary |= rate_bounds(context) | {"optimum_loss": modes.loss}
     members = {"excess_error": excess, "squared_distance": np.where(sound, distances, np.nan)}
     for name, values in members.items():
         summary |= interval_columns(name, mean_interval(values, design, (0, math.inf)))
@@ -101,7 +110,7 @@ def _run(settings: Settings, subject: Subject, results: Results, effort: Effort)
         {"theory": table, "members": pd.DataFrame({"member": np.arange(len(sound))} | members)},
         {"eigenvalues": modes.eigenvalues, "directions": modes.directions, "optimum": modes.optimum},
     )
-    _predictions(subject, modes, results.weights(cell, "start")[:: subject.job.population.orders or 1], found)
+    _predictions(context, modes, results.weights(cell, "start")[:: context.job.population.orders or 1], found)
     return found
 
 
@@ -144,7 +153,7 @@ MEASUREMENT = Measurement(
     Settings,
     _resolve,
     _run,
-    seconds=lambda settings, subject: 0.02,
+    seconds=lambda settings, context: 0.02,
     summary=_summary,
     warnings=rate_warnings,
     columns=COLUMNS,

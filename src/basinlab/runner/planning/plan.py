@@ -19,7 +19,7 @@ from basinlab.engine.orders import MemberOrder
 from basinlab.engine.part import trace
 from basinlab.errors import InputError
 from basinlab.measurements.census.results import stored_minima
-from basinlab.measurements.kit.base import Subject
+from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.text import value_text
 from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.runner import keys
@@ -32,7 +32,7 @@ _SCHEMA = spec_with({key: each.settings for key, each in MEASUREMENTS.items()})
 
 
 @dataclass(frozen=True, eq=False)
-class Cell(Subject):
+class Cell(CellContext):
     spec: Spec  # resolved
     name: str
     key: str
@@ -117,17 +117,17 @@ class Planner:
             begun.random,
             job.program.order.random or job.program.optimizer.random,
         )
-        subject = Subject(number, spec, data, job, design, {})
+        context = CellContext(number, spec, data, job, design, {})
         _check_figures(spec.figures.draw)  # type: ignore[attr-defined]
         for key, measurement in MEASUREMENTS.items():
-            measurement.check(getattr(spec, key), subject)
-            subject.settings[key] = measurement.resolve(getattr(spec, key), subject)
+            measurement.check(getattr(spec, key), context)
+            context.settings[key] = measurement.resolve(getattr(spec, key), context)
         asked = {key: getattr(spec, key).model_dump(mode="json") for key in MEASUREMENTS}
-        spec = changed(spec, **subject.settings)
+        spec = changed(spec, **context.settings)
         training = spec.model_dump(mode="json", include=set(Training.model_fields))
         own_key = None if code is None else code.digest + self._once * code.opaque
         key, family = keys.cell_keys(training, data.digest, job, design, own_key)
-        return Cell(number, spec, data, job, design, subject.settings, name, key, family, code, asked)
+        return Cell(number, spec, data, job, design, context.settings, name, key, family, code, asked)
 
 
 def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[Cell]:

@@ -1,0 +1,45 @@
+"""Checks on a cell that several measurements and figures need."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from basinlab.config.spec import Training
+from basinlab.errors import ReplayError
+from basinlab.measurements.kit.results import Results
+from basinlab.store import records
+
+
+def is_linear_unit(spec: Training) -> bool:
+    """Returns whether a cell is a least-squares problem: one linear layer under the squared error.
+
+    The model's name plays no part, so an MLP with no hidden layer and a linear output counts too. A user's
+    own model or loss never does, since nothing is known about it.
+    """
+    built_in = not (spec.model.target or spec.loss.target)
+    return built_in and not spec.model.hidden and (spec.model.output, spec.loss.name) == ("linear", "mse")
+
+
+def check_replay(results: Results, cell: int, members: ArrayLike, replayed: np.ndarray) -> None:
+    """Checks that members which were trained again ended on their stored weights, bit for bit.
+
+    Args:
+        results: The sweep.
+        cell: The members' cell.
+        members: The number of one member, or the numbers of several.
+        replayed: Their final weights in the replay, of shape (P,) or (members, P).
+
+    Raises:
+        ReplayError: If any weight differs. The message says which versions and backend trained the cell.
+    """
+    members = np.atleast_1d(members)
+    for member, end, stored in zip(
+        members, np.atleast_2d(replayed), results.weights(cell)[members], strict=True
+    ):
+        if not np.array_equal(end, stored, equal_nan=True):
+            provenance = results.files(cell).json(records.CELL)["provenance"]
+            raise ReplayError(
+                f"the replay of cell {cell}, member {member} misses its stored weights by "
+                f"{np.abs(end - stored).max():.3g}, so it is not the path that was trained. The code, the "
+                "libraries or the processor differ; the cell was trained with "
+                f"{provenance['versions']} on {provenance['backend']}"
+            )
