@@ -10,7 +10,7 @@ from basinlab.engine.adaptive import ByLoss, GraB
 from basinlab.engine.compiler import arithmetic, compile_once, lower
 from basinlab.engine.job import Job
 from basinlab.engine.loop import Program, SharedArrays
-from basinlab.engine.orders import LISTED, ORDERS, EpochContext, StatelessOrder
+from basinlab.engine.orders import LISTED, SHUFFLE_ONCE, EpochContext, StatelessOrder
 
 EPOCHS_COMPARED = 64  # independent shuffles agree for this long with a probability under 2⁻³²
 LOG_ORDERS_NEVER_EQUAL = 60.0  # with over e⁶⁰ ways to batch an epoch, no two random orders agree
@@ -57,7 +57,7 @@ def order_ids(job: Job) -> np.ndarray:
 def _epoch_indices(
     program: Program, shared: SharedArrays, epoch: Array, numbers: Array, streams: Array
 ) -> Array:
-    order = ORDERS["shuffle_once"] if isinstance(program.order, GraB) else program.order  # GraB shuffles once
+    order = SHUFFLE_ONCE if isinstance(program.order, GraB) else program.order  # GraB shuffles once
     return order.epoch((), EpochContext(program.block, *shared, epoch, numbers, streams.T, None))[0].T
 
 

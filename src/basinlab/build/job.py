@@ -7,10 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from basinlab.build.models import model_kind
 from basinlab.build.optimizers import build_optimizer
-from basinlab.build.orders import build_order, sequences
+from basinlab.build.orders import NO_TABLE, build_order, sequences
 from basinlab.build.targets import Targets, blamed
-from basinlab.config.spec import Training, is_perceptron
+from basinlab.config.spec import ResolvedSpec
 from basinlab.data import Dataset
 from basinlab.engine import initializers
 from basinlab.engine.hyperparams import Hyperparams
@@ -18,8 +19,7 @@ from basinlab.engine.job import Job, Population, Scoring
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout
 from basinlab.engine.loop import Program
-from basinlab.engine.models import Network
-from basinlab.engine.observers import EscapeObserver, MistakeCounter, Observer
+from basinlab.engine.observers import EscapeObserver, Observer
 from basinlab.engine.orders import STORED_ORDER
 from basinlab.engine.tuning import Workload, choose_layout
 from basinlab.errors import InputError
@@ -27,14 +27,13 @@ from basinlab.errors import InputError
 MAX_WEIGHTS = 100_000_000
 
 
-def build_objective(spec: Training, data: Dataset, targets: Targets) -> Objective:
-    node = spec.model
-    assert node.hidden is not None
-    model = targets.build("model", node) if node.target else Network(node.hidden, node.activation, node.bias)
+def build_objective(spec: ResolvedSpec, data: Dataset, targets: Targets) -> Objective:
+    node, kind = spec.model, model_kind(spec.model)
+    model = targets.build("model", node) if node.target else kind.build(node)
     output: str = node.output
     loss: Any = spec.loss.name
-    if is_perceptron(spec):
-        output, loss = "sign", "perceptron"
+    if kind.own_loss:
+        output, loss = kind.output or output, kind.own_loss
     elif data.report["task"] == "none":
         loss = "value"
     elif spec.loss.target:
@@ -63,12 +62,15 @@ def _checked(objective: Objective, target: str | None) -> Objective:
     return objective
 
 
-def _observer(spec: Training, objective: Objective) -> Observer | None:
-    train = spec.train
+def _observer(spec: ResolvedSpec, objective: Objective) -> Observer | None:
+    train, own_observer = spec.train, model_kind(spec.model).observer
     if train.basin_low is None and train.basin_high is None:
-        return MistakeCounter() if is_perceptron(spec) else None
-    if is_perceptron(spec):
-        raise InputError("train.basin_low and train.basin_high do not suit a perceptron, which has no basins")
+        return own_observer() if own_observer else None
+    if own_observer:
+        raise InputError(
+            f"train.basin_low and train.basin_high do not suit a {spec.model.name}, whose escapes from a "
+            "basin cannot be timed"
+        )
     low = tuple(-math.inf if end is None else end for end in train.basin_low or [None])
     high = tuple(math.inf if end is None else end for end in train.basin_high or [None])
     if not {len(low), len(high)} <= {1, objective.size}:
@@ -82,7 +84,7 @@ def _observer(spec: Training, objective: Objective) -> Observer | None:
 
 
 def build_job(
-    spec: Training,
+    spec: ResolvedSpec,
     data: Dataset,
     objective: Objective,
     initializer: initializers.Initializer,
@@ -91,12 +93,12 @@ def build_job(
 ) -> Job:
     """`layout` is that of a stored cell. Its order's table is stored too, and is left for `with_arrays`."""
     train, population, size = spec.train, spec.population, spec.order.batch_size
-    assert train.epochs is not None and spec.optimizer.lr is not None
     optimizer = build_optimizer(spec.optimizer, targets)
     stops = [rule for rule in ("loss", "grad") if getattr(train, f"stop_{rule}") is not None]
-    perceptron = is_perceptron(spec)
+    if own_rule := model_kind(spec.model).stop_rule:
+        stops.append(own_rule)
     order = build_order(spec.order, targets)
-    table = np.zeros(0, np.uint32) if layout else sequences(spec.order, data)
+    table = NO_TABLE if layout else sequences(spec.order, data)
     members, shared = population.inits * (population.orders or 1), order == STORED_ORDER or len(table) == 1
     program = Program(
         objective,
@@ -105,7 +107,7 @@ def build_job(
         order,
         size,
         train.precision,
-        (*stops, *(["separated"] if perceptron else [])),
+        tuple(stops),
         _observer(spec, objective),
     )
     hyperparams = Hyperparams[Any](

@@ -1,8 +1,9 @@
-"""The `optimizer` node → an optimizer of the engine."""
+"""The registry of optimizers, and the code that turns the `optimizer` node into the engine's optimizer."""
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -16,24 +17,74 @@ from basinlab.engine.hyperparams import Hyperparams
 from basinlab.engine.optimizers import Optimizer
 from basinlab.errors import InputError
 
+USUAL_LEARNING_RATE = 0.01  # for an optimizer that normalises its steps
+
+
+def _momentum_damping(options: Mapping[str, Any], default: float = 0.0) -> float:
+    momentum = options.get("momentum", default)
+    return 1 - momentum if isinstance(momentum, float) and 0 < momentum < 1 else 1
+
+
+@dataclass(frozen=True)
+class OptimizerKind:
+    """One entry of `OPTIMIZERS`.
+
+    Attributes:
+        make: Returns the Optax transformation, given the learning rate and then the options.
+        learning_rate: The value of `optimizer.lr=auto`. It is None for a kind of gradient descent, whose step
+            is the learning rate times the gradient. That gets SGD's, which follows from the model and data.
+        damping: For a kind of gradient descent, returns the factor on SGD's learning rate, given the options.
+    """
+
+    make: Callable[..., optax.GradientTransformation]
+    learning_rate: float | None = USUAL_LEARNING_RATE
+    damping: Callable[[Mapping[str, Any]], float] = _momentum_damping
+
 
 def momentum(learning_rate: Any, momentum: Any = 0.9, nesterov: bool = False) -> optax.GradientTransformation:
+    """Returns SGD with heavy-ball or Nesterov momentum."""
     return optax.sgd(learning_rate, momentum, nesterov)
 
 
-def _optax_optimizers() -> dict[str, Callable[..., Any]]:
-    """Optax's functions that take a rate first, less the one that needs a line search."""
+def _optax_optimizers() -> dict[str, OptimizerKind]:
+    """Finds Optax's functions that take a learning rate first, except L-BFGS, which needs a line search."""
     found = {name: getattr(home, name) for home in (optax.contrib, optax) for name in dir(home)}
     return {
-        name: make
+        name: OptimizerKind(make, _OPTAX_LEARNING_RATES.get(name, USUAL_LEARNING_RATE))
         for name, make in found.items()
         if (inspect.isfunction(make) or isinstance(make, partial))
         and not name.startswith(("_", "scale_by", "lbfgs"))
         and next(iter(inspect.signature(make).parameters), "").endswith("learning_rate")
-    } | {"momentum": momentum}
+    }
 
 
-OPTIMIZERS = _optax_optimizers()
+# The kinds of gradient descent, and the optimizers that stall or do not settle at the usual learning rate.
+_OPTAX_LEARNING_RATES: dict[str, float | None] = {
+    **dict.fromkeys(("sgd", "dpsgd", "noisy_sgd", "schedule_free_sgd"), None),
+    **dict.fromkeys(("adadelta", "dog", "momo", "polyak_sgd"), 1.0),
+    "dowg": 0.3,
+    **dict.fromkeys(("adagrad", "dadapt_adamw", "lars", "prodigy", "sm3"), 0.1),
+    **dict.fromkeys(("ademamix", "lamb", "lion", "signum", "sophia"), 0.001),
+    "simplified_ademamix": 0.0001,
+}
+
+OPTIMIZERS: dict[str, OptimizerKind] = _optax_optimizers() | {
+    "momentum": OptimizerKind(momentum, None, partial(_momentum_damping, default=0.9)),
+    # It is stable up to a third of the limit of plain gradient descent.
+    "optimistic_gradient_descent": OptimizerKind(optax.optimistic_gradient_descent, None, lambda _: 1 / 3),
+}
+
+
+def optimizer_kind(node: OptimizerSpec) -> OptimizerKind | None:
+    """Returns the entry for an `optimizer` node, or None for a `_target_` that is not one of Optax's own."""
+    if node.target:
+        return OPTIMIZERS.get(node.target.rpartition(".")[2]) if node.target.startswith("optax.") else None
+    if node.name not in OPTIMIZERS:
+        raise InputError(
+            f"optimizer.name={node.name} is not a first-order Optax optimizer; it takes "
+            f"{', '.join(sorted(OPTIMIZERS))}"
+        )
+    return OPTIMIZERS[node.name]
 
 
 def _frozen(value: Any) -> Any:
@@ -41,14 +92,10 @@ def _frozen(value: Any) -> Any:
 
 
 def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
-    if node.target:
+    kind = optimizer_kind(node)
+    if node.target or kind is None:
         return Optimizer(targets.build("optimizer", node, wrap=partial, call=False), node.schedule)
-    if node.name not in OPTIMIZERS:
-        raise InputError(
-            f"optimizer.name={node.name} is not a first-order Optax optimizer; it takes "
-            f"{', '.join(sorted(OPTIMIZERS))}"
-        )
-    make = OPTIMIZERS[node.name]
+    make = kind.make
     parameters = inspect.signature(make).parameters
     takes = [name for name in parameters if name not in ("key", "seed")][1:]  # each member has its own key
     required = [name for name in takes if parameters[name].default is inspect.Parameter.empty]
@@ -80,7 +127,7 @@ def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
             raise InputError(f"optimizer.{option}={value}: should be a number from 0")
     if node.name == "rprop" and node.schedule != "constant":
         raise InputError(
-            "optimizer.schedule takes only constant with rprop, whose rate is just its first step"
+            "optimizer.schedule takes only constant with rprop, whose learning rate is just its first step"
         )
     options = {name: _frozen(value) for name, value in sorted(node.options.items())}
     real = [

@@ -1,7 +1,8 @@
-"""The `order` node → the engine's order, and the table of sequences that it reads."""
+"""The registry of orders, and the code that turns the `order` node into the engine's order and its table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import permutations
 from pathlib import Path
@@ -9,64 +10,57 @@ from pathlib import Path
 import numpy as np
 
 from basinlab.build.targets import Targets, blamed
-from basinlab.config.schema import changed
+from basinlab.config.schema import changed, registered
 from basinlab.config.spec import OrderSpec
 from basinlab.data import Dataset
 from basinlab.data.table import all_integers, listing, normalized_name
 from basinlab.engine.adaptive import ByLoss, GraB
-from basinlab.engine.orders import LISTED, ORDERS, MemberOrder, Order
+from basinlab.engine.orders import (
+    FLIP_FLOP,
+    LISTED,
+    REPLACEMENT,
+    RESHUFFLE,
+    SHUFFLE_ONCE,
+    STORED_ORDER,
+    MemberOrder,
+    Order,
+)
 from basinlab.errors import InputError
 
 MOST_ENUMERATED = 9  # examples: 362,880 orders
-
-# The keys that belong to one order, each with its value when it is not set.
-OWN_KEYS: dict[str, dict[str, object]] = {
-    "sorted": {"by": None, "column": None, "descending": False},
-    "file": {"path": None},
-}
+NO_TABLE = np.zeros(0, np.uint32)
 
 
-def check_order_keys(orders: Sequence[OrderSpec]) -> None:
-    """A key of one order may ride along in a sweep over several, but some cell must use it."""
-    for name, keys in OWN_KEYS.items():
-        if not any(order.name == name or order.target for order in orders):
-            for key, unset in keys.items():
-                if any(getattr(order, key) != unset for order in orders):
-                    raise InputError(f"order.{key} is for order={name}, which no cell has")
+@dataclass(frozen=True)
+class OrderKind:
+    """One entry of `ORDERS`.
+
+    Attributes:
+        build: Makes the engine's order from the resolved `order` node.
+        table: For an order that is listed beforehand, returns the indices of its examples, with the shape
+            (orders, epochs, examples). The engine's `LISTED` reads them.
+        sets_orders: Whether the number of orders in that table becomes `population.orders`.
+        full_batch: Whether every update takes all the examples, whatever `order.batch_size` is.
+        keys: The keys of the `order` node that only this order uses, each with its value when it is not set.
+        resolve: Replaces any `auto` among those keys.
+    """
+
+    build: Callable[[OrderSpec], Order]
+    table: Callable[[OrderSpec, Dataset], np.ndarray] = lambda order, data: NO_TABLE
+    sets_orders: bool = False
+    full_batch: bool = False
+    keys: Mapping[str, object] = field(default_factory=dict)
+    resolve: Callable[[OrderSpec], OrderSpec] = lambda order: order
 
 
-def resolve_order(order: OrderSpec, data: Dataset) -> tuple[OrderSpec, int | None]:
-    """The node with its `auto` settled, and the number of orders where it sets that."""
-    examples = len(data.inputs)
-    whole = order.name == "batch" and not order.target
-    order = changed(order, batch_size=examples if whole else min(order.batch_size, examples))
-    if order.target:
-        return order, None
-    for name, unset in OWN_KEYS.items():
-        if name != order.name:
-            order = changed(order, **unset)
-    if order.name == "sorted":
-        by = order.by or ("class" if order.column is None else "column")
-        order = changed(order, by=by, column=order.column if by == "column" else None)
-    return order, len(sequences(order, data)) if order.name in ("all", "file") else None
+def _resolve_sorted(order: OrderSpec) -> OrderSpec:
+    by = order.by or ("class" if order.column is None else "column")
+    return changed(order, by=by, column=order.column if by == "column" else None)
 
 
-def build_order(order: OrderSpec, targets: Targets) -> Order:
-    if order.target:
-        return targets.build("order", order, MemberOrder)
-    if order.name == "grab":
-        return GraB()
-    return ByLoss(order.descending) if order.by == "loss" else ORDERS.get(order.name, LISTED)
-
-
-def sequences(order: OrderSpec, data: Dataset) -> np.ndarray:
-    """Training rows by order, epoch and place, for an order that is listed beforehand. Otherwise empty."""
-    if order.target or order.name not in ("sorted", "all", "file") or order.by == "loss":
-        return np.zeros(0, np.uint32)
-    if order.name == "all":
-        return _every_permutation(len(data.inputs))
-    if order.name == "file":
-        return _read(order.path, len(data.inputs))
+def _sorted_table(order: OrderSpec, data: Dataset) -> np.ndarray:
+    if order.by == "loss":  # the engine sorts again in every epoch
+        return NO_TABLE
     keys = _sort_keys(order, data)
     return np.argsort(-keys if order.descending else keys, kind="stable").astype(np.uint32)[None, None]
 
@@ -141,3 +135,73 @@ def _read(path: str | None, examples: int) -> np.ndarray:
             f"the training rows are 0 to {examples - 1}"
         )
     return rows.reshape(len(rows), -1, examples).astype(np.uint32)
+
+
+ORDERS: dict[str, OrderKind] = {
+    "reshuffle": OrderKind(lambda order: RESHUFFLE),
+    "replacement": OrderKind(lambda order: REPLACEMENT),
+    "batch": OrderKind(lambda order: STORED_ORDER, full_batch=True),
+    "cyclic": OrderKind(lambda order: STORED_ORDER),
+    "shuffle_once": OrderKind(lambda order: SHUFFLE_ONCE),
+    "flip_flop": OrderKind(lambda order: FLIP_FLOP),
+    "sorted": OrderKind(
+        lambda order: ByLoss(order.descending) if order.by == "loss" else LISTED,
+        _sorted_table,
+        keys={"by": None, "column": None, "descending": False},
+        resolve=_resolve_sorted,
+    ),
+    "grab": OrderKind(lambda order: GraB()),
+    "all": OrderKind(
+        lambda order: LISTED, lambda order, data: _every_permutation(len(data.inputs)), sets_orders=True
+    ),
+    "file": OrderKind(
+        lambda order: LISTED,
+        lambda order, data: _read(order.path, len(data.inputs)),
+        sets_orders=True,
+        keys={"path": None},
+    ),
+}
+
+
+def _kind(order: OrderSpec) -> OrderKind:
+    return registered(ORDERS, "order.name", order.name)
+
+
+def check_order_keys(orders: Sequence[OrderSpec]) -> None:
+    """Refuses a key that belongs to one order if no cell of the sweep has that order."""
+    used = {key for order in orders for key in _kind(order).keys}
+    if any(order.target for order in orders):  # a user's order may take any of the keys
+        return
+    for name, kind in ORDERS.items():
+        for key, unset in kind.keys.items():
+            if key not in used and any(getattr(order, key) != unset for order in orders):
+                raise InputError(f"order.{key} is for order={name}, which no cell has")
+
+
+def resolve_order(order: OrderSpec, data: Dataset) -> tuple[OrderSpec, int | None]:
+    """Replaces each `auto` in the `order` node, and clears the keys that belong to other orders.
+
+    Returns:
+        The resolved node, and the value of `population.orders` if this order sets it.
+    """
+    kind, examples = _kind(order), len(data.inputs)
+    order = changed(order, batch_size=min(order.batch_size, examples))
+    if order.target:
+        return order, None
+    if kind.full_batch:
+        order = changed(order, batch_size=examples)
+    unset = {
+        key: value for each in ORDERS.values() for key, value in each.keys.items() if key not in kind.keys
+    }
+    order = kind.resolve(changed(order, **unset))
+    return order, len(kind.table(order, data)) if kind.sets_orders else None
+
+
+def build_order(order: OrderSpec, targets: Targets) -> Order:
+    """Returns the engine's order for a resolved `order` node."""
+    return targets.build("order", order, MemberOrder) if order.target else _kind(order).build(order)
+
+
+def sequences(order: OrderSpec, data: Dataset) -> np.ndarray:
+    """Returns the table (orders, epochs, examples) of an order that is listed beforehand, or NO_TABLE."""
+    return NO_TABLE if order.target else _kind(order).table(order, data)

@@ -9,7 +9,7 @@ import numpy as np
 from basinlab.analysis.directions import orthonormal, unit_vector
 from basinlab.build.targets import takes_argument
 from basinlab.config.schema import changed
-from basinlab.config.spec import InitSpec, Training
+from basinlab.config.spec import InitSpec, ResolvedSpec
 from basinlab.data import Dataset
 from basinlab.engine.initializers import PlaneInit, RandomInit
 from basinlab.engine.landscape import Objective
@@ -61,7 +61,7 @@ class ThroughMinima(PlaneInit):
     landscape: dict[str, Any]  # the `landscape_settings` of the census that found them
 
 
-def landscape_settings(spec: Training) -> dict[str, Any]:
+def landscape_settings(spec: ResolvedSpec) -> dict[str, Any]:
     """By dotted key, the settings that make a landscape together with the data."""
     built = {"name"}
     if spec.model.target:

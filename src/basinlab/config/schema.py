@@ -1,8 +1,11 @@
 """The types that the config's schemas are made of."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from basinlab.errors import InputError
 
 
 def _not_boolean(value: Any) -> Any:
@@ -21,6 +24,7 @@ Auto = BeforeValidator(lambda value: None if value == "auto" else value)  # None
 
 
 N = TypeVar("N", bound="Node")
+T = TypeVar("T")
 
 
 class Node(BaseModel):
@@ -41,3 +45,10 @@ class Component(Node):
 
 def changed(node: N, **values: Any) -> N:
     return node.model_copy(update=values)
+
+
+def registered(registry: Mapping[str, T], key: str, name: str) -> T:
+    """Returns a registry's entry for the value of a config key, or raises an error that lists the names."""
+    if name not in registry:
+        raise InputError(f"{key}={name}: should be one of {', '.join(registry)}")
+    return registry[name]

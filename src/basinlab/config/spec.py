@@ -20,7 +20,7 @@ Bounds = Annotated[
 
 
 class ModelSpec(Component):
-    name: Literal["mlp", "adaline", "perceptron", "soft_threshold"]
+    name: str
     hidden: Annotated[Annotated[tuple[Count, ...], Listed, Field(max_length=100)] | None, Auto]
     activation: Literal["tanh", "logistic", "relu", "linear"]
     output: Literal["auto", "linear", "logistic", "tanh", "softmax"]
@@ -40,10 +40,7 @@ class OptimizerSpec(Component):
 
 
 class OrderSpec(Component):
-    name: Literal[
-        "reshuffle", "replacement", "batch", "cyclic", "shuffle_once", "flip_flop", "sorted", "grab", "all",
-        "file",
-    ]  # fmt: skip
+    name: str
     batch_size: Count
     by: Annotated[Literal["class", "column", "loss"] | None, Auto]
     column: Text | None
@@ -110,7 +107,7 @@ class ExecutorSpec(Node):
     address: Text | None = None
 
 
-class Training(Node):
+class TrainingSpec(Node):
     """The settings that a cell's results depend on, beside its data."""
 
     seed: NonNegativeInt
@@ -123,7 +120,33 @@ class Training(Node):
     train: TrainSpec
 
 
-class Spec(Training):
+class ResolvedModel(ModelSpec):
+    """The `model` node, with its hidden layers chosen."""
+
+    hidden: tuple[Count, ...]
+
+
+class ResolvedOptimizer(OptimizerSpec):
+    """The `optimizer` node, with its learning rate chosen. A constant schedule has no `decay_epochs`."""
+
+    lr: Size
+
+
+class ResolvedTrain(TrainSpec):
+    """The `train` node, with its number of epochs chosen."""
+
+    epochs: NonNegativeInt
+
+
+class ResolvedSpec(TrainingSpec):
+    """The training settings after the planner has replaced each `auto`. They are stored with the cell."""
+
+    model: ResolvedModel
+    optimizer: ResolvedOptimizer
+    train: ResolvedTrain
+
+
+class Spec(TrainingSpec):
     name: Annotated[Text, Field(min_length=1, max_length=200)]
     experiment: str | None
     store: Text | None
@@ -136,10 +159,6 @@ def spec_with(settings: Mapping[str, type[Node]]) -> type[Spec]:
     """Returns `Spec` with more nodes, given as the schema for each of their keys."""
     fields: dict[str, Any] = {key: (schema, ...) for key, schema in settings.items()}
     return create_model("Spec", __base__=Spec, **fields)
-
-
-def is_perceptron(spec: Training) -> bool:
-    return spec.model.name == "perceptron" and not spec.model.target
 
 
 def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -161,7 +180,9 @@ def unknown_key(key: str, known: list[str]) -> InputError:
     names = dict.fromkeys(each.removeprefix(f"{group}.").split(".")[0] for each in choices)
     where = group if group and siblings else "the config"
     extra = (
-        f" An option of your own is added as +{key}=…" if group in Training.model_fields and not guess else ""
+        f" An option of your own is added as +{key}=…"
+        if group in TrainingSpec.model_fields and not guess
+        else ""
     )
     return InputError(f"{key} is not a key; {where} takes {', '.join(names)}.{guess}{extra}")
 

@@ -104,8 +104,8 @@ class Block:
         model = self.objective.model
         if type(model) is not Network:
             return model.apply(weights, x)
-        # A perceptron must break ties alike in its metrics and its updates, so it always rounds one way.
-        if separate_bias and self.objective.loss != "perceptron":
+        # A threshold unit must break ties alike in its metrics and updates, so it always rounds one way.
+        if separate_bias and not self.objective.has_threshold_output:
             return model.apply(weights, x, layers.with_separate_bias)
         if self.layout.narrow:
             return model.apply(weights, x, layers.in_short_sums)

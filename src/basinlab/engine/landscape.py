@@ -28,7 +28,7 @@ class Objective:
         inputs: The number of inputs of an example.
         outputs: The number of output units.
         output: The output activation, as a key of `losses.OUTPUTS`.
-        loss: The name of a loss that `example_loss` knows, or a user's function.
+        loss: The name of a loss in `losses.LOSSES`, or a user's function.
     """
 
     model: Model
@@ -41,6 +41,11 @@ class Objective:
     def is_vectorized(self) -> bool:
         """Whether the model and the loss can both take a whole block or batch at once, without `jax.vmap`."""
         return type(self.model) is Network and isinstance(self.loss, str)
+
+    @property
+    def has_threshold_output(self) -> bool:
+        """Whether the output is a step, so that rounding a pre-activation near 0 can change a prediction."""
+        return self.output == "sign"
 
     @cached_property
     def template(self) -> Weights:

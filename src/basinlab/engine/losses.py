@@ -23,12 +23,33 @@ OUTPUTS: dict[str, Callable[[Array], Array]] = {
 }
 
 
+def _cross_entropy(output: str, logits: Outputs, target: Outputs) -> Array:
+    if output == "softmax":
+        return optax.softmax_cross_entropy(logits, target, axis=0)
+    return optax.sigmoid_binary_cross_entropy(logits, target).sum(0)
+
+
+def _perceptron_criterion(output: str, logits: Outputs, target: Outputs) -> Array:
+    """Its gradient is Rosenblatt's rule, on the decision boundary too."""
+    margin = target * logits
+    return jnp.where(margin > 0, 0, -margin).sum(0)
+
+
+# Each takes the name of the output activation, the pre-activations and the target.
+LOSSES: dict[str, Callable[[str, Outputs, Outputs], Array]] = {
+    "mse": lambda output, logits, target: optax.l2_loss(OUTPUTS[output](logits), target).sum(0),
+    "cross_entropy": _cross_entropy,
+    "perceptron": _perceptron_criterion,
+    "value": lambda output, logits, target: logits.sum(0),
+}
+
+
 def example_loss(loss: str | Loss, output: str, logits: Outputs, target: Outputs) -> Float[Array, "*members"]:
     """Computes the loss of one example.
 
     Args:
-        loss: A user's function, "mse", "cross_entropy", "perceptron" or "value". The last takes the model's
-            own output as the loss, for landscapes that have no data.
+        loss: A user's function, or a key of `LOSSES`. "value" takes the model's own output as the loss, for
+            landscapes that have no data.
         output: The output activation, as a key of `OUTPUTS`.
         logits: The output units' pre-activations.
         target: The example's target.
@@ -44,13 +65,4 @@ def example_loss(loss: str | Loss, output: str, logits: Outputs, target: Outputs
         if value.ndim:
             raise TypeError(f"a loss must return one number for an example, not the shape {value.shape}")
         return value
-    if loss == "mse":
-        return optax.l2_loss(OUTPUTS[output](logits), target).sum(0)
-    if loss == "perceptron":  # its gradient is Rosenblatt's rule, on the boundary too
-        margin = target * logits
-        return jnp.where(margin > 0, 0, -margin).sum(0)
-    if loss == "value":
-        return logits.sum(0)
-    if output == "softmax":
-        return optax.softmax_cross_entropy(logits, target, axis=0)
-    return optax.sigmoid_binary_cross_entropy(logits, target).sum(0)
+    return LOSSES[loss](output, logits, target)

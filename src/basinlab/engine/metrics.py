@@ -73,10 +73,10 @@ class Evaluator:
     def block(self) -> Block:
         """The block that evaluates. A split is a large batch, so members not in lanes use matrix products.
 
-        A perceptron keeps the arithmetic that it was trained with, so that it breaks ties in the same way.
+        A threshold unit keeps the arithmetic that it was trained with, so that it breaks ties alike.
         """
         layout = self.layout
-        if layout.lanes or self.objective.loss == "perceptron":
+        if layout.lanes or self.objective.has_threshold_output:
             return make_block(self.objective, layout)
         if not on_cpu():
             return Block(self.objective, replace(layout, matrix=True))

@@ -122,19 +122,12 @@ def _in_stored_order(context: EpochContext) -> EpochIndices:
 
 LISTED = StatelessOrder(_listed, random=False)
 STORED_ORDER = StatelessOrder(_in_stored_order, random=False)
-
-ORDERS: dict[str, Order] = {
-    "reshuffle": StatelessOrder(lambda context: permutations(context.streams, context.epoch, context.size)),
-    "shuffle_once": StatelessOrder(lambda context: permutations(context.streams, 0, context.size)),
-    "replacement": StatelessOrder(
-        lambda context: integers_below(
-            context.streams, context.epoch, jnp.full(context.size, context.size, U32)
-        )
-    ),
-    "flip_flop": StatelessOrder(_flip_flop),
-    "cyclic": STORED_ORDER,
-    "batch": STORED_ORDER,
-}
+RESHUFFLE = StatelessOrder(lambda context: permutations(context.streams, context.epoch, context.size))
+SHUFFLE_ONCE = StatelessOrder(lambda context: permutations(context.streams, 0, context.size))
+REPLACEMENT = StatelessOrder(
+    lambda context: integers_below(context.streams, context.epoch, jnp.full(context.size, context.size, U32))
+)
+FLIP_FLOP = StatelessOrder(_flip_flop)
 
 
 class OrderView(NamedTuple):

@@ -77,13 +77,13 @@ def _seconds(settings: SurfaceSettings, context: CellContext) -> float:
 def _batch_twin(job: Job, member: int, start: np.ndarray, updates: int) -> Job:
     """Batch descent from the member's start, at its rate, for as many updates."""
     from basinlab.engine.initializers import FixedInit
-    from basinlab.engine.orders import ORDERS
+    from basinlab.engine.orders import STORED_ORDER
     from basinlab.engine.tuning import Workload, choose_layout
 
     program = replace(
         job.program,
         layout=choose_layout(Workload(job.program.objective, 1, job.examples, True, job.program.dtype)),
-        order=ORDERS["batch"],
+        order=STORED_ORDER,
         batch_size=job.examples,
         stops=(),
         observer=None,

@@ -101,7 +101,7 @@ def settle(
         >>> settled.verdict.tolist(), abs(settled.weights).round(3).tolist()
         (['minimum'], [[1.0, 0.0, 0.0, 1.0]])
     """
-    if landscape.objective.loss == "perceptron":
+    if landscape.objective.has_threshold_output:
         raise InputError(
             "the perceptron has no census: its output is a step, and its loss falls to 0 merely by shrinking "
             "the weights, so there are no minima to count. Use model=adaline or model=soft_threshold"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from basinlab.analysis.intervals import Design
 from basinlab.config.schema import Auto, Node
-from basinlab.config.spec import Training
+from basinlab.config.spec import ResolvedSpec
 from basinlab.data import Dataset
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
@@ -38,7 +38,7 @@ class CellContext:
     """
 
     number: int
-    spec: Training
+    spec: ResolvedSpec
     data: Dataset
     job: Job
     design: Design
@@ -127,6 +127,6 @@ def print_estimates(
     terminal.cell_table(results, cells, [headings[name] for name in names], rows, key)
 
 
-def stored_spec(results: Results, cell: int) -> Training:
+def stored_spec(results: Results, cell: int) -> ResolvedSpec:
     """Returns the resolved settings with which a stored cell was trained."""
-    return Training.model_validate(results.files(cell).json(records.CELL)["training"])
+    return ResolvedSpec.model_validate(results.files(cell).json(records.CELL)["training"])

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from basinlab.config.spec import Training
+from basinlab.config.spec import ResolvedSpec
 from basinlab.errors import ReplayError
 from basinlab.measurements.kit.results import Results
 from basinlab.store import records
 
 
-def is_linear_unit(spec: Training) -> bool:
+def is_linear_unit(spec: ResolvedSpec) -> bool:
     """Returns whether a cell is a least-squares problem: one linear layer under the squared error.
 
     The model's name plays no part, so an MLP with no hidden layer and a linear output counts too. A user's

@@ -8,22 +8,13 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import expit
 
+from basinlab.build.models import model_kind
+from basinlab.build.optimizers import USUAL_LEARNING_RATE, optimizer_kind
 from basinlab.build.starts import default_scale, input_power
-from basinlab.config.spec import Training
+from basinlab.config.spec import TrainingSpec
 from basinlab.data import Dataset
 from basinlab.engine.initializers import VARIANCES
 
-# Optimizers whose step is the gradient times the learning rate. Their learning rate follows from the data.
-GRADIENT_DESCENT = ("sgd", "momentum", "noisy_sgd", "schedule_free_sgd", "optimistic_gradient_descent")
-# The others normalise their steps. Those that stall or do not settle at USUAL_RATE have a rate of their own.
-USUAL_RATE = 0.01
-OWN_RATES = {
-    **dict.fromkeys(("adadelta", "dog", "momo", "polyak_sgd"), 1.0),
-    "dowg": 0.3,
-    **dict.fromkeys(("adagrad", "dadapt_adamw", "lars", "prodigy", "sm3"), 0.1),
-    **dict.fromkeys(("ademamix", "lamb", "lion", "signum", "sophia"), 0.001),
-    "simplified_ademamix": 0.0001,
-}
 # The most that learning rate × `output_sensitivity` may be. Above 2, an update of a linear output overshoots
 # by more than its error. A logistic or softmax output moves less, and training got worse from about 50.
 LINEAR_LIMIT, SQUASHED_LIMIT = 2.0, 40.0
@@ -37,7 +28,7 @@ _ACTIVATIONS = {  # each with its derivative
 _HUGE = 1e30  # keeps the estimate finite for a very deep network
 
 
-def output_sensitivity(spec: Training, data: Dataset) -> float:
+def output_sensitivity(spec: TrainingSpec, data: Dataset) -> float:
     """Estimates the squared norm of the gradient of one output's net input, at initialization.
 
     This is the diagonal of the neural tangent kernel (Jacot et al. 2018, arXiv:1806.07572), by the recursion
@@ -69,10 +60,10 @@ def output_sensitivity(spec: Training, data: Dataset) -> float:
     return sensitivity
 
 
-def default_rate(spec: Training, output: str, data: Dataset) -> float:
+def default_learning_rate(spec: TrainingSpec, output: str, data: Dataset) -> float:
     """Chooses a learning rate at which training on single examples is stable and learns.
 
-    The order and the batch size play no part, and the width only where a narrow network's rate is unstable.
+    The order and the batch size play no part, and the width only where the usual value would be unstable.
 
     Args:
         spec: The cell's settings, with `model.hidden` resolved.
@@ -82,30 +73,27 @@ def default_rate(spec: Training, output: str, data: Dataset) -> float:
     Returns:
         The learning rate, to one significant digit.
     """
-    optimizer, (mean, largest) = spec.optimizer, input_power(data)
-    if optimizer.target:
-        name = optimizer.target.rpartition(".")[2] if optimizer.target.startswith("optax.") else ""
-        return OWN_RATES.get(name, USUAL_RATE)
-    if optimizer.name not in GRADIENT_DESCENT:
-        return OWN_RATES.get(optimizer.name, USUAL_RATE)
-    if output == "sign":
-        return 1.0
-    if spec.model.name == "adaline" and not spec.model.target:
-        rate = min(0.1 / mean, 1 / largest)  # LMS's excess error is about 5%, and no update overshoots
+    optimizer, model = optimizer_kind(spec.optimizer), model_kind(spec.model)
+    if optimizer is None:
+        return USUAL_LEARNING_RATE
+    if optimizer.learning_rate is not None:
+        return optimizer.learning_rate
+    if isinstance(model.learning_rate, int | float):
+        return model.learning_rate
+    mean, largest = input_power(data)
+    if model.learning_rate:
+        lr = model.learning_rate(mean, largest)
     elif output in ("linear", "tanh"):
-        rate = min(0.05, 0.1 / mean)
+        lr = min(0.05, 0.1 / mean)
     else:
-        rate = min(1.0, 2 / mean) / (1 if spec.loss.name == "mse" and not spec.loss.target else 4)
-    momentum = optimizer.options.get("momentum", 0.9 if optimizer.name == "momentum" else 0)
-    damping = 1 - momentum if isinstance(momentum, float) and 0 < momentum < 1 else 1
-    if optimizer.name == "optimistic_gradient_descent":  # it is stable up to a third of plain descent's limit
-        damping = 1 / 3
-    rate = float(f"{rate * damping:.1g}")
+        lr = min(1.0, 2 / mean) / (1 if spec.loss.name == "mse" and not spec.loss.target else 4)
+    damping = optimizer.damping(spec.optimizer.options)
+    lr = float(f"{lr * damping:.1g}")
     if spec.model.target or not spec.model.hidden:
-        return rate
+        return lr
     limit = damping * (LINEAR_LIMIT if output in ("linear", "tanh") else SQUASHED_LIMIT)
     sensitivity = output_sensitivity(spec, data)
-    if rate * sensitivity <= limit:
-        return rate
+    if lr * sensitivity <= limit:
+        return lr
     # Half the limit, since close to it training is stable but noisy.
     return float(Context(prec=1, rounding=ROUND_DOWN).create_decimal(limit / 2 / sensitivity))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from basinlab.config.spec import MAX_MEMBERS, Training
+from basinlab.config.spec import MAX_MEMBERS, ResolvedSpec
 from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job, curve_epochs
 from basinlab.engine.layout import RUN
@@ -40,7 +40,7 @@ def check_memory(needed: int, what: str, lower: str) -> None:
         )
 
 
-def check_starts(spec: Training, weights: int) -> None:
+def check_starts(spec: ResolvedSpec, weights: int) -> None:
     """A lower bound, for the kinds of start that take time or memory before there is a job to judge."""
     init, inits = spec.init, spec.population.inits
     if init.path is not None and (path := Path(init.path).expanduser()).is_file():
@@ -50,7 +50,7 @@ def check_starts(spec: Training, weights: int) -> None:
         check_memory(needed, f"{inits:,} starts of {weights:,} weights", "population.inits")
     elif init.name == "plane":
         members = (init.resolution or 1) ** len(init.axes or ()) * (spec.population.orders or 1)
-        numbers = 3 * weights + 2 * len(curve_epochs(spec.train.epochs or 0))
+        numbers = 3 * weights + 2 * len(curve_epochs(spec.train.epochs))
         if members <= MAX_MEMBERS:  # past that, the plane names the limit
             check_memory(members * (4 * numbers + ROW_BYTES), f"{members:,} members", "init.resolution")
 

@@ -8,12 +8,13 @@ from typing import Any
 
 from basinlab.analysis.intervals import Design
 from basinlab.build.job import build_job, build_objective
+from basinlab.build.models import model_kind
 from basinlab.build.orders import check_order_keys
 from basinlab.build.starts import beginning
 from basinlab.build.targets import Own, Targets, blamed
 from basinlab.config.compose import Composed
 from basinlab.config.schema import changed
-from basinlab.config.spec import Spec, Training, dotted, parse, spec_with
+from basinlab.config.spec import Spec, dotted, parse, spec_with
 from basinlab.data import DataSpec, Source, load
 from basinlab.engine.orders import MemberOrder
 from basinlab.engine.part import trace
@@ -25,7 +26,7 @@ from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.runner import keys
 from basinlab.runner.machine import local_threads
 from basinlab.runner.planning import limits
-from basinlab.runner.planning.resolve import check_used, output_unit, resolve
+from basinlab.runner.planning.resolve import check_used, output_activation, resolve
 from basinlab.store.settings import derived_keys, training_keys
 
 _SCHEMA = spec_with({key: each.settings for key, each in MEASUREMENTS.items()})
@@ -33,23 +34,39 @@ _SCHEMA = spec_with({key: each.settings for key, each in MEASUREMENTS.items()})
 
 @dataclass(frozen=True, eq=False)
 class Cell(CellContext):
-    spec: Spec  # resolved
+    """A cell that has been checked and is ready to train. Its `spec` and its `settings` are resolved.
+
+    Attributes:
+        requested: The whole config as it was requested, with each `auto` still open.
+        name: The cell's name, which is also that of its MLflow run.
+        key: The key under which its results are stored.
+        family: The key that it shares with the stored cells whose training it can continue.
+        own_code: The fingerprint of the user's components, if it has any.
+    """
+
+    requested: Spec
     name: str
     key: str
-    family: str  # the key that it shares with the cells that it can build on
+    family: str
     own_code: keys.OwnCode | None
-    asked: dict[str, dict[str, Any]]  # each measurement's settings, before `auto` was resolved
+
+    @cached_property
+    def asked(self) -> dict[str, dict[str, Any]]:
+        """Each measurement's settings, before `auto` was resolved."""
+        return self.requested.model_dump(mode="json", include=set(MEASUREMENTS))
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        """By dotted key. A part that `_target_` replaces is named after it. `store` may hold a password."""
-        tree = self.spec.model_dump(mode="json", exclude={"store"})
-        tree["data"] |= self.spec.data_target.model_dump(mode="json")
+        """The resolved config by dotted key. A component that `_target_` replaces is named after it."""
+        tree = self.requested.model_dump(mode="json", exclude={"store"})  # its address may hold a password
+        tree |= self.spec.model_dump(mode="json")
+        tree |= {key: settings.model_dump(mode="json") for key, settings in self.settings.items()}
+        tree["data"] |= self.requested.data_target.model_dump(mode="json")
         for node in tree.values():
             if isinstance(node, dict) and node.get("_target_"):
                 node["name"] = node["_target_"]
-        if self.job.program.objective.loss == "perceptron":
-            tree["loss"]["name"] = "perceptron"
+        if own_loss := model_kind(self.spec.model).own_loss:
+            tree["loss"]["name"] = own_loss
         # A setting that varies over a map's pixels has no one value.
         mapped = [axis for axis in self.spec.init.axes or () if isinstance(axis, str) and "." in axis]
         return dotted(tree) | dict.fromkeys(mapped)
@@ -83,25 +100,26 @@ class Planner:
     def _load(self, spec: DataSpec, own: Own | None) -> Source:
         return load(spec, self.given if own is None else own.component)
 
-    def cell(self, number: int, name: str, spec: Spec) -> Cell:
-        own = self.targets.build("data", spec.data_target) if spec.data_target.target else None
-        source = self._source(spec.data, own)
-        output = output_unit(spec, source.classes)
+    def cell(self, number: int, name: str, requested: Spec) -> Cell:
+        """Resolves one cell's settings, builds and traces its job, and computes its keys."""
+        own = self.targets.build("data", requested.data_target) if requested.data_target.target else None
+        source = self._source(requested.data, own)
+        output = output_activation(requested, source.classes)
         data = source.prepare(output)
-        spec = resolve(spec, output, data)
+        spec = resolve(requested, output, data)
         objective = build_objective(spec, data, self.targets)
         limits.check_starts(spec, objective.size)
         begun = self._beginning(spec.init, spec.population, spec.seed, objective, data, stored_minima)
         spec = changed(spec, init=begun.init, population=begun.population)
         job = build_job(spec, data, objective, begun.starts, self.targets).with_arrays(begun.numbers)
-        limits.check_job(job, 0, self._threads(spec.executor))
+        limits.check_job(job, 0, self._threads(requested.executor))
         self._held.add(job)
 
         nodes = {group: getattr(spec, group) for group in ("model", "loss", "optimizer", "order")}
         culprits = [f"{group}._target_={node.target}" for group, node in nodes.items() if node.target]
         with blamed(", ".join(culprits) or f"optimizer.name={spec.optimizer.name}"):
             programs, state_bytes = trace(job)
-        limits.check_job(job, state_bytes, self._threads(spec.executor))
+        limits.check_job(job, state_bytes, self._threads(requested.executor))
         code = keys.OwnCode.of(programs) if culprits else None
         if code and not code.opaque and spec.order.target and spec.order.target not in self._steady:
             again = replace(job.program, order=MemberOrder(job.program.order.order))  # type: ignore[attr-defined]
@@ -118,16 +136,14 @@ class Planner:
             job.program.order.random or job.program.optimizer.random,
         )
         context = CellContext(number, spec, data, job, design, {})
-        _check_figures(spec.figures.draw)  # type: ignore[attr-defined]
+        _check_figures(requested.figures.draw)  # type: ignore[attr-defined]
         for key, measurement in MEASUREMENTS.items():
-            measurement.check(getattr(spec, key), context)
-            context.settings[key] = measurement.resolve(getattr(spec, key), context)
-        asked = {key: getattr(spec, key).model_dump(mode="json") for key in MEASUREMENTS}
-        spec = changed(spec, **context.settings)
-        training = spec.model_dump(mode="json", include=set(Training.model_fields))
+            measurement.check(getattr(requested, key), context)
+            context.settings[key] = measurement.resolve(getattr(requested, key), context)
+        training = spec.model_dump(mode="json")
         own_key = None if code is None else code.digest + self._once * code.opaque
         key, family = keys.cell_keys(training, data.digest, job, design, own_key)
-        return Cell(number, spec, data, job, design, context.settings, name, key, family, code, asked)
+        return Cell(number, spec, data, job, design, context.settings, requested, name, key, family, code)
 
 
 def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[Cell]:

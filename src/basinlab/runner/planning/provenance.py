@@ -71,7 +71,7 @@ def _inputs(cell: Cell) -> list[Any]:
     """Only the user's own. Built-in data follows from the settings, and its rounding varies by machine."""
     starts, spec = cell.job.population.initializer, cell.spec
     return [
-        cell.data.digest if spec.data.name == "file" else None,
+        cell.data.digest if cell.requested.data.name == "file" else None,
         starts.weights if spec.init.name in ("file", "model") and isinstance(starts, FixedInit) else None,
         cell.job.stored_arrays if spec.order.path else None,
     ]

@@ -5,13 +5,14 @@ Keys that mean nothing for a cell take one neutral value, so that cells which tr
 
 from collections.abc import Sequence
 
+from basinlab.build.models import model_kind
 from basinlab.build.orders import resolve_order
 from basinlab.build.targets import takes_argument
 from basinlab.config.schema import changed
-from basinlab.config.spec import Spec, is_perceptron
+from basinlab.config.spec import ResolvedSpec, Spec, TrainingSpec
 from basinlab.data import Dataset
 from basinlab.errors import InputError
-from basinlab.runner.planning.learning_rate import default_rate
+from basinlab.runner.planning.learning_rate import default_learning_rate
 
 EXAMPLES_SEEN = 30_000  # by default: 200 epochs of iris
 # Tasks that a network small enough for a census learns. With `data=none` there is nothing to learn.
@@ -21,7 +22,7 @@ WIDTHS = (8, 16, 32, 64, 128)
 MAX_UPDATES = 2**31 - 1  # Optax counts them in 32 bits
 
 
-def output_unit(spec: Spec, classes: tuple[str, ...] | None) -> str:
+def output_activation(spec: Spec, classes: tuple[str, ...] | None) -> str:
     model, entropy = spec.model, spec.loss.name == "cross_entropy" and not spec.loss.target
     if spec.data.name == "none":
         if not model.target or entropy or spec.loss.target or model.output not in ("auto", "linear"):
@@ -29,21 +30,21 @@ def output_unit(spec: Spec, classes: tuple[str, ...] | None) -> str:
                 "data=none takes a model._target_ whose one output is the loss, and no other loss or output"
             )
         return "linear"
-    if is_perceptron(spec):
-        if entropy or spec.loss.target:
-            given = "loss=cross_entropy" if entropy else "loss._target_"
-            raise InputError(
-                f"{given} does not suit model=perceptron, which brings its own loss; leave loss at mse"
-            )
-        if model.output != "auto":
-            raise InputError(
-                f"model.output={model.output}: a perceptron's output is a threshold, so it takes only auto"
-            )
-        return "sign"
+    kind = model_kind(model)
+    if kind.own_loss and (entropy or spec.loss.target):
+        given = "loss=cross_entropy" if entropy else "loss._target_"
+        raise InputError(
+            f"{given} does not suit model={model.name}, which brings its own loss; leave loss at mse"
+        )
+    if kind.own_loss and model.output != "auto":
+        raise InputError(
+            f"model.output={model.output}: model={model.name} brings its own output activation, so it takes "
+            "only auto"
+        )
     output: str = model.output
     if output == "auto":
-        if model.name != "mlp" and not model.target:
-            output = "linear" if model.name == "adaline" else "logistic"
+        if kind.output:
+            output = kind.output
         elif classes is None:
             output = "linear"
         else:
@@ -84,22 +85,33 @@ def check_used(specs: Sequence[Spec]) -> None:
         raise InputError(
             "optimizer.decay_epochs goes with an optimizer.schedule, and every cell's is constant"
         )
+    rules = [model_kind(spec.model).stop_rule for spec in specs]
     for key in ("stop_loss", "stop_grad"):
-        if all(map(is_perceptron, specs)) and any(getattr(spec.train, key) is not None for spec in specs):
+        if all(rules) and any(getattr(spec.train, key) is not None for spec in specs):
             raise InputError(
-                f"train.{key} does not suit a perceptron, which stops when it separates the data"
+                f"train.{key} does not suit a {specs[0].model.name}, which stops by its own rule ({rules[0]})"
             )
 
 
-def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
-    model, optimizer, train = spec.model, spec.optimizer, spec.train
-    examples = len(data.inputs)
+def resolve(spec: Spec, output: str, data: Dataset) -> ResolvedSpec:
+    """Replaces each `auto` in a cell's training settings, except those of `init`, which need the model built.
 
-    if not is_perceptron(spec):
+    Args:
+        spec: The cell's settings, as they were requested.
+        output: The output activation, from `output_activation`.
+        data: The cell's data, encoded for that output.
+
+    Returns:
+        The training settings with their values chosen.
+    """
+    model, optimizer, train = spec.model, spec.optimizer, spec.train
+    kind, examples = model_kind(model), len(data.inputs)
+
+    if not (kind.own_loss and kind.output):  # an output activation that cannot be chosen is stored as auto
         model = changed(model, output=output)
-    else:  # its loss and gradient can be 0 where it is wrong, so it stops on separating the data alone
+    if kind.stop_rule:
         train = changed(train, stop_loss=None, stop_grad=None)
-    if not (takes_argument("model", model, "hidden") if model.target else model.name == "mlp"):
+    if not (takes_argument("model", model, "hidden") if model.target else kind.takes_hidden):
         model = changed(model, hidden=())
     elif model.hidden is None:
         model = changed(model, hidden=default_hidden(spec, data))
@@ -119,7 +131,7 @@ def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
     train = changed(train, epochs=epochs, snapshots=tuple(sorted(set(train.snapshots or ()))) or None)
 
     if optimizer.lr is None:
-        optimizer = changed(optimizer, lr=default_rate(changed(spec, model=model), output, data))
+        optimizer = changed(optimizer, lr=default_learning_rate(changed(spec, model=model), output, data))
     if optimizer.schedule == "constant":
         optimizer = changed(optimizer, decay_epochs=None)
     elif optimizer.decay_epochs is None:
@@ -127,4 +139,5 @@ def resolve(spec: Spec, output: str, data: Dataset) -> Spec:
             optimizer, decay_epochs=max(epochs, 1) / (1 if optimizer.schedule in ("linear", "cosine") else 5)
         )
 
-    return changed(spec, model=model, optimizer=optimizer, order=order, population=population, train=train)
+    spec = changed(spec, model=model, optimizer=optimizer, order=order, population=population, train=train)
+    return ResolvedSpec.model_validate(spec.model_dump(include=set(TrainingSpec.model_fields)))

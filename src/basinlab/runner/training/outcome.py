@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from basinlab.analysis.summary import summarise
-from basinlab.config.spec import Training
 from basinlab.engine.part import DIVERGED, STATUSES, Part
 from basinlab.runner import keys
 from basinlab.runner.planning.plan import Cell
@@ -39,7 +38,7 @@ def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
     about = {
         "key": cell.key,
         "config": cell.config,
-        "training": cell.spec.model_dump(mode="json", include=set(Training.model_fields)),
+        "training": cell.spec.model_dump(mode="json"),
         "own_code": cell.own_code and asdict(cell.own_code),
         "code": keys.code(keys.TRAINING_CODE),
         "layout": asdict(job.program.layout),

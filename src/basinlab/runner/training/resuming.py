@@ -131,7 +131,7 @@ class Earlier:
         run_id = max(worth, key=worth.__getitem__)
         try:
             size_stored = sum(filter(None, self._store.sizes(run_id).values()))
-            workers = local_threads(self._cells[number].spec.executor)
+            workers = local_threads(self._cells[number].requested.executor)
             if not limits.fits(size_stored + limits.memory_needed(job, trace(job)[1], workers)):
                 return
             stored = Outcome.read(RunFiles(self._store, run_id))

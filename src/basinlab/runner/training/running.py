@@ -37,17 +37,17 @@ class _Recorder:
         self._runs: dict[tuple[str, str], str] = {}
 
     def _list(self, cell: Cell, run_id: str, summary: dict[str, float]) -> None:
-        self._runs[cell.key, cell.spec.name] = run_id
+        self._runs[cell.key, cell.requested.name] = run_id
         self.listings[cell.number].run_id, self.listings[cell.number].summary = run_id, dict(summary)
 
     def write(self, cell: Cell, outcome: Outcome, built_on: str | None = None) -> None:
-        if (run_id := self._runs.get((cell.key, cell.spec.name))) is None:
-            run_id = self.store.write(cell.spec.name, entry_of(cell, outcome, built_on), outcome.files())
+        if (run_id := self._runs.get((cell.key, cell.requested.name))) is None:
+            run_id = self.store.write(cell.requested.name, entry_of(cell, outcome, built_on), outcome.files())
         self._list(cell, run_id, outcome.about["summary"])
 
     def reuse(self, cell: Cell) -> bool:
         """Whether the cell was stored before. One from another study is copied, so that this one shows it."""
-        study, runs = self.store.study(cell.spec.name), self._stored[cell.key]
+        study, runs = self.store.study(cell.requested.name), self._stored[cell.key]
         for run in sorted(runs, key=lambda run: run.experiment_id != study):
             if records.intact(self.store, run.run_id, *records.CELL_FILES):
                 files = RunFiles(self.store, run.run_id)
@@ -63,11 +63,11 @@ class _Recorder:
     def fail(self, cell: Cell, error: Exception) -> None:
         message = self.listings[cell.number].error = one_line(error)
         entry = Entry("cell", cell.key, cell.name, cell.config, tags={"basinlab.error": message})
-        self.store.write(cell.spec.name, entry, {}, "FAILED")
+        self.store.write(cell.requested.name, entry, {}, "FAILED")
 
 
 def _pool(cells: Sequence[Cell], terminal: Terminal) -> AbstractContextManager[Pool]:
-    executor = cells[0].spec.executor
+    executor = cells[0].requested.executor
     if executor.name == "local":
         return threads(local_threads(executor))
     from basinlab.runner.training.cluster import cluster  # Dask is an extra
@@ -105,7 +105,9 @@ def _train(
         _pool(cells, terminal) as pool,
         terminal.progress("Trained", len(jobs), sum(map(work, jobs))) as progress,
     ):
-        trainer = Trainer(pool, earlier, cells[0].spec.executor.checkpoint_seconds, progress.share_of, stop)
+        trainer = Trainer(
+            pool, earlier, cells[0].requested.executor.checkpoint_seconds, progress.share_of, stop
+        )
         lost: StoreError | None = None
         for number, result in trainer.train(jobs):
             if lost is None:
@@ -131,7 +133,7 @@ def _train(
 def stored_keys(cells: Sequence[Cell]) -> set[str]:
     """The keys of those cells that would not be trained again. Writes nothing, and creates no store."""
     try:
-        store = Store(cells[0].spec.store)
+        store = Store(cells[0].requested.store)
     except NoStoreError:
         return set()
     return {
@@ -177,7 +179,7 @@ def run_cells(
 
     Without `write_sweep` only the cells are stored, and the sweep that is returned has the id "".
     """
-    first = cells[0].spec
+    first = cells[0].requested
     store = Store(first.store, create=True)
     try:
         manifest = Manifest(first.name, varied, origin, _store_cells(store, cells, origin, terminal))
