@@ -16,21 +16,32 @@ SOURCES = ("init", "order", "interaction")
 
 
 @dataclass(frozen=True, eq=False)
-class Crossed:
+class CrossedMembers:
+    """The members of a cell in which every initialization is trained under every order of examples.
+
+    Attributes:
+        members: A row for each member, by initialization and then by order.
+        design: The numbers of initializations and orders, and whether they are random samples.
+        ids: The arrays `init_ids` and `order_ids`. Identical initializations, or orders, have the same id.
+        chance_copies: Whether the orders are random but all happen to be the same, so that they show nothing
+            about the effect of the order.
+    """
+
     members: pd.DataFrame
     design: Design
-    ids: dict[str, Any]  # init_ids and order_ids, which are equal for copies
-    chance_copies: bool = False  # the orders could have differed, and the draw gave copies of one
+    ids: dict[str, Any]
+    chance_copies: bool = False
 
-    def sample(self, starts: np.ndarray, orders: np.ndarray, design: Design) -> Self:
+    def sample(self, inits: np.ndarray, orders: np.ndarray, design: Design) -> Self:
         """Returns the members of these initializations and orders, under the design of that sample."""
-        ids = {"init_ids": self.ids["init_ids"][starts], "order_ids": self.ids["order_ids"][orders]}
-        missed = len(set(ids["order_ids"])) == 1 < len(set(self.ids["order_ids"]))
-        members = self.members.iloc[(starts[:, None] * self.design.shape[1] + orders).ravel()]
-        return type(self)(members, design, ids, self.chance_copies or missed)
+        ids = {"init_ids": self.ids["init_ids"][inits], "order_ids": self.ids["order_ids"][orders]}
+        one_order_left = len(set(ids["order_ids"])) == 1 < len(set(self.ids["order_ids"]))
+        members = self.members.iloc[(inits[:, None] * self.design.shape[1] + orders).ravel()]
+        return type(self)(members, design, ids, self.chance_copies or one_order_left)
 
     @property
-    def sound(self) -> np.ndarray:
+    def not_diverged(self) -> np.ndarray:
+        """Whether each member's training ended without diverging."""
         return (self.members["status"] != "diverged").to_numpy()
 
     @property
@@ -39,24 +50,26 @@ class Crossed:
         return census_labels(self.members) if "verdict" in self.members else None
 
     def values(self, column: str | ArrayLike) -> np.ndarray:
-        """A column of the members, by name or given. NaN where a member diverged."""
+        """Returns a column of `members` by its name, or the given values, with NaN for diverged members."""
         if isinstance(column, str):
             numeric = self.members.select_dtypes(["number", "bool"])
             if column not in numeric:
                 raise InputError(f"members have no numeric column {column!r}; they have {', '.join(numeric)}")
             column = numeric[column]
-        return np.where(self.sound, self.design.table(column, float).ravel(), np.nan)
+        return np.where(self.not_diverged, self.design.table(column, float).ravel(), np.nan)
 
     def variance(self, column: str | ArrayLike) -> pd.DataFrame:
-        """A row for each of SOURCES, and one for their total."""
-        found = variance_components(self.values(column), self.design, **self.ids)._asdict()
-        # One draw says nothing of what starts do, or of what orders do.
+        """Splits the variance of `values(column)`. Returns a row for each of SOURCES, and one for the total."""
+        components = variance_components(self.values(column), self.design, **self.ids)._asdict()
+        # A single random initialization, or a single order, shows nothing about the variance between them.
         if (self.design.inits == 1 and self.design.random_inits) or self.chance_copies:
-            found = dict.fromkeys(found, UNDEFINED) | {key: found[key] for key in ("total", "members")}
+            components = dict.fromkeys(components, UNDEFINED) | {
+                key: components[key] for key in ("total", "members")
+            }
         return pd.DataFrame(
             {"source": source}
-            | interval_columns("variance", found[source])
-            | interval_columns("share", found.get(f"{source}_share", UNDEFINED))
-            | {"members": found["members"]}
+            | interval_columns("variance", components[source])
+            | interval_columns("share", components.get(f"{source}_share", UNDEFINED))
+            | {"members": components["members"]}
             for source in (*SOURCES, "total")
         )

@@ -22,33 +22,41 @@ def _resolve(settings: Settings, context: CellContext) -> Settings:
     from basinlab.engine.observers import EscapeObserver
 
     program = context.job.program
-    boxed = isinstance(program.observer, EscapeObserver)
-    if settings.enabled and not (boxed or program.stops):
+    has_box = isinstance(program.observer, EscapeObserver)
+    if settings.enabled and not (has_box or program.stops):
         raise InputError(
             "escape.enabled=true needs a way out: train.basin_low or train.basin_high, or a train.stop_loss "
             "below the basin's floor"
         )
-    if settings.enabled and not boxed and "grad" in program.stops:
+    if settings.enabled and not has_box and "grad" in program.stops:
         raise InputError(
-            "escape.enabled=true takes a member that stops to have left, and train.stop_grad stops those "
-            "that rest in the minimum; give train.stop_loss alone"
+            "escape.enabled=true counts a member that stops as having escaped, but train.stop_grad also stops "
+            "those that rest in the minimum; use train.stop_loss alone"
         )
-    return changed(settings, enabled=boxed if settings.enabled is None else settings.enabled)
+    return changed(settings, enabled=has_box if settings.enabled is None else settings.enabled)
 
 
-def _predicted(context: CellContext, starts: np.ndarray, updates: int) -> np.ndarray | None:
-    """The survival recursion, where it holds: plain descent of one weight, on single independent draws."""
+def _predicted_survival(context: CellContext, initial_weights: np.ndarray, updates: int) -> np.ndarray | None:
+    """Returns the exact survival curve, or None unless this is plain SGD on one weight, with replacement."""
     from basinlab.analysis.hopping import predicted_survival
     from basinlab.engine.observers import EscapeObserver
 
     job, spec, box = context.job, context.spec, context.job.program.observer
-    plain = spec.optimizer.name == "sgd" and not (spec.optimizer.target or spec.optimizer.options)
-    steady = spec.optimizer.schedule == "constant" and not job.hyperparams.per_member
-    drawn = spec.order.name == "replacement" and spec.order.batch_size == 1 and not spec.order.target
-    if not (isinstance(box, EscapeObserver) and starts.shape[1] == 1 and plain and steady and drawn):
+    plain_sgd = spec.optimizer.name == "sgd" and not (spec.optimizer.target or spec.optimizer.options)
+    constant_lr = spec.optimizer.schedule == "constant" and not job.hyperparams.per_member
+    independent_examples = (
+        spec.order.name == "replacement" and spec.order.batch_size == 1 and not spec.order.target
+    )
+    if not (
+        isinstance(box, EscapeObserver)
+        and initial_weights.shape[1] == 1
+        and plain_sgd
+        and constant_lr
+        and independent_examples
+    ):
         return None
     basin = box.low[0], box.high[0]
-    return predicted_survival(job.landscape, float(job.hyperparams.lr), basin, starts[:, 0], updates)
+    return predicted_survival(job.landscape, float(job.hyperparams.lr), basin, initial_weights[:, 0], updates)
 
 
 def _run(settings: Settings, context: CellContext, results: Results, resources: Resources) -> Findings:
@@ -65,22 +73,24 @@ def _run(settings: Settings, context: CellContext, results: Results, resources: 
     escaped = left | (status == "diverged")
     last = job.epochs * job.steps_per_epoch
     horizon = last if (escaped | (times == last)).all() else None
-    found = escape_times(times, escaped, context.design, horizon)
+    estimates = escape_times(times, escaped, context.design, horizon)
 
-    curve = found.curve.rename(columns={"time": "updates"}).astype({"updates": np.int64})
+    curve = estimates.curve.rename(columns={"time": "updates"}).astype({"updates": np.int64})
     curve.insert(1, "epochs", curve["updates"] / job.steps_per_epoch)
-    if (predicted := _predicted(context, results.weights(cell, "start"), int(times.max()))) is not None:
+    if (
+        predicted := _predicted_survival(context, results.weights(cell, "start"), int(times.max()))
+    ) is not None:
         curve["predicted"] = predicted[curve["updates"]]
     summary = (
-        {"escape_censored": found.censored, "escape_horizon": found.horizon}
+        {"escape_censored": estimates.censored, "escape_horizon": estimates.horizon}
         | interval_columns("escape_share", share_interval(escaped, context.design))
-        | interval_columns("escape_median", found.median)
-        | interval_columns("escape_restricted", found.restricted_mean)
+        | interval_columns("escape_median", estimates.median)
+        | interval_columns("escape_restricted", estimates.restricted_mean)
     )
     return Findings(summary, {"escape": curve})
 
 
-HEADINGS = {  # of the summaries that the terminal prints
+HEADINGS = {  # of the columns of `sweep.cells` that the terminal prints
     "escape_share": "share escaped",
     "escape_median": "median",
     "escape_restricted": "mean up to horizon",
@@ -89,7 +99,10 @@ HEADINGS = {  # of the summaries that the terminal prints
 
 
 def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
-    terminal.line("\nUpdates until escape. Members that stayed are censored; inf is beyond the horizon.")
+    terminal.line(
+        "\nThese are the numbers of updates until members leave the basin. Members that never left are "
+        "censored, and inf means later than the horizon."
+    )
     print_estimates(terminal, results, cells, HEADINGS, "escape")
 
 

@@ -1,4 +1,4 @@
-"""The sweep's choice of figures. It is checked with each cell, and drawn once for the sweep."""
+"""The settings that choose a sweep's figures. They are checked with each cell; the runner draws them."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -7,18 +7,26 @@ from pydantic import BeforeValidator
 
 from basinlab.measurements.kit.base import CellContext, Measurement, Settings
 
-AUTO_CELLS = 12  # a page has no more panels
+AUTO_CELLS = 12  # the most panels that a page has
 
 
 class FigureSettings(Settings):
+    """The config node `figures`."""
+
     enabled: bool
     draw: Annotated[
         list[Any] | None, BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
     ]
 
 
-def wanted(context: CellContext, figures: Sequence[str], by_default: bool) -> bool:
-    """Whether to save what one of these figures needs: where it was chosen, or would be drawn unasked."""
+def any_figure_wanted(context: CellContext, figures: Sequence[str], by_default: bool) -> bool:
+    """Returns whether one of these figures will be drawn for the cell, so that its data must be saved.
+
+    Args:
+        context: The cell.
+        figures: The figures' names.
+        by_default: Whether they are drawn for this cell when `figures.draw` is null.
+    """
     settings: FigureSettings = context.settings["figures"]
     if settings.draw is None:
         return settings.enabled and by_default and context.number < AUTO_CELLS

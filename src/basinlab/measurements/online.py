@@ -10,7 +10,7 @@ from pydantic import Field
 
 from basinlab.config.schema import Count, NonNegativeInt, changed
 from basinlab.errors import InputError
-from basinlab.measurements.figures import wanted
+from basinlab.measurements.figures import any_figure_wanted
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 
     from basinlab.engine.landscape import Objective
 
-MOST_NUMBERS = 10**7  # in the saved path
+MOST_WEIGHTS = 10**7  # in the saved path
 
 
 class OnlineSettings(Settings):
+    """The config node `online`."""
+
     member: NonNegativeInt
     updates: Annotated[Count, Field(le=10**6)]
 
@@ -33,9 +35,9 @@ class OnlineSettings(Settings):
 def _why_not(settings: OnlineSettings, context: CellContext) -> str | None:
     job = context.job
     if job.program.batch_size != 1 or job.program.objective.loss == "value" or not job.epochs:
-        return "it takes data, order.batch_size=1 and an epoch or more"
-    if min(settings.updates, job.epochs * job.steps_per_epoch) * job.program.objective.size > MOST_NUMBERS:
-        return f"the path would hold over {MOST_NUMBERS:,} numbers; lower online.updates"
+        return "it needs a data set, order.batch_size=1 and at least one epoch"
+    if min(settings.updates, job.epochs * job.steps_per_epoch) * job.program.objective.size > MOST_WEIGHTS:
+        return f"the path would hold over {MOST_WEIGHTS:,} weights; lower online.updates"
     return None
 
 
@@ -53,7 +55,8 @@ def _resolve(settings: OnlineSettings, context: CellContext) -> OnlineSettings:
         f.lag is not None for f in context.data.features
     )
     return changed(
-        settings, enabled=not why_not and wanted(context, ["signals", "weight_paths"], in_time_order)
+        settings,
+        enabled=not why_not and any_figure_wanted(context, ["signals", "weight_paths"], in_time_order),
     )
 
 
@@ -71,18 +74,18 @@ def _run(settings: OnlineSettings, context: CellContext, results: Results, resou
     trained = int(results.cell_members(context.number)["epochs"][member])
     path, end = replay(job, member, trained, until=settings.updates)
     check_replay(results, context.number, member, end)
-    rows = np.array([batch[0] for batch in path.examples], np.int64)
+    examples = np.array([batch[0] for batch in path.examples], np.int64)
     with arithmetic(job.program.dtype):
-        args = (path.weights[:-1], data.inputs[rows].astype(job.program.dtype))
-        given = data.decode(compile_once(lower(_before_update, job.program.objective, *args), True)(*args))
-    targets, units = data.decode(data.targets[rows]), data.targets.shape[1]
+        args = (path.weights[:-1], data.inputs[examples].astype(job.program.dtype))
+        outputs = data.decode(compile_once(lower(_before_update, job.program.objective, *args), True)(*args))
+    targets, units = data.decode(data.targets[examples]), data.targets.shape[1]
     columns = {
-        "update": np.arange(len(rows)).repeat(units),
-        "example": rows.repeat(units),
-        "unit": np.tile(np.arange(units), len(rows)),
+        "update": np.arange(len(examples)).repeat(units),
+        "example": examples.repeat(units),
+        "unit": np.tile(np.arange(units), len(examples)),
         "target": targets.ravel(),
-        "output": given.ravel(),
-        "error": (targets - given).ravel(),
+        "output": outputs.ravel(),
+        "error": (targets - outputs).ravel(),
     }
     return Findings(tables={"online": pd.DataFrame(columns)}, arrays={"weights": path.weights})
 

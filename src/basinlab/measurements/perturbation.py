@@ -1,4 +1,4 @@
-"""How often a nudge of length ε changes where a member ends."""
+"""How often a perturbation of length ε to its weights changes where a member ends."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,9 +19,9 @@ from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
-MAX_WEIGHTS = 2**27  # of all the endings together: 1 GiB in float64
-MIN_NUDGE = 64  # in units of the last place of a weight of 1
-ROUNDED = 0.1  # a size is not fitted where rounding changed the median nudge by this share
+MAX_WEIGHTS = 2**27  # in all the runs together: 1 GiB in float64
+MIN_SIZE = 64  # in units of the last place of a weight of 1
+ROUNDED = 0.1  # the exponent's fit omits a size if rounding changed the median perturbation by this share
 
 _Sizes = Annotated[
     tuple[Annotated[Number, Field(gt=0)], ...],
@@ -31,20 +31,22 @@ _Sizes = Annotated[
 
 
 class PerturbSettings(Settings):
+    """The config node `perturb`."""
+
     sizes: _Sizes
     epochs: Annotated[tuple[NonNegativeInt, ...], Listed, Field(min_length=1)]
     sample: Count
     by: Annotated[Literal["minimum", "status"] | None, Auto]
 
 
-def _trainings(settings: PerturbSettings, context: CellContext) -> int:
+def _run_count(settings: PerturbSettings, context: CellContext) -> int:
     return min(settings.sample, context.job.members) * (1 + len(settings.sizes) * len(settings.epochs))
 
 
 def _seconds(settings: PerturbSettings, context: CellContext) -> float:
     from basinlab.analysis import census
 
-    job, count = context.job, _trainings(settings, context)
+    job, count = context.job, _run_count(settings, context)
     size = job.program.objective.size
     settling = census.census_seconds(*census_sizes(context, count))
     return 5e-10 * count * job.epochs * job.examples * (size + 8) + settling * (settings.by == "minimum")
@@ -58,15 +60,15 @@ def _resolve(settings: PerturbSettings, context: CellContext) -> PerturbSettings
         raise InputError(f"perturb.by=minimum: {why_not}")
     if max(settings.epochs) > job.epochs:
         raise InputError(f"perturb.epochs takes 0 to train.epochs={job.epochs}, not {max(settings.epochs)}")
-    least = MIN_NUDGE * float(np.finfo(job.program.dtype).eps)
+    least = MIN_SIZE * float(np.finfo(job.program.dtype).eps)
     if min(settings.sizes) < least:
         raise InputError(
             f"perturb.sizes: {min(settings.sizes):g} would be lost in rounding; "
             f"train.precision={job.program.dtype} takes sizes from {least:.1g}"
         )
-    if _trainings(settings, context) * job.program.objective.size > MAX_WEIGHTS:
+    if _run_count(settings, context) * job.program.objective.size > MAX_WEIGHTS:
         raise InputError(
-            f"the nudged members would hold over {MAX_WEIGHTS:,} weights; lower perturb.sample, or give "
+            f"the perturbed members would hold over {MAX_WEIGHTS:,} weights; lower perturb.sample, or give "
             "fewer perturb.sizes or perturb.epochs"
         )
     return changed(
@@ -88,39 +90,53 @@ def _run(settings: PerturbSettings, context: CellContext, results: Results, reso
     from basinlab.engine.part import DIVERGED, STATUSES
 
     job, cell, seed, sizes = context.job, context.number, context.spec.seed, np.array(settings.sizes)
-    chosen, design = census.sample_members(context.design, settings.sample, seed)
-    design = replace(design, random_inits=True)  # each start has a random direction, on a grid too
+    sampled, design = census.sample_members(context.design, settings.sample, seed)
+    design = replace(design, random_inits=True)  # the directions are random, even on a grid
     directions = random_directions(design.inits, job.program.objective.size, seed).repeat(design.shape[1], 0)
-    starts = results.weights(cell, "start")[chosen]
+    initial_weights = results.weights(cell, "start")[sampled]
     with ThreadPoolExecutor(resources.workers) as pool:
-        endings = perturbed_final_states(
-            job, chosen, starts, directions, settings.epochs, settings.sizes, pool.map
+        final_states = perturbed_final_states(
+            job, sampled, initial_weights, directions, settings.epochs, settings.sizes, pool.map
         )
-    weights, status, nudges = map(np.concatenate, zip(*endings, strict=True))
-    sound = endings[-1].status != DIVERGED
-    check_replay(results, cell, chosen[sound], endings[-1].weights[sound])
+    # The last of the final states is that of the unperturbed members.
+    weights, status, actual_sizes = map(np.concatenate, zip(*final_states, strict=True))
+    not_diverged = final_states[-1].status != DIVERGED
+    check_replay(results, cell, sampled[not_diverged], final_states[-1].weights[not_diverged])
     resources.report_progress(0.3)
 
     ends = pd.DataFrame({"status": pd.Categorical.from_codes(status, STATUSES)})
     if settings.by == "minimum":  # all together, so that their labels agree
-        found = census.take_census(
+        settled = census.take_census(
             job.landscape, weights, diverged=status == DIVERGED, workers=resources.workers
         )
-        ends = ends.join(found.members)
-    shape = (len(settings.epochs), len(sizes), len(chosen))
-    realised = pd.DataFrame(nudges[: -len(chosen)].reshape(-1, len(chosen))).median(axis=1)
+        ends = ends.join(settled.members)
+    shape = (len(settings.epochs), len(sizes), len(sampled))
+    realised = pd.DataFrame(actual_sizes[: -len(sampled)].reshape(-1, len(sampled))).median(axis=1)
     lengths = realised.to_numpy().reshape(shape[:2])
 
     rows, fits = [], []
     for by in maps.LABELLINGS if settings.by == "minimum" else ("status",):
-        labels, own = np.split(maps.member_labels(ends, by), [-len(chosen)])
-        for epoch, nudged, length in zip(settings.epochs, labels.reshape(shape), lengths, strict=True):
-            differs, known = nudged != own, (nudged != UNSETTLED) & (own != UNSETTLED)
-            for size, actual, hit, pair in zip(sizes, length, differs, known, strict=True):
-                share = change_share(hit, pair, design)
-                rows.append((by, epoch, size, actual, pair.sum(), (~pair).sum(), (hit & pair).sum(), *share))
-            true = abs(length / sizes - 1) < ROUNDED
-            fits.append((by, epoch, *change_exponent(differs[true], known[true], sizes[true], design)))
+        labels, unperturbed = np.split(maps.member_labels(ends, by), [-len(sampled)])
+        for epoch, perturbed, length in zip(settings.epochs, labels.reshape(shape), lengths, strict=True):
+            differs, known = perturbed != unperturbed, (perturbed != UNSETTLED) & (unperturbed != UNSETTLED)
+            for size, actual, changed_end, both_known in zip(sizes, length, differs, known, strict=True):
+                share = change_share(changed_end, both_known, design)
+                rows.append(
+                    (
+                        by,
+                        epoch,
+                        size,
+                        actual,
+                        both_known.sum(),
+                        (~both_known).sum(),
+                        (changed_end & both_known).sum(),
+                        *share,
+                    )
+                )
+            accurate = abs(length / sizes - 1) < ROUNDED
+            fits.append(
+                (by, epoch, *change_exponent(differs[accurate], known[accurate], sizes[accurate], design))
+            )
     counts = ["pairs", "unsettled", "changed", "share", "share_low", "share_high"]
     exponent = ["exponent", "exponent_low", "exponent_high"]
     prefix = "perturb_" if settings.by == "minimum" else "status_perturb_"

@@ -16,7 +16,7 @@ from basinlab.measurements import (
     timing,
 )
 from basinlab.measurements.kit.base import Measurement
-from basinlab.measurements.kit.columns import TRAINING_COLUMNS, merged
+from basinlab.measurements.kit.columns import TRAINING_COLUMNS, merge_descriptions
 
 _REGISTERED = {
     "census": census.MEASUREMENT,
@@ -32,7 +32,7 @@ _REGISTERED = {
     "timing": timing.MEASUREMENT,
 }
 
-# Each comes after those that it uses.
+# In the order in which they run: each comes after those that it uses.
 MEASUREMENTS: dict[str, Measurement] = {
     name: _REGISTERED[name]
     for name in TopologicalSorter({key: each.uses for key, each in _REGISTERED.items()}).static_order()
@@ -40,4 +40,4 @@ MEASUREMENTS: dict[str, Measurement] = {
 
 
 # The explanation of every column, by table.
-COLUMNS = merged([TRAINING_COLUMNS, *(each.columns for each in MEASUREMENTS.values())])
+COLUMNS = merge_descriptions([TRAINING_COLUMNS, *(each.columns for each in MEASUREMENTS.values())])

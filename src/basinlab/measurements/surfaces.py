@@ -1,4 +1,4 @@
-"""An error surface of a cell, with its members' paths over it."""
+"""The loss over a line or a plane in weight space, with the members' training paths projected onto it."""
 
 from __future__ import annotations
 
@@ -23,11 +23,13 @@ if TYPE_CHECKING:
     from basinlab.analysis.surfaces import Trajectory
     from basinlab.engine.job import Job
 
-PATH_WEIGHTS = 2**22  # kept of one path: 32 MiB in float64
-ESCAPE = 10  # a diverging path is cut where it is this many times (1 + ‖start‖) from its start
+PATH_WEIGHTS = 2**22  # the most that are kept of one path: 32 MiB in float64
+CUT_DISTANCE = 10  # a diverging path is cut this many times (1 + ‖w₀‖) from its initial weights w₀
 
 
 class SurfaceSettings(Settings):
+    """The config node `surface`."""
+
     axes: Axes
     members: Annotated[tuple[NonNegativeInt, ...], Listed, Field(min_length=1, max_length=16)]
     batch: bool
@@ -62,7 +64,7 @@ def _resolve(settings: SurfaceSettings, context: CellContext) -> SurfaceSettings
     if max(settings.members) >= job.members:
         raise InputError(f"surface.members takes 0 to {job.members - 1}, not {max(settings.members)}")
     if isinstance(settings.center, tuple) and len(settings.center) != size:
-        raise InputError(f"surface.center takes {size} numbers for this model, not {len(settings.center)}")
+        raise InputError(f"surface.center takes {size} weights for this model, not {len(settings.center)}")
     return changed(settings, batch=batch)
 
 
@@ -74,8 +76,8 @@ def _seconds(settings: SurfaceSettings, context: CellContext) -> float:
     return 2 + 1e-9 * passes * job.examples * job.program.objective.size
 
 
-def _batch_twin(job: Job, member: int, start: np.ndarray, updates: int) -> Job:
-    """Batch descent from the member's start, at its rate, for as many updates."""
+def _full_batch_job(job: Job, member: int, initial_weights: np.ndarray, updates: int) -> Job:
+    """Returns a job for full-batch descent with one member's initialization and hyperparameters."""
     from basinlab.engine.initializers import FixedInit
     from basinlab.engine.orders import STORED_ORDER
     from basinlab.engine.tuning import Workload, choose_layout
@@ -88,15 +90,15 @@ def _batch_twin(job: Job, member: int, start: np.ndarray, updates: int) -> Job:
         stops=(),
         observer=None,
     )
-    own = {name: values[member] for name, values in job.hyperparams.per_member.items()}
-    hyperparams = job.hyperparams.with_per_member(own)
+    member_values = {name: values[member] for name, values in job.hyperparams.per_member.items()}
+    hyperparams = job.hyperparams.with_per_member(member_values)
     hyperparams = hyperparams._replace(decay_epochs=hyperparams.decay_epochs * job.steps_per_epoch)
-    population = replace(job.population, initializer=FixedInit(start[None]), inits=1, orders=None)
+    population = replace(job.population, initializer=FixedInit(initial_weights[None]), inits=1, orders=None)
     return replace(job, program=program, population=population, epochs=updates, hyperparams=hyperparams)
 
 
 def _trajectory(job: Job, member: int, epochs: int, points: int) -> tuple[Trajectory, np.ndarray]:
-    """Also the weights at the end. The path is still to be named."""
+    """Replays a member. Returns its path, without the name of its order, and its final weights."""
     from basinlab.analysis.surfaces import Trajectory, loss_at
     from basinlab.engine.replay import replay
     from basinlab.engine.training import DIVERGENCE
@@ -108,7 +110,9 @@ def _trajectory(job: Job, member: int, epochs: int, points: int) -> tuple[Trajec
     diverged, kept = not last <= DIVERGENCE * max(1, first), len(weights)
     if diverged:
         with np.errstate(over="ignore", invalid="ignore"):
-            near = np.linalg.norm(weights - weights[0], axis=1) < ESCAPE * (1 + np.linalg.norm(weights[0]))
+            near = np.linalg.norm(weights - weights[0], axis=1) < CUT_DISTANCE * (
+                1 + np.linalg.norm(weights[0])
+            )
         kept = int(np.append(near, False).argmin())
     return Trajectory(member, "", False, diverged, path.updates[:kept], weights[:kept]), end
 
@@ -123,8 +127,8 @@ def _trajectories(settings: SurfaceSettings, context: CellContext, results: Resu
         check_replay(results, cell, member, end)
         paths.append(path._replace(order=order.target or order.name))
         if settings.batch:
-            twin = _batch_twin(job, member, path.weights[0], epochs * job.steps_per_epoch)
-            path, _ = _trajectory(twin, 0, twin.epochs, settings.points)
+            full_batch = _full_batch_job(job, member, path.weights[0], epochs * job.steps_per_epoch)
+            path, _ = _trajectory(full_batch, 0, full_batch.epochs, settings.points)
             paths.append(path._replace(member=member, order="batch", twin=True))
     return paths
 

@@ -1,4 +1,4 @@
-"""The loss against examples seen and against seconds. Seconds differ from run to run, so they stay here."""
+"""The loss against examples seen and against processor time, which is kept apart as it is not repeatable."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ REPEATS = 5  # the quickest counts, since other work on the machine only ever ad
 
 
 def epoch_seconds(job: Job) -> float:
-    """Processor time for an epoch of one block, over its members. Compiling and measuring are left out."""
+    """Measures the processor time of one epoch per member, without compiling or evaluating metrics."""
     import jax
 
     from basinlab.engine.compiler import arithmetic
@@ -32,10 +32,10 @@ def epoch_seconds(job: Job) -> float:
     from basinlab.engine.part import initial_part, padded, take
 
     program, members = job.program, min(job.members, job.program.layout.width)
-    rows = padded(np.arange(members), program.layout.capacity)
-    state = take(initial_part(job, range(members)).state, rows)
+    member_ids = padded(np.arange(members), program.layout.capacity)
+    state = take(initial_part(job, range(members)).state, member_ids)
     with arithmetic(program.dtype):
-        args = jax.device_put((state, job.member_hyperparams(rows), job.on_device()[0]))
+        args = jax.device_put((state, job.member_hyperparams(member_ids), job.on_device()[0]))
         train = compile_advance(program, *args)
 
         def timed(epochs: int) -> float:

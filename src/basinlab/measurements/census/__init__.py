@@ -1,4 +1,4 @@
-"""The census of a cell."""
+"""The census of a cell: which minima its members reach when the gradient flow is followed after training."""
 
 from __future__ import annotations
 
@@ -27,12 +27,14 @@ CELL_SECONDS = 0.03  # to read a cell of a few members, and to make and store it
 
 
 class CensusSettings(Settings):
+    """The config node `census`."""
+
     sample: Count | None
     barriers: Annotated[NonNegativeInt, Field(le=200)]
 
 
 def census_sizes(context: CellContext, members: int) -> tuple[int, int, int, bool, str, bool]:
-    """The arguments of `census_seconds`, for this many members on the cell's landscape."""
+    """Returns the arguments of `census_seconds` and `is_quick`, for this many members on the cell's landscape."""
     job, spec = context.job, context.spec
     activation = spec.model.activation if spec.model.hidden and not spec.model.target else "tanh"
     regression = job.scoring.task_metric == "rmse" and bool(spec.model.hidden)
@@ -44,7 +46,7 @@ def _sizes(settings: CensusSettings, context: CellContext) -> tuple[int, int, in
 
 
 def _seconds(settings: CensusSettings, context: CellContext) -> float:
-    """A sweep's cells mostly share their programs, so only the first is charged for compiling."""
+    """Estimates the time. Cells mostly share compiled code, so compiling is counted for the first alone."""
     from basinlab.analysis import census
     from basinlab.analysis.census.cost import COMPILE_SECONDS
 
@@ -53,6 +55,7 @@ def _seconds(settings: CensusSettings, context: CellContext) -> float:
 
 
 def why_no_census(context: CellContext) -> str | None:
+    """Returns the reason why the cell cannot have a census, or None if it can."""
     if context.job.program.objective.loss == "perceptron":
         return PERCEPTRON
     if "l2" in context.job.hyperparams.per_member:
@@ -73,18 +76,18 @@ def _resolve(settings: CensusSettings, context: CellContext) -> CensusSettings:
     return changed(settings, enabled=known and not why_not and census.is_quick(*_sizes(settings, context)))
 
 
-def _metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
-    """Each group's training and held-out metrics, as their median and range over its settled members."""
+def _settled_metrics(job: Job, outcome: census.Census) -> dict[str, np.ndarray]:
+    """Returns the median and range of each metric over each group's members, at their settled weights."""
     from basinlab.analysis import census
     from basinlab.engine.evaluation import evaluate_metrics
 
-    minimum = found.members["minimum"].to_numpy()
+    minimum = outcome.members["minimum"].to_numpy()
     # The members of a group by weights all compute one function, so its representative stands for them.
-    measured = np.append(found.representatives.spread, False)[minimum]
-    measured[found.minima["representative"].to_numpy(int)] = True
+    measured = np.append(outcome.representatives.spread, False)[minimum]
+    measured[outcome.minima["representative"].to_numpy(int)] = True
     columns: dict[str, np.ndarray] = {}
-    for name, values in evaluate_metrics(job, found.weights[measured]).items():
-        if name not in found.minima:
+    for name, values in evaluate_metrics(job, outcome.weights[measured]).items():
+        if name not in outcome.minima:
             columns |= census.median_and_range_columns(name, values, minimum[measured])
     return columns
 
@@ -93,14 +96,14 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
     from basinlab.analysis import census
 
     job, cell, data = context.job, context.number, context.data
-    chosen, design = census.sample_members(context.design, settings.sample or job.members, context.spec.seed)
+    sampled, design = census.sample_members(context.design, settings.sample or job.members, context.spec.seed)
     diverged = None
     if results.listing(cell).summary["diverged"]:
-        diverged = (results.cell_members(cell)["status"] == "diverged").to_numpy()[chosen]
+        diverged = (results.cell_members(cell)["status"] == "diverged").to_numpy()[sampled]
     held_out = data.validation or data.test
-    found = census.take_census(
+    outcome = census.take_census(
         job.landscape,
-        results.weights(cell)[chosen],
+        results.weights(cell)[sampled],
         design,
         diverged=diverged,
         held_out=None if held_out is None else held_out.inputs,
@@ -108,16 +111,17 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
         workers=resources.workers,
         progress=lambda done, count: resources.report_progress(done / count),
     )
-    members = found.members.rename(columns=SETTLED)
-    members.insert(0, "member", chosen)
-    ends = found.representatives
-    minima = found.minima.assign(
-        representative=chosen[found.minima["representative"].to_numpy(int)], **_metrics(job, found)
+    members = outcome.members.rename(columns=SETTLED)
+    members.insert(0, "member", sampled)
+    representatives = outcome.representatives
+    minima = outcome.minima.assign(
+        representative=sampled[outcome.minima["representative"].to_numpy(int)],
+        **_settled_metrics(job, outcome),
     )
-    # above 1, batch descent at this rate cannot stay in the minimum
+    # Where this ratio is above 1, full-batch descent at the cell's learning rate cannot stay in the minimum.
     if "lr" not in job.hyperparams.per_member:
         minima["lr_over_stable"] = job.hyperparams.lr / minima["stable_lr"]
-    barriers = census.barrier_table(job.landscape, ends.weights[: settings.barriers])
+    barriers = census.barrier_table(job.landscape, representatives.weights[: settings.barriers])
     barriers = barriers.rename(columns={"other": "other_minimum"})
     # A group need not be a single point, so a barrier is that of two members, which the table names.
     for side in ("", "other_"):
@@ -125,9 +129,10 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
             barriers[f"{side}minimum"].to_numpy(int)
         ]
     return Findings(
-        {"census_members": len(chosen)} | found.summary,
+        {"census_members": len(sampled)} | outcome.summary,
         {"members": members, "minima": minima, "barriers": barriers},
-        {"settled": found.weights, "members": chosen} | {f"ends.{k}": v for k, v in ends.to_arrays().items()},
+        {"settled": outcome.weights, "members": sampled}
+        | {f"ends.{k}": v for k, v in representatives.to_arrays().items()},
         {"design": asdict(design)},
     )
 

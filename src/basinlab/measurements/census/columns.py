@@ -7,8 +7,10 @@ CAPTIONS = {
     "minima": (
         "Minima and other ends of the gradient flow",
         "The verdict gives each row's kind. A fit at infinity (infinite) and a saddle are not minima. "
-        "Metrics are medians over a group's members, and the columns that end in _min and _max give their "
-        "range. Upper bounds of shares count all unsettled members.",
+        "The losses and accuracies here are measured after the gradient flow, so they can differ widely from "
+        "those of the trained networks in the table of cells. Metrics are medians over a group's members, "
+        "and the columns that end in _min and _max give their range. Upper bounds of shares count all "
+        "unsettled members.",
     )
 }
 
@@ -19,7 +21,7 @@ _FLOW = {
     "moved": "How far the gradient flow moved the weights after training ended.",
     "lowered": "How far the gradient flow lowered the loss after training ended.",
     "flow_time": "For weights that grow without end: how long the gradient flow was followed.",
-    "last_fall": "For weights that grow without end: how far the loss fell in the last tenfold of flow_time.",
+    "last_fall": "For weights that grow without end: how far the loss fell in the last decade of flow_time.",
 }
 
 COLUMNS: ColumnDescriptions = {
@@ -27,7 +29,7 @@ COLUMNS: ColumnDescriptions = {
         "census_members": "The number of members that the census tried to settle.",
         "minima_found": "The number of distinct local minima at finite weights, up to symmetry.",
         **{kind.column: f"The number of distinct {kind.plural}." for kind in KINDS.values()},
-        "best_loss": "The lowest loss of a group that is no saddle, in any cell with this landscape.",
+        "best_loss": "The lowest settled loss, saddles aside, in any cell with this landscape.",
         "best_share": "The share of members that settle at the best loss.",
         "unseen_share": "The estimated chance that a new initialization ends where no member did.",
         "unsettled_loss_min": "The lowest loss of a member that the census could not settle.",
@@ -53,7 +55,10 @@ COLUMNS: ColumnDescriptions = {
     "minima": _FLOW
     | {
         **{
-            name + suffix: f"The {words}: its {statistic} over the group's settled members."
+            name + suffix: (
+                f"The {words}, measured after the gradient flow and not at the end of training: its "
+                f"{statistic} over the group's members."
+            )
             for name, words in _RANGED.items()
             for suffix, statistic in (("", "median"), ("_min", "lowest value"), ("_max", "highest value"))
         },
@@ -61,7 +66,7 @@ COLUMNS: ColumnDescriptions = {
         "count": "The number of members in the group.",
         "share": "The share of the census's members that are in the group.",
         "verdict": "The group's kind: minimum, kink, flat, infinite or saddle.",
-        "loss": "The lowest training loss of the group's settled members, with any weight decay.",
+        "loss": "The group's lowest training loss after the gradient flow, with any weight decay.",
         "gradient_norm": "The median norm of the gradient after settling.",
         "stable_lr": "2 / eigenvalue_max. Batch descent at a higher learning rate cannot stay here.",
         "lr_over_stable": "The cell's learning rate divided by stable_lr.",

@@ -28,40 +28,40 @@ def _why_skipped(cell: Listing, command: str) -> str:
     )
 
 
-def _named(results: Results, cells: list[int]) -> str:
+def _for_cells(results: Results, cells: list[int]) -> str:
     if len(cells) == len(results.manifest.cells):
         return ""
     return f" for cell{'s' * (len(cells) > 1)} {listing([str(cell) for cell in cells], MOST_NAMED)}"
 
 
 def has_narrow_intervals(cell: Listing) -> bool:
-    """Whether the cell's census has unsettled members, and was stored before intervals allowed for them."""
+    """Returns whether the cell has unsettled members that its stored intervals are too old to allow for."""
     return bool(cell.summary.get("verdict_unsettled")) and "unsettled_loss_min" not in cell.summary
 
 
-def census_notes(results: Results, which: str = "") -> list[str]:
+def census_notes(results: Results, sweep_arguments: str = "") -> list[str]:
     """Says which cells lack a census that the user did not turn off, or have an outdated one.
 
     Args:
         results: The sweep.
-        which: The words that name this sweep in a command.
+        sweep_arguments: The command-line text that selects this sweep.
 
     Returns:
         A paragraph for each reason, which names the cells and says how to get the census.
     """
-    command = f"basinlab census {which}".strip()
+    command = f"basinlab census {sweep_arguments}".strip()
     skipped: dict[str, list[int]] = {}
     for each in results.manifest.cells:
         auto = each.asked.get("census", {}).get("enabled") is None
         if each.run_id and auto and not each.config["census.enabled"]:
             skipped.setdefault(_why_skipped(each, command), []).append(each.cell)
     notes = [
-        f"The census of minima was skipped{_named(results, cells)}, because {why}."
+        f"The census of minima was skipped{_for_cells(results, cells)}, because {why}."
         for why, cells in skipped.items()
     ]
     if outdated := [each.cell for each in results.manifest.cells if has_narrow_intervals(each)]:
         notes.append(
-            f"The census{_named(results, outdated)} was stored by an earlier version of basinlab, whose "
+            f"The census{_for_cells(results, outdated)} was stored by an earlier version of basinlab, whose "
             f"intervals do not allow for unsettled members. Run `{command}` to take it again."
         )
     return notes

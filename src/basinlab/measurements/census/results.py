@@ -20,29 +20,29 @@ if TYPE_CHECKING:
     from basinlab.analysis.census import EndPoints
     from basinlab.engine.landscape import Objective
 
-# What a member was settled into must not be taken for what training reached.
+# These columns are renamed, so that a value after settling is not mistaken for one after training.
 SETTLED = {name: f"settled_{name}" for name in ("loss", "data_loss", "gradient_norm", "steps")}
 
 
-def members_at_levels(results: Results, cell: int, levels: np.ndarray) -> pd.DataFrame:
-    """The census's members, each placed one with `levels[minimum]` for its loss.
+def members_with_group_losses(results: Results, cell: int, group_losses: np.ndarray) -> pd.DataFrame:
+    """Returns the census's members, with `group_losses[minimum]` as the loss of each one that has a group.
 
-    Ends on their way to infinity stop at slightly different losses, so a cell's own loss for the sweep's
-    best minimum can miss the best.
+    Members whose weights grow without bound stop at slightly different losses. By its own loss, a member in
+    the sweep's best group might therefore not count as reaching the best loss.
     """
     members = results.cell_table(cell, "members", "census")
     members = members.rename(columns={new: old for old, new in SETTLED.items()})
     placed = members["minimum"] >= 0
     return members.assign(
-        loss=np.where(placed, np.append(levels, np.nan)[members["minimum"]], members["loss"])
+        loss=np.where(placed, np.append(group_losses, np.nan)[members["minimum"]], members["loss"])
     )
 
 
-def census_levels(results: Results, cell: int) -> tuple[np.ndarray, np.ndarray, Design]:
-    """The starts and the orders whose members the census settled, and the design of that sample."""
+def census_sample(results: Results, cell: int) -> tuple[np.ndarray, np.ndarray, Design]:
+    """Returns the initializations and the orders that the census sampled, and the design of that sample."""
     settled = results.arrays(cell, "census", "members")["members"]
-    starts, orders = np.divmod(settled, results.design(cell).shape[1])
-    return np.unique(starts), np.unique(orders), Design(**results.notes(cell, "census")["design"])
+    inits, orders = np.divmod(settled, results.design(cell).shape[1])
+    return np.unique(inits), np.unique(orders), Design(**results.notes(cell, "census")["design"])
 
 
 def stored_ends(results: Results, cell: int) -> EndPoints:

@@ -13,8 +13,9 @@ from basinlab.store.records import Listing
 
 MAX_MINIMA = 12
 STILL_FALLING = 1e-4  # of a group's loss: a larger fall in a decade would change the digits that are printed
+PERFECT_FIT = 1e-9  # in the landscape's own scale, as in the census's verdicts: the limit of such a loss is 0
 
-# Each column of `sweep.minima` under its heading.
+# The heading of each column of `sweep.minima`. "settled" goes before it, to tell it from training's.
 METRICS = {
     "accuracy": "training accuracy",
     "rmse": "training RMSE",
@@ -24,7 +25,7 @@ METRICS = {
     "test_rmse": "test RMSE",
     "weight_norm": "weight norm",
 }
-# For the kinds whose names need it, by verdict.
+# An explanation for each verdict whose name does not say enough.
 MEANINGS = {
     "kink": "A kink is a local minimum on a corner of the ReLU, where the loss has no Hessian.",
     "flat": "A flat valley is a continuum of minima that give the same outputs on the training set.",
@@ -37,7 +38,7 @@ MEANINGS = {
 
 
 def _counts(results: Results, cell: Listing) -> Mapping[str, float]:
-    """The groups of each kind. The summaries that earlier versions stored do not count them apart."""
+    """Counts the groups of each kind. The summaries that earlier versions stored do not have these counts."""
     if all(kind.column in cell.summary for kind in KINDS.values()):
         return cell.summary
     return count_kinds(results.cell_table(cell.cell, "minima")["verdict"])
@@ -106,10 +107,19 @@ def _show_cells(terminal: Printer, results: Results, cells: list[Listing]) -> No
         )
 
 
-def _spread(row: Mapping[Any, Any], name: str, digits: int = 3) -> str:
-    """The range over a group's members, or one value where they agree."""
+def _range_text(row: Mapping[Any, Any], name: str, digits: int = 3) -> str:
+    """Formats the range over a group's members, or one value where they agree."""
     low, high = (number(row.get(f"{name}_{end}", row[name]), digits) for end in ("min", "max"))
     return low if low == high else f"{low} to {high}"
+
+
+def _is_still_falling(results: Results, group: Mapping[Any, Any]) -> bool:
+    """Returns whether a group's loss is visibly above its limit. A perfect fit's limit is plainly 0."""
+    loss = abs(group["loss"])
+    if not STILL_FALLING * loss < group.get("last_fall", math.nan) < loss:
+        return False
+    scale = results.arrays(group["cell"], "census", "ends.loss_scale")["ends.loss_scale"]
+    return bool(loss > PERFECT_FIT * scale)
 
 
 def _show_groups(terminal: Printer, results: Results) -> None:
@@ -122,20 +132,25 @@ def _show_groups(terminal: Printer, results: Results) -> None:
             str(row["minimum"]),
             KINDS[row["verdict"]].name,
             _share(results.listing(row["cell"]), row, "share"),
-            _spread(row, "loss", 6 if row["grouped_by"] == "weights" else 4),
-            *(_spread(row, name) for name in metrics),
+            _range_text(row, "loss", 6 if row["grouped_by"] == "weights" else 4),
+            *(_range_text(row, name) for name in metrics),
         ]
         for row in groups.to_dict("records")
     ]
-    terminal.line("\nThese are the groups of members that end alike, from the lowest loss.")
-    terminal.table(["cell", "number", "kind", "share", "loss", *(METRICS[name] for name in metrics)], rows)
+    terminal.line("\nThese are the groups of members that settle alike, from the lowest loss.")
+    headings = [f"settled {heading}" for heading in ("loss", *(METRICS[name] for name in metrics))]
+    terminal.table(["cell", "number", "kind", "share", *headings], rows)
+    terminal.line(
+        "settled: measured after the gradient flow, not at the end of training. The metrics of the trained "
+        "networks are in the first table, and can be very different."
+    )
     if len(groups) < len(results.minima):
         terminal.line(f"sweep.minima also lists {len(results.minima) - len(groups):,} more, of higher loss.")
     for row in groups.to_dict("records"):
-        if STILL_FALLING * abs(row["loss"]) < row.get("last_fall", math.nan) < abs(row["loss"]):
+        if _is_still_falling(results, row):
             terminal.line(
                 f"The loss of number {row['minimum']} in cell {row['cell']} is not yet its limit: it fell by "
-                f"{row['last_fall']:.1g} in the last tenfold of the flow's time."
+                f"{row['last_fall']:.1g} over the last factor of ten in the flow's time."
             )
     if any(" to " in text for row in rows for text in row):
         terminal.line(

@@ -8,26 +8,30 @@ from basinlab.store.records import Listing
 
 MOST_RANKED = 3
 
-# Each column of `sweep.cells` under its heading.
-FLIPS = {"order_flip_rate": "order flips", "init_flip_rate": "start flips"}
+# The heading of each column of `sweep.cells`.
+FLIPS = {"order_flip_rate": "order flips", "init_flip_rate": "init flips"}
 MEASURES = ("disagreement", "distance", "barrier")
 
 
-def _rankings(terminal: Printer, results: Results, cell: Listing) -> None:
-    orders, starts = (results.cell_table(cell.cell, name).head(MOST_RANKED) for name in ("orders", "starts"))
+def _show_rankings(terminal: Printer, results: Results, cell: Listing) -> None:
+    orders, inits = (results.cell_table(cell.cell, name).head(MOST_RANKED) for name in ("orders", "starts"))
     if cell.summary["distinct_orders"] > 1:
         best = [f"{row['order']} at {estimate(row, 'effect')}" for row in orders.to_dict("records")]
         metric = metric_words(orders["column"][0])
-        terminal.line(f"Best orders, by {metric} less each start's mean: {'; '.join(best)}.")
-        terminal.line("Those intervals hold one at a time: the best of many looks better than it is.")
-        known = starts.dropna(subset="flip_rate") if "flip_rate" in starts else starts
+        terminal.line(f"Best orders, by {metric} minus each initialization's mean: {'; '.join(best)}.")
+        terminal.line(
+            "The intervals are not adjusted for selection, so the best of many orders is flattered."
+        )
+        known = inits.dropna(subset="flip_rate") if "flip_rate" in inits else inits
         if len(known):
-            terminal.line(f"Most fragile starts: {', '.join(map(str, known['init']))}.")
-    terminal.line('In full: sweep.table("variance"), "pairs", "orders" and "starts".')
+            terminal.line(
+                f"The initializations that depend most on the order: {', '.join(map(str, known['init']))}."
+            )
+    terminal.line('The full results are in sweep.table("variance"), "pairs", "orders" and "starts".')
 
 
 def _split_metric(cell: Listing) -> str:
-    """The metric whose variance is printed: the user's first choice, or else a held-out one if any."""
+    """Returns the metric whose variance is printed: the user's first choice, or else a held-out one if any."""
     columns: list[str] = cell.config["effects.columns"]
     held_out = [name for name in columns if name.startswith(("validation_", "test_"))]
     return held_out[0] if held_out and not cell.asked["effects"].get("columns") else columns[0]
@@ -35,11 +39,11 @@ def _split_metric(cell: Listing) -> str:
 
 def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
     """Prints each cell's shares of the variance, and for a single cell its pairs and rankings too."""
-    sources = {"init": "start", "order": "order", "interaction": "interaction"}
+    sources = {"init": "initialization", "order": "order", "interaction": "interaction"}
     for metric in dict.fromkeys(map(_split_metric, cells)):
         terminal.line(
-            f"\nStart against order: their shares of the variance of the {metric_words(metric)}. Estimates "
-            "can pass 0 or 1."
+            f"\nThese are the shares of the variance of the {metric_words(metric)} that are due to the "
+            "initialization, the order and their interaction. An estimate can fall outside 0 to 1."
         )
         headings = {f"{metric}_total_variance": "variance"}
         headings |= {f"{metric}_{key}_share": name for key, name in sources.items()} | FLIPS
@@ -47,7 +51,8 @@ def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_f
         print_estimates(terminal, results, alike, headings, "effects")
     if any("order_flip_rate" in each.summary for each in cells):
         terminal.line(
-            "A flip rate is the chance that another order, or another start, leads to another minimum."
+            "order flips, init flips: the chance that another order, or another initialization, leads to a "
+            "different minimum."
         )
         if any(each.summary.get("verdict_unsettled") and not has_narrow_intervals(each) for each in cells):
             terminal.line("The intervals of flip rates allow for the unsettled members to end anywhere.")
@@ -57,8 +62,8 @@ def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_f
     if measures := [name for name in MEASURES if f"same_init_{name}" in summary]:
         rows = [
             [text, *(estimate(summary, f"same_{shared}_{name}") for name in measures)]
-            for shared, text in (("init", "a start"), ("order", "an order"))
+            for shared, text in (("init", "an initialization"), ("order", "an order"))
         ]
         terminal.line()
         terminal.table(["members that share", *measures], rows)
-    _rankings(terminal, results, cells[0])
+    _show_rankings(terminal, results, cells[0])

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Settings(Node):
+    """The base class of a measurement's config node. `enabled` is None until `auto` is resolved."""
+
     enabled: Annotated[bool | None, Auto]
 
 
@@ -61,9 +63,11 @@ class Resources:
 class Printer(Protocol):
     """Where a measurement writes its summary. `report.terminal.Terminal` is one."""
 
-    def line(self, text: str = "") -> None: ...
+    def line(self, text: str = "") -> None:
+        """Prints a line of text."""
 
-    def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None: ...
+    def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Prints a table with these headers and rows."""
 
     def cell_table(
         self,
@@ -72,33 +76,35 @@ class Printer(Protocol):
         headers: Sequence[str],
         rows: Sequence[Sequence[str]],
         analysis: str | None = None,
-    ) -> None: ...
+    ) -> None:
+        """Prints a row for each of `cells`, after the settings in which they differ."""
 
 
 @dataclass(frozen=True)
 class Measurement:
     """All that the runner and the report know about one topic.
 
-    Its findings are stored in the cell's run, under a key of its settings, the code and what it uses.
+    What it computes for a cell is a `Findings`: summary metrics, tables and arrays. These are stored in the
+    cell's run, and reused while its settings, the code and the measurements that it uses stay the same.
 
     Attributes:
         settings: The schema of its config node.
         resolve: Turns each `auto` into a value before any training, or raises InputError.
         run: Measures a stored cell. It sees the findings of `uses`, with the cell's own numbers for its
-            minima. None means that the measurement only has settings.
+            minima. It is None for a measurement that only has settings.
         uses: The measurements that must run before it.
         seconds: Estimates the time of `run` on one core.
         columns: For each table, a sentence on each column that it stores. Its summaries are under "cells".
         captions: The report's title and remark for a table whose name does not say enough.
         summary: Prints its results, given the cells that have them and whether `basinlab show` asked for all.
         notes: Returns paragraphs on results that are missing or outdated. Its second argument is the
-            words that name the sweep in a command, which are empty in the report.
-        check: Refuses settings for a new cell that a stored one may have.
+            command-line text that selects the sweep, which is empty in the report.
+        check: Raises InputError for settings that a new cell may not have, though a stored one may.
         warnings: Returns what the user should know about the planned cells before they train.
         finish: Joins the findings of a sweep's cells, once every measurement has run.
         when_slow: Advice that is printed with a long estimate.
         added_later: The settings that can be given when it is added to a stored sweep.
-        why_not: Says why a cell cannot have it, so that adding it to a stored sweep passes over that cell.
+        why_not: Says why a cell cannot have it, so that adding it to a stored sweep skips that cell.
     """
 
     settings: type[Settings]
@@ -109,7 +115,7 @@ class Measurement:
     columns: ColumnDescriptions = field(default_factory=dict)
     captions: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     summary: Callable[[Printer, Results, list[Listing], bool], None] = lambda *arguments: None
-    notes: Callable[[Results, str], list[str]] = lambda results, which: []
+    notes: Callable[[Results, str], list[str]] = lambda results, sweep_arguments: []
     check: Callable[[Any, CellContext], None] = lambda settings, context: None
     warnings: Callable[[Sequence[CellContext]], list[str]] = lambda contexts: []
     finish: Callable[[Results, Sequence[CellContext]], None] = lambda results, contexts: None
@@ -121,7 +127,16 @@ class Measurement:
 def print_estimates(
     terminal: Printer, results: Results, cells: list[Listing], headings: Mapping[str, str], key: str
 ) -> None:
-    """Prints a row for each cell, with the summaries that `headings` names, for the measurement `key`."""
+    """Prints a table with a row for each cell, and a column for each summary metric with its interval.
+
+    Args:
+        terminal: Where to print.
+        results: The sweep.
+        cells: The cells to list.
+        headings: The heading of each metric, by its column in `sweep.cells`. A metric that none of the cells
+            has is left out.
+        key: The measurement's config key. Its settings are shown too, where they differ between the cells.
+    """
     names = [name for name in headings if any(name in each.summary for each in cells)]
     rows = [[estimate(each.summary, name) for name in names] for each in cells]
     terminal.cell_table(results, cells, [headings[name] for name in names], rows, key)

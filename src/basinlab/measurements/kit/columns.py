@@ -1,4 +1,4 @@
-"""A sentence on each stored column: those of training here, and the others in their measurements."""
+"""Explanations of the stored columns. Training's are here, and each measurement brings its own."""
 
 from collections.abc import Iterable, Mapping
 
@@ -65,7 +65,7 @@ TRAINING_COLUMNS: ColumnDescriptions = {
 }
 
 
-def merged(parts: Iterable[ColumnDescriptions]) -> ColumnDescriptions:
+def merge_descriptions(parts: Iterable[ColumnDescriptions]) -> ColumnDescriptions:
     """Joins the explanations of several measurements, which may add columns to the same table."""
     tables: dict[str, dict[str, str]] = {}
     for part in parts:

@@ -17,7 +17,7 @@ SCORES = {
 
 
 def derived_remark(results: Results, cells: Sequence[int] | None = None) -> str:
-    """Names what differs between the cells without having been swept. Empty if nothing does."""
+    """Returns a remark on the settings that differ between the cells but were not swept, or "" if none do."""
     others = [key for key in list(results.settings(cells))[1:] if key not in results.varied]
     if not (keys := training_keys(others, results.configs)):
         return ""
@@ -28,7 +28,7 @@ def derived_remark(results: Results, cells: Sequence[int] | None = None) -> str:
 
 
 def training_remark(results: Results, cells: Sequence[int] | None = None) -> str:
-    """Says that the cells have training metrics alone. Empty if data is held out, or if there is no data."""
+    """Returns a remark that the cells have only training metrics, or "" if they have others or no data."""
     listings = results.manifest.cells if cells is None else map(results.listing, cells)
     names = {name for each in listings for name in each.summary}
     if names & {"validation_loss_mean", "test_loss_mean"} or not names & {"accuracy_mean", "rmse_mean"}:

@@ -12,8 +12,8 @@ from basinlab.errors import InputError
 from basinlab.store.results import StoredSweep
 
 
-def _whole_labels(members: pd.DataFrame) -> pd.DataFrame:
-    """A member that no census settled has no verdict, and −1 for its labels."""
+def _with_integer_labels(members: pd.DataFrame) -> pd.DataFrame:
+    """Sets `minimum` and `copy` to −1 for the members that no census settled, so that both hold integers."""
     return members.assign(
         **{c: members[c].fillna(-1).astype(np.int64) for c in ("minimum", "copy") if c in members}
     )
@@ -23,10 +23,22 @@ class Results(StoredSweep):
     """A stored sweep whose tables use the sweep's numbers for its minima."""
 
     def cell_table(self, cell: int, name: str, analysis: str | None = None) -> pd.DataFrame:
-        """A table that a measurement made for one cell.
+        """Reads a table that a measurement made for one cell.
 
-        A column named `minimum` or `…_minimum` is stored with the cell's own numbers, and is read with
-        the sweep's.
+        A column named `minimum` or `…_minimum` is stored with the cell's own numbers for its minima, and is
+        returned with the sweep's.
+
+        Args:
+            cell: The cell's number.
+            name: The table's name, such as "barriers".
+            analysis: The measurement's config key, for a name that several measurements use.
+
+        Returns:
+            The table, without a `cell` column.
+
+        Example:
+            >>> sweep.cell_table(0, "members", "census").columns[:3].tolist()
+            ['member', 'verdict', 'minimum']
         """
         table = super().cell_table(cell, name, analysis)
         if (minima := self.listing(cell).minima) is None:
@@ -35,18 +47,44 @@ class Results(StoredSweep):
         return table.assign(**{c: numbers[table[c]] for c in table if c.rpartition("_")[2] == "minimum"})
 
     def cell_members(self, cell: int) -> pd.DataFrame:
-        """A row for each member of one cell."""
-        return _whole_labels(super().cell_members(cell))
+        """Reads the members of one cell.
+
+        Args:
+            cell: The cell's number.
+
+        Returns:
+            A row for each member, with its final metrics and what the measurements found about it.
+
+        Example:
+            >>> len(sweep.cell_members(0))
+            8
+        """
+        return _with_integer_labels(super().cell_members(cell))
 
     @cached_property
     def members(self) -> pd.DataFrame:
-        """A row for each member of each cell."""
+        """A row for each member of each cell. `minimum` is −1 where no census placed the member.
+
+        Example:
+            >>> sweep.members.groupby("cell").size().tolist()
+            [8, 8]
+        """
         members = super().members
-        return _whole_labels(members if "verdict" in members else members.assign(verdict=None, minimum=-1))
+        return _with_integer_labels(
+            members if "verdict" in members else members.assign(verdict=None, minimum=-1)
+        )
 
     @cached_property
     def minima(self) -> pd.DataFrame:
-        """A row for each cell and each minimum that its members reached. Cells without a census have none."""
+        """A row for each cell and each minimum that its members reached. Cells without a census have none.
+
+        Its metrics are those of the settled weights, after the gradient flow, and not those at the end of
+        training.
+
+        Example:
+            >>> sweep.minima.groupby("cell")["count"].sum().tolist()
+            [8, 8]
+        """
         if "minima" not in self.table_names:
             return pd.DataFrame(
                 columns=["cell", "minimum", "verdict", "loss", "count", "share", "share_low", "share_high"]
@@ -54,7 +92,22 @@ class Results(StoredSweep):
         return self.table("minima").sort_values(["cell", "minimum"], ignore_index=True)
 
     def minimum_weights(self, cell: int, minimum: int) -> np.ndarray:
-        """Flat weights (P,) of a minimum that this cell, or another of its landscape, reached."""
+        """Reads the weights of a minimum that this cell, or another with the same landscape, reached.
+
+        Args:
+            cell: The cell's number.
+            minimum: The minimum's number in `minima`.
+
+        Returns:
+            The flat weights, of shape (P,).
+
+        Raises:
+            InputError: If no census of that landscape found such a minimum.
+
+        Example:
+            >>> sweep.minimum_weights(0, minimum=0).shape
+            (9,)
+        """
         landscape = self.listing(cell).landscape
         for each in (self.listing(cell), *self.manifest.cells):
             if each.landscape == landscape and minimum in (each.minima or ()):
@@ -64,9 +117,20 @@ class Results(StoredSweep):
         raise InputError(f"no census of cell {cell}'s landscape found a minimum {minimum!r}")
 
     def weights(self, cell: int = 0, at: str | int = "end") -> np.ndarray:
-        """Flat weights (members, P), at "start", "end", "settled" or a snapshot's epoch.
+        """Reads the weights of a cell's members.
 
-        A member outside the census's sample has NaN for its settled weights.
+        Args:
+            cell: The cell's number.
+            at: "start" for the initial weights, "end" for the final ones, an epoch of `train.snapshots`, or
+                "settled" for the weights after the census's gradient flow.
+
+        Returns:
+            The flat weights, of shape (members, P). A member outside the census's sample has NaN for its
+            settled weights.
+
+        Example:
+            >>> sweep.weights(0, at="settled").shape
+            (8, 9)
         """
         if at != "settled":
             return super().weights(cell, at)
@@ -76,5 +140,5 @@ class Results(StoredSweep):
         return settled
 
     def measured_tables(self) -> dict[str, pd.DataFrame]:
-        """The tables that the measurements made, by name."""
+        """Returns all the tables that the measurements made, by name."""
         return {name: self.minima if name == "minima" else self.table(name) for name in self.table_names}

@@ -7,13 +7,21 @@ from typing import Any
 
 
 def number(value: float, digits: int = 3) -> str:
+    """Formats a value to `digits` significant digits, or whole if it has more before the point. NaN is a dash."""
     if math.isnan(value):
         return "–"
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:.{digits}g}"
 
 
-def interval(row: Mapping[Any, Any], figure: str, centre: str | None = "mean") -> str:
-    keys = (f"{figure}_{centre}" if centre else figure, f"{figure}_low", f"{figure}_high")
+def interval(row: Mapping[Any, Any], metric: str, centre: str | None = "mean") -> str:
+    """Formats an estimate with its interval, as in "0.5 [0.4, 0.6]".
+
+    Args:
+        row: A table's row or a cell's summary.
+        metric: The stem of the columns' names. The interval's ends are `<metric>_low` and `<metric>_high`.
+        centre: The suffix of the estimate's column, or None if that column is `metric` itself.
+    """
+    keys = (f"{metric}_{centre}" if centre else metric, f"{metric}_low", f"{metric}_high")
     mean, low, high = (row.get(key, math.nan) for key in keys)
     if math.isnan(mean) or low == high or keys[1] not in row:
         return number(mean)
@@ -24,7 +32,7 @@ def interval(row: Mapping[Any, Any], figure: str, centre: str | None = "mean") -
 
 
 def estimate(row: Mapping[Any, Any], name: str) -> str:
-    """With its interval. A value that never has one, such as a bound, is not marked as lacking it."""
+    """Formats `row[name]`, with its interval if it is a kind of value that has one."""
     return interval(row, name, None) if f"{name}_low" in row else number(row.get(name, math.nan))
 
 
@@ -38,12 +46,12 @@ TRAINING_METRICS = {
 
 
 def metric_words(metric: str) -> str:
-    """A metric's column name in words that say which data it was measured on."""
+    """Returns a metric's column name in words that say which data it was measured on."""
     return TRAINING_METRICS.get(metric, metric).replace("_", " ").replace("rmse", "RMS error")
 
 
 def value_text(value: Any, digits: int = 15) -> str:
-    """A config value as an override would give it, not yet made plain."""
+    """Formats a config value as it would be written in an override. The text is not escaped."""
     if isinstance(value, list | tuple):
         return "[" + ",".join(value_text(each, digits) for each in value) + "]"
     if isinstance(value, dict):

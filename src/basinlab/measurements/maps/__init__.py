@@ -1,4 +1,4 @@
-"""The numbers of a cell whose starts are a grid."""
+"""The basin areas, entropies and uncertainty exponents of a cell whose initializations form a grid."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ MIN_SPACING = 4  # between pixels, in units of the last place of a weight
 
 
 class MapSettings(Settings):
+    """The config node `maps`."""
+
     box: Annotated[Count | None, Auto]
     boxes: Annotated[tuple[Annotated[Count, Field(ge=2)], ...] | None, Auto]
 
@@ -38,7 +40,7 @@ def _grid(context: CellContext) -> Grid:
 
 
 def _check_grid(context: CellContext) -> None:
-    """A map whose pixels train alike would pass for one basin."""
+    """Refuses a grid whose neighbouring pixels would train identically, and so look like one basin."""
     grid, program = _grid(context), context.job.program
     for axis, direction in zip(grid.axes, grid.starts.directions, strict=True):
         group, _, option = axis.name.partition(".")
@@ -59,13 +61,15 @@ def _check_grid(context: CellContext) -> None:
 
 
 def _check_minima(context: CellContext) -> None:
-    """The minima of another landscape are not minima here."""
+    """Refuses a plane through minima that were found on a different landscape."""
     from basinlab.build.planes import ThroughMinima, landscape_settings
 
-    if isinstance(starts := context.job.population.initializer, ThroughMinima):
+    if isinstance(initializer := context.job.population.initializer, ThroughMinima):
         here, init = landscape_settings(context.spec), context.spec.init
-        if differ := [key for key in starts.landscape | here if starts.landscape.get(key) != here.get(key)]:
-            had = ", ".join(f"{key}={starts.landscape.get(key)}" for key in differ)
+        if differ := [
+            key for key in initializer.landscape | here if initializer.landscape.get(key) != here.get(key)
+        ]:
+            had = ", ".join(f"{key}={initializer.landscape.get(key)}" for key in differ)
             raise InputError(
                 f"init.sweep={(init.sweep or '')[:8]}, init.cell={init.cell} had {had}, so its minima are "
                 "not minima here; give the same, or give any three points as init.points"
@@ -105,8 +109,13 @@ def _areas(labels: np.ndarray, by: str, context: CellContext, saddles: np.ndarra
         minimum = np.maximum(label, -1)
     else:
         minimum, copy = np.where(label < 0, -1, np.divmod(label, maps.COPY_BASE))
-    about = {"by": by, "kind": [kinds.get(each, "basin") for each in label], "minimum": minimum, "copy": copy}
-    return pd.concat([pd.DataFrame(about), table], axis=1)
+    columns = {
+        "by": by,
+        "kind": [kinds.get(each, "basin") for each in label],
+        "minimum": minimum,
+        "copy": copy,
+    }
+    return pd.concat([pd.DataFrame(columns), table], axis=1)
 
 
 def _run(settings: MapSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
@@ -114,8 +123,8 @@ def _run(settings: MapSettings, context: CellContext, results: Results, resource
     grid, design, members = _grid(context), context.design, results.cell_members(context.number)
     shape = (*(len(axis.values) for axis in grid.axes), design.shape[1])
     # A census of a sample leaves most pixels without a minimum.
-    whole = "verdict" in members and members["verdict"].notna().all()
-    labellings = maps.LABELLINGS if whole else ("status",)
+    all_settled = "verdict" in members and members["verdict"].notna().all()
+    labellings = maps.LABELLINGS if all_settled else ("status",)
     summary: dict[str, float] = {}
     measures, areas = [], []
     for by in labellings:
@@ -123,18 +132,18 @@ def _run(settings: MapSettings, context: CellContext, results: Results, resource
         on_saddle = np.zeros(len(members), bool) if by == "status" else members["verdict"] == "saddle"
         saddles = np.unique(labels.ravel()[on_saddle])
         each = maps.measure_maps(labels, settings.box, settings.boxes or (), saddles)
-        numbers = maps.summarise_maps(each, design.sampled[1])
+        metrics = maps.summarise_maps(each, design.sampled[1])
         if design.shape[1] > 1:
-            numbers |= interval_columns("certainty", maps.mean_certainty(labels))
+            metrics |= interval_columns("certainty", maps.mean_certainty(labels))
         each.insert(0, "by", by)
         measures.append(each)
         areas.append(_areas(labels, by, context, saddles))
         if by == "minimum":
             ranked = areas[-1].query("kind == 'basin'")[["area", "area_low", "area_high"]][:RANKED_AREAS]
             for rank, area in enumerate(ranked.to_numpy(), 1):
-                numbers |= interval_columns(f"basin_area_rank{rank}", Interval(*area))
-            numbers["unsettled_area"] = float((labels == UNSETTLED).mean())
-        summary |= {f"{by}_{name}".removeprefix("minimum_"): value for name, value in numbers.items()}
+                metrics |= interval_columns(f"basin_area_rank{rank}", Interval(*area))
+            metrics["unsettled_area"] = float((labels == UNSETTLED).mean())
+        summary |= {f"{by}_{name}".removeprefix("minimum_"): value for name, value in metrics.items()}
     return Findings(
         summary,
         {

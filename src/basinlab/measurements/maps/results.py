@@ -13,24 +13,57 @@ from basinlab.store.results import position
 
 @dataclass(frozen=True, eq=False)
 class BasinMap:
-    """Pixels are (resolution, resolution), the first axis varying along a row; a line's are (resolution,)."""
+    """Where training ends from each pixel of a plane or a line, as `basinlab.basin_map` returns it.
+
+    Attributes:
+        by: What `values` holds: "minimum", "copy", "status", "loss" or "epochs".
+        values: The pixels, of shape (resolution, resolution) with the first axis varying along a row, or
+            (resolution,) for a line.
+        certainty: The share of the orders that agree with each pixel's label. It is None for a map by "loss"
+            or "epochs".
+        axes: The names of the axes.
+        coordinates: The values along each axis, of shape (axes, resolution).
+        log: Whether each axis is evenly spaced in its logarithm.
+        points: The coordinates of the three points that define the plane, of shape (3, 2), or (0, 2) if it
+            was defined in another way.
+        certainty_high: What `certainty` would be if the unsettled members all agreed too.
+    """
 
     by: str
     values: np.ndarray
-    certainty: np.ndarray | None  # the share of the orders that agree with a pixel's label
+    certainty: np.ndarray | None
     axes: list[str]
-    coordinates: np.ndarray  # (axes, resolution)
-    log: list[bool]  # whether an axis is evenly spaced in its logarithm
-    points: np.ndarray  # (0 or 3, 2): where the points that define the plane lie
-    certainty_high: np.ndarray | None = None  # `certainty`, had the unsettled orders all agreed too
+    coordinates: np.ndarray
+    log: list[bool]
+    points: np.ndarray
+    certainty_high: np.ndarray | None = None
 
 
 def basin_map(results: Results, cell: int = 0, by: str = "minimum", order: int | None = None) -> BasinMap:
-    """A cell's pixels under one `order`, or else their commonest label or median value over the orders.
+    """Reads the map of a cell that was run with `init=plane`.
 
-    By "minimum", a label is the sweep's number for it; by "copy", minimum × 2³² + copy; by "status", 0 for
-    finished and 1 for converged. In all three, −1 is unsettled and −2 diverged. By "loss" or by "epochs" to
-    converge, a diverged pixel is infinite, and in the latter one that did not converge is NaN.
+    Args:
+        results: The sweep.
+        cell: The cell's number.
+        by: What each pixel holds. "minimum" is the sweep's number for the minimum, "copy" is
+            minimum × 2³² + the number of its symmetric copy, and "status" is 0 for finished and 1 for
+            converged. In these three, −1 is unsettled and −2 is diverged, and the first two need a census of
+            every pixel. "loss" is the final loss, and "epochs" is the number of epochs to converge, or NaN if
+            the member did not. In these two, a diverged pixel is infinite.
+        order: The number of one order of examples. By default each pixel has its most common label, or its
+            median value, over all the orders.
+
+    Returns:
+        The pixels, with their coordinates.
+
+    Raises:
+        InputError: If the cell has no map, or lacks the census that `by` needs.
+
+    Example:
+        >>> plane = ["init=plane", "init.resolution=4", "train.epochs=5"]
+        >>> sweep = basinlab.run([*plane, "census.enabled=false", "figures.enabled=false"], quiet=True)
+        >>> basinlab.basin_map(sweep, by="loss").values.shape
+        (4, 4)
     """
     if by not in (*maps.LABELLINGS, "epochs", "loss"):
         raise InputError(f"a map is by {', '.join(maps.LABELLINGS)}, epochs or loss, not by {by!r}")
@@ -50,20 +83,42 @@ def basin_map(results: Results, cell: int = 0, by: str = "minimum", order: int |
     if by in maps.LABELLINGS:
         labels = maps.member_labels(members, by).reshape(shape)
         values, certainty = maps.consensus(labels)
-        most = maps.most_certainty(labels, certainty)
+        certainty_high = maps.most_certainty(labels, certainty)
     else:
         status = maps.member_labels(members, "status").reshape(shape)
-        values, certainty, most = members[by].to_numpy(float).reshape(shape), None, None
+        values, certainty, certainty_high = members[by].to_numpy(float).reshape(shape), None, None
         lacking = status != maps.CONVERGED if by == "epochs" else status == unplaced.DIVERGED
         values = np.quantile(np.where(lacking, np.inf, values), 0.5, axis=-1, method="lower")
         if by == "epochs":
             diverged = (status == unplaced.DIVERGED).sum(-1) > (status == maps.FINISHED).sum(-1)
             values[np.isinf(values) & ~diverged] = np.nan
     return BasinMap(
-        by, values, certainty, notes["axes"], arrays["coordinates"], notes["log"], arrays["points"], most
+        by,
+        values,
+        certainty,
+        notes["axes"],
+        arrays["coordinates"],
+        notes["log"],
+        arrays["points"],
+        certainty_high,
     )
 
 
 def stored_surface(results: Results, cell: int = 0) -> Surface:
-    """The surface that was saved when the cell ran with `surface.enabled=true`."""
+    """Reads the loss surface that was saved when a cell ran with `surface.enabled=true`.
+
+    Args:
+        results: The sweep.
+        cell: The cell's number.
+
+    Returns:
+        The loss on a line or a plane, with the members' paths, as `basinlab.error_surface` gives it.
+
+    Example:
+        >>> surface = ["surface.enabled=true", "surface.resolution=5", "surface.batch=false"]
+        >>> small = ["population.inits=8", "census.enabled=false", "figures.enabled=false"]
+        >>> sweep = basinlab.run([*surface, *small], quiet=True)
+        >>> basinlab.stored_surface(sweep).loss.shape
+        (5, 5)
+    """
     return Surface.from_arrays(results.arrays(cell, "surface"))

@@ -10,10 +10,11 @@ from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import estimate, metric_words, value_text
 from basinlab.measurements.paired import Paired
 
-MOST_MOVES = 20
+MOST_TRANSITIONS = 20
 
 
 def show_paired(terminal: Printer, results: Results, cells: Sequence[int], paired: Paired) -> None:
+    """Prints the differences between two cells, and which minimum in the first became which in the second."""
     for name, cell in zip("AB", cells, strict=True):
         terminal.line(f"{name} is cell {cell}: {results.listing(cell).name}")
     if derived := derived_remark(results, cells):
@@ -43,10 +44,10 @@ def show_paired(terminal: Printer, results: Results, cells: Sequence[int], paire
     if len(paired.transitions):
         losses = results.minima[results.minima["cell"].isin(cells)].groupby("minimum")["loss"].min()
 
-        def end(which: int, verdict: str) -> str:
-            if which < 0:
+        def end(minimum: int, verdict: str) -> str:
+            if minimum < 0:
                 return verdict
-            return f"{group_name(verdict, which)} (loss {losses.get(which, math.nan):.4g})"
+            return f"{group_name(verdict, minimum)} (loss {losses.get(minimum, math.nan):.4g})"
 
         rows = [
             [
@@ -54,11 +55,13 @@ def show_paired(terminal: Printer, results: Results, cells: Sequence[int], paire
                 f"{row['count']:g}",
                 estimate(row, "share"),
             ]
-            for row in paired.transitions.head(MOST_MOVES).to_dict("records")
+            for row in paired.transitions.head(MOST_TRANSITIONS).to_dict("records")
         ]
         terminal.line()
         terminal.table(["end in A", "end in B", "count", "share"], rows)
-        if len(paired.transitions) > MOST_MOVES:
-            terminal.line(f"… and {len(paired.transitions) - MOST_MOVES:,} rarer ones, which --out writes.")
+        if len(paired.transitions) > MOST_TRANSITIONS:
+            terminal.line(
+                f"… and {len(paired.transitions) - MOST_TRANSITIONS:,} rarer ones, which --out writes."
+            )
     for note in paired.notes:
         terminal.line(note)

@@ -1,4 +1,4 @@
-"""Theory beside measurement, for a linear unit under the squared error."""
+"""What theory predicts for a linear unit under the squared error, beside what training did."""
 
 import math
 
@@ -24,8 +24,8 @@ from basinlab.measurements.kit.results import Results
 from basinlab.measurements.theory.stability import (
     MOST_INPUTS,
     descent_of,
-    rate_bounds,
-    rate_warnings,
+    lr_bounds,
+    lr_warnings,
     theory_applies,
 )
 from basinlab.store.records import CURVES, Findings, Listing
@@ -37,49 +37,55 @@ def _resolve(settings: Settings, context: CellContext) -> Settings:
     if settings.enabled and not theory_applies(context):
         raise InputError(
             f"theory.enabled=true needs model=adaline with loss=mse, at most {MOST_INPUTS:,} inputs and the "
-            "same settings for all members"
+            "same hyperparameters for all members"
         )
     quick = theory_applies(context) and context.job.program.objective.inputs <= AUTO_INPUTS
     return changed(settings, enabled=quick if settings.enabled is None else settings.enabled)
 
 
 def _regime(context: CellContext) -> str | None:
-    """ "batch", the order of plain descent on single examples, or None where no curve is known."""
+    """Returns "batch", the name of the order for plain SGD on single examples, or None if neither holds."""
     spec, descent = context.spec, descent_of(context)
-    steady = spec.optimizer.schedule == "constant" and spec.optimizer.lr and not context.job.program.stops
-    if descent is None or descent.nesterov or not steady or spec.order.target:
+    constant_lr = (
+        spec.optimizer.schedule == "constant" and spec.optimizer.lr and not context.job.program.stops
+    )
+    if descent is None or descent.nesterov or not constant_lr or spec.order.target:
         return None
     if context.job.steps_per_epoch == 1 and spec.order.name not in ("replacement", "file"):
         return "batch"
     return spec.order.name if spec.order.batch_size == 1 and not descent.momentum else None
 
 
-def _predictions(
-    context: CellContext, modes: linear_theory.Modes, starts: np.ndarray, found: Findings
+def _add_predictions(
+    context: CellContext, modes: linear_theory.Modes, initial_weights: np.ndarray, findings: Findings
 ) -> None:
     job, spec, regime = context.job, context.spec, _regime(context)
-    table, lr = found.tables["theory"], float(job.hyperparams.lr)
+    table, lr = findings.tables["theory"], float(job.hyperparams.lr)
     if regime == "batch" and (descent := descent_of(context)):
-        curves = linear_theory.batch_learning_curve(modes, starts, lr, table["epoch"], descent.momentum)
+        curves = linear_theory.batch_learning_curve(
+            modes, initial_weights, lr, table["epoch"], descent.momentum
+        )
         table["predicted"] = curves.mean(0)
     if regime == "replacement" and not spec.loss.l2:
-        curves = linear_theory.lms_learning_curve(modes, starts, lr, table["epoch"] * job.steps_per_epoch)
+        curves = linear_theory.lms_learning_curve(
+            modes, initial_weights, lr, table["epoch"] * job.steps_per_epoch
+        )
         table["predicted"] = curves.mean(0)
-        found.summary["excess_error_theory"] = linear_theory.lms_excess_error(modes.eigenvalues, lr)
+        findings.summary["excess_error_theory"] = linear_theory.lms_excess_error(modes.eigenvalues, lr)
 
     solvable = regime in ("replacement", "cyclic") or job.examples <= order_theory.MOST_EXAMPLES
-    paired = regime != "flip_flop" or job.epochs % 2 == 0
+    whole_cycles = regime != "flip_flop" or job.epochs % 2 == 0
     if (
         regime in order_theory.ORDERS
-        and starts.shape[1] == 1
+        and initial_weights.shape[1] == 1
         and solvable
-        and paired
+        and whole_cycles
         and modes.eigenvalues[0]
     ):
         x, t = context.data.inputs[:, 0], context.data.targets[:, 0]
         curvatures = x * x + spec.loss.l2
         optima = np.divide(x * t, curvatures, out=np.zeros_like(x), where=curvatures > 0)
-        found.summary["squared_distance_theory"] = order_theory.stationary_error(
+        findings.summary["squared_distance_theory"] = order_theory.stationary_error(
             curvatures, optima, lr, regime
         )
 
@@ -88,34 +94,38 @@ def _predictions(
 def _run(settings: Settings, context: CellContext, results: Results, resources: Resources) -> Findings:
     cell, spec, data, design = context.number, context.spec, context.data, context.design
     modes = linear_theory.linear_modes(data.inputs, data.targets, spec.model.bias, spec.loss.l2)
-    sound = (results.cell_members(cell)["status"] != "diverged").to_numpy()
-    ends = np.where(sound[:, None], results.weights(cell), np.nan).reshape(-1, *modes.optimum.shape)
-    errors = (((ends - modes.optimum) @ modes.directions) ** 2).sum(1)  # by member and mode
+    not_diverged = (results.cell_members(cell)["status"] != "diverged").to_numpy()
+    final_weights = np.where(not_diverged[:, None], results.weights(cell), np.nan).reshape(
+        -1, *modes.optimum.shape
+    )
+    errors = (((final_weights - modes.optimum) @ modes.directions) ** 2).sum(1)  # by member and mode
     # Weights never move along a mode of no curvature, and every point along it is an optimum.
     distances = errors[:, modes.eigenvalues > 1e-12 * modes.eigenvalues[-1]].sum(1)
-    # From the weights, since a float32 loss less the optimum's would be mostly rounding.
+    # The excess is computed from the weights: a float32 loss minus the optimum's would be mostly rounding.
     noisy = modes.loss > 1e-20 * float(np.mean(data.targets**2))
     excess = errors @ modes.eigenvalues / 2 / (modes.loss if noisy else math.nan)
 
     summary = {"lambda_min": modes.eigenvalues[0], "lambda_max": modes.eigenvalues[-1]}
-    summary |= rate_bounds(context) | {"optimum_loss": modes.loss}
-    members = {"excess_error": excess, "squared_distance": np.where(sound, distances, np.nan)}
+    summary |= lr_bounds(context) | {"optimum_loss": modes.loss}
+    members = {"excess_error": excess, "squared_distance": np.where(not_diverged, distances, np.nan)}
     for name, values in members.items():
         summary |= interval_columns(name, mean_interval(values, design, (0, math.inf)))
     curves = results.files(cell).arrays(CURVES, "epoch", "loss")
     table = loss_curve(curves["loss"], design)
     table.insert(0, "epoch", curves["epoch"])
-    found = Findings(
+    findings = Findings(
         {name: float(value) for name, value in summary.items()},
-        {"theory": table, "members": pd.DataFrame({"member": np.arange(len(sound))} | members)},
+        {"theory": table, "members": pd.DataFrame({"member": np.arange(len(not_diverged))} | members)},
         {"eigenvalues": modes.eigenvalues, "directions": modes.directions, "optimum": modes.optimum},
     )
-    _predictions(context, modes, results.weights(cell, "start")[:: context.job.population.orders or 1], found)
-    return found
+    _add_predictions(
+        context, modes, results.weights(cell, "start")[:: context.job.population.orders or 1], findings
+    )
+    return findings
 
 
-HEADINGS = {  # of the summaries that the terminal prints
-    "lr_bound": "rate bound",
+HEADINGS = {  # of the columns of `sweep.cells` that the terminal prints
+    "lr_bound": "learning rate bound",
     "optimum_loss": "optimum's loss",
     "excess_error": "excess error",
     "excess_error_theory": "LMS theory",
@@ -124,7 +134,8 @@ HEADINGS = {  # of the summaries that the terminal prints
 
 def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
     terminal.line(
-        "\nThe linear unit. Excess error is the final loss above the optimum's, as a multiple of it."
+        "\nThis is the theory of the linear unit. The excess error is how far the final loss is above the "
+        "optimum's, as a multiple of the optimum's."
     )
     print_estimates(terminal, results, cells, HEADINGS, "theory")
 
@@ -155,6 +166,6 @@ MEASUREMENT = Measurement(
     _run,
     seconds=lambda settings, context: 0.02,
     summary=_summary,
-    warnings=rate_warnings,
+    warnings=lr_warnings,
     columns=COLUMNS,
 )

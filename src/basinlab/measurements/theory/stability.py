@@ -1,13 +1,13 @@
-"""The rates at which a linear unit is stable, known before it trains."""
+"""The learning rates at which a linear unit is stable, which are known before it trains."""
 
 from collections.abc import Sequence
 
-from basinlab.analysis.stability import Descent, stable_rates
+from basinlab.analysis.stability import GradientDescent, learning_rate_bounds
 from basinlab.data.table import listing
 from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.checks import is_linear_unit
 
-MOST_INPUTS = 4096  # their eigenvalues take about ten seconds
+MOST_INPUTS = 4096  # the eigenvalues of a Hessian of this size take about ten seconds
 MOST_NAMED = 8  # cells, in one warning
 
 
@@ -21,29 +21,33 @@ def theory_applies(context: CellContext) -> bool:
     return is_linear_unit(context.spec) and small and not job.hyperparams.per_member
 
 
-def descent_of(context: CellContext) -> Descent | None:
-    """None for an optimizer that the theory does not cover."""
+def descent_of(context: CellContext) -> GradientDescent | None:
+    """Returns the cell's optimizer as gradient descent, or None if the theory does not cover it."""
     node = context.spec.optimizer
-    if node.target or node.name not in ("sgd", "momentum") or node.options.keys() - set(Descent._fields):
+    if (
+        node.target
+        or node.name not in ("sgd", "momentum")
+        or node.options.keys() - set(GradientDescent._fields)
+    ):
         return None
     momentum = node.options.get("momentum", 0.9 * (node.name == "momentum")) or 0.0
-    return Descent(momentum, bool(node.options.get("nesterov"))) if 0 <= momentum < 1 else None
+    return GradientDescent(momentum, bool(node.options.get("nesterov"))) if 0 <= momentum < 1 else None
 
 
-def rate_bounds(context: CellContext) -> dict[str, float]:
-    """Those that apply to the cell, by their columns' names."""
+def lr_bounds(context: CellContext) -> dict[str, float]:
+    """Returns the bounds on the learning rate that apply to the cell, by their columns in `sweep.cells`."""
     spec, descent = context.spec, descent_of(context)
     if descent is None or not theory_applies(context):
         return {}
-    single = spec.order.batch_size == 1 < context.job.examples
-    return stable_rates(context.data, spec.model.bias, spec.loss.l2, descent, single)
+    one_example = spec.order.batch_size == 1 < context.job.examples
+    return learning_rate_bounds(context.data, spec.model.bias, spec.loss.l2, descent, one_example)
 
 
-def rate_warnings(contexts: Sequence[CellContext]) -> list[str]:
-    """One for each bound that some cells' rates are not under."""
+def lr_warnings(contexts: Sequence[CellContext]) -> list[str]:
+    """Returns a warning for each stability bound that the learning rate of some cell reaches."""
     beyond: dict[str, list[CellContext]] = {}
     for context in contexts:
-        bounds, lr = rate_bounds(context), context.spec.optimizer.lr or 0.0
+        bounds, lr = lr_bounds(context), context.spec.optimizer.lr or 0.0
         if not bounds:
             continue
         if lr >= bounds["lr_bound"]:
@@ -61,9 +65,9 @@ def rate_warnings(contexts: Sequence[CellContext]) -> list[str]:
         beyond.setdefault(text, []).append(context)
 
     def named(cells: list[CellContext]) -> str:
-        rates = [f"{each.spec.optimizer.lr:g}" for each in cells]
+        learning_rates = [f"{each.spec.optimizer.lr:g}" for each in cells]
         numbers = listing([str(each.number) for each in cells], MOST_NAMED)
         where = f" (cell{'s' * (len(cells) > 1)} {numbers})" if len(contexts) > 1 else ""
-        return listing(list(dict.fromkeys(rates)), MOST_NAMED) + where
+        return listing(list(dict.fromkeys(learning_rates)), MOST_NAMED) + where
 
     return [f"Warning: optimizer.lr={named(cells)} is not under {text}." for text, cells in beyond.items()]
