@@ -24,22 +24,64 @@ class Sweep(Results):
     """The methods that are added here import a user's `_target_`. Those of `Results` never do."""
 
     def predict(self, cell: int, inputs: Any) -> np.ndarray:
-        """Every member's outputs (members, n, K), for n inputs in the user's units. NaN where it diverged."""
+        """Evaluates every member of a cell on new inputs.
+
+        Args:
+            cell: The cell's number.
+            inputs: n examples in your own units, as an array or as a DataFrame with the input columns.
+
+        Returns:
+            The outputs, of shape (members, n, outputs). A member that diverged has NaN.
+
+        Example:
+            >>> sweep.predict(0, [[0, 0], [0, 1]]).shape
+            (8, 2, 1)
+        """
         from basinlab.runner.rebuilding import predict  # imports JAX, which reading does not need
 
         return predict(self, cell, inputs)
 
     def replay(self, cell: int, member: int, every: int = 1, until: int | None = None) -> "Replay":
-        """A member's weights after every `every`-th update, up to update `until`, with the examples it met.
+        """Trains one member again, and records its weights and the examples that it saw.
 
-        The member is always trained to its end. Raises ReplayError unless that gives the stored bits.
+        The member is always trained to its end, so that the replay can be checked against its stored weights.
+
+        Args:
+            cell: The cell's number.
+            member: The member's number within the cell.
+            every: The number of updates between recorded points.
+            until: The number of updates after which recording ends. By default it ends with training.
+
+        Returns:
+            The path, with its `weights`, `updates` and `examples`.
+
+        Raises:
+            ReplayError: If the replay does not end on the stored weights, bit for bit.
+
+        Example:
+            >>> sweep.replay(0, member=3, every=2, until=6).updates.tolist()
+            [0, 2, 4, 6]
         """
         from basinlab.runner.rebuilding import replay_member
 
         return replay_member(self, cell, member, every, until)
 
     def census(self, sample: int | None = None, quiet: bool = False) -> "Sweep":
-        """Settle the stored members, or a random `sample` a cell. Returns the sweep with its census."""
+        """Takes a census of the stored members, without training them again, and adds it to the store.
+
+        Args:
+            sample: The number of members to settle in each cell, drawn at random. By default all are settled.
+            quiet: Whether to print nothing.
+
+        Returns:
+            The sweep with its census. This object is left as it was.
+
+        Example:
+            >>> small = ["population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
+            >>> sweep = basinlab.run([*small, "census.enabled=false"], quiet=True)
+            >>> len(sweep.minima), int(sweep.census(quiet=True).minima["count"].sum())
+            (0, 8)
+        """
         from basinlab.report.summary import show_sweep
         from basinlab.report.terminal import Terminal
         from basinlab.runner.measuring import add_measurement
@@ -55,7 +97,22 @@ class Sweep(Results):
         return sweep
 
     def barrier(self, cell: int, first: int, second: int) -> "Barrier":
-        """The loss along the straight line between two minima of the cell's landscape, units aligned."""
+        """Measures the loss along the straight line between two minima, after aligning their hidden units.
+
+        Args:
+            cell: A cell with the landscape of both minima.
+            first: The number of one minimum, as in `minima`.
+            second: The number of the other.
+
+        Returns:
+            The barrier's `height` above the chord between the two losses, and the `losses` along the line.
+
+        Example:
+            There is no barrier between a minimum and itself.
+
+            >>> sweep.barrier(0, first=0, second=0).height < 1e-9
+            True
+        """
         from basinlab.analysis.census import barrier
         from basinlab.build.targets import Targets
         from basinlab.runner.rebuilding import stored_job
@@ -64,13 +121,44 @@ class Sweep(Results):
         return barrier(stored_job(self, cell, Targets()).landscape, *ends)
 
     def compare(self, a: int, b: int) -> "Paired":
-        """Cell b less cell a, on the starts that they share, and which minimum in a became which in b."""
+        """Compares two cells on the initializations that they share, with paired 95% intervals.
+
+        Args:
+            a: The number of one cell.
+            b: The number of the other. Differences are b − a.
+
+        Returns:
+            The `differences` in each metric, and the `transitions` from each minimum in a to each in b.
+
+        Raises:
+            InputError: If the cells have different initializations.
+
+        Example:
+            >>> int(sweep.compare(0, 1).differences.loc["loss", "pairs"])
+            8
+        """
         from basinlab.measurements.paired import compare
 
         return compare(self, a, b)
 
     def variance(self, cell: int, column: str | ArrayLike = "loss") -> pd.DataFrame:
-        """The variance due to start, order and interaction, of a member column or of one value a member."""
+        """Splits the variance of a metric into the parts due to initialization, order and their interaction.
+
+        The cell must have been run with `population.orders` of 2 or more.
+
+        Args:
+            cell: The cell's number.
+            column: The name of a column of `members`, or one value for each member of the cell.
+
+        Returns:
+            A row for each `source` and one for the total, with its `variance` and `share`, and intervals.
+
+        Example:
+            >>> crossed = ["population.inits=4", "population.orders=2", "effects.pairs=0"]
+            >>> sweep = basinlab.run([*crossed, "census.enabled=false", "figures.enabled=false"], quiet=True)
+            >>> sweep.variance(0, "loss")["source"].tolist()
+            ['init', 'order', 'interaction', 'total']
+        """
         from basinlab.measurements.effects.results import stored_variance
 
         return stored_variance(self, cell, column)
@@ -105,9 +193,24 @@ def run(
 
 
 def error_surface(sweep: Results, cell: int = 0, **options: Any) -> Surface:
-    """The loss along a line or over a plane, with replayed paths. `options` are the keys of `surface`.
+    """Computes the loss along a line or over a plane, with replayed training paths. Nothing is stored.
 
-    error_surface(sweep, axes="hessian", members=[0, 1]).distances()
+    Args:
+        sweep: The sweep.
+        cell: The cell's number.
+        **options: The keys of the config node `surface`: `axes`, `members`, `batch`, `center`, `extent`,
+            `resolution` and `points`.
+
+    Returns:
+        The `loss` on a grid of `coordinates`, with the `paths` projected onto it.
+
+    Raises:
+        ReplayError: If a replayed member does not end on its stored weights.
+
+    Example:
+        >>> surface = basinlab.error_surface(sweep, members=[0, 1], batch=False, resolution=5)
+        >>> surface.loss.shape, len(surface.paths)
+        ((5, 5), 2)
     """
     from basinlab.runner.measuring import measure_cell
 
@@ -115,9 +218,25 @@ def error_surface(sweep: Results, cell: int = 0, **options: Any) -> Surface:
 
 
 def perturb(sweep: Results, cell: int = 0, **options: Any) -> pd.DataFrame:
-    """How often a nudge changes where a member ends. `options` are the keys of `perturb`.
+    """Measures how often a perturbation of its weights changes where a member ends. Nothing is stored.
 
-    perturb(sweep, sizes=[0.01, 0.1], epochs=[0, 100]).query("by == 'minimum'")
+    Args:
+        sweep: The sweep.
+        cell: The cell's number.
+        **options: The keys of the config node `perturb`: `sizes`, `epochs`, `sample` and `by`.
+
+    Returns:
+        A row for each kind of outcome (`by`), `epoch` and `size`, with the `share` of members whose outcome
+        changed and its 95% interval.
+
+    Raises:
+        ReplayError: If the members do not end on their stored weights when they are not perturbed.
+
+    Example:
+        >>> basinlab.perturb(sweep, sizes=[0.01, 0.1], by="status")[["size", "pairs", "changed"]]
+           size  pairs  changed
+        0  0.01      8        0
+        1  0.10      8        0
     """
     from basinlab.runner.measuring import measure_cell
 

@@ -8,6 +8,8 @@ from mlflow import MlflowClient
 
 import basinlab
 from basinlab.cli import main
+from basinlab.measurements.census.summary import show_census
+from basinlab.report.terminal import Terminal
 
 XOR = "loss.l2=1e-4 init.scale=2 train.epochs=300 population.inits=64"
 
@@ -110,3 +112,21 @@ def test_a_plain_function_of_the_weights(run, monkeypatch):
         sweep.weights(0, "settled"), np.where(sweep.weights(0, "start") < between, low, high)
     )
     assert sweep.cells["minima_found"][0] == 2
+
+
+def test_the_table_of_groups_cannot_be_taken_for_the_results_of_training(run, capsys):
+    sweep = run("train.epochs=5 population.inits=8 census.enabled=true", quiet=False)
+    trained, settled = capsys.readouterr().out.split("These are the groups")
+    assert sweep.cells["accuracy_mean"][0] < 0.9 < sweep.minima["accuracy"][0]
+    assert "training accuracy" in trained and "settled training accuracy" not in trained
+    assert settled.count("training accuracy") == settled.count("settled training accuracy") == 1
+    assert "after the gradient flow" in settled
+    assert "not yet its limit" not in settled
+
+
+@pytest.mark.parametrize(("loss", "remarked"), [(1e-12, False), (1e-3, True)])
+def test_a_perfect_fit_is_not_said_to_be_short_of_its_limit(run, capsys, loss, remarked):
+    sweep = run("train.epochs=5 population.inits=8 census.enabled=true")
+    sweep.minima.loc[0, ["loss", "last_fall"]] = loss, loss / 2
+    show_census(Terminal(False), sweep, sweep.manifest.cells, True)
+    assert ("number 0 in cell 0 is not yet its limit" in capsys.readouterr().out) is remarked

@@ -41,7 +41,7 @@ def test_unlike_designs_and_sampled_censuses_pair_start_by_start(run):
 def test_what_cannot_be_compared(run):
     sweep = run(f"{XOR} seed=0,1 loss.l2=1e-4,1e-3 census.enabled=true")
     cells = sweep.cells.set_index(["seed", "loss.l2"])["cell"]
-    with pytest.raises(InputError, match="different starts"):
+    with pytest.raises(InputError, match="different initializations"):
         sweep.compare(cells[0, 1e-4], cells[1, 1e-4])
     paired = sweep.compare(cells[0, 1e-4], cells[0, 1e-3])
     assert paired.transitions.empty and "best_share" not in paired.differences.index

@@ -38,7 +38,7 @@ def test_the_warning_gives_the_bound_before_training(run, capsys):
     out, err = capsys.readouterr()
     warning = "Warning: optimizer.lr=1.01 (cell 1) is not under 2/λmax = 1, beyond which an Adaline diverges."
     assert err.count("Warning") == 1 and err.index(warning) < err.index("Trained")
-    assert list(sweep.cells["diverged"]) == [0, 8] and "rate bound" in out
+    assert list(sweep.cells["diverged"]) == [0, 8] and "learning rate bound" in out
 
 
 def test_single_examples_have_a_lower_bound(run, capsys):

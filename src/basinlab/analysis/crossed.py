@@ -50,7 +50,7 @@ class CrossedMembers:
         return census_labels(self.members) if "verdict" in self.members else None
 
     def values(self, column: str | ArrayLike) -> np.ndarray:
-        """Returns a column of `members` by its name, or the given values, with NaN for diverged members."""
+        """Returns the named column of `members`, or the given values, with NaN for diverged members."""
         if isinstance(column, str):
             numeric = self.members.select_dtypes(["number", "bool"])
             if column not in numeric:
@@ -59,7 +59,7 @@ class CrossedMembers:
         return np.where(self.not_diverged, self.design.table(column, float).ravel(), np.nan)
 
     def variance(self, column: str | ArrayLike) -> pd.DataFrame:
-        """Splits the variance of `values(column)`. Returns a row for each of SOURCES, and one for the total."""
+        """Splits the variance of `values(column)`, with a row for each of SOURCES and one for the total."""
         components = variance_components(self.values(column), self.design, **self.ids)._asdict()
         # A single random initialization, or a single order, shows nothing about the variance between them.
         if (self.design.inits == 1 and self.design.random_inits) or self.chance_copies:

@@ -30,14 +30,14 @@ def _resolve(settings: Settings, context: CellContext) -> Settings:
         )
     if settings.enabled and not has_box and "grad" in program.stops:
         raise InputError(
-            "escape.enabled=true counts a member that stops as having escaped, but train.stop_grad also stops "
-            "those that rest in the minimum; use train.stop_loss alone"
+            "escape.enabled=true counts a member that stops as having escaped, but train.stop_grad also "
+            "stops those that rest in the minimum; use train.stop_loss alone"
         )
     return changed(settings, enabled=has_box if settings.enabled is None else settings.enabled)
 
 
 def _predicted_survival(context: CellContext, initial_weights: np.ndarray, updates: int) -> np.ndarray | None:
-    """Returns the exact survival curve, or None unless this is plain SGD on one weight, with replacement."""
+    """Returns the exact survival curve for plain SGD on one weight with replacement, or else None."""
     from basinlab.analysis.hopping import predicted_survival
     from basinlab.engine.observers import EscapeObserver
 

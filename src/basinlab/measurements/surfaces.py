@@ -64,7 +64,7 @@ def _resolve(settings: SurfaceSettings, context: CellContext) -> SurfaceSettings
     if max(settings.members) >= job.members:
         raise InputError(f"surface.members takes 0 to {job.members - 1}, not {max(settings.members)}")
     if isinstance(settings.center, tuple) and len(settings.center) != size:
-        raise InputError(f"surface.center takes {size} weights for this model, not {len(settings.center)}")
+        raise InputError(f"surface.center takes {size} numbers for this model, not {len(settings.center)}")
     return changed(settings, batch=batch)
 
 

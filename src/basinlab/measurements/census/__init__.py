@@ -34,7 +34,7 @@ class CensusSettings(Settings):
 
 
 def census_sizes(context: CellContext, members: int) -> tuple[int, int, int, bool, str, bool]:
-    """Returns the arguments of `census_seconds` and `is_quick`, for this many members on the cell's landscape."""
+    """Returns the arguments of `census_seconds` and `is_quick`, for this many of the cell's members."""
     job, spec = context.job, context.spec
     activation = spec.model.activation if spec.model.hidden and not spec.model.target else "tanh"
     regression = job.scoring.task_metric == "rmse" and bool(spec.model.hidden)
@@ -76,18 +76,18 @@ def _resolve(settings: CensusSettings, context: CellContext) -> CensusSettings:
     return changed(settings, enabled=known and not why_not and census.is_quick(*_sizes(settings, context)))
 
 
-def _settled_metrics(job: Job, outcome: census.Census) -> dict[str, np.ndarray]:
+def _settled_metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
     """Returns the median and range of each metric over each group's members, at their settled weights."""
     from basinlab.analysis import census
     from basinlab.engine.evaluation import evaluate_metrics
 
-    minimum = outcome.members["minimum"].to_numpy()
+    minimum = found.members["minimum"].to_numpy()
     # The members of a group by weights all compute one function, so its representative stands for them.
-    measured = np.append(outcome.representatives.spread, False)[minimum]
-    measured[outcome.minima["representative"].to_numpy(int)] = True
+    measured = np.append(found.representatives.spread, False)[minimum]
+    measured[found.minima["representative"].to_numpy(int)] = True
     columns: dict[str, np.ndarray] = {}
-    for name, values in evaluate_metrics(job, outcome.weights[measured]).items():
-        if name not in outcome.minima:
+    for name, values in evaluate_metrics(job, found.weights[measured]).items():
+        if name not in found.minima:
             columns |= census.median_and_range_columns(name, values, minimum[measured])
     return columns
 
@@ -101,7 +101,7 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
     if results.listing(cell).summary["diverged"]:
         diverged = (results.cell_members(cell)["status"] == "diverged").to_numpy()[sampled]
     held_out = data.validation or data.test
-    outcome = census.take_census(
+    found = census.take_census(
         job.landscape,
         results.weights(cell)[sampled],
         design,
@@ -111,12 +111,12 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
         workers=resources.workers,
         progress=lambda done, count: resources.report_progress(done / count),
     )
-    members = outcome.members.rename(columns=SETTLED)
+    members = found.members.rename(columns=SETTLED)
     members.insert(0, "member", sampled)
-    representatives = outcome.representatives
-    minima = outcome.minima.assign(
-        representative=sampled[outcome.minima["representative"].to_numpy(int)],
-        **_settled_metrics(job, outcome),
+    representatives = found.representatives
+    minima = found.minima.assign(
+        representative=sampled[found.minima["representative"].to_numpy(int)],
+        **_settled_metrics(job, found),
     )
     # Where this ratio is above 1, full-batch descent at the cell's learning rate cannot stay in the minimum.
     if "lr" not in job.hyperparams.per_member:
@@ -129,9 +129,9 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
             barriers[f"{side}minimum"].to_numpy(int)
         ]
     return Findings(
-        {"census_members": len(sampled)} | outcome.summary,
+        {"census_members": len(sampled)} | found.summary,
         {"members": members, "minima": minima, "barriers": barriers},
-        {"settled": outcome.weights, "members": sampled}
+        {"settled": found.weights, "members": sampled}
         | {f"ends.{k}": v for k, v in representatives.to_arrays().items()},
         {"design": asdict(design)},
     )

@@ -25,7 +25,7 @@ def _landscape_key(context: CellContext) -> str:
 
 
 def number_minima(results: Results, contexts: Sequence[CellContext]) -> None:
-    """Matches the minima of cells with the same landscape, and writes their shared numbers to the listings."""
+    """Matches the minima of cells with the same landscape, and lists their shared numbers."""
     from basinlab.analysis.census import match_minima
 
     groups: dict[str, list[int]] = defaultdict(list)

@@ -20,7 +20,8 @@ def _show_rankings(terminal: Printer, results: Results, cell: Listing) -> None:
         metric = metric_words(orders["column"][0])
         terminal.line(f"Best orders, by {metric} minus each initialization's mean: {'; '.join(best)}.")
         terminal.line(
-            "The intervals are not adjusted for selection, so the best of many orders is flattered."
+            "The intervals are not adjusted for selection, so the best of many orders "
+            "looks better than it is."
         )
         known = inits.dropna(subset="flip_rate") if "flip_rate" in inits else inits
         if len(known):
@@ -31,7 +32,7 @@ def _show_rankings(terminal: Printer, results: Results, cell: Listing) -> None:
 
 
 def _split_metric(cell: Listing) -> str:
-    """Returns the metric whose variance is printed: the user's first choice, or else a held-out one if any."""
+    """Returns the metric whose variance is printed: the user's first choice, or else a held-out one."""
     columns: list[str] = cell.config["effects.columns"]
     held_out = [name for name in columns if name.startswith(("validation_", "test_"))]
     return held_out[0] if held_out and not cell.asked["effects"].get("columns") else columns[0]

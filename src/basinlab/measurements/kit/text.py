@@ -7,7 +7,7 @@ from typing import Any
 
 
 def number(value: float, digits: int = 3) -> str:
-    """Formats a value to `digits` significant digits, or whole if it has more before the point. NaN is a dash."""
+    """Formats a value to `digits` significant digits, keeping all those before the point. NaN is a dash."""
     if math.isnan(value):
         return "–"
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:.{digits}g}"
