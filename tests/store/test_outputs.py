@@ -128,3 +128,15 @@ def test_only_the_latest_sweep_and_all_of_the_users_work_remain(steps):
             found = {content.decode() for content in contents(folder).values()}
             assert users | set(texts.values()) <= found
             assert {text.split()[0] for text in found} <= {"user", latest}
+
+
+def test_results_that_version_0_1_left_are_kept_and_named_once(tmp_path, caplog):
+    for name in ("cells.csv", "minima.csv", "shares.pdf", "paper.tex"):
+        (tmp_path / name).write_text("old")
+    write(tmp_path, "new", **{"cells.csv": "new"})
+    assert "for this sweep's results: minima.csv, shares.pdf." in caplog.text
+    assert "cells.csv.backup. Either you made or changed it, or basinlab 0.1 wrote it" in caplog.text
+    assert list(contents(tmp_path).values()).count(b"old") == 4
+    caplog.clear()
+    write(tmp_path, "new", **{"members.csv": "new"})
+    assert not caplog.text

@@ -16,6 +16,7 @@ from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_r
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import TRAINING_METRICS, value_text
 from basinlab.measurements.registry import COLUMNS, MEASUREMENTS
+from basinlab.report.summary import MADE_BY_0_1
 
 MOST_CELLS, MOST_ROWS = 1000, 100
 
@@ -94,6 +95,7 @@ def report(
         study=results.name,
         command=shlex.join(words),
         provenance=results.provenance,
+        version_note=MADE_BY_0_1 if results.manifest.made_by_0_1 else "",
         members=sum(int(each.summary.get("members", 0)) for each in results.manifest.cells),
         varied=results.varied,
         derived=results.derived,

@@ -17,6 +17,7 @@ from basinlab.report.terminal import Terminal
 MAX_ROWS = 60
 TRAINING, VALIDATION = ("loss", "accuracy", "rmse"), ("validation_accuracy", "validation_rmse")
 TEST = ("test_accuracy", "test_rmse")
+MADE_BY_0_1 = "basinlab 0.1 made this sweep. The changelog lists results that have been corrected since."
 
 
 def _best(results: Results) -> int | None:
@@ -88,6 +89,8 @@ def show_sweep(terminal: Terminal, results: Results, limit: int | None = MAX_ROW
             measurement.summary(terminal, results, cells, limit is None)
         for note in measurement.notes(results, which):
             terminal.line(f"\n{note}")
+    if results.manifest.made_by_0_1:
+        terminal.line(f"\n{MADE_BY_0_1}")
     terminal.line(f"\nSweep {results.id} of the study {results.name!r} is in {where}. To look at it:")
     terminal.line(f"  basinlab ui {which}\n  basinlab export {which}")
     terminal.line(f"  python: basinlab.load({results.id[:8]!r}, store={where!r})")

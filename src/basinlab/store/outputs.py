@@ -9,7 +9,7 @@ import json
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from basinlab.store.results import StoredSweep
 
 RECORD = ".basinlab.json"
+_RESULT_SUFFIXES = (".csv", ".parquet", ".pdf", ".svg", ".png", ".json", ".html")
 
 _log = logging.getLogger(__name__)
 
@@ -72,7 +73,23 @@ def _set_aside(path: Path) -> None:
     names = (f"{path.name}.backup{number or ''}" for number in count())
     backup = next(path.with_name(name) for name in names if not os.path.lexists(path.with_name(name)))
     path.rename(backup)
-    _log.warning("%s was yours, or you had changed it. It is kept as %s.", path, backup.name)
+    _log.warning(
+        "%s was in the way, and is kept as %s. Either you made or changed it, or basinlab 0.1 wrote it.",
+        path,
+        backup.name,
+    )
+
+
+def _name_unrecorded(folder: Path, known: Collection[str]) -> None:
+    """Names the files that could pass for this sweep's results. basinlab 0.1 kept no record of its files."""
+    others = [path.name for path in folder.iterdir() if path.suffix in _RESULT_SUFFIXES]
+    if others := [name for name in others if name not in known and name != RECORD]:
+        _log.warning(
+            "Do not take these files in %s for this sweep's results: %s. They were there before, and are "
+            "kept. Either they are yours, or basinlab 0.1 wrote them, perhaps for another sweep.",
+            folder,
+            _listed(others),
+        )
 
 
 def write_outputs(folder: Path, files: Files, sweep: "StoredSweep | None") -> list[Path]:
@@ -101,6 +118,8 @@ def write_outputs(folder: Path, files: Files, sweep: "StoredSweep | None") -> li
 
             record = _read_record(folder)
             if identity:
+                if all(old.sweep != identity for old in record.values()):
+                    _name_unrecorded(folder, {*record, *files})
                 outdated = [name for name, old in record.items() if old.sweep not in (None, identity)]
                 _remove(folder, {name: record.pop(name) for name in outdated if name not in files})
             for name in files:

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from mlflow.entities import Run
 
 from basinlab.data import Dataset
 from basinlab.errors import StoreError
 from basinlab.store.disk import Writer
 from basinlab.store.files import RunFiles, arrays_file, json_file, table_file
+from basinlab.store.old_commands import EXPECT, UNCHECKED, pinned
 from basinlab.store.tracking import KEY_TAG, TAG_LENGTH, Entry, Store
 
 DATA_STUDY = "basinlab data"
@@ -107,6 +109,11 @@ class Manifest:
     provenance: dict[str, str]
     cells: list[Listing]
 
+    @property
+    def made_by_0_1(self) -> bool:
+        """Whether basinlab 0.1 made the sweep. Every later version stores the key `init.grid`."""
+        return "init.grid" not in self.cells[0].config
+
 
 def intact(store: Store, run_id: str, *names: str) -> bool:
     """Whether a run has these files.
@@ -163,12 +170,11 @@ def rewrite_sweep(store: Store, run_id: str, manifest: Manifest) -> None:
 
 def read_sweep(store: Store, run_id: str) -> Manifest:
     stored = RunFiles(store, run_id).json(SWEEP)
-    config, provenance = stored["cells"][0]["config"], stored["provenance"]
-    # An earlier version recorded data from Python as a command that trains the default task.
-    from_python = config["data.name"] == "file" and not config.get("data.path")
-    if from_python and "sweep.expect=" not in provenance["command"]:
-        provenance["command"] += " +sweep.expect=python"
-    return Manifest(**stored | {"cells": [Listing(**cell) for cell in stored["cells"]]})
+    manifest = Manifest(**stored | {"cells": [Listing(**cell) for cell in stored["cells"]]})
+    if manifest.made_by_0_1:
+        configs = [each.config for each in manifest.cells]
+        manifest.provenance["command"] = pinned(manifest.provenance["command"], configs, manifest.varied)
+    return manifest
 
 
 def find_sweep(store: Store, sweep_id: str | None) -> str:
@@ -185,6 +191,16 @@ def find_sweep(store: Store, sweep_id: str | None) -> str:
     return ids[0]
 
 
+def _listed_command(store: Store, run: Run) -> str:
+    command: str = run.data.tags["basinlab.command"]
+    if "basinlab 0.1." not in run.data.tags["basinlab.versions"]:
+        return command
+    try:
+        return read_sweep(store, run.info.run_id).provenance["command"]
+    except StoreError:  # a sweep whose files are out of reach is still listed
+        return command if EXPECT in command else f"{command} {EXPECT}{UNCHECKED}"
+
+
 def list_sweeps(store: Store) -> pd.DataFrame:
     """A row a sweep, newest first."""
     time = partial(pd.Timestamp, unit="ms", tz="UTC")
@@ -192,7 +208,9 @@ def list_sweeps(store: Store) -> pd.DataFrame:
         (
             run.info.run_id,
             time(run.info.start_time),
-            *(run.data.tags[f"basinlab.{tag}"] for tag in ("study", "cells", "command")),
+            run.data.tags["basinlab.study"],
+            run.data.tags["basinlab.cells"],
+            _listed_command(store, run),
         )
         for run in store.find("sweep")
     ]
