@@ -149,8 +149,8 @@ def test_a_text_file_of_one_order(run, tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("0 1 2 3\n1 2 3 4", "order 1 names row 4, and the training rows are 0 to 3"),
-        ("0 1 -1 3", "names row -1"),
+        ("0 1 2 3\n1 2 3 4", "order 1 names example 4, and the examples are 0 to 3"),
+        ("0 1 -1 3", "names example -1"),
         ("0 1 2", "whole epochs of 4"),
         ("", "whole epochs of 4"),
         ("0 1 2.5 3", "whole numbers"),

@@ -188,7 +188,7 @@ def test_data_is_standardised_and_predicted_in_its_own_units(run):
         ("loss._target_=jax.numpy.subtract", r"loss._target_=jax.numpy.subtract: .*one number"),
         ("order._target_=mine.squares", r"order._target_=mine.squares: .*targets"),
         ("data=iris order._target_=mine.by_numpy", r"draw with jax.random from view.key"),
-        ("model._target_=mine.Fixed init=model", r"every start the same weights"),
+        ("model._target_=mine.Fixed init=model", r"every initialization the same weights"),
         ("optimizer._target_=mine.whole_state", r"state begins as int32 and becomes float32"),
         ("model._target_=mine.Net model.bias=false,true", r"mine.Net has no argument bias"),
         ("data=iris,or data._target_=mine.line +data.slope=1", r"data is swept"),

@@ -213,7 +213,7 @@ def test_a_map_that_all_diverged(run):
         ("init.extent=1e39", "too large"),
         ("init.resolution=1", "init.resolution"),
         ("init.resolution=100000", "the limit is"),
-        ("init.ranges=[[1,2]]", "each setting"),
+        ("init.ranges=[[1,2]]", "each hyperparameter"),
         ("init.axes=[0,optimizer.lr] init.ranges=[[2,1]]", "low < high"),
         ("init.axes=[0,optimizer.lr] init.ranges=[[0,1]] init.spacing=log", "above 0"),
         ("init.axes=[0,optimizer.momentum]", "give the optimizer that option"),

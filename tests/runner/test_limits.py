@@ -79,7 +79,10 @@ class Undrawn:
         ("population.inits=1000000 population.orders=1000", "is 1,000,000,000, and the limit is 100,000,000"),
         ("model.hidden=[20000,20000]", "the limit is 100,000,000; lower model.hidden"),
         ("seed=range(1000) data.seed=range(1000)", "more than 100,000 cells"),
-        ("model._target_=sizes.Undrawn init=model population.inits=10000000", "starts of 2,000 weights"),
+        (
+            "model._target_=sizes.Undrawn init=model population.inits=10000000",
+            "initializations of 2,000 weights",
+        ),
         ("init=file init.path=sparse.npy", "init.path=sparse.npy would need .* lower its number of rows"),
     ],
 )

@@ -1,1 +1,1 @@
-"""A spec and its data → the engine's objects."""
+"""Turns a cell's resolved settings and its data into the engine's objects."""

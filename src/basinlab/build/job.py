@@ -1,4 +1,4 @@
-"""A resolved spec and its data → the engine's objects."""
+"""Builds the engine's objective and job from a cell's resolved settings and its data."""
 
 import math
 from functools import lru_cache
@@ -28,6 +28,7 @@ MAX_WEIGHTS = 100_000_000
 
 
 def build_objective(spec: ResolvedSpec, data: Dataset, targets: Targets) -> Objective:
+    """Returns a cell's model and loss. `targets` builds those that are the user's own."""
     node, kind = spec.model, model_kind(spec.model)
     model = targets.build("model", node) if node.target else kind.build(node)
     output: str = node.output
@@ -43,7 +44,7 @@ def build_objective(spec: ResolvedSpec, data: Dataset, targets: Targets) -> Obje
 
 @lru_cache(maxsize=256)
 def _checked(objective: Objective, target: str | None) -> Objective:
-    """Equal objectives become one object, which works out its shapes once."""
+    """Checks an objective. Equal objectives become one object, so their shapes are worked out only once."""
     if target:
         with blamed(f"model._target_={target}"):
             leaves = jax.tree.leaves(objective.template)
@@ -91,7 +92,20 @@ def build_job(
     targets: Targets,
     layout: Layout | None = None,
 ) -> Job:
-    """`layout` is that of a stored cell. Its order's table is stored too, and is left for `with_arrays`."""
+    """Builds everything that the engine needs to train a cell.
+
+    Args:
+        spec: The cell's resolved settings.
+        data: Its data.
+        objective: Its model and loss, from `build_objective`.
+        initializer: Gives its initial weights.
+        targets: Builds the user's own components.
+        layout: For a stored cell, the layout that it was trained with. Its order's table is stored too, so
+            the caller supplies that through `Job.with_arrays`.
+
+    Returns:
+        The job.
+    """
     train, population, size = spec.train, spec.population, spec.order.batch_size
     optimizer = build_optimizer(spec.optimizer, targets)
     stops = [rule for rule in ("loss", "grad") if getattr(train, f"stop_{rule}") is not None]

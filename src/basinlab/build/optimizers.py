@@ -92,6 +92,7 @@ def _frozen(value: Any) -> Any:
 
 
 def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
+    """Checks the options of an `optimizer` node, and returns the engine's optimizer for it."""
     kind = optimizer_kind(node)
     if node.target or kind is None:
         return Optimizer(targets.build("optimizer", node, wrap=partial, call=False), node.schedule)
@@ -148,7 +149,7 @@ def _takes_reals(make: Callable[..., Any], option: str) -> bool:
 
 @lru_cache
 def _traceable(make: Callable[..., Any], option: str) -> bool:
-    """Whether the option can be an argument of the program. Optax tests a few of them in Python."""
+    """Returns whether an option can be a traced argument. Optax tests a few of them in Python."""
 
     def step(value: jax.Array) -> Any:
         optimizer = Optimizer(make, varying=(option,))

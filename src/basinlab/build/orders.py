@@ -124,15 +124,15 @@ def _read(path: str | None, examples: int) -> np.ndarray:
     fits = rows.shape[1] % examples == 0 if rows.ndim == 2 else rows.shape[2:] == (examples,)
     if not rows.size or not fits:
         raise InputError(
-            f"order.path={path}: an order must fill whole epochs of {examples} training rows, as in the "
+            f"order.path={path}: an order must fill whole epochs of {examples} examples, as in the "
             f"shapes (orders, {examples}) and (orders, epochs, {examples}), and this is {rows.shape}"
         )
     if rows.dtype.kind not in "fiu" or not all_integers(rows):
         raise InputError(f"order.path={path} must hold whole numbers")
     if (outside := (rows < 0) | (rows >= examples)).any():
         raise InputError(
-            f"order.path={path}: order {np.argwhere(outside)[0, 0]} names row {rows[outside][0]:.0f}, and "
-            f"the training rows are 0 to {examples - 1}"
+            f"order.path={path}: order {np.argwhere(outside)[0, 0]} names example {rows[outside][0]:.0f}, "
+            f"and the examples are 0 to {examples - 1}"
         )
     return rows.reshape(len(rows), -1, examples).astype(np.uint32)
 

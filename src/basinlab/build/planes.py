@@ -1,4 +1,4 @@
-"""`init=plane`: its settings resolved, and the grid that they describe."""
+"""Resolves the settings of `init=plane`, and builds the grid of initializations that they describe."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,8 +21,8 @@ FindMinima = Callable[[InitSpec, Objective, Dataset], tuple[InitSpec, dict[str, 
 EXTENT = 5.0
 MARGIN = 1.5  # a plane through three points reaches this many times as far as the farthest
 
-# The settings that can be an axis, each with its name among a job's numbers and its default range.
-SETTINGS: dict[str, tuple[str, tuple[float, float]]] = {
+# The hyperparameters that can be an axis, each with its name in a job and its default range.
+HYPERPARAMETER_AXES: dict[str, tuple[str, tuple[float, float]]] = {
     "optimizer.lr": ("lr", (0.01, 100.0)),
     "init.scale": ("scale", (0.01, 10.0)),
     "loss.l2": ("l2", (1e-6, 0.1)),
@@ -35,34 +35,52 @@ _FRACTIONS = ("optimizer.momentum", "optimizer.b1", "optimizer.b2")
 
 @dataclass(frozen=True, eq=False)
 class Axis:
+    """One axis of a plane.
+
+    Attributes:
+        name: Its label.
+        values: At each pixel, the weight or the hyperparameter itself, or else the distance from the centre.
+        log: Whether the values are spaced logarithmically.
+    """
+
     name: str
-    values: np.ndarray  # at the pixels: a weight or a setting itself, or else the distance from the centre
+    values: np.ndarray
     log: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    starts: PlaneInit
-    axes: list[Axis]
-    points: np.ndarray  # (0 or 3, 2): where the points that define the plane lie in it
+    """The pixels of a plane.
 
-    def numbers(self, orders: int) -> dict[str, np.ndarray]:
-        """The settings that vary, by member."""
-        pixels = self.starts.pixels(range(len(self.axes[0].values) ** len(self.axes)))
+    Attributes:
+        initializer: Gives each pixel's initial weights.
+        axes: Its one or two axes.
+        points: The coordinates (3, 2) of the points that define the plane. It has no rows if none do.
+    """
+
+    initializer: PlaneInit
+    axes: list[Axis]
+    points: np.ndarray
+
+    def per_member(self, orders: int) -> dict[str, np.ndarray]:
+        """Returns each member's value of the hyperparameters that are axes, given the orders per pixel."""
+        pixels = self.initializer.pixels(range(len(self.axes[0].values) ** len(self.axes)))
         return {
-            SETTINGS[axis.name][0]: axis.values[n].repeat(orders)
+            HYPERPARAMETER_AXES[axis.name][0]: axis.values[n].repeat(orders)
             for axis, n in zip(self.axes, pixels, strict=True)
-            if axis.name in SETTINGS
+            if axis.name in HYPERPARAMETER_AXES
         }
 
 
 @dataclass(frozen=True, eq=False)
 class ThroughMinima(PlaneInit):
-    landscape: dict[str, Any]  # the `landscape_settings` of the census that found them
+    """A plane through three minima of a stored census, with the `landscape_settings` of that census."""
+
+    landscape: dict[str, Any]
 
 
 def landscape_settings(spec: ResolvedSpec) -> dict[str, Any]:
-    """By dotted key, the settings that make a landscape together with the data."""
+    """Returns the settings that, together with the data, determine the loss landscape, by dotted key."""
     built = {"name"}
     if spec.model.target:
         built |= set() if takes_argument("model", spec.model, "hidden") else {"hidden"}
@@ -92,10 +110,11 @@ def _through_points(
 
 
 def _ranges(init: InitSpec, keys: list[str]) -> tuple[tuple[float, float], ...] | None:
-    ranges = init.ranges or tuple(SETTINGS[key][1] for key in keys)
+    ranges = init.ranges or tuple(HYPERPARAMETER_AXES[key][1] for key in keys)
     if len(ranges) != len(keys):
         raise InputError(
-            f"init.ranges takes one [low, high] for each setting among init.axes, and it has {len(keys)}"
+            f"init.ranges takes one [low, high] for each hyperparameter among init.axes, and it has "
+            f"{len(keys)}"
         )
     for key, (low, high) in zip(keys, ranges, strict=True):
         if not 0 <= low < high <= (1 if key in _FRACTIONS else np.inf):
@@ -109,25 +128,39 @@ def _ranges(init: InitSpec, keys: list[str]) -> tuple[tuple[float, float], ...] 
 def resolve_plane(
     init: InitSpec, seed: int, objective: Objective, data: Dataset, find_minima: FindMinima
 ) -> tuple[InitSpec, Grid]:
-    """Afterwards `grid_of` needs no store. `init.scale` must have its value already."""
+    """Checks and resolves the `init` node of a plane, so that `grid_of` needs no store afterwards.
+
+    Args:
+        init: The `init` node, in which `init.scale` already has its value.
+        seed: The seed of the centre and of any random directions.
+        objective: The model and its loss.
+        data: The training set.
+        find_minima: Reads the minima of a stored census, for `init.axes=minima`.
+
+    Returns:
+        The resolved node, and its grid.
+    """
     axes = init.axes or ()
     if not axes or init.resolution is None:
         raise InputError("a plane needs init.axes and init.resolution; init=plane gives them defaults")
     for axis in axes:
-        if isinstance(axis, str) and axis not in ("random", "minima", *SETTINGS):
+        if isinstance(axis, str) and axis not in ("random", "minima", *HYPERPARAMETER_AXES):
             raise InputError(
-                f"init.axes takes flat indices, random, minima or one of {', '.join(SETTINGS)}, not {axis}"
+                "init.axes takes flat indices, random, minima or one of "
+                f"{', '.join(HYPERPARAMETER_AXES)}, not {axis}"
             )
     if "minima" in axes and axes != ("minima", "minima"):
         raise InputError("init.axes=minima sets both axes, so it cannot be one of a list")
     if len(set(axes)) < len(axes) and axes[0] not in ("random", "minima"):
         raise InputError(f"init.axes must be two different axes, not {list(axes)}")
-    keys = [axis for axis in axes if isinstance(axis, str) and axis in SETTINGS]
+    keys = [axis for axis in axes if isinstance(axis, str) and axis in HYPERPARAMETER_AXES]
     moving = len(axes) - len(keys)
     if init.offset is not None and len(init.offset) != moving:
-        raise InputError(f"init.offset takes a number for each axis that is not a setting, here {moving}")
+        raise InputError(
+            f"init.offset takes a number for each axis that is not a hyperparameter, here {moving}"
+        )
     if init.extent is not None and not moving:
-        raise InputError("init.extent does not apply where every axis is a setting; use init.ranges")
+        raise InputError("init.extent does not apply where every axis is a hyperparameter; use init.ranges")
     init = changed(init, ranges=_ranges(init, keys), spacing=init.spacing if keys else None)
 
     landscape = None
@@ -141,7 +174,7 @@ def resolve_plane(
     init = changed(init, scale=init.scale if drawn else None, extent=extent, store=None)
     grid = grid_of(init, seed, objective)
     if landscape is not None:
-        grid = replace(grid, starts=ThroughMinima(**vars(grid.starts), landscape=landscape))
+        grid = replace(grid, initializer=ThroughMinima(**vars(grid.initializer), landscape=landscape))
     return init, grid
 
 
@@ -153,12 +186,13 @@ def _directions(init: InitSpec, axes: list[int | str], draws: np.ndarray) -> np.
     vectors = [
         unit_vector(a, size, "init.axes") if isinstance(a, int) else draws[k] for k, a in enumerate(axes)
     ]
-    fault = "this model has one weight, so init.axes takes one direction"
-    return orthonormal(vectors, fault, [isinstance(axis, int) for axis in axes])
+    message = "this model has one weight, so init.axes takes one direction"
+    return orthonormal(vectors, message, [isinstance(axis, int) for axis in axes])
 
 
 def grid_of(init: InitSpec, seed: int, objective: Objective) -> Grid:
-    assert init.axes and init.resolution
+    """Builds the grid that a resolved `init` node describes."""
+    assert init.axes and init.resolution  # a cell that is not a plane has neither
     count, size = init.resolution, objective.size
     draws = RandomInit(objective, "normal", 1.0, seed)(range(1, 3))
     if init.points is not None:
@@ -169,11 +203,10 @@ def grid_of(init: InitSpec, seed: int, objective: Objective) -> Grid:
         center = RandomInit(objective, "normal", 1.0 if init.scale is None else init.scale, seed)(range(1))[0]
     center = center.astype(np.float64)
 
-    moving = [k for k, axis in enumerate(init.axes) if axis not in SETTINGS]
+    moving = [k for k, axis in enumerate(init.axes) if axis not in HYPERPARAMETER_AXES]
     directions = np.zeros((len(init.axes), size))
     steps, factors = np.zeros((len(init.axes), count)), np.ones((len(init.axes), count))
-    if moving:
-        assert init.extent
+    if init.extent is not None:  # it is None where every axis is a hyperparameter
         directions[moving] = _directions(init, [init.axes[k] for k in moving], draws)
         steps[moving] = np.linspace(-init.extent, init.extent, count) + np.reshape(init.offset or 0, (-1, 1))
 
@@ -181,7 +214,7 @@ def grid_of(init: InitSpec, seed: int, objective: Objective) -> Grid:
     for k, axis in enumerate(init.axes):
         if isinstance(axis, int):
             axes.append(Axis(f"weight {axis}", center[axis] + steps[k]))
-        elif axis in SETTINGS:
+        elif axis in HYPERPARAMETER_AXES:
             low, high = next(ranges)
             log = init.spacing == "log" if init.spacing else low > 0 and axis not in _FRACTIONS
             axes.append(Axis(axis, (np.geomspace if log else np.linspace)(low, high, count), log))

@@ -1,4 +1,4 @@
-"""A user's own components, named by `_target_`."""
+"""Builds a user's own components, which the config names by `_target_`."""
 
 import inspect
 import json
@@ -23,7 +23,7 @@ _SET_BY_THE_ENGINE = {"name", "target", "output", "lr", "schedule", "decay_epoch
 
 @contextmanager
 def blamed(what: str) -> Iterator[None]:
-    """Whatever goes wrong in a user's code is a fault in the input, and is reported under its key."""
+    """Reports any exception from a user's code as an InputError whose message begins with `what`."""
     try:
         yield
     except BasinlabError:
@@ -37,7 +37,7 @@ def blamed(what: str) -> Iterator[None]:
 
 @contextmanager
 def _working_directory_importable() -> Iterator[None]:
-    """As it is under `python -m`, and is not for an installed command."""
+    """Puts the working directory on the import path, as `python -m` does and installed commands do not."""
     folder = os.getcwd()
     sys.path.insert(0, folder)
     invalidate_caches()
@@ -48,8 +48,8 @@ def _working_directory_importable() -> Iterator[None]:
 
 
 @dataclass(frozen=True, eq=False)
-class Own:
-    """A user's model or loss, compared by identity, so that it need not be hashable."""
+class UserComponent:
+    """Wraps a user's model, loss or data. It is compared by identity, so it need not be hashable."""
 
     component: Any
 
@@ -61,7 +61,7 @@ class Own:
 
 
 def _is_factory(found: Any) -> bool:
-    """Whether a target takes arguments: a class or a function does, and a finished model does not."""
+    """Returns whether a target takes arguments: a class or a function does, and a built model does not."""
     return callable(found) and (inspect.isclass(found) or not hasattr(found, "init"))
 
 
@@ -88,11 +88,23 @@ class Targets:
         self._built: dict[str, Any] = {}
         self.taken: dict[str | None, set[str]] = {}  # the group's own keys that each target names
 
-    def build(self, group: str, node: Component, wrap: Callable[[Any], Any] = Own, call: bool = True) -> Any:
-        """The target, given the added keys and any of the group's own keys that it names as arguments.
+    def build(
+        self, group: str, node: Component, wrap: Callable[[Any], Any] = UserComponent, call: bool = True
+    ) -> Any:
+        """Builds the component that a node's `_target_` names.
 
-        A class is called, and so is a function that needs nothing more. An object, or a function that still
-        takes arguments, is the component itself.
+        The target is given the keys that the user added, and any of the group's keys that it names as
+        arguments. A class is called, and so is a function that needs no more arguments. An object, or a
+        function that still takes arguments, is itself the component.
+
+        Args:
+            group: The config group, such as "model", under which an error is reported.
+            node: That group's settings, with a `_target_`.
+            wrap: Applied to the component, once.
+            call: With False, the target is given its arguments but is never called.
+
+        Returns:
+            The wrapped component. Equal nodes give the same object.
         """
         with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
             found, options = locate(node.target or ""), node.options

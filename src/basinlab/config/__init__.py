@@ -1,1 +1,1 @@
-"""Overrides → a typed spec for each cell."""
+"""Composes overrides and config files into validated, typed settings for each cell."""

@@ -1,7 +1,7 @@
-"""Overrides → one composed config for each cell, in Hydra's order.
+"""Composes overrides into one config for each cell, in the order that Hydra would give the cells.
 
 Hydra composes once for each choice of groups, and the value overrides are applied once for each top-level
-node. That gives the same configs as a composition for each cell, far sooner.
+node. That gives the same configs as composing each cell separately, in far less time.
 """
 
 import os
@@ -38,7 +38,7 @@ def _nested(keys: Any) -> Any:
 
 
 class SweepSpec(Node):
-    """The `sweep` node, which is about the cells together."""
+    """The `sweep` node, whose settings apply to the sweep as a whole."""
 
     together: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_nested)] = ()
     objective: str | None = None
@@ -47,23 +47,40 @@ class SweepSpec(Node):
 
 @dataclass(frozen=True)
 class Composed:
+    """One cell's config, before it is validated.
+
+    Attributes:
+        overrides: The overrides that give this cell alone.
+        swept: The keys that were given several values, each with this cell's value as it was written.
+        config: The composed config, with its interpolations resolved.
+    """
+
     overrides: tuple[str, ...]
-    swept: dict[str, str]  # the keys that were given several values, each with this cell's as it was written
+    swept: dict[str, str]
     config: dict[str, Any]
 
 
 class Request(NamedTuple):
-    """One experiment's sweep with the user's overrides, before it is spread into cells."""
+    """One experiment's sweep with the user's overrides, before it is expanded into cells.
+
+    Attributes:
+        composer: The composer that can find the experiment's file.
+        lines: The experiment's own sweep, merged with the user's overrides.
+        named: The key `experiment` with its value, if the command names several experiments.
+        sweep: The `sweep` node.
+        hydra: Hydra's own node.
+    """
 
     composer: "Composer"
     lines: list[str]
-    named: dict[str, str]  # the experiment, where there are several
+    named: dict[str, str]
     sweep: SweepSpec
     hydra: DictConfig
 
 
 @contextmanager
 def faults() -> Iterator[None]:
+    """Turns the exceptions of Hydra, OmegaConf and YAML into an InputError of one line."""
     try:
         yield
     except InputError:
@@ -79,7 +96,7 @@ def faults() -> Iterator[None]:
 
 @contextmanager
 def _as_hydras_job(config: DictConfig) -> Iterator[None]:
-    """Let `${hydra:…}` read this config, and then give back that of any Hydra program that called us."""
+    """Lets `${hydra:…}` read this config, and then restores that of any Hydra program that called us."""
     current = HydraConfig.instance()
     before = current.cfg
     current.cfg = config  # type: ignore[assignment]
@@ -94,7 +111,14 @@ def _top_key(line: str) -> str:
 
 
 class Composer:
-    """Independent of Hydra's global state, so it works many times over and inside another Hydra program."""
+    """Composes configs without Hydra's global state, so it works repeatedly and inside another Hydra program.
+
+    Args:
+        config_dir: A folder of the user's config files, which is searched before the built-in one.
+        config_name: The name of the primary config.
+        experiments: One more folder of experiment files.
+        resolved: OmegaConf's cache, which the cells share so that `${now:…}` is the same in all of them.
+    """
 
     def __init__(
         self,
@@ -103,7 +127,6 @@ class Composer:
         experiments: Path | None = None,
         resolved: dict[str, Any] | None = None,
     ) -> None:
-        """`resolved` is OmegaConf's cache, which cells share so that `${now:…}` is the same in all."""
         self.config_dir, self.config_name, self.experiments = config_dir, config_name, experiments
         self._resolved = defaultdict(dict) if resolved is None else resolved
         self.loader = ConfigLoaderImpl(search_path(config_dir, experiments))
@@ -112,11 +135,11 @@ class Composer:
         self._base, self._nodes = cache(self._compose_groups), cache(self._overridden)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A launcher sends it to other processes."""
+        """Makes the composer picklable, because a launcher sends it to other processes."""
         return Composer, (self.config_dir, self.config_name, self.experiments, self._resolved)
 
     def _compose_groups(self, lines: tuple[str, ...]) -> tuple[dict[str, Any], DictConfig]:
-        """The job's config as plain containers, and the whole config, with Hydra's own node."""
+        """Returns the job's config as plain containers, and the whole config with Hydra's own node."""
         config = self.loader.load_configuration(self.config_name, list(lines), RunMode.RUN)
         plain: Any = OmegaConf.to_container(config)
         del plain["hydra"]
@@ -145,7 +168,7 @@ class Composer:
     def _overridden(
         self, groups: tuple[str, ...], keys: tuple[str, ...], lines: tuple[str, ...]
     ) -> dict[str, Any]:
-        """These top-level nodes, after the overrides that fall in them."""
+        """Returns the top-level nodes in `keys`, with the overrides applied to them."""
         base, whole = self._base(groups)
         config = OmegaConf.create({key: base[key] for key in keys if key in base})
         OmegaConf.set_struct(config, True)
@@ -164,7 +187,7 @@ class Composer:
         return OmegaConf.to_container(config)  # type: ignore[return-value]
 
     def _tree(self, lines: Sequence[str]) -> dict[str, Any]:
-        """With its interpolations unresolved. Cells share the nodes, which must not be changed."""
+        """Returns a config with unresolved interpolations. Cells share its nodes, so do not change them."""
         groups, by_key = self._groups(lines), defaultdict(list)
         base, values = self._base(groups)[0], tuple(line for line in lines if line not in groups)
         for line in values:
@@ -179,7 +202,7 @@ class Composer:
         return tree
 
     def _job(self, lines: Sequence[str], number: int) -> DictConfig:
-        """The whole config as Hydra's launcher makes it for job `number`, which takes a tenth of a second."""
+        """Returns the whole config that Hydra's launcher makes for job `number`. It takes about 0.1 s."""
         spelled = [
             f"{each.get_key_element()}={each.get_value_element_as_str()}" for each in map(parsed, lines)
         ]
@@ -193,7 +216,7 @@ class Composer:
         return config
 
     def _resolve(self, lines: Sequence[str], number: int = 0, key: str | None = None) -> Any:
-        """The config, or one top-level node of it, with its interpolations resolved."""
+        """Returns the config, or one top-level node of it, with its interpolations resolved."""
         tree = self._tree(lines)
         wanted = tree if key is None else tree.get(key)
         if not re.search(r"\$\{|\?\?\?", repr(wanted)):  # resolving is most of a cell's cost
@@ -209,7 +232,16 @@ class Composer:
         return plain
 
     def config(self, lines: Sequence[str], own_data: bool = False, number: int = 0) -> dict[str, Any]:
-        """The config of one cell, whose place in its grid is `number`."""
+        """Composes the config of one cell.
+
+        Args:
+            lines: The cell's overrides, each with a single value.
+            own_data: Whether the data is passed from Python.
+            number: The cell's position in its grid, which `${hydra:job.num}` reads.
+
+        Returns:
+            The config as nested dictionaries, with its interpolations resolved.
+        """
         plain = self._resolve(lines, number)
         data = plain.get("data")
         own_data = isinstance(data, dict) and (own_data or bool(data.get("_target_")))
@@ -223,7 +255,7 @@ class Composer:
         return plain
 
     def _finding(self, experiment: str) -> tuple["Composer", list[str]]:
-        """An experiment is a name, or the path of a file."""
+        """Returns a composer that finds an experiment, given by name or by path, and the override for it."""
         value = parsed(experiment).value()
         if not (isinstance(value, str) and value.endswith((".yaml", ".yml"))):
             return self, [experiment]
@@ -234,7 +266,7 @@ class Composer:
         return composer, [f"experiment={quoted(file.stem)}"]
 
     def _spelled_out(self, line: str) -> str:
-        """The override with its names quoted, and with the choices that a `glob()` matches."""
+        """Returns the override with its names quoted, and any `glob()` replaced by its matches."""
         override = parsed(line)
         if override.value_type != ValueType.GLOB_CHOICE_SWEEP:
             return str(override.input_line)
@@ -242,7 +274,7 @@ class Composer:
         return f"{override.get_key_element()}=choice({','.join(choices)})"
 
     def requests(self, lines: Sequence[str]) -> Iterator[Request]:
-        """Each experiment's own sweep is kept, also when several are named; the overrides win over it."""
+        """Yields a request for each experiment named. The overrides take precedence over its own sweep."""
         lines = [self._spelled_out(line) for line in lines]
         chosen = [line for line in lines if parsed(line).key_or_group == "experiment"]
         rest = [line for line in lines if line not in chosen]
@@ -264,6 +296,7 @@ class Composer:
             yield Request(composer, merged, named, validated(SweepSpec, node or {}, "sweep."), hydra)
 
     def spread(self, request: Request, own_data: bool = False) -> list[Composed]:
+        """Expands a request into the cells of its grid. `own_data` is as for `config`."""
         cells = list(grid(request.lines, request.sweep.together))
         for cell, swept in cells:
             chooses_data = "data" in swept and not swept["data"].startswith("{")
@@ -280,6 +313,7 @@ class Composer:
         ]
 
     def cells(self, lines: Sequence[str], own_data: bool = False) -> list[Composed]:
+        """Returns the cells of every experiment that the overrides name. `own_data` is as for `config`."""
         with faults():
             return [cell for each in self.requests(lines) for cell in each.composer.spread(each, own_data)]
 

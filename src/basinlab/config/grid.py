@@ -1,4 +1,4 @@
-"""Overrides with several values → the overrides of each cell."""
+"""Expands overrides that have several values into the overrides of each cell."""
 
 import itertools
 import math
@@ -11,12 +11,12 @@ from basinlab.errors import InputError
 
 
 def latest(lines: Sequence[str]) -> dict[str, Override]:
-    """As in Hydra's sweeper, an override takes the place of an earlier one with the same prefix and key."""
+    """Parses overrides. As in Hydra's sweeper, each replaces an earlier one with the same prefix and key."""
     return {parsed(line).get_key_element(): parsed(line) for line in lines}
 
 
 def _replaces(override: Override) -> bool:
-    """Whether it sets its key outright. A dictionary is merged into what is there."""
+    """Returns whether an override sets its key outright. A dictionary is merged into the value instead."""
     value = override.value()
     values = value.list if isinstance(value, ChoiceSweep) else [value]
     return not (override.is_delete() or any(isinstance(each, dict) for each in values))
@@ -66,7 +66,15 @@ def _axes(values: dict[str, list[str]], together: Sequence[Sequence[str]]) -> li
 def grid(
     lines: Sequence[str], together: Sequence[Sequence[str]] = ()
 ) -> Iterator[tuple[list[str], dict[str, str]]]:
-    """Each cell's overrides, and its values for the keys that vary. The last key changes fastest."""
+    """Expands overrides into their Cartesian product, in which the last key changes fastest.
+
+    Args:
+        lines: The overrides.
+        together: Groups of keys that vary in step, and so make one axis of the product.
+
+    Yields:
+        Each cell's overrides, and its values for the keys that vary.
+    """
     overrides = latest(lines)
     values = {key: values_of(override) for key, override in overrides.items()}
     axes = _axes(values, together)

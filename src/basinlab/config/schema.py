@@ -20,7 +20,7 @@ Number = Annotated[float, BeforeValidator(_not_boolean)]
 Size = Annotated[Number, Field(ge=0)]
 Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, int) else value)
-Auto = BeforeValidator(lambda value: None if value == "auto" else value)  # None until the data is known
+Auto = BeforeValidator(lambda value: None if value == "auto" else value)  # None until it is resolved
 
 
 N = TypeVar("N", bound="Node")
@@ -28,11 +28,13 @@ T = TypeVar("T")
 
 
 class Node(BaseModel):
+    """A node of the config. It is immutable, and refuses unknown keys and values that are not finite."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
 
 
 class Component(Node):
-    """A part that a user can replace. Keys that are added to it are the arguments of its `_target_`."""
+    """A node that a user can replace by a `_target_`. Keys that are added to it become its arguments."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -40,10 +42,12 @@ class Component(Node):
 
     @property
     def options(self) -> dict[str, Any]:
+        """The keys that were added to the node, with their values."""
         return dict(self.model_extra or {})
 
 
 def changed(node: N, **values: Any) -> N:
+    """Returns a copy of a node with some values replaced. They are not validated."""
     return node.model_copy(update=values)
 
 

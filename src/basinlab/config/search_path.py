@@ -40,6 +40,7 @@ class ExperimentSource(FileConfigSource):
 
 
 def search_path(config_dir: str | os.PathLike[str] | None, experiments: Path | None) -> ConfigSearchPath:
+    """Returns Hydra's search path, given the user's config folder and any other folder of experiments."""
     path, built_in = create_config_search_path(str(HOME / "conf")), SearchPathQuery(provider="main")
     SourcesRegistry.instance().register(ExperimentSource)
     folders = [experiments] if experiments else []

@@ -1,4 +1,7 @@
-"""The typed schema of a cell. Its defaults are in conf/."""
+"""The typed schema of a cell's config. The defaults are in conf/, and docs/config.md explains each key.
+
+In a `Spec`, `auto` is None. The planner chooses those values, and returns a `ResolvedSpec`.
+"""
 
 import difflib
 from collections.abc import Mapping
@@ -20,6 +23,8 @@ Bounds = Annotated[
 
 
 class ModelSpec(Component):
+    """The `model` node. Its name is a key of `build.models.MODELS`."""
+
     name: str
     hidden: Annotated[Annotated[tuple[Count, ...], Listed, Field(max_length=100)] | None, Auto]
     activation: Literal["tanh", "logistic", "relu", "linear"]
@@ -28,11 +33,15 @@ class ModelSpec(Component):
 
 
 class LossSpec(Component):
+    """The `loss` node. `l2` is the coefficient of the weight decay."""
+
     name: Literal["mse", "cross_entropy"]
     l2: Size
 
 
 class OptimizerSpec(Component):
+    """The `optimizer` node. Its name is a key of `build.optimizers.OPTIMIZERS`."""
+
     name: str
     lr: Annotated[Size | None, Auto]
     schedule: Literal["constant", "inverse", "inverse_sqrt", "exponential", "linear", "cosine"]
@@ -40,6 +49,8 @@ class OptimizerSpec(Component):
 
 
 class OrderSpec(Component):
+    """The `order` node. Its name is a key of `build.orders.ORDERS`."""
+
     name: str
     batch_size: Count
     by: Annotated[Literal["class", "column", "loss"] | None, Auto]
@@ -65,6 +76,8 @@ Point = tuple[Number, ...]
 
 
 class InitSpec(Node):
+    """The `init` node, which says how the initial weights are chosen."""
+
     name: Literal["normal", "uniform", "glorot", "he", "lecun", "zeros", "plane", "file", "model"]
     scale: Annotated[Size | None, Auto]
     path: Text | None
@@ -86,11 +99,15 @@ class InitSpec(Node):
 
 
 class PopulationSpec(Node):
+    """The `population` node: the numbers of initializations and of orders."""
+
     inits: Annotated[Count, Field(le=MAX_MEMBERS)]
     orders: Annotated[Count, Field(le=MAX_MEMBERS)] | None
 
 
 class TrainSpec(Node):
+    """The `train` node: how long to train, at which precision, and what to record."""
+
     epochs: Annotated[Annotated[NonNegativeInt, Field(le=10**9)] | None, Auto]
     precision: Literal["float32", "float64"]
     snapshots: Annotated[tuple[NonNegativeInt, ...] | None, Listed]
@@ -101,6 +118,8 @@ class TrainSpec(Node):
 
 
 class ExecutorSpec(Node):
+    """The `executor` node, which says where training runs. It changes no result."""
+
     name: Literal["local", "dask"]
     workers: Annotated[Count, Field(le=4096)] | None
     checkpoint_seconds: Size
@@ -147,6 +166,8 @@ class ResolvedSpec(TrainingSpec):
 
 
 class Spec(TrainingSpec):
+    """A cell's whole config, as it was requested. `data_target` holds the user's function for the data."""
+
     name: Annotated[Text, Field(min_length=1, max_length=200)]
     experiment: str | None
     store: Text | None
@@ -162,6 +183,7 @@ def spec_with(settings: Mapping[str, type[Node]]) -> type[Spec]:
 
 
 def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Flattens nested dictionaries into one, with keys such as `optimizer.lr`."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= (
@@ -173,6 +195,7 @@ def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def unknown_key(key: str, known: list[str]) -> InputError:
+    """Returns the error for a key that does not exist, which lists the known keys and suggests one."""
     group = key.rpartition(".")[0]
     siblings = [each for each in known if each.rpartition(".")[0] == group]
     choices = siblings if group and siblings else known
@@ -188,7 +211,7 @@ def unknown_key(key: str, known: list[str]) -> InputError:
 
 
 def validated(schema: type[N], values: Mapping[str, Any], prefix: str = "") -> N:
-    """Or an error that names the key at fault, and what it accepts."""
+    """Validates values against a schema, or raises an InputError that names the key and what it accepts."""
     try:
         return schema.model_validate(values)
     except ValidationError as error:

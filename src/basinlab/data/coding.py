@@ -47,7 +47,7 @@ class Source:
         `data.standardize`.
 
         Args:
-            output: "linear", "logistic", "tanh", "softmax" or "sign" (the perceptron).
+            output: "linear", "logistic", "tanh", "softmax" or "sign" (a threshold unit).
 
         Returns:
             The data set to train on. Each call with the same output returns the same object.
@@ -69,7 +69,7 @@ class Source:
     def _encode_classes(self, output: str, classes: tuple[str, ...]) -> Dataset:
         data = self._unencoded
         if output == "sign" and len(classes) > 2:
-            raise InputError(f"model=perceptron separates two classes, and the target has {len(classes)}")
+            raise InputError(f"a threshold unit separates two classes, and the target has {len(classes)}")
         check_values(len(data.inputs), len(classes), "the coded classes", "is it data.task=regression?")
         units = np.arange(len(classes))[1 if len(classes) == 2 and output != "softmax" else 0 :]
         low, high = map(float, TARGET_RANGES[output])
@@ -83,7 +83,7 @@ class Source:
     def _encode_numbers(self, output: str) -> Dataset:
         data = self._unencoded
         if output in ("softmax", "sign"):
-            what = "model=perceptron" if output == "sign" else "model.output=softmax"
+            what = "a threshold unit" if output == "sign" else "model.output=softmax"
             raise InputError(
                 f"{what} needs classes, but the target is numbers. Use a linear output, or set "
                 f"data.task=classification if the numbers are classes"

@@ -33,7 +33,7 @@ WEIGHTS_CODE = (
 )
 TRAINING_CODE = (*WEIGHTS_CODE, "analysis/summary.py", "analysis/selection.py", "analysis/intervals.py")
 ANALYSIS_CODE = ("engine/", "analysis/", "config/", "build/", "measurements/", "runner/")
-FIGURE_CODE = ("figures/", "measurements/", "analysis/", "store/")
+FIGURE_CODE = ("figures/", "build/models.py", "measurements/", "analysis/", "store/")
 
 # Read now, because a file that is edited while a notebook is open is not the code that the notebook runs.
 _PACKAGE = Path(__file__).parents[1]
@@ -49,6 +49,8 @@ _DOCSTRING_OR_BLANK = re.compile(rf"(?<=:)\n\s*r?{_TRIPLE}(?=\n)|\n(?=\n)|({_STR
 
 
 def digest(*parts: Any) -> str:
+    """Returns the SHA-256 digest of values that are made of JSON types and NumPy arrays."""
+
     def plain(value: np.ndarray) -> list[Any]:
         return [value.shape, value.dtype.str, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()]
 
@@ -56,6 +58,7 @@ def digest(*parts: Any) -> str:
 
 
 def libraries() -> dict[str, str]:
+    """Returns the versions of the numerical libraries."""
     return {name: version(name) for name in ("jax", "jaxlib", "optax", "numpy", "scipy")}
 
 
@@ -86,25 +89,32 @@ def _installed(places: tuple[str, ...]) -> str:
 
 
 def code(places: tuple[str, ...]) -> str:
-    """A digest of the code in these places, the numerical libraries, the backend and JAX's settings."""
+    """Returns a digest of these source files, the numerical libraries, the backend and JAX's settings."""
     return digest(_installed(places), process_settings())
 
 
 def backend() -> str:
+    """Returns the kind of device and the processor's architecture."""
     return f"{jax.devices()[0].device_kind} {platform.machine()}"
 
 
 @dataclass(frozen=True)
 class OwnCode:
-    """A user's components, by their traced programs. Those hold every helper, constant and array that the
-    components use, wherever it was defined. They do not hold what a callback into Python does.
+    """A fingerprint of a user's components, taken from their traced programs.
+
+    A traced program holds every helper, constant and array that the components use, wherever it was defined.
+
+    Attributes:
+        digest: The digest of the programs.
+        opaque: Whether they call back into Python. What such a callback does is not in the digest.
     """
 
     digest: str
-    opaque: bool  # whether they call back
+    opaque: bool
 
     @classmethod
     def of(cls, programs: Sequence[Lowered]) -> "OwnCode":
+        """Returns the fingerprint of a job's traced programs."""
         each = [_own_code(program) for program in programs]
         return cls(digest([one.digest for one in each]), any(one.opaque for one in each))
 
@@ -116,10 +126,17 @@ def _own_code(program: Lowered) -> OwnCode:
 
 
 def cell_keys(training: dict[str, Any], data: str, job: Job, design: Any, own: str | None) -> tuple[str, str]:
-    """The cell's key, and its family's: the cells that differ in their epochs, snapshots and members alone.
+    """Computes the keys under which a cell is stored. Files count by their content, and not by their name.
 
-    Files count by their content and not by their name. `data` and `own` are digests of the data and of a
-    user's components.
+    Args:
+        training: The resolved training settings, as JSON.
+        data: The digest of the data.
+        job: The cell's job.
+        design: How its members were sampled.
+        own: The digest of the user's components, if there are any.
+
+    Returns:
+        The cell's key, and that of its family: the cells that differ only in epochs, snapshots and members.
     """
     settings = training | {
         "init": _without(training["init"], "path", "grid", "sweep", "cell", "minima", "store")
@@ -127,11 +144,11 @@ def cell_keys(training: dict[str, Any], data: str, job: Job, design: Any, own: s
     if not settings["order"]["_target_"]:
         settings["order"] = _without(settings["order"], "path")
     layout, initializer = job.program.layout, job.population.initializer
-    given = initializer.weights if isinstance(initializer, FixedInit) else np.zeros(0)
+    fixed = initializer.weights if isinstance(initializer, FixedInit) else np.zeros(0)
     shared = _without(settings, "population") | {"train": _without(settings["train"], "epochs", "snapshots")}
     blocks = asdict(replace(layout, blocks=0))  # how many a part has plays no part in the rounding
-    family = digest(shared, data, given[:1], job.stored_arrays, blocks, own, code(WEIGHTS_CODE))
-    return digest(family, settings, given, asdict(layout), asdict(design), code(TRAINING_CODE)), family
+    family = digest(shared, data, fixed[:1], job.stored_arrays, blocks, own, code(WEIGHTS_CODE))
+    return digest(family, settings, fixed, asdict(layout), asdict(design), code(TRAINING_CODE)), family
 
 
 def _without(node: dict[str, Any], *keys: str) -> dict[str, Any]:

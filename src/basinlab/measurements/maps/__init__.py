@@ -42,11 +42,11 @@ def _grid(context: CellContext) -> Grid:
 def _check_grid(context: CellContext) -> None:
     """Refuses a grid whose neighbouring pixels would train identically, and so look like one basin."""
     grid, program = _grid(context), context.job.program
-    for axis, direction in zip(grid.axes, grid.starts.directions, strict=True):
+    for axis, direction in zip(grid.axes, grid.initializer.directions, strict=True):
         group, _, option = axis.name.partition(".")
         if group == "optimizer" and option not in ("lr", *program.optimizer.varying):
             raise InputError(f"init.axes has {axis.name}, so give the optimizer that option, with any value")
-        size = np.maximum(abs(axis.values[1:]), abs(grid.starts.center[direction != 0]).max(initial=0))
+        size = np.maximum(abs(axis.values[1:]), abs(grid.initializer.center[direction != 0]).max(initial=0))
         if abs(axis.values).max() > float(np.finfo(program.dtype).max):
             raise InputError(f"the values along {axis.name} are too large for {program.dtype}")
         if (
@@ -152,8 +152,8 @@ def _run(settings: MapSettings, context: CellContext, results: Results, resource
         },
         {
             "coordinates": np.array([axis.values for axis in grid.axes]),
-            "center": grid.starts.center,
-            "directions": grid.starts.directions,
+            "center": grid.initializer.center,
+            "directions": grid.initializer.directions,
             "points": grid.points,
         },
         {

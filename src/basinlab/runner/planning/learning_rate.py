@@ -8,9 +8,9 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import expit
 
+from basinlab.build.initializations import default_scale, input_power
 from basinlab.build.models import model_kind
 from basinlab.build.optimizers import USUAL_LEARNING_RATE, optimizer_kind
-from basinlab.build.starts import default_scale, input_power
 from basinlab.config.spec import TrainingSpec
 from basinlab.data import Dataset
 from basinlab.engine.initializers import VARIANCES

@@ -29,46 +29,58 @@ def _size(count: float) -> str:
 
 
 def fits(needed: int) -> bool:
+    """Returns whether this many bytes fit in memory, beside the imported libraries."""
     return IMPORTS + needed <= _memory()
 
 
-def check_memory(needed: int, what: str, lower: str) -> None:
+def check_memory(needed: int, what: str, keys: str) -> None:
+    """Raises an InputError if `what` needs more bytes than fit, and names the `keys` to lower."""
     if not fits(needed):
         raise InputError(
             f"{what} would need about {_size(IMPORTS + needed)} of memory, and this process can have "
-            f"{_size(_memory())}; lower {lower}"
+            f"{_size(_memory())}; lower {keys}"
         )
 
 
-def check_starts(spec: ResolvedSpec, weights: int) -> None:
-    """A lower bound, for the kinds of start that take time or memory before there is a job to judge."""
+def check_initializations(spec: ResolvedSpec, weights: int) -> None:
+    """Checks a lower bound on the memory, for initializations that are costly before a job exists."""
     init, inits = spec.init, spec.population.inits
     if init.path is not None and (path := Path(init.path).expanduser()).is_file():
         check_memory(3 * path.stat().st_size, f"init.path={init.path}", "its number of rows")
     elif init.name == "model":
         needed = inits * (16 * weights + ROW_BYTES)
-        check_memory(needed, f"{inits:,} starts of {weights:,} weights", "population.inits")
+        check_memory(needed, f"{inits:,} initializations of {weights:,} weights", "population.inits")
     elif init.name == "plane":
         members = (init.resolution or 1) ** len(init.axes or ()) * (spec.population.orders or 1)
-        numbers = 3 * weights + 2 * len(curve_epochs(spec.train.epochs))
+        values = 3 * weights + 2 * len(curve_epochs(spec.train.epochs))
         if members <= MAX_MEMBERS:  # past that, the plane names the limit
-            check_memory(members * (4 * numbers + ROW_BYTES), f"{members:,} members", "init.resolution")
+            check_memory(members * (4 * values + ROW_BYTES), f"{members:,} members", "init.resolution")
 
 
-def _kept(job: Job) -> int:
-    """The bytes of a member's starting weights, snapshots and curves, and of its weights at the end."""
-    numbers = job.program.objective.size * (2 + len(job.snapshots))
-    return (numbers + len(job.evaluator.names) * len(job.curve_epochs)) * np.dtype(job.program.dtype).itemsize
+def _recorded_bytes(job: Job) -> int:
+    """Returns the bytes of one member's initial and final weights, snapshots and learning curves."""
+    values = job.program.objective.size * (2 + len(job.snapshots))
+    return (values + len(job.evaluator.names) * len(job.curve_epochs)) * np.dtype(job.program.dtype).itemsize
 
 
 def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
-    """The whole cell as it is gathered, its data, and the parts that `workers` threads here have in hand."""
+    """Estimates the peak memory of training a cell.
+
+    Args:
+        job: The cell's job.
+        state_bytes: The size of one member's weights, optimizer state and order state.
+        workers: The number of threads that train in this process.
+
+    Returns:
+        The bytes of the data, of the whole cell's results, and of the parts that are being trained.
+    """
     layout, item = job.program.layout, np.dtype(job.program.dtype).itemsize
     data = sum(array.size for pair in job.splits.values() for array in pair) * (8 + item)
-    whole = job.members * (_kept(job) + state_bytes + ROW_BYTES)
-    drawn = 24 * job.program.objective.size  # starts are drawn in 64 bits
+    whole = job.members * (_recorded_bytes(job) + state_bytes + ROW_BYTES)
+    drawn = 24 * job.program.objective.size  # initial weights are drawn in 64 bits
     part = (
-        layout.capacity * (_kept(job) + PART_COPIES * state_bytes + drawn) + 8 * layout.width * job.examples
+        layout.capacity * (_recorded_bytes(job) + PART_COPIES * state_bytes + drawn)
+        + 8 * layout.width * job.examples
     )
     model = job.program.objective.model
     if isinstance(model, Network) and not layout.lanes:  # the activations, when a split is measured
@@ -81,23 +93,26 @@ def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
     return data + whole + min(workers, -(-job.members // layout.width)) * part
 
 
-class Held:
-    """The arrays that planned cells keep until the sweep ends: data, starts and orders. Cells share some."""
+class SweepMemory:
+    """Adds up the data, initial weights and orders that the planned cells keep until the sweep ends."""
 
     def __init__(self) -> None:
         self._seen, self._bytes = set[int](), 0
 
     def add(self, job: Job) -> None:
+        """Counts those of a job's arrays that no earlier cell shares, and checks that the total fits."""
         initializer = job.population.initializer
-        starts = [initializer.weights] if isinstance(initializer, FixedInit) else []
-        for array in (*chain(*job.splits.values()), *job.stored_arrays.values(), *starts):
+        fixed = [initializer.weights] if isinstance(initializer, FixedInit) else []
+        for array in (*chain(*job.splits.values()), *job.stored_arrays.values(), *fixed):
             self._bytes += array.nbytes * (id(array) not in self._seen)
             self._seen.add(id(array))
-        check_memory(self._bytes, "the cells' data, starts and orders", "the number of cells in one command")
+        check_memory(
+            self._bytes, "the cells' data, initial weights and orders", "the number of cells in one command"
+        )
 
 
 def check_job(job: Job, state_bytes: int, workers: int) -> None:
-    """`state_bytes` are those of one member's weights, optimizer and order."""
+    """Refuses a job with too many members, or too large for memory. See `memory_needed` for the arguments."""
     if job.members > MAX_MEMBERS:
         raise InputError(
             f"population.inits × population.orders is {job.members:,}, and the limit is {MAX_MEMBERS:,}"
@@ -110,10 +125,10 @@ def check_job(job: Job, state_bytes: int, workers: int) -> None:
 
 
 def check_disk(location: Location, jobs: Sequence[Job]) -> None:
-    """By the weights and curves alone, so that nothing which would fit is refused."""
+    """Refuses jobs too large for the disk. Only weights and curves count, so none that fits is refused."""
     if location.database:
         needed, free = (
-            sum(job.members * _kept(job) for job in jobs),
+            sum(job.members * _recorded_bytes(job) for job in jobs),
             shutil.disk_usage(location.database).free,
         )
         if needed > free:

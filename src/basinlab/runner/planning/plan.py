@@ -1,4 +1,4 @@
-"""Composed configs → cells that are checked, keyed and ready to train."""
+"""Turns composed configs into cells that are resolved, checked and ready to train."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -7,11 +7,11 @@ from functools import cache, cached_property
 from typing import Any
 
 from basinlab.analysis.intervals import Design
+from basinlab.build.initializations import initial_population
 from basinlab.build.job import build_job, build_objective
 from basinlab.build.models import model_kind
 from basinlab.build.orders import check_order_keys
-from basinlab.build.starts import beginning
-from basinlab.build.targets import Own, Targets, blamed
+from basinlab.build.targets import Targets, UserComponent, blamed
 from basinlab.config.compose import Composed
 from basinlab.config.schema import changed
 from basinlab.config.spec import Spec, dotted, parse, spec_with
@@ -67,7 +67,7 @@ class Cell(CellContext):
                 node["name"] = node["_target_"]
         if own_loss := model_kind(self.spec.model).own_loss:
             tree["loss"]["name"] = own_loss
-        # A setting that varies over a map's pixels has no one value.
+        # A hyperparameter that varies over a map's pixels has no single value.
         mapped = [axis for axis in self.spec.init.axes or () if isinstance(axis, str) and "." in axis]
         return dotted(tree) | dict.fromkeys(mapped)
 
@@ -88,17 +88,17 @@ def check_figure_keys(cells: Sequence[Cell]) -> None:
 
 
 class Planner:
-    """Reads each file, and builds each of the user's components, once for a sweep."""
+    """Plans the cells of one sweep. It reads each file, and builds each user's component, only once."""
 
-    def __init__(self, given: Any = None) -> None:
-        self.given, self.targets, self._held = given, Targets(), limits.Held()
-        self._source, self._beginning = cache(self._load), cache(beginning)
+    def __init__(self, data: Any = None) -> None:
+        self._data, self.targets, self._memory = data, Targets(), limits.SweepMemory()
+        self._source, self._initial_population = cache(self._load), cache(initial_population)
         self._threads = cache(lambda executor: 0 if executor.address else local_threads(executor))
-        self._steady: set[str] = set()  # orders that are known to trace the same way twice
-        self._once = os.urandom(16).hex()  # keys code whose changes cannot be seen
+        self._deterministic: set[str] = set()  # orders that are known to trace the same way twice
+        self._nonce = os.urandom(16).hex()  # makes a new key for code whose changes cannot be seen
 
-    def _load(self, spec: DataSpec, own: Own | None) -> Source:
-        return load(spec, self.given if own is None else own.component)
+    def _load(self, spec: DataSpec, own: UserComponent | None) -> Source:
+        return load(spec, self._data if own is None else own.component)
 
     def cell(self, number: int, name: str, requested: Spec) -> Cell:
         """Resolves one cell's settings, builds and traces its job, and computes its keys."""
@@ -108,31 +108,35 @@ class Planner:
         data = source.prepare(output)
         spec = resolve(requested, output, data)
         objective = build_objective(spec, data, self.targets)
-        limits.check_starts(spec, objective.size)
-        begun = self._beginning(spec.init, spec.population, spec.seed, objective, data, stored_minima)
-        spec = changed(spec, init=begun.init, population=begun.population)
-        job = build_job(spec, data, objective, begun.starts, self.targets).with_arrays(begun.numbers)
+        limits.check_initializations(spec, objective.size)
+        initial = self._initial_population(
+            spec.init, spec.population, spec.seed, objective, data, stored_minima
+        )
+        spec = changed(spec, init=initial.init, population=initial.population)
+        job = build_job(spec, data, objective, initial.initializer, self.targets).with_arrays(
+            initial.per_member
+        )
         limits.check_job(job, 0, self._threads(requested.executor))
-        self._held.add(job)
+        self._memory.add(job)
 
         nodes = {group: getattr(spec, group) for group in ("model", "loss", "optimizer", "order")}
-        culprits = [f"{group}._target_={node.target}" for group, node in nodes.items() if node.target]
-        with blamed(", ".join(culprits) or f"optimizer.name={spec.optimizer.name}"):
+        user_targets = [f"{group}._target_={node.target}" for group, node in nodes.items() if node.target]
+        with blamed(", ".join(user_targets) or f"optimizer.name={spec.optimizer.name}"):
             programs, state_bytes = trace(job)
         limits.check_job(job, state_bytes, self._threads(requested.executor))
-        code = keys.OwnCode.of(programs) if culprits else None
-        if code and not code.opaque and spec.order.target and spec.order.target not in self._steady:
+        code = keys.OwnCode.of(programs) if user_targets else None
+        if code and not code.opaque and spec.order.target and spec.order.target not in self._deterministic:
             again = replace(job.program, order=MemberOrder(job.program.order.order))  # type: ignore[attr-defined]
             if keys.OwnCode.of(trace(replace(job, program=again))[0]) != code:
                 raise InputError(
-                    f"{', '.join(culprits)} draws other numbers each time it is traced, and a trace is done "
-                    "once for all members and epochs: draw with jax.random from view.key"
+                    f"{', '.join(user_targets)} draws different random numbers each time it is traced, "
+                    "and one trace serves all members and epochs: draw with jax.random from view.key"
                 )
-            self._steady.add(spec.order.target)
+            self._deterministic.add(spec.order.target)
         design = Design(
             job.population.inits,
             job.population.orders,
-            begun.random,
+            initial.random,
             job.program.order.random or job.program.optimizer.random,
         )
         context = CellContext(number, spec, data, job, design, {})
@@ -141,13 +145,13 @@ class Planner:
             measurement.check(getattr(requested, key), context)
             context.settings[key] = measurement.resolve(getattr(requested, key), context)
         training = spec.model_dump(mode="json")
-        own_key = None if code is None else code.digest + self._once * code.opaque
+        own_key = None if code is None else code.digest + self._nonce * code.opaque
         key, family = keys.cell_keys(training, data.digest, job, design, own_key)
         return Cell(number, spec, data, job, design, context.settings, requested, name, key, family, code)
 
 
 def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[Cell]:
-    """Each name, which is also that of the cell's MLflow run, gains the values that were chosen for it."""
+    """Adds to each cell's name the automatically chosen values that tell it from the other cells."""
     configs, swept = [cell.config for cell in cells], {key for each in composed for key in each.swept}
     derived = training_keys(derived_keys(configs, [*swept, *(f"{key}.name" for key in swept)]), configs)
     named = []
@@ -159,9 +163,20 @@ def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[
     return named
 
 
-def plan(composed: Sequence[Composed], given: Any = None) -> list[Cell]:
-    """Raises InputError for the first cell that cannot be trained."""
-    planner, cells = Planner(given), []
+def plan(composed: Sequence[Composed], data: Any = None) -> list[Cell]:
+    """Validates and resolves the cells of a sweep, and builds their jobs. Nothing is trained.
+
+    Args:
+        composed: The config of each cell.
+        data: The data that was passed from Python, if any.
+
+    Returns:
+        The cells, in the same order.
+
+    Raises:
+        InputError: For the first cell that cannot be trained.
+    """
+    planner, cells = Planner(data), []
     specs = [parse(each.config, _SCHEMA) for each in composed]
     check_used(specs)
     check_order_keys([spec.order for spec in specs])

@@ -24,10 +24,10 @@ from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.runner.keys import backend, digest
 from basinlab.runner.planning.plan import Cell
 from basinlab.store.location import redacted
+from basinlab.store.old_commands import EXPECT, FROM_PYTHON, UNCHECKED
 
 _PACKAGES = ("basinlab", "jax", "jaxlib", "optax", "numpy", "scipy", "hydra-core", "mlflow")
-_EXPECT = "+sweep.expect="
-_FROM_PYTHON, _UNSEEDED = "python", "unseeded"
+_UNSEEDED = "unseeded"
 _PATHS = ("data.path", "data.test_path", "init.path", "order.path")
 # The settings that change when a measurement is added to a stored sweep. Each has a part of a fingerprint.
 _LATER = {key: each.added_later for key, each in MEASUREMENTS.items() if each.added_later}
@@ -47,7 +47,7 @@ _CAUSES = (
 
 
 def _git_commit() -> dict[str, str]:
-    """Of the working directory, where that is a checkout with a commit."""
+    """Returns the working directory's git commit, and whether files differ from it, if it has one."""
     if shutil.which("git") is None:
         return {}
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
@@ -68,11 +68,13 @@ def _has_own_code(cell: Cell) -> bool:
 
 
 def _inputs(cell: Cell) -> list[Any]:
-    """Only the user's own. Built-in data follows from the settings, and its rounding varies by machine."""
-    starts, spec = cell.job.population.initializer, cell.spec
+    """Returns the user's own inputs. Built-in data is left out, because its rounding varies by machine."""
+    initializer, spec = cell.job.population.initializer, cell.spec
     return [
         cell.data.digest if cell.requested.data.name == "file" else None,
-        starts.weights if spec.init.name in ("file", "model") and isinstance(starts, FixedInit) else None,
+        initializer.weights
+        if spec.init.name in ("file", "model") and isinstance(initializer, FixedInit)
+        else None,
         cell.job.stored_arrays if spec.order.path else None,
     ]
 
@@ -84,7 +86,7 @@ def _code(cell: Cell) -> str | None:
 
 
 def _settings(cell: Cell) -> list[Any]:
-    """Without those that change no result, and those that `_later_part` holds."""
+    """Returns a cell's settings, except those that change no result and those that `_later_part` holds."""
     apart = {"name", "experiment", "executor", *MEASUREMENTS}
     training = {
         key: value
@@ -114,7 +116,7 @@ class Invocation:
     has_data: bool
 
     def __post_init__(self) -> None:
-        if self._expected[:1] == [_FROM_PYTHON] and not self.has_data:
+        if self._expected[:1] == [FROM_PYTHON] and not self.has_data:
             raise InputError(
                 "this command was recorded for data that was passed from Python, which a command cannot "
                 "hold. Pass its overrides and the same data to basinlab.run(overrides, data=…)"
@@ -123,6 +125,12 @@ class Invocation:
             raise InputError(
                 "this command would not give its recorded result: its search takes no seed, or continues a "
                 f"stored study. {_ANYWAY}"
+            )
+        if UNCHECKED in self._expected:
+            raise InputError(
+                "this command would not give its recorded result for certain: basinlab 0.1 recorded it, and "
+                "it depends on your own files or code, or on defaults or results that have changed since "
+                f"(see the changelog). {_ANYWAY}"
             )
 
     @property
@@ -159,11 +167,11 @@ class Invocation:
             _short([search_settings, *map(_settings, cells)]),
             *(_later_part(key, [cell.asked[key] for cell in cells]) for key in _LATER),
         ]
-        expected = [part for part in self._expected if part != _FROM_PYTHON]
+        expected = [part for part in self._expected if part != FROM_PYTHON]
         for wanted, found, cause in zip(expected, parts, _CAUSES, strict=False):
             if wanted != found:
                 raise InputError(f"this command would not give its recorded result: {cause}. {_ANYWAY}")
-        return "-".join([_FROM_PYTHON] * self.has_data + parts)
+        return "-".join([FROM_PYTHON] * self.has_data + parts)
 
     def provenance(
         self,
@@ -190,7 +198,7 @@ class Invocation:
         if earlier and not others and not any(each.config["init"].get("sweep") for each in composed):
             words.append(f"init.sweep={quoted(earlier)}")
         if expect := fingerprint if repeatable else _UNSEEDED:
-            words.append(_EXPECT + expect)
+            words.append(EXPECT + expect)
         versions = [f"python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
         return {
             "command": shlex.join(words),
@@ -214,7 +222,7 @@ def with_measurement(command: str, key: str, settings: Mapping[str, Any], choice
         A command that trains the same cells and makes that measurement.
     """
     words = shlex.split(command)
-    expect = words.pop().split("-") if words[-1].startswith(_EXPECT) else []
+    expect = words.pop().split("-") if words[-1].startswith(EXPECT) else []
     for name, value in settings.items():
         text = "auto" if name == "enabled" and value is None else value_text(value)
         places = [i for i, word in enumerate(words) if word.lstrip("+").startswith(f"{key}.{name}=")]

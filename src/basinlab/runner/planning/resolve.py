@@ -23,6 +23,7 @@ MAX_UPDATES = 2**31 - 1  # Optax counts them in 32 bits
 
 
 def output_activation(spec: Spec, classes: tuple[str, ...] | None) -> str:
+    """Returns a cell's output activation, given its classes (None for regression), and checks the loss."""
     model, entropy = spec.model, spec.loss.name == "cross_entropy" and not spec.loss.target
     if spec.data.name == "none":
         if not model.target or entropy or spec.loss.target or model.output not in ("auto", "linear"):
@@ -78,7 +79,7 @@ def default_hidden(spec: Spec, data: Dataset) -> tuple[int, ...]:
 
 
 def check_used(specs: Sequence[Spec]) -> None:
-    """A key may ride along in cells that have no use for it, but some cell must use it."""
+    """Refuses a key that no cell of the sweep uses. It is enough that one cell does."""
     if all(spec.optimizer.schedule == "constant" for spec in specs) and any(
         spec.optimizer.decay_epochs for spec in specs
     ):

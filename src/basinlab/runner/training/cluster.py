@@ -22,7 +22,7 @@ from basinlab.engine.part import Part
 from basinlab.errors import BasinlabError, InputError, one_line
 from basinlab.runner import keys
 from basinlab.runner.machine import local_threads
-from basinlab.runner.training.executor import LOST, Begun, Pool, Report
+from basinlab.runner.training.executor import LOST, Pool, ReportProgress, WorkItem
 
 try:
     import cloudpickle
@@ -38,7 +38,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def _own_modules() -> list[ModuleType]:
-    """Those that were imported from the user's files, and not from an installed package."""
+    """Returns the modules that were imported from the user's files, and not from an installed package."""
     homes = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     installed = [Path(home).resolve() for home in homes]
     return [
@@ -54,7 +54,7 @@ def _own_modules() -> list[ModuleType]:
 
 @contextmanager
 def _own_code_by_value() -> Iterator[None]:
-    """Pickles then carry the user's code itself, where they would name a file that workers may not have."""
+    """Makes pickles carry the user's code itself, and not the name of a file that workers may lack."""
     already = cloudpickle.list_registry_pickle_by_value()
     with ExitStack() as stack:
         for module in _own_modules():
@@ -64,9 +64,11 @@ def _own_code_by_value() -> Iterator[None]:
         yield
 
 
-class Workers:
-    def __init__(self, client: Client, least: int, own_code: Mapping[Job, keys.OwnCode | None]) -> None:
-        self._client, self._least, self._own_code = client, least, own_code
+class DaskPool:
+    """A `Pool` on a Dask cluster. It counts at least `min_workers`, since workers may not have joined yet."""
+
+    def __init__(self, client: Client, min_workers: int, own_code: Mapping[Job, keys.OwnCode | None]) -> None:
+        self._client, self._min_workers, self._own_code = client, min_workers, own_code
         self._executor = client.get_executor(pure=False)
         self._counted, self._threads = -float("inf"), 0
         self._splits: dict[tuple[int, ...], worker.Parcel] = {}
@@ -75,17 +77,19 @@ class Workers:
 
     @property
     def workers(self) -> int:
-        """Batch jobs join and leave while a sweep runs."""
+        """The number of worker threads, counted afresh because batch jobs join and leave during a sweep."""
         if time.monotonic() - self._counted > 1:
             try:
                 self._counted, self._threads = time.monotonic(), sum(self._client.nthreads().values())
             except Exception as error:  # which one depends on how far Dask has got with reconnecting
                 raise BasinlabError(LOST) from error
-        return max(self._threads, self._least)
+        return max(self._threads, self._min_workers)
 
     def _pack(self, value: object) -> worker.Parcel:
-        """A large one is kept by the scheduler. As a worker's data it would die with that worker, and as a
-        task's result Dask can hang on making it again.
+        """Pickles a value, and leaves a large pickle with the scheduler.
+
+        As a worker's data it would be lost with that worker, and as a task's result Dask can hang on
+        computing it again.
         """
         name, content = f"basinlab-{uuid.uuid4().hex}", cloudpickle.dumps(value)
         if len(content) <= SMALL_BYTES:
@@ -97,7 +101,7 @@ class Workers:
     def _pack_bare(self, job: Job) -> worker.Parcel:
         return self._pack(replace(job, program=None, splits={}))  # type: ignore[arg-type]
 
-    def submit(self, job: Job, begun: Begun, seconds: float, report: Report) -> Future[Part]:
+    def submit(self, job: Job, item: WorkItem, seconds: float, report: ReportProgress) -> Future[Part]:
         data = tuple(id(array) for pair in job.splits.values() for array in pair)
         if data not in self._splits:
             self._splits[data] = self._pack(job.splits)
@@ -105,9 +109,10 @@ class Workers:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a part is sent once, to one worker
             code = keys.code(keys.TRAINING_CODE)
-            return self._executor.submit(worker.train, code, self._own_code[job], parcels, begun, seconds)
+            return self._executor.submit(worker.train, code, self._own_code[job], parcels, item, seconds)
 
     def close(self) -> None:
+        """Removes the pickles that were left with the scheduler."""
         with suppress(Exception):  # a scheduler that is lost holds nothing
             for name in self._published:
                 self._client.unpublish_dataset(name)
@@ -142,6 +147,16 @@ def _local_cluster(workers: int) -> Iterator[LocalCluster]:
 def cluster(
     spec: ExecutorSpec, own_code: Mapping[Job, keys.OwnCode | None], say: Callable[[str], None]
 ) -> Iterator[Pool]:
+    """Connects to the scheduler at `executor.address`, or starts a local cluster if there is no address.
+
+    Args:
+        spec: The `executor` node.
+        own_code: For each job, the fingerprint of the user's components, which the workers check.
+        say: Prints a message for the user.
+
+    Yields:
+        The pool of workers.
+    """
     with ExitStack() as stack:
         # It logs a traceback for a lost scheduler, which is reported in one line.
         chatter = logging.getLogger("distributed.client")
@@ -156,4 +171,4 @@ def cluster(
             stack.enter_context(_own_code_by_value())
         count = len(client.nthreads())
         say(f"Dask workers: {count}." if count else f"Waiting for workers to join {spec.address}.")
-        yield stack.enter_context(closing(Workers(client, spec.workers or 1, own_code)))
+        yield stack.enter_context(closing(DaskPool(client, spec.workers or 1, own_code)))

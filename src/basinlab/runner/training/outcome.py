@@ -1,4 +1,4 @@
-"""Trained parts → what is stored for their cell."""
+"""Turns a cell's trained members into the records that are stored for it."""
 
 from dataclasses import asdict
 from typing import Any
@@ -16,24 +16,24 @@ from basinlab.store.tracking import FAMILY_TAG, Entry
 
 
 def state_arrays(part: Part) -> dict[str, np.ndarray]:
-    """The optimizer's and the order's own arrays, by their path."""
+    """Returns the arrays of the optimizer's state and the order's state, by their path in the pytree."""
     leaves = jax.tree.leaves_with_path({"optimizer": part.state.optimizer, "order": part.state.order})
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
 def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
-    """`part` holds all the cell's members."""
-    job, numbers = cell.job, np.arange(cell.job.members)
-    figures = dict(zip(job.evaluator.names, part.curves, strict=True))
+    """Returns what is stored for a cell, given the part that holds all its trained members."""
+    job, ids = cell.job, np.arange(cell.job.members)
+    curves = dict(zip(job.evaluator.names, part.curves, strict=True))
     columns = {
-        "member": numbers,
-        "init": job.population.init_ids(numbers),
-        "order": job.population.order_ids(numbers),
+        "member": ids,
+        "init": job.population.init_ids(ids),
+        "order": job.population.order_ids(ids),
         "status": pd.Categorical.from_codes(part.status, STATUSES).astype(str),
         "epochs": part.epochs.astype(np.int64),
     }
     varying = job.hyperparams.per_member
-    last = {name: curve[:, -1].astype(np.float64) for name, curve in figures.items()}
+    last = {name: curve[:, -1].astype(np.float64) for name, curve in curves.items()}
     members = pd.DataFrame(columns | varying | last | part.state.seen, copy=False)
     about = {
         "key": cell.key,
@@ -44,7 +44,7 @@ def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
         "layout": asdict(job.program.layout),
         "design": asdict(cell.design),
         "data": {"digest": cell.data.digest, "report": cell.data.report},
-        "summary": summarise(members, cell.design, [*figures, *part.state.seen]),
+        "summary": summarise(members, cell.design, [*curves, *part.state.seen]),
         "provenance": provenance,
     }
     weights = {"start": part.initial_weights, "end": job.program.objective.flatten(part.state.weights, 1)}
@@ -52,20 +52,20 @@ def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
         about,
         members,
         weights | dict(zip(map(str, job.snapshots), part.snapshots, strict=True)),
-        {"epoch": np.array(job.curve_epochs)} | figures,
+        {"epoch": np.array(job.curve_epochs)} | curves,
         state_arrays(part),
         job.stored_arrays,
     )
 
 
 def entry_of(cell: Cell, outcome: Outcome, built_on: str | None) -> Entry:
-    """The cell as MLflow shows it. The means of a few figures have their curves as their history."""
+    """Returns the cell's MLflow run. For a few metrics, the mean learning curve is logged as the history."""
     config, metrics = cell.config, dict[str, Any](outcome.about["summary"])
-    sound = (outcome.members["status"] != STATUSES[DIVERGED]).to_numpy()
-    for figure in ("loss", "accuracy", "rmse", "validation_loss"):
-        if figure in outcome.curves and sound.any():
-            means = outcome.curves[figure].mean(axis=0, dtype=np.float64, where=sound[:, None])
-            metrics[f"{figure}_mean"] = dict(zip(outcome.curves["epoch"], means, strict=True))
+    finite = (outcome.members["status"] != STATUSES[DIVERGED]).to_numpy()
+    for metric in ("loss", "accuracy", "rmse", "validation_loss"):
+        if metric in outcome.curves and finite.any():
+            means = outcome.curves[metric].mean(axis=0, dtype=np.float64, where=finite[:, None])
+            metrics[f"{metric}_mean"] = dict(zip(outcome.curves["epoch"], means, strict=True))
     # MLflow sorts parameters as text, so the usual axes are metrics too.
     hidden = [] if config["model._target_"] else config["model.hidden"]
     axes = {

@@ -1,4 +1,4 @@
-"""Work that is done already, as parts: a cell's checkpoints, and stored cells that it can build on.
+"""Restores training that is already done, from a cell's checkpoints or from a stored cell of its family.
 
 A part comes from a stored cell only where it equals, bit for bit, the part that new training would reach.
 """
@@ -30,15 +30,15 @@ _curve_epochs = cache(curve_epochs)
 
 
 def _rows(job: Job, population: dict[str, Any], members: np.ndarray) -> np.ndarray:
-    """For each member, the one of that population with the same start and order, or −1."""
-    starts, orders = job.population.init_ids(members), job.population.order_ids(members)
-    each = population["orders"]
-    there = (starts < population["inits"]) & (orders < each if each else orders == starts)
-    return np.where(there, starts * each + orders if each else starts, -1)
+    """Returns each member's id in a stored population, matched by initialization and order, or else −1."""
+    inits, orders = job.population.init_ids(members), job.population.order_ids(members)
+    per_init = population["orders"]
+    exists = (inits < population["inits"]) & (orders < per_init if per_init else orders == inits)
+    return np.where(exists, inits * per_init + orders if per_init else inits, -1)
 
 
-def _worth(job: Job, training: dict[str, Any]) -> int:
-    """About how many epochs of single members a stored cell of the job's family would save: 0 if unfit."""
+def _epochs_saved(job: Job, training: dict[str, Any]) -> int:
+    """Estimates the members × epochs that a stored cell of the job's family would save, or 0 if none."""
     epochs, population = training["train"]["epochs"], training["population"]
     kept = {0, epochs, *(training["train"]["snapshots"] or ())}
     fits = (
@@ -52,16 +52,16 @@ def _worth(job: Job, training: dict[str, Any]) -> int:
     return fits * epochs * inits * min(job.population.orders or 1, population["orders"] or 1)
 
 
-def _sound(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Which of these members the stored cell holds as the job would at that epoch."""
+def _reusable(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Marks the members that the stored cell holds exactly as this job would have them at that epoch."""
     epochs, table = stored.about["training"]["train"]["epochs"], stored.members
-    starts = [each.view(np.uint8) for each in (stored.weights["start"][rows], job.initial_weights(members))]
-    sound = (starts[0] == starts[1]).all(axis=1)
-    # divergence was looked for there, and the job would train on
+    theirs, ours = stored.weights["start"][rows], job.initial_weights(members)
+    reusable = (theirs.view(np.uint8) == ours.view(np.uint8)).all(axis=1)
+    # The stored cell checked for divergence at its last epoch, where this job would have kept training.
     if epochs not in divergence_check_epochs(job.epochs):
         status, trained = (table[name].iloc[rows].to_numpy() for name in ("status", "epochs"))
-        sound &= (status != STATUSES[DIVERGED]) | (trained < epochs)
-    return sound
+        reusable &= (status != STATUSES[DIVERGED]) | (trained < epochs)
+    return reusable
 
 
 def _restored(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) -> Part:
@@ -76,7 +76,7 @@ def _restored(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) 
     part.state = part.state._replace(stopped=stopped, seen=seen, weights=jax.tree.map(np.array, weights))
     for name, leaf in state_arrays(part).items():
         leaf[:] = stored.state[name][rows]
-    # Later points take the last figures: a converged member keeps them, and training overwrites the rest.
+    # Later points take the last metrics: a converged member keeps them, and training overwrites the rest.
     points = np.searchsorted(stored.curves["epoch"], np.minimum(job.curve_epochs, epochs))
     for curves, name in zip(part.curves, job.evaluator.names, strict=True):
         curves[:] = stored.curves[name][rows][:, points]
@@ -86,8 +86,13 @@ def _restored(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) 
     return part
 
 
-class Earlier:
-    """The executor's `Memory`, for cells that are not stored."""
+class CheckpointManager:
+    """The executor's `Checkpointer`, for the cells that have to be trained.
+
+    Attributes:
+        resumed: The positions of the cells that were resumed from a checkpoint.
+        built_on: For each cell that continued a stored cell, the id of that cell's run.
+    """
 
     def __init__(self, store: Store, cells: Sequence[Cell]) -> None:
         self._store, self._cells, self.checkpoints = store, cells, Checkpoints(store.location)
@@ -110,7 +115,7 @@ class Earlier:
         self.checkpoints.save(key, name, named | {str(place): array for place, array in enumerate(arrays)})
 
     def forget(self, key: str) -> None:
-        """Call it once the cell is stored."""
+        """Deletes the checkpoints of a cell, once it is stored."""
         if key in self._saved:
             self.checkpoints.drop(key)
 
@@ -123,12 +128,12 @@ class Earlier:
                 self.resumed.add(number)
                 yield part_from(cell.job, members[new], epoch, arrays.values(), new)
 
-    def _built(self, number: int, covered: np.ndarray, size: int) -> Iterator[Part]:
+    def _from_stored_cell(self, number: int, covered: np.ndarray, size: int) -> Iterator[Part]:
         job, family = self._cells[number].job, self._families.get(self._cells[number].family, ())
-        worth = {run.run_id: _worth(job, it) for run in family if (it := self._training(run.run_id))}
-        if covered.all() or not any(worth.values()):
+        savings = {run.run_id: _epochs_saved(job, it) for run in family if (it := self._training(run.run_id))}
+        if covered.all() or not any(savings.values()):
             return
-        run_id = max(worth, key=worth.__getitem__)
+        run_id = max(savings, key=savings.__getitem__)
         try:
             size_stored = sum(filter(None, self._store.sizes(run_id).values()))
             workers = local_threads(self._cells[number].requested.executor)
@@ -142,10 +147,10 @@ class Earlier:
         members, rows = members[rows >= 0], rows[rows >= 0]
         for first in range(0, len(members), size):
             some, theirs = members[first : first + size], rows[first : first + size]
-            if (sound := _sound(job, stored, some, theirs)).any():
+            if (reusable := _reusable(job, stored, some, theirs)).any():
                 self.built_on[number] = run_id
-                yield _restored(job, stored, some[sound], theirs[sound])
+                yield _restored(job, stored, some[reusable], theirs[reusable])
 
     def recall(self, number: int, covered: np.ndarray, size: int) -> Iterator[Part]:
         yield from self._checkpointed(number, covered)
-        yield from self._built(number, covered, size)
+        yield from self._from_stored_cell(number, covered, size)

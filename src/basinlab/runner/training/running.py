@@ -1,4 +1,4 @@
-"""Planned cells → a stored sweep."""
+"""Trains the planned cells that are not stored yet, measures them, and stores the sweep."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from basinlab.runner.planning.limits import check_disk
 from basinlab.runner.planning.plan import Cell
 from basinlab.runner.training.executor import Pool, Trainer, threads, work
 from basinlab.runner.training.outcome import entry_of, outcome_of
-from basinlab.runner.training.resuming import Earlier
+from basinlab.runner.training.resuming import CheckpointManager
 from basinlab.runner.training.signals import Stop, deferred_signals
 from basinlab.store import records
 from basinlab.store.checkpoints import Checkpoints
@@ -46,7 +46,7 @@ class _Recorder:
         self._list(cell, run_id, outcome.about["summary"])
 
     def reuse(self, cell: Cell) -> bool:
-        """Whether the cell was stored before. One from another study is copied, so that this one shows it."""
+        """Lists the cell if it is stored, and returns whether it is. One from another study is copied."""
         study, runs = self.store.study(cell.requested.name), self._stored[cell.key]
         for run in sorted(runs, key=lambda run: run.experiment_id != study):
             if records.intact(self.store, run.run_id, *records.CELL_FILES):
@@ -82,9 +82,9 @@ def _train(
     terminal: Terminal,
     stop: Stop,
 ) -> None:
-    """Each group is the cells of one key."""
+    """Trains and stores one cell of each group. The cells of a group have the same key."""
     cells = [group[0] for group in groups]
-    jobs, earlier = [cell.job for cell in cells], Earlier(recorder.store, cells)
+    jobs, checkpoints = [cell.job for cell in cells], CheckpointManager(recorder.store, cells)
     check_disk(recorder.store.location, jobs)
 
     def finish(number: int, result: Part | Exception) -> None:
@@ -94,19 +94,19 @@ def _train(
             outcome = error
         for cell in groups[number]:
             if isinstance(outcome, Outcome):
-                recorder.write(cell, outcome, earlier.built_on.get(number))
+                recorder.write(cell, outcome, checkpoints.built_on.get(number))
             else:
                 terminal.err.print(f"Cell {cell.number} ({cell.name}) failed: {one_line(outcome)}")
                 recorder.fail(cell, outcome)
         if isinstance(outcome, Outcome):
-            earlier.forget(cells[number].key)
+            checkpoints.forget(cells[number].key)
 
     with (
         _pool(cells, terminal) as pool,
         terminal.progress("Trained", len(jobs), sum(map(work, jobs))) as progress,
     ):
         trainer = Trainer(
-            pool, earlier, cells[0].requested.executor.checkpoint_seconds, progress.share_of, stop
+            pool, checkpoints, cells[0].requested.executor.checkpoint_seconds, progress.share_of, stop
         )
         lost: StoreError | None = None
         for number, result in trainer.train(jobs):
@@ -117,21 +117,21 @@ def _train(
                     lost, stop.asked = error, True  # so that the parts in hand are saved too
             if lost is not None and isinstance(result, Part):
                 with suppress(StoreError):
-                    earlier.save(number, result)
+                    checkpoints.save(number, result)
             progress.cell_done()
             del result  # before the next cell takes as much memory
         if lost is not None:
             raise lost
         if stop.asked:
             raise KeyboardInterrupt
-    if earlier.resumed:
-        terminal.err.print(f"Resumed from a checkpoint: {counted(len(earlier.resumed), 'cell')}.")
-    if earlier.built_on:
-        terminal.err.print(f"Built on a stored cell: {counted(len(earlier.built_on), 'cell')}.")
+    if checkpoints.resumed:
+        terminal.err.print(f"Resumed from a checkpoint: {counted(len(checkpoints.resumed), 'cell')}.")
+    if checkpoints.built_on:
+        terminal.err.print(f"Built on a stored cell: {counted(len(checkpoints.built_on), 'cell')}.")
 
 
 def stored_keys(cells: Sequence[Cell]) -> set[str]:
-    """The keys of those cells that would not be trained again. Writes nothing, and creates no store."""
+    """Returns the keys of the cells that are already stored. It writes nothing, and creates no store."""
     try:
         store = Store(cells[0].requested.store)
     except NoStoreError:
@@ -144,7 +144,7 @@ def stored_keys(cells: Sequence[Cell]) -> set[str]:
 
 
 def _store_cells(
-    store: Store, cells: Sequence[Cell], origin: dict[str, str], terminal: Terminal
+    store: Store, cells: Sequence[Cell], origin: dict[str, str], terminal: Terminal, launched: bool
 ) -> list[Listing]:
     with deferred_signals() as stop:
         store.tidy()
@@ -157,7 +157,8 @@ def _store_cells(
         checkpoints = Checkpoints(store.location)
         for key in checkpoints.keys() & {cell.key for cell in cells} - missing.keys():
             checkpoints.drop(key)  # left by a kill just after the cell was stored
-        if stored := len(cells) - sum(map(len, missing.values())):
+        stored = len(cells) - sum(map(len, missing.values()))
+        if stored and not launched:
             terminal.err.print(f"Already stored: {counted(stored, 'cell')}.")
         if any(cell.own_code and cell.own_code.opaque for cell in cells):
             terminal.err.print(
@@ -174,15 +175,27 @@ def run_cells(
     origin: dict[str, str],
     terminal: Terminal,
     write_sweep: bool = True,
+    launched: bool = False,
 ) -> Results:
-    """Train what is missing, measure it, and store the sweep. A failed cell is listed with its error.
+    """Trains the missing cells, measures all of them, and stores the sweep.
 
-    Without `write_sweep` only the cells are stored, and the sweep that is returned has the id "".
+    Args:
+        cells: The planned cells.
+        varied: The config keys that are swept.
+        origin: The provenance to store with the results.
+        terminal: Shows the progress.
+        write_sweep: With False, only the cells are stored, and the sweep that is returned has the id "".
+        launched: Whether a Hydra launcher or sweeper has just stored the cells for this same command. They
+            are then not announced as already stored.
+
+    Returns:
+        The sweep. A cell that failed is listed in it with its error.
     """
     first = cells[0].requested
     store = Store(first.store, create=True)
     try:
-        manifest = Manifest(first.name, varied, origin, _store_cells(store, cells, origin, terminal))
+        listings = _store_cells(store, cells, origin, terminal, launched)
+        manifest = Manifest(first.name, varied, origin, listings)
         measure(Results(store, "", manifest), cells, local_threads(first.executor), terminal)
         with deferred_signals():
             sweep_id = records.write_sweep(store, manifest) if write_sweep else ""

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM wait for a moment at which nothing is half done."""
+"""Defers Ctrl-C and SIGTERM to a moment at which nothing is half done."""
 
 import signal
 import threading
@@ -10,7 +10,7 @@ from typing import Any
 
 @dataclass
 class Stop:
-    """Not an Event, whose lock a signal's handler must not take."""
+    """Whether a stop has been asked for. It is not an Event, because a signal handler must take no lock."""
 
     asked: bool = False
 

@@ -17,14 +17,16 @@ from basinlab.runner import keys
 
 @dataclass(frozen=True)
 class Parcel:
-    """A pickle, or the name that the scheduler has it under. It is opened in the task, so that a fault there
-    fails just its cell.
+    """A pickle, or the name under which the scheduler keeps it.
+
+    It is unpickled inside the task, so that an error in unpickling fails only its own cell.
     """
 
     name: str
     content: bytes | None = field(compare=False)
 
     def open(self) -> Any:
+        """Returns the unpickled value."""
         return pickle.loads(self.content or get_client().get_dataset(self.name))
 
 
@@ -39,9 +41,20 @@ def _job(bare: Parcel, program: Parcel, splits: Parcel) -> Job:
 
 
 def train(
-    code: str, own: keys.OwnCode | None, parcels: list[Parcel], begun: Part | np.ndarray, seconds: float
+    code: str, own: keys.OwnCode | None, parcels: list[Parcel], item: Part | np.ndarray, seconds: float
 ) -> Part:
-    """Refuses where the results would not be those that the cell's key stands for."""
+    """Runs `train_for` on a worker, after checking that the worker has the same code as the command.
+
+    Args:
+        code: The command's digest of the training code and the libraries.
+        own: The command's fingerprint of the user's components, if there are any.
+        parcels: The job without its program and data, the program, and the data.
+        item: A part to continue, or the ids of the members to train.
+        seconds: How long to train before returning the part.
+
+    Returns:
+        The part, as far as it has been trained.
+    """
     if keys.code(keys.TRAINING_CODE) != code:
         versions = ", ".join(f"{name} {number}" for name, number in keys.libraries().items())
         raise BasinlabError(
@@ -53,4 +66,4 @@ def train(
         raise BasinlabError(
             "your _target_ is other code on a worker than here; install the same version on both"
         )
-    return train_for(job, begun, seconds)
+    return train_for(job, item, seconds)

@@ -1,4 +1,4 @@
-"""The `init` and `population` nodes → a cell's starts."""
+"""Turns the `init` and `population` nodes into a cell's initializations."""
 
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -19,23 +19,33 @@ from basinlab.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class Beginning:
-    init: InitSpec  # resolved
+class InitialPopulation:
+    """A cell's initializations, and the settings that could only be resolved together with them.
+
+    Attributes:
+        init: The resolved `init` node.
+        population: The `population` node, in which a file or a plane has set the number of initializations.
+        initializer: Gives the initial weights.
+        random: Whether the initializations are a random sample, and not a fixed set.
+        per_member: The hyperparameters that vary by member, by their names in the job.
+    """
+
+    init: InitSpec
     population: PopulationSpec
-    starts: initializers.Initializer
-    random: bool  # whether the starts are a sample
-    numbers: dict[str, np.ndarray] = field(default_factory=dict)  # the job's, where they vary by member
+    initializer: initializers.Initializer
+    random: bool
+    per_member: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 @lru_cache(maxsize=8)
 def input_power(data: Dataset) -> tuple[float, float]:
-    """The mean and the largest ‖x‖², with the bias input."""
+    """Returns the mean and the largest ‖x‖² of the training set, counting the bias input."""
     squares = 1 + np.einsum("ij,ij->i", data.inputs, data.inputs)
     return float(squares.mean()), float(squares.max())
 
 
 def default_scale(name: str, data: Dataset) -> float:
-    """Chooses `init.scale=auto`, so that a first-layer unit's net input has a variance of about 1.
+    """Chooses `init.scale=auto`, so that a first-layer unit's net input has a variance of definition 1.
 
     Args:
         name: The kind of initialization.
@@ -52,7 +62,7 @@ def _read(path: str, size: int) -> np.ndarray:
         array = np.lib.format.read_array(file, allow_pickle=False)
     if array.ndim != 2 or array.dtype.kind not in "fiu" or not len(array) or array.shape[1] != size:
         got = f"{array.dtype} of shape {array.shape}"
-        raise InputError(f"init.path={path} must hold numbers of shape (starts, {size}), not {got}")
+        raise InputError(f"init.path={path} must hold numbers of shape (initializations, {size}), not {got}")
     if not np.isfinite(array).all():
         raise InputError(f"init.path={path}: row {np.isfinite(array).all(1).argmin()} is not finite")
     return array.astype(np.float64)
@@ -80,7 +90,7 @@ def _plane(
     objective: Objective,
     data: Dataset,
     find_minima: FindMinima,
-) -> Beginning:
+) -> InitialPopulation:
     inits, orders = (init.resolution or 1) ** len(init.axes or ()), population.orders or 1
     if inits * orders > MAX_MEMBERS:
         raise InputError(
@@ -89,27 +99,43 @@ def _plane(
         )
     init, grid = resolve_plane(init, seed, objective, data, find_minima)
     population = changed(population, inits=inits, orders=orders)
-    return Beginning(init, population, grid.starts, False, grid.numbers(orders))
+    return InitialPopulation(init, population, grid.initializer, False, grid.per_member(orders))
 
 
-def beginning(
+def initial_population(
     init: InitSpec,
     population: PopulationSpec,
     seed: int,
     objective: Objective,
     data: Dataset,
     find_minima: FindMinima,
-) -> Beginning:
-    built_in = isinstance(objective.model, Network)
+) -> InitialPopulation:
+    """Checks and resolves the `init` node, and builds the initializer that it describes.
+
+    Args:
+        init: The `init` node, as it was requested.
+        population: The `population` node.
+        seed: The seed of the random draws.
+        objective: The model and its loss, which give the shapes of the weights.
+        data: The training set, from which `init.scale=auto` follows.
+        find_minima: Reads the minima of a stored census, for `init.axes=minima`.
+
+    Returns:
+        The initializations, with both nodes resolved.
+    """
+    fully_connected = isinstance(objective.model, Network)
     if (init.name == "file") != (init.path is not None):
-        raise InputError("init=file and init.path go together: a .npy array (starts, P) of flat weights")
+        raise InputError(
+            "init=file and init.path go together: a .npy array (initializations, P) of flat weights"
+        )
     if init.grid is not None and init.name != "file":
         raise InputError(f"init.grid goes with init=file, and this is init={init.name}")
-    if init.name == "model" and built_in:
-        raise InputError("init=model is for a model._target_; a built-in model takes any other init")
-    if init.name in initializers.VARIANCES and not built_in:
+    if init.name == "model" and fully_connected:
+        raise InputError("init=model is for a model._target_; this built-in model takes any other init")
+    if init.name in initializers.VARIANCES and not fully_connected:
         raise InputError(
-            f"init={init.name} is for built-in models; yours takes model, normal, uniform or file"
+            f"init={init.name} is for built-in models that are fully connected; this one takes model, "
+            "normal, uniform or file"
         )
 
     if init.name in ("zeros", "file", "model"):
@@ -122,20 +148,22 @@ def beginning(
     if init.name == "plane":
         return _plane(init, population, seed, objective, data, find_minima)
     init = changed(init, resolution=None)  # so that a sweep can mix maps with other cells
-    for key, about in InitSpec.model_fields.items():
+    for key, definition in InitSpec.model_fields.items():
         shifts = key == "center" and init.name in ("normal", "uniform")
-        if not (about.is_required() or shifts or key == "grid") and getattr(init, key) is not None:
+        if not (definition.is_required() or shifts or key == "grid") and getattr(init, key) is not None:
             raise InputError(f"init.{key} goes with init=plane, and this is init={init.name}")
     if init.path is not None:
-        given = _read(init.path, objective.size)
-        init, population = changed(init, grid=_is_grid(init, given)), changed(population, inits=len(given))
-        return Beginning(init, population, initializers.FixedInit(given), not init.grid)
+        weights = _read(init.path, objective.size)
+        init = changed(init, grid=_is_grid(init, weights))
+        population = changed(population, inits=len(weights))
+        return InitialPopulation(init, population, initializers.FixedInit(weights), not init.grid)
     if init.name == "model":
-        own = initializers.from_model(objective, seed, population.inits)
-        if population.inits > 1 and (own.weights == own.weights[0]).all():
+        from_model = initializers.from_model(objective, seed, population.inits)
+        if population.inits > 1 and (from_model.weights == from_model.weights[0]).all():
             raise InputError(
-                "init=model gives every start the same weights: the model's init must draw them from its key"
+                "init=model gives every initialization the same weights: the model's init must draw them "
+                "from its key"
             )
-        return Beginning(init, population, own, True)
+        return InitialPopulation(init, population, from_model, True)
     drawn = initializers.RandomInit(objective, init.name, init.scale or 0.0, seed, init.center)
-    return Beginning(init, population, drawn, bool(init.scale))
+    return InitialPopulation(init, population, drawn, bool(init.scale))
