@@ -27,10 +27,12 @@ class _MemberSubset(Job):
     weights: np.ndarray | None = None
 
     def consecutive_initial_weights(self, members: range) -> np.ndarray:
+        """Returns the given weights of these members, in place of drawing new ones."""
         assert self.weights is not None
         return self.weights[members.start : members.stop].astype(self.program.dtype)
 
     def member_hyperparams(self, members: np.ndarray) -> MemberHyperparams:
+        """Returns the hyperparameters and random streams of the members that these were copied from."""
         assert self.source is not None and self.source_indices is not None
         return self.source.member_hyperparams(self.source_indices[members])
 

@@ -5,17 +5,10 @@ import numpy as np
 from basinlab.analysis.intervals import interval_columns, share_interval
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import (
-    CellContext,
-    Measurement,
-    Printer,
-    Resources,
-    Settings,
-    print_estimates,
-)
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings, summary_of
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
-from basinlab.store.records import Findings, Listing
+from basinlab.store.records import Findings
 
 
 def _resolve(settings: Settings, context: CellContext) -> Settings:
@@ -36,35 +29,27 @@ def _resolve(settings: Settings, context: CellContext) -> Settings:
     return changed(settings, enabled=has_box if settings.enabled is None else settings.enabled)
 
 
-def _predicted_survival(context: CellContext, initial_weights: np.ndarray, updates: int) -> np.ndarray | None:
+def _predicted_survival(context: CellContext, results: Results, updates: int) -> np.ndarray | None:
     """Returns the exact survival curve for plain SGD on one weight with replacement, or else None."""
     from basinlab.analysis.hopping import predicted_survival
     from basinlab.engine.observers import EscapeObserver
 
-    job, spec, box = context.job, context.spec, context.job.program.observer
-    plain_sgd = spec.optimizer.name == "sgd" and not (spec.optimizer.target or spec.optimizer.options)
-    constant_lr = spec.optimizer.schedule == "constant" and not job.hyperparams.per_member
-    independent_examples = (
-        spec.order.name == "replacement" and spec.order.batch_size == 1 and not spec.order.target
-    )
-    if not (
-        isinstance(box, EscapeObserver)
-        and initial_weights.shape[1] == 1
-        and plain_sgd
-        and constant_lr
-        and independent_examples
-    ):
+    job, optimizer, order = context.job, context.spec.optimizer, context.spec.order
+    box, inits = job.program.observer, results.weights(context.number, "start")
+    plain_sgd = optimizer.name == "sgd" and not (optimizer.target or optimizer.options)
+    constant_lr = optimizer.schedule == "constant" and not job.hyperparams.per_member
+    iid = order.name == "replacement" and order.batch_size == 1 and not order.target
+    if not (isinstance(box, EscapeObserver) and inits.shape[1] == 1 and plain_sgd and constant_lr and iid):
         return None
     basin = box.low[0], box.high[0]
-    return predicted_survival(job.landscape, float(job.hyperparams.lr), basin, initial_weights[:, 0], updates)
+    return predicted_survival(job.landscape, float(job.hyperparams.lr), basin, inits[:, 0], updates)
 
 
 def _run(settings: Settings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis.survival import escape_times
     from basinlab.engine.observers import EscapeObserver
 
-    job, cell = context.job, context.number
-    members = results.cell_members(cell)
+    job, members = context.job, results.cell_members(context.number)
     trained, status = members["epochs"].to_numpy(np.int64) * job.steps_per_epoch, members["status"].to_numpy()
     if isinstance(job.program.observer, EscapeObserver):
         times, left = members["updates_in_basin"].to_numpy(), members["escaped"].to_numpy()
@@ -77,9 +62,7 @@ def _run(settings: Settings, context: CellContext, results: Results, resources: 
 
     curve = estimates.curve.rename(columns={"time": "updates"}).astype({"updates": np.int64})
     curve.insert(1, "epochs", curve["updates"] / job.steps_per_epoch)
-    if (
-        predicted := _predicted_survival(context, results.weights(cell, "start"), int(times.max()))
-    ) is not None:
+    if (predicted := _predicted_survival(context, results, int(times.max()))) is not None:
         curve["predicted"] = predicted[curve["updates"]]
     summary = (
         {"escape_censored": estimates.censored, "escape_horizon": estimates.horizon}
@@ -98,12 +81,12 @@ HEADINGS = {  # of the columns of `sweep.cells` that the terminal prints
 }
 
 
-def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
-    terminal.line(
-        "\nThese are the numbers of updates until members leave the basin. Members that never left are "
-        "censored, and inf means later than the horizon."
-    )
-    print_estimates(terminal, results, cells, HEADINGS, "escape")
+SUMMARY = summary_of(
+    "These are the numbers of updates until members leave the basin. Members that never left are censored, "
+    "and inf means later than the horizon.",
+    HEADINGS,
+    "escape",
+)
 
 
 COLUMNS: ColumnDescriptions = {
@@ -124,4 +107,4 @@ COLUMNS: ColumnDescriptions = {
     },
 }
 
-MEASUREMENT = Measurement(Settings, _resolve, _run, summary=_summary, columns=COLUMNS)
+MEASUREMENT = Measurement(Settings, _resolve, _run, summary=SUMMARY, columns=COLUMNS)

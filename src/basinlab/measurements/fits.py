@@ -10,6 +10,7 @@ from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.measurements.figures import any_figure_wanted
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+from basinlab.measurements.kit.checks import check_member
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
@@ -41,21 +42,11 @@ def _resolve(settings: FitSettings, context: CellContext) -> FitSettings:
     kind = _figure_name(context.data)
     if settings.enabled and not kind:
         raise InputError("fits.enabled=true needs one numeric input, or a classification with two")
-    if settings.member is not None and settings.member >= context.job.members:
-        raise InputError(
-            f"fits.member takes a member from 0 to {context.job.members - 1}, not {settings.member}"
-        )
+    check_member("fits.member", settings.member or 0, context.job.members)
     if settings.enabled is not None:
         return settings
-    return changed(
-        settings,
-        enabled=bool(
-            kind
-            and any_figure_wanted(
-                context, [kind], _multiplications(settings, context) <= AUTO_MULTIPLICATIONS
-            )
-        ),
-    )
+    cheap = _multiplications(settings, context) <= AUTO_MULTIPLICATIONS
+    return changed(settings, enabled=bool(kind and any_figure_wanted(context, [kind], cheap)))
 
 
 def _axes(data: Dataset, resolution: int, margin: float) -> np.ndarray:
@@ -76,10 +67,8 @@ def _run(settings: FitSettings, context: CellContext, results: Results, resource
     chosen = np.sort(rng.permutation(not_diverged["member"].to_numpy(copy=True))[: settings.members])
     if _figure_name(data) == "functions":
         (x,) = _axes(data, settings.resolution, 0.0)
-        predictions = data.decode(outputs(objective, weights[chosen], data.encode(x[:, None])))
-        return Findings(
-            arrays={"members": chosen, "x": x, "outputs": predictions}, notes={"kind": "functions"}
-        )
+        curves = data.decode(outputs(objective, weights[chosen], data.encode(x[:, None])))
+        return Findings(arrays={"members": chosen, "x": x, "outputs": curves}, notes={"kind": "functions"})
 
     x, y = _axes(data, settings.resolution, MARGIN)
     grid = data.encode(np.stack(np.meshgrid(x, y), -1).reshape(-1, 2))

@@ -12,7 +12,7 @@ from basinlab.config.schema import Count, NonNegativeInt, changed
 from basinlab.errors import InputError
 from basinlab.measurements.figures import any_figure_wanted
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
-from basinlab.measurements.kit.checks import check_replay
+from basinlab.measurements.kit.checks import check_member, check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
@@ -45,19 +45,13 @@ def _resolve(settings: OnlineSettings, context: CellContext) -> OnlineSettings:
     why_not = _why_not(settings, context)
     if settings.enabled and why_not:
         raise InputError(f"online.enabled=true: {why_not}")
-    if settings.member >= context.job.members:
-        raise InputError(
-            f"online.member takes a member from 0 to {context.job.members - 1}, not {settings.member}"
-        )
+    check_member("online.member", settings.member, context.job.members)
     if settings.enabled is not None:
         return settings
-    in_time_order = context.spec.order.name == "cyclic" and any(
-        f.lag is not None for f in context.data.features
-    )
-    return changed(
-        settings,
-        enabled=not why_not and any_figure_wanted(context, ["signals", "weight_paths"], in_time_order),
-    )
+    time_series = any(feature.lag is not None for feature in context.data.features)
+    by_default = time_series and context.spec.order.name == "cyclic"
+    wanted = any_figure_wanted(context, ["signals", "weight_paths"], by_default)
+    return changed(settings, enabled=wanted and not why_not)
 
 
 def _before_update(objective: Objective, weights: jax.Array, inputs: jax.Array) -> jax.Array:
@@ -98,7 +92,7 @@ COLUMNS: ColumnDescriptions = {
         "target": "The example's target, in your units.",
         "output": "The member's output before it learned from the example.",
         "error": "The target minus the output.",
-    },
+    }
 }
 
 MEASUREMENT = Measurement(OnlineSettings, _resolve, _run, uses=("figures",), columns=COLUMNS)

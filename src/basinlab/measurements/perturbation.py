@@ -119,24 +119,11 @@ def _run(settings: PerturbSettings, context: CellContext, results: Results, reso
         labels, unperturbed = np.split(maps.member_labels(ends, by), [-len(sampled)])
         for epoch, perturbed, length in zip(settings.epochs, labels.reshape(shape), lengths, strict=True):
             differs, known = perturbed != unperturbed, (perturbed != UNSETTLED) & (unperturbed != UNSETTLED)
-            for size, actual, changed_end, both_known in zip(sizes, length, differs, known, strict=True):
-                share = change_share(changed_end, both_known, design)
-                rows.append(
-                    (
-                        by,
-                        epoch,
-                        size,
-                        actual,
-                        both_known.sum(),
-                        (~both_known).sum(),
-                        (changed_end & both_known).sum(),
-                        *share,
-                    )
-                )
-            accurate = abs(length / sizes - 1) < ROUNDED
-            fits.append(
-                (by, epoch, *change_exponent(differs[accurate], known[accurate], sizes[accurate], design))
-            )
+            for size, actual, differ, both in zip(sizes, length, differs, known, strict=True):
+                tallies = both.sum(), (~both).sum(), (differ & both).sum()
+                rows.append((by, epoch, size, actual, *tallies, *change_share(differ, both, design)))
+            fitted = abs(length / sizes - 1) < ROUNDED
+            fits.append((by, epoch, *change_exponent(differs[fitted], known[fitted], sizes[fitted], design)))
     counts = ["pairs", "unsettled", "changed", "share", "share_low", "share_high"]
     exponent = ["exponent", "exponent_low", "exponent_high"]
     prefix = "perturb_" if settings.by == "minimum" else "status_perturb_"

@@ -13,7 +13,7 @@ from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, 
 from basinlab.config.spec import Axes, Point
 from basinlab.errors import InputError
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
-from basinlab.measurements.kit.checks import check_replay
+from basinlab.measurements.kit.checks import check_member, check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.store import records
@@ -61,8 +61,7 @@ def _resolve(settings: SurfaceSettings, context: CellContext) -> SurfaceSettings
     batch = settings.batch and job.steps_per_epoch > 1
     if axes == ("path", "path") and len(set(settings.members)) == 1 and not batch:
         raise InputError("surface.axes=path needs two paths; the line along one is written [path]")
-    if max(settings.members) >= job.members:
-        raise InputError(f"surface.members takes 0 to {job.members - 1}, not {max(settings.members)}")
+    check_member("surface.members", max(settings.members), job.members)
     if isinstance(settings.center, tuple) and len(settings.center) != size:
         raise InputError(f"surface.center takes {size} numbers for this model, not {len(settings.center)}")
     return changed(settings, batch=batch)
@@ -110,9 +109,8 @@ def _trajectory(job: Job, member: int, epochs: int, points: int) -> tuple[Trajec
     diverged, kept = not last <= DIVERGENCE * max(1, first), len(weights)
     if diverged:
         with np.errstate(over="ignore", invalid="ignore"):
-            near = np.linalg.norm(weights - weights[0], axis=1) < CUT_DISTANCE * (
-                1 + np.linalg.norm(weights[0])
-            )
+            radius = CUT_DISTANCE * (1 + np.linalg.norm(weights[0]))
+            near = np.linalg.norm(weights - weights[0], axis=1) < radius
         kept = int(np.append(near, False).argmin())
     return Trajectory(member, "", False, diverged, path.updates[:kept], weights[:kept]), end
 

@@ -69,12 +69,10 @@ def _run(
         )
     with terminal.progress(f"Ran {name} on", len(missing), sum(costs)) as progress:
         for context, cost in zip(missing, costs, strict=True):
-            cell, settings, report_progress = context.number, context.settings[name], progress.share_of(cost)
+            cell, settings, report = context.number, context.settings[name], progress.share_of(cost)
             if not _list_if_stored(results, cell, name, folders[cell]):  # an earlier cell may share this run
                 try:
-                    findings = measurement.run(
-                        settings, context, results, Resources(workers, report_progress)
-                    )
+                    findings = measurement.run(settings, context, results, Resources(workers, report))
                 except StoreError:
                     raise
                 except Exception as error:
@@ -84,7 +82,7 @@ def _run(
                     results.store.attach(results.files(cell).run_id, files, findings.summary)
                     _list_if_stored(results, cell, name, folders[cell])
                     _update_command_tag(results, cell)
-            report_progress(1.0)
+            report(1.0)
             progress.cell_done()
 
 
@@ -100,12 +98,8 @@ def measure(results: Results, contexts: Sequence[CellContext], workers: int, ter
         terminal: Where progress is shown.
     """
     for name in MEASUREMENTS:
-        wanted = [
-            each
-            for each in contexts
-            if each.settings[name].enabled and not results.listing(each.number).error
-        ]
-        _run(name, results, wanted, workers, terminal)
+        unfailed = [each for each in contexts if not results.listing(each.number).error]
+        _run(name, results, [each for each in unfailed if each.settings[name].enabled], workers, terminal)
     for measurement in MEASUREMENTS.values():
         measurement.finish(results, contexts)
 

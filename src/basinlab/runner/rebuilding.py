@@ -23,7 +23,7 @@ from basinlab.measurements.kit.results import Results
 from basinlab.store import records
 from basinlab.store.results import position
 
-CHECKED_MEMBERS = 4  # whose stored losses a user's model and loss must reproduce
+CHECKED = 4  # members, whose stored losses a user's model and loss must reproduce
 
 
 def stored_objective(results: Results, cell: int, targets: Targets) -> Objective:
@@ -35,9 +35,7 @@ def stored_objective(results: Results, cell: int, targets: Targets) -> Objective
     spec, data = stored_spec(results, cell), results.data(cell)
     objective = build_objective(spec, data, targets)
     if target := spec.model.target or spec.loss.target:
-        members = (
-            results.files(cell).table(records.MEMBERS).query("status != 'diverged'").head(CHECKED_MEMBERS)
-        )
+        members = results.files(cell).table(records.MEMBERS).query("status != 'diverged'").head(CHECKED)
         weights, stored = results.weights(cell)[members["member"]], members["data_loss"].to_numpy()
         with arithmetic(weights.dtype):
             loss = Landscape(objective, data.inputs, data.targets).data_loss

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from pydantic import Field
 
+from basinlab.build.models import model_kind
 from basinlab.config.schema import Count, NonNegativeInt, changed
 from basinlab.errors import InputError
 from basinlab.measurements.census.columns import CAPTIONS, COLUMNS
-from basinlab.measurements.census.notes import PERCEPTRON, VARYING_DECAY, census_notes
+from basinlab.measurements.census.notes import VARYING_DECAY, census_notes
 from basinlab.measurements.census.numbering import number_minima
 from basinlab.measurements.census.results import SETTLED
 from basinlab.measurements.census.summary import show_census
@@ -56,11 +57,8 @@ def _seconds(settings: CensusSettings, context: CellContext) -> float:
 
 def why_no_census(context: CellContext) -> str | None:
     """Returns the reason why the cell cannot have a census, or None if it can."""
-    if context.job.program.objective.loss == "perceptron":
-        return PERCEPTRON
-    if "l2" in context.job.hyperparams.per_member:
-        return VARYING_DECAY
-    return None
+    varying_decay = "l2" in context.job.hyperparams.per_member
+    return model_kind(context.spec.model).why_no_census or (VARYING_DECAY if varying_decay else None)
 
 
 def _resolve(settings: CensusSettings, context: CellContext) -> CensusSettings:

@@ -1,23 +1,17 @@
 """What the terminal and the report say about a sweep's census, in words."""
 
-from basinlab.data.table import listing
+from basinlab.build.models import stored_model_kind
 from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.text import cells_text
 from basinlab.store.records import Listing
 
-MOST_NAMED = 8  # cells, in one sentence
-
-# Why no census is possible.
-PERCEPTRON = (
-    "a perceptron has no census: its loss is zero on a whole cone of weights, and at zero weights "
-    "too, so it has no distinct minima. Its members' status says which of them separated the data"
-)
 VARYING_DECAY = "a census needs one landscape, and here the weight decay varies by member"
 
 
 def _why_skipped(cell: Listing, command: str) -> str:
     config = cell.config
-    if config["loss.name"] == "perceptron":
-        return PERCEPTRON
+    if why_not := stored_model_kind(config).why_no_census:
+        return why_not
     if "loss.l2" in (config.get("init.axes") or ()):
         return f"{VARYING_DECAY}. To get one, sweep loss.l2 over cells and take it out of init.axes"
     own = config["data.name"] != "none" and (config.get("model._target_") or config.get("loss._target_"))
@@ -29,9 +23,7 @@ def _why_skipped(cell: Listing, command: str) -> str:
 
 
 def _for_cells(results: Results, cells: list[int]) -> str:
-    if len(cells) == len(results.manifest.cells):
-        return ""
-    return f" for cell{'s' * (len(cells) > 1)} {listing([str(cell) for cell in cells], MOST_NAMED)}"
+    return "" if len(cells) == len(results.manifest.cells) else f" for {cells_text(cells)}"
 
 
 def has_narrow_intervals(cell: Listing) -> bool:

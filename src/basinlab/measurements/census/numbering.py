@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from basinlab.analysis.intervals import Design
-from basinlab.measurements.census.results import members_with_group_losses, stored_ends
+from basinlab.measurements.census.results import members_at_losses, stored_ends
 from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.results import Results
 
@@ -69,8 +69,7 @@ def _update_best(
         summary["best_loss"] = best  # the stored share stands, so nothing need be read or logged
         return
     design = Design(**results.notes(cell, "census")["design"])
-    best_metrics = best_columns(
-        members_with_group_losses(results, cell, shared_losses), design, scale, best, unsettled
-    )
+    members = members_at_losses(results, cell, shared_losses)
+    best_metrics = best_columns(members, design, scale, best, unsettled)
     summary |= best_metrics
     results.store.log(results.files(cell).run_id, best_metrics)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 SETTLED = {name: f"settled_{name}" for name in ("loss", "data_loss", "gradient_norm", "steps")}
 
 
-def members_with_group_losses(results: Results, cell: int, group_losses: np.ndarray) -> pd.DataFrame:
+def members_at_losses(results: Results, cell: int, group_losses: np.ndarray) -> pd.DataFrame:
     """Returns the census's members, with `group_losses[minimum]` as the loss of each one that has a group.
 
     Members whose weights grow without bound stop at slightly different losses. By its own loss, a member in
@@ -36,6 +37,11 @@ def members_with_group_losses(results: Results, cell: int, group_losses: np.ndar
     return members.assign(
         loss=np.where(placed, np.append(group_losses, np.nan)[members["minimum"]], members["loss"])
     )
+
+
+def lowest_losses(results: Results, cells: Sequence[int]) -> pd.Series:
+    """Returns the lowest loss that any of these cells found for each minimum, by the minimum's number."""
+    return results.minima[results.minima["cell"].isin(cells)].groupby("minimum")["loss"].min()
 
 
 def census_sample(results: Results, cell: int) -> tuple[np.ndarray, np.ndarray, Design]:

@@ -20,7 +20,7 @@ from basinlab.errors import InputError
 from basinlab.measurements.census.results import census_sample
 from basinlab.measurements.effects.columns import COLUMNS
 from basinlab.measurements.effects.summary import show_effects
-from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings, stored_inits
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
@@ -105,42 +105,42 @@ def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings
 
 
 def _add_variances(
-    findings: Findings, crossed: CrossedMembers, metrics: list[str], shown: tuple[str, ...]
+    found: Findings, crossed: CrossedMembers, metrics: list[str], shown: tuple[str, ...]
 ) -> None:
     tables = {column: crossed.variance(column) for column in metrics}
-    findings.tables["variance"] = pd.concat(tables, names=["column"]).reset_index(0).reset_index(drop=True)
+    found.tables["variance"] = pd.concat(tables, names=["column"]).reset_index(0).reset_index(drop=True)
     for column in shown:
         rows = tables[column].set_index("source")
         for kind, sources in (("variance", (*SOURCES, "total")), ("share", SOURCES)):
             for source in sources:
                 interval = Interval(*rows.loc[source, [kind, f"{kind}_low", f"{kind}_high"]])
-                findings.summary |= interval_columns(f"{column}_{source}_{kind}", interval)
+                found.summary |= interval_columns(f"{column}_{source}_{kind}", interval)
 
 
-def _add_flip_rates(findings: Findings, settled: CrossedMembers) -> None:
+def _add_flip_rates(found: Findings, settled: CrossedMembers) -> None:
     assert settled.labels is not None
     for flip_rate in (order_flip_rate, init_flip_rate):
         unknown = settled.chance_copies and flip_rate is order_flip_rate
         share = UNDEFINED if unknown else flip_rate(settled.labels, settled.design, **settled.ids)
-        findings.summary |= interval_columns(flip_rate.__name__, share)
+        found.summary |= interval_columns(flip_rate.__name__, share)
 
 
 def _add_rankings(
-    findings: Findings, crossed: CrossedMembers, column: str, order_table: np.ndarray, some_orders: bool
+    found: Findings, crossed: CrossedMembers, column: str, order_table: np.ndarray, some_orders: bool
 ) -> None:
     values, design = crossed.values(column), crossed.design
     inits = fragile_starts(values, design, crossed.labels, **crossed.ids, some_orders=some_orders)
     orders = rank_orders(values, design, column.endswith("accuracy"), **crossed.ids)
     if len(order_table) == design.orders and order_table[0].size <= LONGEST_SHOWN:
         orders.insert(2, "sequence", [" ".join(map(str, order_table[n].flat)) for n in orders["order"]])
-    findings.tables["starts"] = inits.rename(columns={"commonest": "commonest_minimum"}).assign(column=column)
-    findings.tables["orders"] = orders.assign(column=column)
+    found.tables["starts"] = inits.rename(columns={"commonest": "commonest_minimum"}).assign(column=column)
+    found.tables["orders"] = orders.assign(column=column)
 
 
 def _add_pairs(
-    findings: Findings,
+    found: Findings,
     crossed: CrossedMembers,
-    pair_measures: PairMeasures,
+    meter: PairMeasures,
     weights: np.ndarray,
     count: int,
     resources: Resources,
@@ -148,20 +148,20 @@ def _add_pairs(
     design, tables = crossed.design, []
     for half, shared in enumerate(SHARED):
         pairs = sample_pairs(design, shared, count, among=crossed.not_diverged, **crossed.ids)
-        measured = np.empty((len(pairs.first), len(pair_measures.most)))
-        for row, measures in enumerate(pair_measures(weights, np.column_stack([pairs.first, pairs.second]))):
+        measured = np.empty((len(pairs.first), len(meter.most)))
+        for row, measures in enumerate(meter(weights, np.column_stack([pairs.first, pairs.second]))):
             measured[row] = measures
             resources.report_progress((half + row / len(measured)) / 2)
         table = pd.DataFrame({"shared": shared, "first": pairs.first, "second": pairs.second})
-        tables.append(table.assign(**dict(zip(pair_measures.most, measured.T, strict=True))))
+        tables.append(table.assign(**dict(zip(meter.most, measured.T, strict=True))))
         # If the other factor's levels are all identical, so are the two members of every pair.
         other = first_occurrences(design, **crossed.ids)[1 - half]
         copies = other.sum() == 1 < other.size and crossed.not_diverged.any()
         copies &= not (crossed.chance_copies and shared == "init")
-        for (name, upper_bound), values in zip(pair_measures.most.items(), measured.T, strict=True):
+        for (name, upper_bound), values in zip(meter.most.items(), measured.T, strict=True):
             mean = Interval(0, 0, 0) if copies else pair_interval(values, pairs, design, (0, upper_bound))
-            findings.summary |= interval_columns(f"same_{shared}_{name}", mean)
-    findings.tables["pairs"] = pd.concat(tables, ignore_index=True)
+            found.summary |= interval_columns(f"same_{shared}_{name}", mean)
+    found.tables["pairs"] = pd.concat(tables, ignore_index=True)
 
 
 @on_one_thread
@@ -172,7 +172,7 @@ def _run(settings: EffectsSettings, context: CellContext, results: Results, reso
     job, cell = context.job, context.number
     assert settings.columns
     ids = {
-        "init_ids": duplicate_ids(results.weights(cell, "start")[:: job.population.orders]),
+        "init_ids": duplicate_ids(stored_inits(results, cell)),
         "order_ids": order_ids(job),
     }
     can_differ = context.design.random_orders and job.steps_per_epoch > 1 and job.epochs > 0
@@ -181,22 +181,17 @@ def _run(settings: EffectsSettings, context: CellContext, results: Results, reso
     settled = (
         crossed.sample(*census_sample(results, cell)) if "census" in results.listing(cell).analyses else None
     )
-    findings = Findings(arrays=ids, notes={"chance_copies": chance_copies})
-    findings.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in SHARED}
-    _add_variances(findings, crossed, _metric_names(context), settings.columns)
-    _add_rankings(
-        findings,
-        crossed,
-        settings.columns[0],
-        job.order_table,
-        bool(settled and settled.design.random_orders),
-    )
+    found = Findings(arrays=ids, notes={"chance_copies": chance_copies})
+    found.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in SHARED}
+    _add_variances(found, crossed, _metric_names(context), settings.columns)
+    some_orders = bool(settled and settled.design.random_orders)
+    _add_rankings(found, crossed, settings.columns[0], job.order_table, some_orders)
     if settled:
-        _add_flip_rates(findings, settled)
+        _add_flip_rates(found, settled)
     if settings.pairs:
-        pair_measures = PairMeasures(job.landscape, context.data, settings.rows, settings.align)
-        _add_pairs(findings, crossed, pair_measures, results.weights(cell), settings.pairs, resources)
-    return findings
+        meter = PairMeasures(job.landscape, context.data, settings.rows, settings.align)
+        _add_pairs(found, crossed, meter, results.weights(cell), settings.pairs, resources)
+    return found
 
 
 MEASUREMENT = Measurement(

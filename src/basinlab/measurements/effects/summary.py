@@ -19,15 +19,10 @@ def _show_rankings(terminal: Printer, results: Results, cell: Listing) -> None:
         best = [f"{row['order']} at {estimate(row, 'effect')}" for row in orders.to_dict("records")]
         metric = metric_words(orders["column"][0])
         terminal.line(f"Best orders, by {metric} minus each initialization's mean: {'; '.join(best)}.")
-        terminal.line(
-            "The intervals are not adjusted for selection, so the best of many orders "
-            "looks better than it is."
-        )
+        terminal.line("The intervals ignore selection, so the best of many orders looks better than it is.")
         known = inits.dropna(subset="flip_rate") if "flip_rate" in inits else inits
         if len(known):
-            terminal.line(
-                f"The initializations that depend most on the order: {', '.join(map(str, known['init']))}."
-            )
+            terminal.line(f"Initializations most sensitive to order: {', '.join(map(str, known['init']))}.")
     terminal.line('The full results are in sweep.table("variance"), "pairs", "orders" and "starts".')
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
+import numpy as np
+
 from basinlab.analysis.intervals import Design
 from basinlab.config.schema import Auto, Node
 from basinlab.config.spec import ResolvedSpec
@@ -80,6 +82,9 @@ class Printer(Protocol):
         """Prints a row for each of `cells`, after the settings in which they differ."""
 
 
+Summary = Callable[[Printer, Results, list[Listing], bool], None]
+
+
 @dataclass(frozen=True)
 class Measurement:
     """All that the runner and the report know about one topic.
@@ -114,7 +119,7 @@ class Measurement:
     seconds: Callable[[Any, CellContext], float] = lambda settings, context: 0.1
     columns: ColumnDescriptions = field(default_factory=dict)
     captions: Mapping[str, tuple[str, str]] = field(default_factory=dict)
-    summary: Callable[[Printer, Results, list[Listing], bool], None] = lambda *arguments: None
+    summary: Summary = lambda *arguments: None
     notes: Callable[[Results, str], list[str]] = lambda results, sweep_arguments: []
     check: Callable[[Any, CellContext], None] = lambda settings, context: None
     warnings: Callable[[Sequence[CellContext]], list[str]] = lambda contexts: []
@@ -140,6 +145,21 @@ def print_estimates(
     names = [name for name in headings if any(name in each.summary for each in cells)]
     rows = [[estimate(each.summary, name) for name in names] for each in cells]
     terminal.cell_table(results, cells, [headings[name] for name in names], rows, key)
+
+
+def summary_of(introduction: str, headings: Mapping[str, str], key: str) -> Summary:
+    """Returns a `Measurement.summary` that prints an introduction, and then calls `print_estimates`."""
+
+    def summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
+        terminal.line(f"\n{introduction}")
+        print_estimates(terminal, results, cells, headings, key)
+
+    return summary
+
+
+def stored_inits(results: Results, cell: int) -> np.ndarray:
+    """Returns a stored cell's initial weights, with a row for each initialization and not each member."""
+    return results.weights(cell, "start")[:: results.design(cell).shape[1]]
 
 
 def stored_spec(results: Results, cell: int) -> ResolvedSpec:

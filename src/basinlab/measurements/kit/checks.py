@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from basinlab.config.spec import ResolvedSpec
-from basinlab.errors import ReplayError
+from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.kit.results import Results
 from basinlab.store import records
 
@@ -19,6 +19,12 @@ def is_linear_unit(spec: ResolvedSpec) -> bool:
     return built_in and not spec.model.hidden and (spec.model.output, spec.loss.name) == ("linear", "mse")
 
 
+def check_member(key: str, member: int, members: int) -> None:
+    """Raises InputError unless `member`, the value of the config key `key`, is one of this many members."""
+    if member >= members:
+        raise InputError(f"{key} takes a member from 0 to {members - 1}, not {member}")
+
+
 def check_replay(results: Results, cell: int, members: ArrayLike, replayed: np.ndarray) -> None:
     """Checks that members which were trained again ended on their stored weights, bit for bit.
 
@@ -31,10 +37,8 @@ def check_replay(results: Results, cell: int, members: ArrayLike, replayed: np.n
     Raises:
         ReplayError: If any weight differs. The message says which versions and backend trained the cell.
     """
-    members = np.atleast_1d(members)
-    for member, end, stored in zip(
-        members, np.atleast_2d(replayed), results.weights(cell)[members], strict=True
-    ):
+    members, replayed = np.atleast_1d(members), np.atleast_2d(replayed)
+    for member, end, stored in zip(members, replayed, results.weights(cell)[members], strict=True):
         if not np.array_equal(end, stored, equal_nan=True):
             provenance = results.files(cell).json(records.CELL)["provenance"]
             raise ReplayError(

@@ -2,8 +2,12 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from basinlab.data.table import listing
+
+MOST_NAMED = 8  # cells or values, in one sentence
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -48,6 +52,11 @@ TRAINING_METRICS = {
 def metric_words(metric: str) -> str:
     """Returns a metric's column name in words that say which data it was measured on."""
     return TRAINING_METRICS.get(metric, metric).replace("_", " ").replace("rmse", "RMS error")
+
+
+def cells_text(cells: Sequence[int]) -> str:
+    """Names some cells in a sentence, as in "cell 3". A long list is cut short."""
+    return f"cell{'s' * (len(cells) > 1)} {listing([str(cell) for cell in cells], MOST_NAMED)}"
 
 
 def value_text(value: Any, digits: int = 15) -> str:

@@ -65,11 +65,9 @@ def _check_minima(context: CellContext) -> None:
     from basinlab.build.planes import ThroughMinima, landscape_settings
 
     if isinstance(initializer := context.job.population.initializer, ThroughMinima):
-        here, init = landscape_settings(context.spec), context.spec.init
-        if differ := [
-            key for key in initializer.landscape | here if initializer.landscape.get(key) != here.get(key)
-        ]:
-            had = ", ".join(f"{key}={initializer.landscape.get(key)}" for key in differ)
+        here, there, init = landscape_settings(context.spec), initializer.landscape, context.spec.init
+        if differ := [key for key in there | here if there.get(key) != here.get(key)]:
+            had = ", ".join(f"{key}={there.get(key)}" for key in differ)
             raise InputError(
                 f"init.sweep={(init.sweep or '')[:8]}, init.cell={init.cell} had {had}, so its minima are "
                 "not minima here; give the same, or give any three points as init.points"
@@ -109,13 +107,9 @@ def _areas(labels: np.ndarray, by: str, context: CellContext, saddles: np.ndarra
         minimum = np.maximum(label, -1)
     else:
         minimum, copy = np.where(label < 0, -1, np.divmod(label, maps.COPY_BASE))
-    columns = {
-        "by": by,
-        "kind": [kinds.get(each, "basin") for each in label],
-        "minimum": minimum,
-        "copy": copy,
-    }
-    return pd.concat([pd.DataFrame(columns), table], axis=1)
+    kind = [kinds.get(each, "basin") for each in label]
+    labelled = pd.DataFrame({"by": by, "kind": kind, "minimum": minimum, "copy": copy})
+    return pd.concat([labelled, table], axis=1)
 
 
 def _run(settings: MapSettings, context: CellContext, results: Results, resources: Resources) -> Findings:

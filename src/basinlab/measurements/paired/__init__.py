@@ -17,7 +17,8 @@ from basinlab.analysis.paired import (
 )
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels, no_minimum_known
 from basinlab.errors import InputError
-from basinlab.measurements.census.results import census_sample, members_with_group_losses, stored_ends
+from basinlab.measurements.census.results import census_sample, lowest_losses, members_at_losses, stored_ends
+from basinlab.measurements.kit.base import stored_inits
 from basinlab.measurements.kit.results import Results
 
 
@@ -47,7 +48,7 @@ class _CensusSample(NamedTuple):
 
 
 def _check_same_inits(results: Results, cells: tuple[int, int]) -> None:
-    a, b = (results.weights(cell, "start")[:: results.design(cell).shape[1]] for cell in cells)
+    a, b = (stored_inits(results, cell) for cell in cells)
     shared = min(len(a), len(b))
     if not np.array_equal(a[:shared].astype(np.float32), b[:shared].astype(np.float32)):
         raise InputError(
@@ -68,13 +69,11 @@ def _read_sample(results: Results, cell: int, inits: np.ndarray, orders: np.ndar
     orders = own_orders if orders is None else orders
     landscape = results.listing(cell).landscape
     same_landscape = [each.cell for each in results.manifest.cells if each.landscape == landscape]
-    group_losses = (
-        results.minima[results.minima["cell"].isin(same_landscape)].groupby("minimum")["loss"].min()
-    )
-    members = members_with_group_losses(results, cell, group_losses.to_numpy(float))
+    group_losses = lowest_losses(results, same_landscape).to_numpy(float)
+    members = members_at_losses(results, cell, group_losses)
     ends = stored_ends(results, cell)
     unsettled = [
-        lowest_unsettled(members_with_group_losses(results, other, group_losses.to_numpy(float)))
+        lowest_unsettled(members_at_losses(results, other, group_losses))
         for other in same_landscape
         if results.listing(other).summary["verdict_unsettled"]
     ]
@@ -102,18 +101,13 @@ def compare(results: Results, a: int, b: int) -> Paired:
     """
     cells, comparisons, notes = (a, b), dict[str, Comparison](), []
     _check_same_inits(results, cells)
-    members_a, members_b = (
-        CrossedMembers(results.cell_members(cell), results.design(cell), {}) for cell in cells
-    )
+    in_a, in_b = (CrossedMembers(results.cell_members(cell), results.design(cell), {}) for cell in cells)
     first, second = (results.listing(cell) for cell in cells)
-    for metric in members_a.members:
+    designs = in_a.design, in_b.design
+    for metric in in_a.members:
         if all(f"{metric}_mean" in each.summary for each in (first, second)):
-            comparisons[metric] = paired_difference(
-                members_a.values(metric), members_b.values(metric), members_a.design, members_b.design
-            )
-    comparisons["diverged_share"] = paired_share_difference(
-        ~members_a.not_diverged, ~members_b.not_diverged, members_a.design, members_b.design
-    )
+            comparisons[metric] = paired_difference(in_a.values(metric), in_b.values(metric), *designs)
+    comparisons["diverged_share"] = paired_share_difference(~in_a.not_diverged, ~in_b.not_diverged, *designs)
 
     moves = pd.DataFrame(
         columns=["a", "b", "count", "share", "share_low", "share_high", "a_verdict", "b_verdict"]
@@ -125,16 +119,15 @@ def compare(results: Results, a: int, b: int) -> Paired:
     elif any(shared is not None and not len(shared) for shared in _settled_in_both(results, a, b)):
         notes.append("Minima are not compared: the two censuses' samples have no member in common.")
     else:
-        sample_a, sample_b = (_read_sample(results, cell, *_settled_in_both(results, a, b)) for cell in cells)
-        comparisons["best_share"] = paired_membership_difference(
-            sample_a.best, sample_b.best, sample_a.design, sample_b.design
-        )
-        moves = transitions(sample_a.labels, sample_b.labels, sample_a.design, sample_b.design)
+        ends_a, ends_b = (_read_sample(results, cell, *_settled_in_both(results, a, b)) for cell in cells)
+        designs = ends_a.design, ends_b.design
+        comparisons["best_share"] = paired_membership_difference(ends_a.best, ends_b.best, *designs)
+        moves = transitions(ends_a.labels, ends_b.labels, *designs)
         moves = moves.assign(
-            a_verdict=moves["a"].map(sample_a.verdicts), b_verdict=moves["b"].map(sample_b.verdicts)
+            a_verdict=moves["a"].map(ends_a.verdicts), b_verdict=moves["b"].map(ends_b.verdicts)
         )
         moves[["a", "b"]] = moves[["a", "b"]].replace(DIVERGED, -1)  # as in the column `minimum` of members
-        if UNSETTLED in sample_a.labels or UNSETTLED in sample_b.labels:
+        if UNSETTLED in ends_a.labels or UNSETTLED in ends_b.labels:
             notes.append(
                 "Some members are unsettled. The intervals of best_share and of the transitions allow for "
                 "them to end anywhere, and best_share is blank where no member was placed."

@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 
 from basinlab.analysis.kinds import group_name
+from basinlab.measurements.census.results import lowest_losses
 from basinlab.measurements.kit.base import Printer
 from basinlab.measurements.kit.remarks import derived_remark, training_remark
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import estimate, metric_words, value_text
 from basinlab.measurements.paired import Paired
 
-MOST_TRANSITIONS = 20
+MOST_ROWS = 20
 
 
 def show_paired(terminal: Printer, results: Results, cells: Sequence[int], paired: Paired) -> None:
@@ -42,7 +43,7 @@ def show_paired(terminal: Printer, results: Results, cells: Sequence[int], paire
     if remark := training_remark(results, cells):
         terminal.line(remark)
     if len(paired.transitions):
-        losses = results.minima[results.minima["cell"].isin(cells)].groupby("minimum")["loss"].min()
+        losses = lowest_losses(results, cells)
 
         def end(minimum: int, verdict: str) -> str:
             if minimum < 0:
@@ -55,13 +56,11 @@ def show_paired(terminal: Printer, results: Results, cells: Sequence[int], paire
                 f"{row['count']:g}",
                 estimate(row, "share"),
             ]
-            for row in paired.transitions.head(MOST_TRANSITIONS).to_dict("records")
+            for row in paired.transitions.head(MOST_ROWS).to_dict("records")
         ]
         terminal.line()
         terminal.table(["end in A", "end in B", "count", "share"], rows)
-        if len(paired.transitions) > MOST_TRANSITIONS:
-            terminal.line(
-                f"… and {len(paired.transitions) - MOST_TRANSITIONS:,} rarer ones, which --out writes."
-            )
+        if len(paired.transitions) > MOST_ROWS:
+            terminal.line(f"… and {len(paired.transitions) - MOST_ROWS:,} rarer ones, which --out writes.")
     for note in paired.notes:
         terminal.line(note)

@@ -14,70 +14,59 @@ from basinlab.errors import InputError
 from basinlab.measurements.kit.base import (
     CellContext,
     Measurement,
-    Printer,
     Resources,
     Settings,
-    print_estimates,
+    stored_inits,
+    summary_of,
 )
 from basinlab.measurements.kit.columns import LOSS_CURVE, ColumnDescriptions
 from basinlab.measurements.kit.results import Results
-from basinlab.measurements.theory.stability import (
-    MOST_INPUTS,
-    descent_of,
-    lr_bounds,
-    lr_warnings,
-    theory_applies,
-)
-from basinlab.store.records import CURVES, Findings, Listing
+from basinlab.measurements.theory import stability
+from basinlab.store.records import CURVES, Findings
 
 AUTO_INPUTS = 256  # the work grows as their cube, and is about a second here
 
 
 def _resolve(settings: Settings, context: CellContext) -> Settings:
-    if settings.enabled and not theory_applies(context):
+    applies = stability.theory_applies(context)
+    if settings.enabled and not applies:
         raise InputError(
-            f"theory.enabled=true needs model=adaline with loss=mse, at most {MOST_INPUTS:,} inputs and the "
-            "same hyperparameters for all members"
+            f"theory.enabled=true needs model=adaline with loss=mse, at most {stability.MOST_INPUTS:,} "
+            "inputs and the same hyperparameters for all members"
         )
-    quick = theory_applies(context) and context.job.program.objective.inputs <= AUTO_INPUTS
+    quick = applies and context.job.program.objective.inputs <= AUTO_INPUTS
     return changed(settings, enabled=quick if settings.enabled is None else settings.enabled)
 
 
 def _regime(context: CellContext) -> str | None:
     """Returns "batch", the name of the order for plain SGD on single examples, or None if neither holds."""
-    spec, descent = context.spec, descent_of(context)
-    constant_lr = (
-        spec.optimizer.schedule == "constant" and spec.optimizer.lr and not context.job.program.stops
-    )
+    spec, job, descent = context.spec, context.job, stability.descent_of(context)
+    constant_lr = spec.optimizer.schedule == "constant" and spec.optimizer.lr and not job.program.stops
     if descent is None or descent.nesterov or not constant_lr or spec.order.target:
         return None
-    if context.job.steps_per_epoch == 1 and spec.order.name not in ("replacement", "file"):
+    if job.steps_per_epoch == 1 and spec.order.name not in ("replacement", "file"):
         return "batch"
     return spec.order.name if spec.order.batch_size == 1 and not descent.momentum else None
 
 
 def _add_predictions(
-    context: CellContext, modes: linear_theory.Modes, initial_weights: np.ndarray, findings: Findings
+    context: CellContext, modes: linear_theory.Modes, inits: np.ndarray, found: Findings
 ) -> None:
     job, spec, regime = context.job, context.spec, _regime(context)
-    table, lr = findings.tables["theory"], float(job.hyperparams.lr)
-    if regime == "batch" and (descent := descent_of(context)):
-        curves = linear_theory.batch_learning_curve(
-            modes, initial_weights, lr, table["epoch"], descent.momentum
-        )
+    table, lr = found.tables["theory"], float(job.hyperparams.lr)
+    if regime == "batch" and (descent := stability.descent_of(context)):
+        curves = linear_theory.batch_learning_curve(modes, inits, lr, table["epoch"], descent.momentum)
         table["predicted"] = curves.mean(0)
     if regime == "replacement" and not spec.loss.l2:
-        curves = linear_theory.lms_learning_curve(
-            modes, initial_weights, lr, table["epoch"] * job.steps_per_epoch
-        )
+        curves = linear_theory.lms_learning_curve(modes, inits, lr, table["epoch"] * job.steps_per_epoch)
         table["predicted"] = curves.mean(0)
-        findings.summary["excess_error_theory"] = linear_theory.lms_excess_error(modes.eigenvalues, lr)
+        found.summary["excess_error_theory"] = linear_theory.lms_excess_error(modes.eigenvalues, lr)
 
     solvable = regime in ("replacement", "cyclic") or job.examples <= order_theory.MOST_EXAMPLES
     whole_cycles = regime != "flip_flop" or job.epochs % 2 == 0
     if (
         regime in order_theory.ORDERS
-        and initial_weights.shape[1] == 1
+        and inits.shape[1] == 1
         and solvable
         and whole_cycles
         and modes.eigenvalues[0]
@@ -85,7 +74,7 @@ def _add_predictions(
         x, t = context.data.inputs[:, 0], context.data.targets[:, 0]
         curvatures = x * x + spec.loss.l2
         optima = np.divide(x * t, curvatures, out=np.zeros_like(x), where=curvatures > 0)
-        findings.summary["squared_distance_theory"] = order_theory.stationary_error(
+        found.summary["squared_distance_theory"] = order_theory.stationary_error(
             curvatures, optima, lr, regime
         )
 
@@ -95,10 +84,8 @@ def _run(settings: Settings, context: CellContext, results: Results, resources: 
     cell, spec, data, design = context.number, context.spec, context.data, context.design
     modes = linear_theory.linear_modes(data.inputs, data.targets, spec.model.bias, spec.loss.l2)
     not_diverged = (results.cell_members(cell)["status"] != "diverged").to_numpy()
-    final_weights = np.where(not_diverged[:, None], results.weights(cell), np.nan).reshape(
-        -1, *modes.optimum.shape
-    )
-    errors = (((final_weights - modes.optimum) @ modes.directions) ** 2).sum(1)  # by member and mode
+    weights = np.where(not_diverged[:, None], results.weights(cell), np.nan).reshape(-1, *modes.optimum.shape)
+    errors = (((weights - modes.optimum) @ modes.directions) ** 2).sum(1)  # by member and mode
     # Weights never move along a mode of no curvature, and every point along it is an optimum.
     distances = errors[:, modes.eigenvalues > 1e-12 * modes.eigenvalues[-1]].sum(1)
     # The excess is computed from the weights: a float32 loss minus the optimum's would be mostly rounding.
@@ -106,22 +93,20 @@ def _run(settings: Settings, context: CellContext, results: Results, resources: 
     excess = errors @ modes.eigenvalues / 2 / (modes.loss if noisy else math.nan)
 
     summary = {"lambda_min": modes.eigenvalues[0], "lambda_max": modes.eigenvalues[-1]}
-    summary |= lr_bounds(context) | {"optimum_loss": modes.loss}
+    summary |= stability.lr_bounds(context) | {"optimum_loss": modes.loss}
     members = {"excess_error": excess, "squared_distance": np.where(not_diverged, distances, np.nan)}
     for name, values in members.items():
         summary |= interval_columns(name, mean_interval(values, design, (0, math.inf)))
     curves = results.files(cell).arrays(CURVES, "epoch", "loss")
     table = loss_curve(curves["loss"], design)
     table.insert(0, "epoch", curves["epoch"])
-    findings = Findings(
+    found = Findings(
         {name: float(value) for name, value in summary.items()},
         {"theory": table, "members": pd.DataFrame({"member": np.arange(len(not_diverged))} | members)},
         {"eigenvalues": modes.eigenvalues, "directions": modes.directions, "optimum": modes.optimum},
     )
-    _add_predictions(
-        context, modes, results.weights(cell, "start")[:: context.job.population.orders or 1], findings
-    )
-    return findings
+    _add_predictions(context, modes, stored_inits(results, cell), found)
+    return found
 
 
 HEADINGS = {  # of the columns of `sweep.cells` that the terminal prints
@@ -132,12 +117,12 @@ HEADINGS = {  # of the columns of `sweep.cells` that the terminal prints
 }
 
 
-def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
-    terminal.line(
-        "\nThis is the theory of the linear unit. The excess error is how far the final loss is above the "
-        "optimum's, as a multiple of the optimum's."
-    )
-    print_estimates(terminal, results, cells, HEADINGS, "theory")
+SUMMARY = summary_of(
+    "This is the theory of the linear unit. The excess error is how far the final loss is above the "
+    "optimum's, as a multiple of the optimum's.",
+    HEADINGS,
+    "theory",
+)
 
 
 COLUMNS: ColumnDescriptions = {
@@ -165,7 +150,7 @@ MEASUREMENT = Measurement(
     _resolve,
     _run,
     seconds=lambda settings, context: 0.02,
-    summary=_summary,
-    warnings=lr_warnings,
+    summary=SUMMARY,
+    warnings=stability.lr_warnings,
     columns=COLUMNS,
 )

@@ -6,9 +6,9 @@ from basinlab.analysis.stability import GradientDescent, learning_rate_bounds
 from basinlab.data.table import listing
 from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.checks import is_linear_unit
+from basinlab.measurements.kit.text import MOST_NAMED, cells_text
 
 MOST_INPUTS = 4096  # the eigenvalues of a Hessian of this size take about ten seconds
-MOST_NAMED = 8  # cells, in one warning
 
 
 def theory_applies(context: CellContext) -> bool:
@@ -24,11 +24,8 @@ def theory_applies(context: CellContext) -> bool:
 def descent_of(context: CellContext) -> GradientDescent | None:
     """Returns the cell's optimizer as gradient descent, or None if the theory does not cover it."""
     node = context.spec.optimizer
-    if (
-        node.target
-        or node.name not in ("sgd", "momentum")
-        or node.options.keys() - set(GradientDescent._fields)
-    ):
+    other_options = node.options.keys() - set(GradientDescent._fields)
+    if node.target or node.name not in ("sgd", "momentum") or other_options:
         return None
     momentum = node.options.get("momentum", 0.9 * (node.name == "momentum")) or 0.0
     return GradientDescent(momentum, bool(node.options.get("nesterov"))) if 0 <= momentum < 1 else None
@@ -47,7 +44,7 @@ def lr_warnings(contexts: Sequence[CellContext]) -> list[str]:
     """Returns a warning for each stability bound that the learning rate of some cell reaches."""
     beyond: dict[str, list[CellContext]] = {}
     for context in contexts:
-        bounds, lr = lr_bounds(context), context.spec.optimizer.lr or 0.0
+        bounds, lr = lr_bounds(context), context.spec.optimizer.lr
         if not bounds:
             continue
         if lr >= bounds["lr_bound"]:
@@ -66,8 +63,7 @@ def lr_warnings(contexts: Sequence[CellContext]) -> list[str]:
 
     def named(cells: list[CellContext]) -> str:
         learning_rates = [f"{each.spec.optimizer.lr:g}" for each in cells]
-        numbers = listing([str(each.number) for each in cells], MOST_NAMED)
-        where = f" (cell{'s' * (len(cells) > 1)} {numbers})" if len(contexts) > 1 else ""
+        where = f" ({cells_text([each.number for each in cells])})" if len(contexts) > 1 else ""
         return listing(list(dict.fromkeys(learning_rates)), MOST_NAMED) + where
 
     return [f"Warning: optimizer.lr={named(cells)} is not under {text}." for text, cells in beyond.items()]
