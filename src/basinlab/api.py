@@ -21,20 +21,31 @@ if TYPE_CHECKING:
 
 
 class Sweep(Results):
-    """The methods that are added here import a user's `_target_`. Those of `Results` never do."""
+    """The results of a sweep, as `run` and `load` return them.
+
+    A cell is one configuration, and a member is one training run of it. Shapes use P for the number of
+    weights and K for the number of outputs. Reading tables and weights never imports a user's `_target_`, but
+    a method that evaluates the model does. The examples of the methods use the sweep below.
+
+    Example:
+        >>> overrides = ["optimizer.lr=0.3,1", "population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
+        >>> sweep = basinlab.run(overrides, quiet=True)
+        >>> len(sweep.cells), len(sweep.members)
+        (2, 16)
+    """
 
     def predict(self, cell: int, inputs: Any) -> np.ndarray:
-        """Evaluates every member of a cell on new inputs.
+        """Evaluates every trained member of a cell on new inputs.
 
         Args:
             cell: The cell's number.
-            inputs: n examples in your own units, as an array or as a DataFrame with the input columns.
+            inputs: n examples, in the data's original units.
 
         Returns:
-            The outputs, of shape (members, n, outputs). A member that diverged has NaN.
+            The outputs, of shape (members, n, K). They are NaN for a member that diverged.
 
         Example:
-            >>> sweep.predict(0, [[0, 0], [0, 1]]).shape
+            >>> sweep.predict(0, [[0, 1], [1, 1]]).shape
             (8, 2, 1)
         """
         from basinlab.runner.rebuilding import predict  # imports JAX, which reading does not need
@@ -42,45 +53,41 @@ class Sweep(Results):
         return predict(self, cell, inputs)
 
     def replay(self, cell: int, member: int, every: int = 1, until: int | None = None) -> "Replay":
-        """Trains one member again, and records its weights and the examples that it saw.
-
-        The member is always trained to its end, so that the replay can be checked against its stored weights.
+        """Trains one member again, and records its weights along the way.
 
         Args:
             cell: The cell's number.
             member: The member's number within the cell.
             every: The number of updates between recorded points.
-            until: The number of updates after which recording ends. By default it ends with training.
+            until: The last update to record. The member is always trained to its end.
 
         Returns:
-            The path, with its `weights`, `updates` and `examples`.
+            The recorded weights, with the examples that the member saw.
 
         Raises:
-            ReplayError: If the replay does not end on the stored weights, bit for bit.
+            ReplayError: The replay did not end on the stored weights, bit for bit.
 
         Example:
-            >>> sweep.replay(0, member=3, every=2, until=6).updates.tolist()
-            [0, 2, 4, 6]
+            >>> sweep.replay(0, member=3, every=2, until=4).updates.tolist()
+            [0, 2, 4]
         """
         from basinlab.runner.rebuilding import replay_member
 
         return replay_member(self, cell, member, every, until)
 
     def census(self, sample: int | None = None, quiet: bool = False) -> "Sweep":
-        """Takes a census of the stored members, without training them again, and adds it to the store.
+        """Follows the gradient flow from the trained members, groups them by minimum, and stores the result.
 
         Args:
-            sample: The number of members to settle in each cell, drawn at random. By default all are settled.
+            sample: How many members of each cell to settle, drawn at random. By default, all.
             quiet: Whether to print nothing.
 
         Returns:
-            The sweep with its census. This object is left as it was.
+            The sweep with its census. This object is not changed.
 
         Example:
-            >>> small = ["population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
-            >>> sweep = basinlab.run([*small, "census.enabled=false"], quiet=True)
-            >>> len(sweep.minima), int(sweep.census(quiet=True).minima["count"].sum())
-            (0, 8)
+            >>> int(sweep.census(quiet=True).minima["count"].sum())
+            16
         """
         from basinlab.report.summary import show_sweep
         from basinlab.report.terminal import Terminal
@@ -97,20 +104,18 @@ class Sweep(Results):
         return sweep
 
     def barrier(self, cell: int, first: int, second: int) -> "Barrier":
-        """Measures the loss along the straight line between two minima, after aligning their hidden units.
+        """Measures the loss barrier on the straight line between two minima, after aligning their units.
 
         Args:
-            cell: A cell with the landscape of both minima.
-            first: The number of one minimum, as in `minima`.
-            second: The number of the other.
+            cell: The cell's number.
+            first: A minimum's number in `minima`.
+            second: The other minimum's number.
 
         Returns:
-            The barrier's `height` above the chord between the two losses, and the `losses` along the line.
+            The barrier's height and position, with the loss along the line.
 
         Example:
-            There is no barrier between a minimum and itself.
-
-            >>> sweep.barrier(0, first=0, second=0).height < 1e-9
+            >>> bool(sweep.barrier(0, 0, 0).height < 1e-9)
             True
         """
         from basinlab.analysis.census import barrier
@@ -121,43 +126,39 @@ class Sweep(Results):
         return barrier(stored_job(self, cell, Targets()).landscape, *ends)
 
     def compare(self, a: int, b: int) -> "Paired":
-        """Compares two cells on the initializations that they share, with paired 95% intervals.
+        """Compares two cells, member by member, on the initializations that they share.
 
         Args:
-            a: The number of one cell.
-            b: The number of the other. Differences are b − a.
+            a: The number of the baseline cell.
+            b: The number of the other cell.
 
         Returns:
-            The `differences` in each metric, and the `transitions` from each minimum in a to each in b.
-
-        Raises:
-            InputError: If the cells have different initializations.
+            The differences b − a with their intervals, and which minimum in a became which in b.
 
         Example:
-            >>> int(sweep.compare(0, 1).differences.loc["loss", "pairs"])
-            8
+            >>> "loss" in sweep.compare(0, 1).differences.index
+            True
         """
         from basinlab.measurements.paired import compare
 
         return compare(self, a, b)
 
     def variance(self, cell: int, column: str | ArrayLike = "loss") -> pd.DataFrame:
-        """Splits the variance of a metric into the parts due to initialization, order and their interaction.
-
-        The cell must have been run with `population.orders` of 2 or more.
+        """Splits a metric's variance between the initialization, the example order and their interaction.
 
         Args:
-            cell: The cell's number.
-            column: The name of a column of `members`, or one value for each member of the cell.
+            cell: The number of a cell with `population.orders` of 2 or more.
+            column: A column of `members`, or an array with one value for each member.
 
         Returns:
-            A row for each `source` and one for the total, with its `variance` and `share`, and intervals.
+            A row for each source of variance, with its share and a 95% interval.
 
         Example:
-            >>> crossed = ["population.inits=4", "population.orders=2", "effects.pairs=0"]
-            >>> sweep = basinlab.run([*crossed, "census.enabled=false", "figures.enabled=false"], quiet=True)
-            >>> sweep.variance(0, "loss")["source"].tolist()
-            ['init', 'order', 'interaction', 'total']
+            >>> overrides = ["population.inits=4", "population.orders=2", "train.epochs=5"]
+            >>> crossed = basinlab.run([*overrides, "census.enabled=false", "figures.enabled=false"],
+            ...     quiet=True)
+            >>> crossed.variance(0)["source"].tolist()
+            ['init', 'order', 'interaction']
         """
         from basinlab.measurements.effects.results import stored_variance
 
@@ -165,7 +166,22 @@ class Sweep(Results):
 
 
 def load(sweep: str | None = None, store: str | os.PathLike[str] | None = None) -> Sweep:
-    """The sweep with this id, or its beginning; by default the latest."""
+    """Opens a stored sweep.
+
+    Args:
+        sweep: The sweep's id, or the first characters of it. By default, the latest sweep.
+        store: A folder or a tracking URI. By default `MLFLOW_TRACKING_URI`, or else the folder `results`.
+
+    Returns:
+        The sweep.
+
+    Raises:
+        StoreError: The store cannot be read, or has no such sweep.
+
+    Example:
+        >>> basinlab.load(sweep.id[:8]).varied
+        ['optimizer.lr']
+    """
     if not isinstance(sweep, str | None):
         raise InputError(f"a sweep's id is text, such as 'c4869f3d', not {sweep!r}")
     return Sweep.open(sweep, store)
@@ -179,12 +195,26 @@ def run(
     config_name: str = "config",
     quiet: bool = False,
 ) -> Sweep:
-    """Train and store every cell of a sweep that is not stored yet.
+    """Trains and stores every cell of a sweep that is not stored yet.
 
-    `overrides` are in Hydra's grammar, as in `["data=iris", "optimizer.lr=0.01,0.1"]`. `data` is a DataFrame
-    or a pair (inputs, targets) to train on. `config_dir` holds group and experiment files of your own.
+    Args:
+        overrides: Settings in Hydra's grammar, such as `["data=iris", "optimizer.lr=0.01,0.1"]`.
+        data: A DataFrame, or a pair (inputs, targets), to train on.
+        config_dir: A folder with group and experiment files of your own.
+        config_name: The name of the primary config.
+        quiet: Whether to print nothing.
 
-    Raises InputError before any training where a cell is at fault, and SweepError after it where one failed.
+    Returns:
+        The sweep.
+
+    Raises:
+        InputError: A cell's settings or data are invalid. Nothing has been trained.
+        SweepError: Some cells failed in training. The others are stored.
+
+    Example:
+        >>> overrides = ["optimizer.lr=0.3,1", "population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
+        >>> basinlab.run(overrides, quiet=True).cells["optimizer.lr"].tolist()
+        [0.3, 1.0]
     """
     from basinlab.runner.sweeping import run_sweep
 
@@ -193,24 +223,19 @@ def run(
 
 
 def error_surface(sweep: Results, cell: int = 0, **options: Any) -> Surface:
-    """Computes the loss along a line or over a plane, with replayed training paths. Nothing is stored.
+    """Computes the loss along a line or over a plane in weight space, with members' training paths.
 
     Args:
         sweep: The sweep.
         cell: The cell's number.
-        **options: The keys of the config node `surface`: `axes`, `members`, `batch`, `center`, `extent`,
-            `resolution` and `points`.
+        **options: The config keys of `surface`, such as `axes` and `members`.
 
     Returns:
-        The `loss` on a grid of `coordinates`, with the `paths` projected onto it.
-
-    Raises:
-        ReplayError: If a replayed member does not end on its stored weights.
+        The surface, which is not stored.
 
     Example:
-        >>> surface = basinlab.error_surface(sweep, members=[0, 1], batch=False, resolution=5)
-        >>> surface.loss.shape, len(surface.paths)
-        ((5, 5), 2)
+        >>> basinlab.error_surface(sweep, axes=[0, 1], resolution=5).loss.shape
+        (5, 5)
     """
     from basinlab.runner.measuring import measure_cell
 
@@ -218,25 +243,20 @@ def error_surface(sweep: Results, cell: int = 0, **options: Any) -> Surface:
 
 
 def perturb(sweep: Results, cell: int = 0, **options: Any) -> pd.DataFrame:
-    """Measures how often a perturbation of its weights changes where a member ends. Nothing is stored.
+    """Measures how often a perturbation of the weights changes where a member ends.
 
     Args:
         sweep: The sweep.
         cell: The cell's number.
-        **options: The keys of the config node `perturb`: `sizes`, `epochs`, `sample` and `by`.
+        **options: The config keys of `perturb`, such as `sizes` and `epochs`.
 
     Returns:
-        A row for each kind of outcome (`by`), `epoch` and `size`, with the `share` of members whose outcome
-        changed and its 95% interval.
-
-    Raises:
-        ReplayError: If the members do not end on their stored weights when they are not perturbed.
+        A row for each perturbation size, epoch and kind of outcome (`by`), with the share of members whose
+        outcome changed. It is not stored.
 
     Example:
-        >>> basinlab.perturb(sweep, sizes=[0.01, 0.1], by="status")[["size", "pairs", "changed"]]
-           size  pairs  changed
-        0  0.01      8        0
-        1  0.10      8        0
+        >>> basinlab.perturb(sweep, sizes=[0.01, 0.1], by="status")["size"].tolist()
+        [0.01, 0.1]
     """
     from basinlab.runner.measuring import measure_cell
 

@@ -56,7 +56,7 @@ def test_the_figures_follow_from_what_was_varied(run, overrides, expected):
 def test_a_figure_takes_and_returns_axes(run):
     sweep, ax = run(f"{TINY} optimizer.lr=0.1,1"), Figure().add_subplot()
     assert figures.curves(sweep, ax) is ax
-    assert [text.get_text() for text in ax.get_legend().texts] == ["rate 0.1", "rate 1"]
+    assert [text.get_text() for text in ax.get_legend().texts] == ["learning rate 0.1", "learning rate 1"]
     new = figures.curves(sweep, cell=1, metric="accuracy")
     assert len(new.lines) == 1 and (new.get_xlabel(), new.get_ylabel()) == ("epoch", "mean training accuracy")
     pyplot.close(new.figure)

@@ -47,7 +47,7 @@ def test_a_map_without_a_census_says_what_it_shows(run):
         figures.basin_map.sheet(sweep, colour="minimum")
 
 
-def test_a_line_of_perceptrons_with_nudges_and_a_surface(run):
+def test_a_line_of_perceptrons_with_perturbations_and_a_surface(run):
     sweep = run(
         "data=and model=perceptron init=plane init.axes=[1] init.resolution=64 train.epochs=4 "
         "perturb.enabled=true perturb.epochs=[0,2] "

@@ -36,9 +36,9 @@ def test_curves_are_means_over_the_members_that_never_diverged(sweep):
 
     (ax,) = sheet.figure.axes
     drawn = {line.get_label(): line.get_ydata() for line in ax.lines}
-    np.testing.assert_array_equal(drawn["rate 0.1"], table[table["optimizer.lr"] == 0.1]["value"])
+    np.testing.assert_array_equal(drawn["learning rate 0.1"], table[table["optimizer.lr"] == 0.1]["value"])
     assert len(ax.collections) == 3 and "32/32 diverged" in [text.get_text() for text in ax.texts]
-    assert ax.get_title() == "scale 1"
+    assert ax.get_title() == "init scale 1"
 
 
 def test_outcome_sorts_the_rate_and_marks_divergence(sweep):
@@ -46,7 +46,7 @@ def test_outcome_sorts_the_rate_and_marks_divergence(sweep):
     (ax,), table = sheet.figure.axes, sheet.table.set_index("cell")
     means = sound(sweep).groupby("cell")["loss"].mean()
     np.testing.assert_allclose(table["value"][means.index], means)
-    assert next(line for line in ax.lines if line.get_label() == "scale 2").get_xdata().tolist() == [
+    assert next(line for line in ax.lines if line.get_label() == "init scale 2").get_xdata().tolist() == [
         0.1,
         1.2,
         5,

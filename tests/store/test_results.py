@@ -145,7 +145,7 @@ def test_best_refuses_inputs_whose_gaps_change_the_held_out_rows(run):
     table.loc[::7, "c"] = np.nan
     lines = f"{SMALL} model=adaline data.validation_fraction=0.3"
     assert run(f"{lines} data.features=[a],[a,b]", data=table).best()["cell"] in (0, 1)
-    with pytest.raises(basinlab.InputError, match="keep different rows"):
+    with pytest.raises(basinlab.InputError, match="keep different examples"):
         run(f"{lines} data.features=[a],[a,c]", data=table).best()
 
 

@@ -16,6 +16,7 @@ from basinlab.errors import BasinlabError, InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, by default that of `sys.argv`, and returns its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     top = argparse.ArgumentParser("basinlab", description=basinlab.__doc__)
     commands = Commands(top)

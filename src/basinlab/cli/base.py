@@ -20,6 +20,8 @@ def write_out(tables: Mapping[str, "pd.DataFrame"], args: Namespace, sweep: "Res
 
 
 class Commands:
+    """The subcommands of `basinlab`."""
+
     def __init__(self, top: ArgumentParser) -> None:
         self._commands = top.add_subparsers(metavar="COMMAND", required=True)
         self.parsers = self._commands.choices
@@ -27,7 +29,13 @@ class Commands:
     def add(
         self, action: Callable[[Namespace], None], stored: bool = True, tables: bool = False
     ) -> ArgumentParser:
-        """Named and described by `action`. It may work on a `stored` sweep, and may write `tables`."""
+        """Adds a subcommand, and returns its parser.
+
+        Args:
+            action: The function that runs it, whose name and docstring become its name and help.
+            stored: Whether it works on a stored sweep, and so takes SWEEP and --store.
+            tables: Whether it writes tables, and so takes --out and --format.
+        """
         text = action.__doc__
         parser = self._commands.add_parser(
             action.__name__, help=text, description=text, formatter_class=RawDescriptionHelpFormatter
@@ -35,7 +43,10 @@ class Commands:
         parser.set_defaults(action=action)
         if stored:
             parser.add_argument(
-                "sweep", nargs="?", metavar="SWEEP", help="its id, or the beginning (default: the latest)"
+                "sweep",
+                nargs="?",
+                metavar="SWEEP",
+                help="a sweep's id, or its first characters (default: the latest)",
             )
             parser.add_argument(
                 "--store", help="a folder or a tracking URI (default: MLFLOW_TRACKING_URI, or results)"

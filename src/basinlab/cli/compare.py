@@ -19,6 +19,7 @@ def compare(args: Namespace) -> None:
 
 
 def add_commands(commands: Commands) -> None:
+    """Registers this module's subcommands."""
     commands.add(compare, tables=True).add_argument(
-        "--cells", type=int, nargs=2, default=[0, 1], metavar=("A", "B"), help="gives B − A (default: 0 1)"
+        "--cells", type=int, nargs=2, default=[0, 1], metavar=("A", "B"), help="report B − A (default: 0 1)"
     )

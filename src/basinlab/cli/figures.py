@@ -9,7 +9,7 @@ from basinlab.errors import InputError
 
 
 def figures(args: Namespace) -> None:
-    """draw a sweep's figures as PDF, SVG and PNG, with their numbers and a report"""
+    """draw a sweep's figures as PDF, SVG and PNG, with their plotted values and a report"""
     if args.list:
         from basinlab.figures.catalogue import catalogue
 
@@ -27,6 +27,7 @@ def figures(args: Namespace) -> None:
 
 
 def add_commands(commands: Commands) -> None:
+    """Registers this module's subcommands."""
     parser = commands.add(figures)
     parser.add_argument("--out", type=Path, help="a folder (default: sweep-ID)")
     parser.add_argument(
@@ -34,6 +35,7 @@ def add_commands(commands: Commands) -> None:
         action="append",
         default=[],
         metavar="FIGURE",
-        help="instead of the sweep's own choice: curves, or 'curves: {metric: accuracy}'; may be repeated",
+        help="a figure, such as curves or 'curves: {metric: accuracy}'; may be repeated (default: the "
+        "sweep's own figures)",
     )
     parser.add_argument("--list", action="store_true", help="list the figures and their options")

@@ -60,9 +60,10 @@ def ui(args: Namespace) -> None:
 
 
 def add_commands(commands: Commands) -> None:
+    """Registers this module's subcommands."""
     commands.add(ls, tables=True)
     commands.add(show, tables=True)
     commands.add(export, tables=True)
     parser = commands.add(ui)
     parser.add_argument("--port", type=int, help="default: 5000, or a free one")
-    parser.add_argument("--no-browser", dest="browser", action="store_false")
+    parser.add_argument("--no-browser", dest="browser", action="store_false", help="only print the address")

@@ -8,7 +8,7 @@ from basinlab.cli.base import Commands, write_out
 
 
 def replay(args: Namespace) -> None:
-    """train one member again, and write its every update"""
+    """train one member again, and write its weights after every update"""
     from basinlab.store.export import write_table_as, write_tables
 
     sweep = basinlab.load(args.sweep, args.store)
@@ -22,15 +22,16 @@ def replay(args: Namespace) -> None:
 
 
 def census(args: Namespace) -> None:
-    """settle a sweep's members, and count its minima"""
+    """follow the gradient flow from a sweep's trained members, and count the minima that they reach"""
     sweep = basinlab.load(args.sweep, args.store).census(args.sample)
     write_out({"minima": sweep.minima}, args, sweep)
 
 
 def add_commands(commands: Commands) -> None:
+    """Registers this module's subcommands."""
     parser = commands.add(replay, tables=True)
-    parser.add_argument("--cell", type=int, default=0)
-    parser.add_argument("--member", type=int, default=0)
+    parser.add_argument("--cell", type=int, default=0, help="the cell's number (default: 0)")
+    parser.add_argument("--member", type=int, default=0, help="the member's number in that cell (default: 0)")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="keep every Nth update")
     parser.add_argument("--until", type=int, metavar="N", help="keep the first N updates")
     parser = commands.add(census, tables=True)

@@ -31,7 +31,7 @@ def _print_config(args: Namespace) -> None:
 
 
 def run(args: Namespace) -> None:
-    """train a sweep, and store it"""
+    """train and store a sweep: for each configuration (a cell), many training runs (its members)"""
     where = {"config_dir": args.config_dir, "config_name": args.config_name}
     if args.cfg or args.info:
         _print_config(args)
@@ -45,6 +45,7 @@ def run(args: Namespace) -> None:
 
 
 def add_commands(commands: Commands) -> None:
+    """Registers this module's subcommands."""
     parser = commands.add(run, stored=False)
     parser.epilog = EPILOG
     add = parser.add_argument

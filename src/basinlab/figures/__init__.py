@@ -3,27 +3,27 @@
     from basinlab import figures
 
     ax = figures.curves(sweep, ax=ax, metric="accuracy")   # takes and returns axes
-    figures.curves.table(sweep)                            # the numbers that it draws
+    figures.curves.table(sweep)                            # the plotted values
     figures.regions.sheet(sweep).figure                    # all its panels, at a journal's width
 
 **Adding one.** Any function in a module of this package that has `@figure` is found by itself, under the
-function's name (which must differ from every module's). It draws one panel, and returns the numbers that it
-drew, which become the CSV. Its docstring's first paragraph is its caption. Its options are keyword-only, with
-defaults and annotations, against which a config is checked before any training. One that names a
-config key is a `Key`.
+function's name (which must differ from every module's). It draws one panel, and returns the plotted
+values, which become the CSV file. Its docstring's first paragraph is its caption, and `Args:` describes its
+options. These are keyword-only, with defaults and annotations, against which a config is checked before any
+training. An option that names a config key has the type `Key`.
 
     @figure(suits=having("census"), needs="a census", default=True)
     def losses(ax: Axes, results: Results, cell: int, *, lowest: int = 5) -> pd.DataFrame:
         '''The loss of each minimum.'''
 
-- A third parameter named `cell` makes a panel a cell. One named `cells` gets a list, for a panel that
+- A third parameter named `cell` gives each cell a panel. One named `cells` gets a list, for a panel that
   compares them; the option `panels` then splits the cells into panels, by the values of config keys.
 - `suits(results, cell)` says which cells it can draw. `default` says when it is drawn without being asked
   for: a bool, or a function of (results, the cells that suit).
 - Give artists a `label`, and axes their labels. Panel titles and one legend for all panels are added for you.
 - In `kit`: `style` has the palette, a minimum's colour, log axes, bands and colour bars. `labels` names keys
   and cells, and its `plain` must wrap all text that a user could have written. `series` splits cells into
-  lines, `axes` puts a config key on an axis, and `estimates` gives a metric with its interval.
+  lines, `estimates` gives a metric with its interval, and `along` draws those against a config key.
 - Say what a panel left out in `table.attrs["note"]`, which joins the caption.
 - The same sweep must give the same bytes: no run IDs, dates or unseeded draws. Rasterize dense artists.
 

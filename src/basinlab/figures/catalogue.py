@@ -14,6 +14,8 @@ from basinlab.measurements.kit.results import Results
 
 
 class Choice(NamedTuple):
+    """A figure to draw, with its options."""
+
     name: str  # of its files: the figure's, with a number from the second time that it is chosen
     plot: Plot
     options: dict[str, Any]
@@ -21,13 +23,14 @@ class Choice(NamedTuple):
 
 @cache
 def catalogue() -> dict[str, Plot]:
+    """Returns every figure in this package, by name."""
     names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)])]
     members = [each for name in names for each in vars(import_module(f"{__package__}.{name}")).values()]
     return dict(sorted({each.name: each for each in members if isinstance(each, Plot)}.items()))
 
 
 def parse(entries: Sequence[str | Mapping[str, Any]], keys: Collection[str] = ()) -> list[Choice]:
-    """Each entry is a figure's name, or {name: options}. Config keys in them must be among any `keys`."""
+    """Checks a choice of figures, each a name or {name: options}, and any config keys against `keys`."""
     choices, seen = [], Counter[str]()
     for entry in entries:
         named = {entry: None} if isinstance(entry, str) else entry

@@ -76,9 +76,13 @@ def _along_numbers(results: Results, cells: list[int]) -> bool:
     share="y",
 )
 def shares(ax: Axes, results: Results, cell: int, *, most: Most = 8) -> pd.DataFrame:
-    """The share of members that settle in each minimum, with 95% intervals whose upper ends count all
-    the unsettled members. Kinks, flat valleys, fits at infinity (∞) and saddles are marked as such. All are
-    numbered from the lowest loss, and the numbers agree only between cells of one landscape."""
+    """The share of members that settle in each minimum, with 95% intervals whose upper ends count all the
+    unsettled members. Kinks, flat valleys, fits at infinity (∞) and saddles are marked as such. All are
+    numbered from the lowest loss, and the numbers agree only between cells of one landscape.
+
+    Args:
+        most: How many minima to show separately. They are the lowest one and the most common others.
+    """
     table = _shares(results, cell, _commonest(results, results.listing(cell).landscape, most))
     table = table[(table["end"] == "minimum") | (table["count"] > 0)]
     table = table.merge(results.minima[["cell", "minimum", "verdict", "loss"]], "left", ["cell", "minimum"])
@@ -103,8 +107,13 @@ def shares(ax: Axes, results: Results, cell: int, *, most: Most = 8) -> pd.DataF
 def shares_along(
     ax: Axes, results: Results, cells: list[int], *, x: Key | None = None, most: Most = 6
 ) -> pd.DataFrame:
-    """The share of members that settle in each minimum as a setting changes, with 95% intervals whose upper
-    ends count all the unsettled members. Minima are numbered from the lowest loss."""
+    """The share of members that settle in each minimum as a hyperparameter changes, with 95% intervals whose
+    upper ends count all the unsettled members. Minima are numbered from the lowest loss.
+
+    Args:
+        x: The config key on the x axis. By default, a numeric swept key with the most values.
+        most: How many minima to show separately. They are the lowest one and the most common others.
+    """
     key = x or series.main_key(results, cells)
     series.check_alike(results, cells, [key])
     if len({results.listing(cell).landscape for cell in cells}) > 1:

@@ -26,18 +26,22 @@ _UNDATED: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"D
 
 @dataclass(frozen=True)
 class Drawing:
+    """A drawn figure, as the contents of its files."""
+
     name: str
-    about: dict[str, Any]  # the figure, its options, caption, cells, inches of width, and whether it is timed
+    about: dict[str, Any]  # the figure, its options, caption, cells, width in inches, and if it is timed
     files: dict[str, bytes]  # by suffix
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
+    """Returns the contents of a table's CSV file."""
     with tempfile.TemporaryDirectory() as folder:
         write_table(table, Path(folder, "table.csv"))
         return Path(folder, "table.csv").read_bytes()
 
 
 def draw(results: Results, choice: "Choice", formats: Sequence[str], dpi: int) -> Drawing:
+    """Draws a figure, and renders it in each of `formats`."""
     from basinlab.figures.kit.style import styled  # imports Matplotlib, which stored drawings do not need
 
     sheet = choice.plot.sheet(results, **choice.options)
@@ -63,7 +67,7 @@ def draw(results: Results, choice: "Choice", formats: Sequence[str], dpi: int) -
 def draw_all(
     results: Results, choices: Sequence["Choice"], formats: Sequence[str], dpi: int
 ) -> tuple[list[Drawing], dict[str, str]]:
-    """The figures, and the reason for each that could not be drawn. One fault does not cost the others."""
+    """Returns the drawings, and the reason for each figure that failed. A failure does not stop the rest."""
     drawings, faults = [], {}
     for choice in choices:
         try:
@@ -81,6 +85,7 @@ def _drawn_with() -> str:
 
 
 def provenance(results: Results, drawing: Drawing) -> bytes:
+    """Returns the contents of a figure's JSON file, which says how it was made."""
     runs = {str(cell): results.listing(cell).run_id for cell in drawing.about["cells"]}
     about = {key: value for key, value in drawing.about.items() if key != "cells"}
     about |= {"study": results.name, "sweep": results.id, **results.provenance, "drawn_with": _drawn_with()}
@@ -88,7 +93,7 @@ def provenance(results: Results, drawing: Drawing) -> bytes:
 
 
 def files_of(results: Results, drawings: Sequence[Drawing]) -> dict[str, bytes]:
-    """By file name: each figure's images, its CSV, and its provenance as JSON."""
+    """Returns the contents of each figure's images, CSV file and JSON file, by file name."""
     return {
         f"{each.name}.{suffix}": content
         for each in drawings

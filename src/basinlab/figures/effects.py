@@ -1,4 +1,4 @@
-"""What the order of the examples does, beside the start."""
+"""The effect of the order of the examples, compared with that of the initialization."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -20,8 +20,8 @@ from basinlab.figures.kit.labels import metric_label, minimum_label
 from basinlab.figures.kit.options import Key
 from basinlab.measurements.kit.results import Results
 
-MOST_STARTS, MOST_ORDERS, MOST_NAMED = 200, 60, 8
-SOURCES = {"init": "start", "order": "order", "interaction": "interaction"}
+MOST_INITS, MOST_ORDERS, MOST_NAMED = 200, 60, 8
+SOURCES = {"init": "initialization", "order": "order", "interaction": "interaction"}
 
 
 def _side_by_side(
@@ -57,8 +57,14 @@ def _side_by_side(
 def variance_shares(
     ax: Axes, results: Results, cells: list[int], *, metric: str = "loss", x: Key | None = None
 ) -> pd.DataFrame:
-    """The shares of a final figure's variance that are due to the start, to the order and to their
-    interaction, with 95% intervals. The estimates are unbiased, so one can fall outside 0 to 1."""
+    """The shares of a final metric's variance that are due to the initialization, to the order of the
+    examples and to their interaction, with 95% intervals. The estimates are unbiased, so one can fall outside
+    0 to 1.
+
+    Args:
+        metric: One of the metrics in `effects.columns`.
+        x: The config key on the x axis. By default, a numeric swept key with the most values.
+    """
     table = pd.concat(results.cell_table(cell, "variance").assign(cell=cell) for cell in cells)
     if metric not in set(table["column"]):
         raise InputError(f"metric={metric}: the variance is split for {', '.join(table['column'].unique())}")
@@ -75,13 +81,23 @@ def _flips(results: Results, cell: int) -> bool:
     return bool(np.isfinite(summary.get("order_flip_rate", np.nan)))
 
 
-@figure(suits=_flips, needs="a census of a crossed design", default=True, panels=series.all_but, share="xy")
+@figure(
+    suits=_flips,
+    needs="a census with several initializations and several orders",
+    default=True,
+    panels=series.all_but,
+    share="xy",
+)
 def flip_rates(ax: Axes, results: Results, cells: list[int], *, x: Key | None = None) -> pd.DataFrame:
-    """The chance that another start, or another order, leads to another minimum, with 95% intervals that
-    allow for the unsettled members to end anywhere."""
-    ax.set(ylabel="chance of another minimum", ylim=(-0.02, 1.02))
-    rates = {f"another {SOURCES[name]}": f"{name}_flip_rate" for name in ("init", "order")}
-    return _side_by_side(ax, results, cells, x, {k: estimates(results, cells, v) for k, v in rates.items()})
+    """The probability that another initialization, or another order of the examples, leads to a different
+    minimum. The 95% intervals allow for the unsettled members to end anywhere.
+
+    Args:
+        x: The config key on the x axis. By default, a numeric swept key with the most values.
+    """
+    ax.set(ylabel="probability of a different minimum", ylim=(-0.02, 1.02))
+    flips = {f"another {SOURCES[name]}": f"{name}_flip_rate" for name in ("init", "order")}
+    return _side_by_side(ax, results, cells, x, {k: estimates(results, cells, v) for k, v in flips.items()})
 
 
 def _one_cell(results: Results, cells: list[int]) -> bool:
@@ -92,14 +108,20 @@ def _one_cell(results: Results, cells: list[int]) -> bool:
     suits=having("effects"), needs="population.orders of 2 or more", default=_one_cell, aspect=1.1, share="xy"
 )
 def starts_by_orders(ax: Axes, results: Results, cell: int, *, metric: str | None = None) -> pd.DataFrame:
-    """Where each start (a row) ends under each order (a column). A row of one colour does not depend on the
-    order, and a column's stripe is an order's own effect. The first 200 starts and 60 orders are shown."""
+    """Where each initialization (a row) ends under each order of the examples (a column). A row of one colour
+    does not depend on the order, and a column that stands out shows that order's own effect. The first 200
+    initializations and 60 orders are shown.
+
+    Args:
+        metric: The column of `sweep.members` that gives the colour. By default, the minimum if the census
+            covered every member, or else the loss.
+    """
     members = results.cell_members(cell)
     whole = results.listing(cell).summary.get("census_members") == len(members)
     metric = metric or ("minimum" if whole and (members["minimum"] >= 0).any() else "loss")
     if metric == "minimum" and not whole:
         raise InputError(f"starts_by_orders by minimum needs a census of every member of cell {cell}")
-    members = members[(members["init"] < MOST_STARTS) & (members["order"] < MOST_ORDERS)]
+    members = members[(members["init"] < MOST_INITS) & (members["order"] < MOST_ORDERS)]
     shape = members["init"].nunique(), members["order"].nunique()
     diverged = member_labels(members, "minimum" if metric == "minimum" else "status") == DIVERGED
     if metric == "minimum":
@@ -115,15 +137,15 @@ def starts_by_orders(ax: Axes, results: Results, cell: int, *, metric: str | Non
     if diverged.any():
         style.swatch(ax, style.DIVERGED, "diverged")
     ax.locator_params(integer=True)
-    ax.set(xlabel="order", ylabel="start")
+    ax.set(xlabel="order", ylabel="initialization")
     return members[list(dict.fromkeys(["init", "order", "status", metric]))]
 
 
-def _one_rate(results: Results, cell: int) -> bool:
+def _one_learning_rate(results: Results, cell: int) -> bool:
     return having("census")(results, cell) and bool(results.listing(cell).config["optimizer.lr"])
 
 
-@figure(suits=_one_rate, needs="a census at one learning rate", share="y")
+@figure(suits=_one_learning_rate, needs="a census at one learning rate", share="y")
 def poor_minima(
     ax: Axes,
     results: Results,
@@ -133,27 +155,32 @@ def poor_minima(
     equal: Literal["rate", "step"] = "rate",
 ) -> pd.DataFrame:
     """The share of members that settled in a poor minimum or diverged, with 95% intervals. An unsettled
-    member that is still above the threshold counts in the upper end alone. At equal rate an
-    epoch of small batches moves further than one batch update does. At equal step per epoch, which is the
-    rate times the updates in an epoch, both go as far."""
+    member that is still above the threshold counts only in the upper end. At equal learning rate, an epoch of
+    small batches moves further than one full-batch update. At equal step per epoch, which is the learning
+    rate times the updates in an epoch, both move equally far.
+
+    Args:
+        above: The loss above which a minimum counts as poor.
+        equal: The x axis: "rate" for the learning rate, or "step" for the step per epoch.
+    """
     tables = []
     for line in series.lines(results, cells, ["optimizer.lr"]):
         rows = []
         for cell in line.cells:
             listing, members = results.listing(cell), results.cell_table(cell, "members", "census")
-            rate = listing.config["optimizer.lr"]
+            lr = listing.config["optimizer.lr"]
             # The flow only descends, so an unsettled member that is under the threshold stays under it.
             labels, good = census_labels(members), (members["settled_loss"] <= above).to_numpy()
             poor = Membership.of(~good & (labels != UNSETTLED), np.where(good, 0, labels))
             steps = -(-len(results.data(cell).inputs) // listing.config["order.batch_size"])
             share = poor.share(Design(**results.notes(cell, "census")["design"]))
-            rows.append((cell, rate, rate * steps, above, *share))
+            rows.append((cell, lr, lr * steps, above, *share))
         table = pd.DataFrame(rows, columns=["cell", "rate", "step", "above", "share", "low", "high"])
         tables.append(table := table.sort_values(equal))
         look = {"marker": line.marker, "label": line.label}
         style.bars(ax, table[equal], table["share"], table["low"], table["high"], line.colour, **look)
     style.log_axis(ax, "x")
     ax.set_ylabel(f"share that settles above a loss of {above:g}")
-    ax.set_xlabel("learning rate" if equal == "rate" else "step per epoch: rate × updates in an epoch")
-    ax.set_title("at equal rate" if equal == "rate" else "at equal step per epoch")
+    ax.set_xlabel("learning rate" if equal == "rate" else "step per epoch (learning rate × updates)")
+    ax.set_title("at equal learning rate" if equal == "rate" else "at equal step per epoch")
     return pd.concat(tables)

@@ -5,16 +5,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from basinlab.figures.kit import series, style
+from basinlab.figures.kit.along import metric_along
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.options import Key
-from basinlab.figures.outcomes import along_key
 from basinlab.measurements.kit.results import Results
 
 
 @figure(suits=having("escape"), needs="escape times", default=True, panels=series.crowded, share="xy")
 def survival(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
-    """The Kaplan–Meier chance of not having escaped, with its pointwise 95% band. Dashes are Orr and Leen's
-    recursion, which holds for one weight under independent draws."""
+    """The Kaplan–Meier estimate of the probability that a member has not escaped yet, with its pointwise 95%
+    band. The dashed line is Orr and Leen's recursion, which holds for one weight and independently drawn
+    examples.
+    """
 
     def draw(cell: int, line: series.Line) -> pd.DataFrame:
         curve = results.cell_table(cell, "escape")
@@ -34,7 +36,7 @@ def survival(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
 
     table = series.by_line(results, cells, draw)
     style.log_axis(ax, "x")
-    ax.set(xlabel="updates", ylabel="chance of not having escaped", ylim=(0, 1.02))
+    ax.set(xlabel="updates", ylabel="probability of not having escaped", ylim=(0, 1.02))
     return table
 
 
@@ -46,6 +48,10 @@ def survival(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
     share="xy",
 )
 def escape_medians(ax: Axes, results: Results, cells: list[int], *, x: Key | None = None) -> pd.DataFrame:
-    """The median time to escape, with its 95% interval. Where over half the members never left there is
-    none, and a triangle marks the top of the axis."""
-    return along_key(ax, results, cells, "escape_median", x)
+    """The median time to escape, with its 95% interval. If over half the members never escaped, there is no
+    median, and a triangle marks the top of the axis.
+
+    Args:
+        x: The config key on the x axis. By default, a numeric swept key with the most values.
+    """
+    return metric_along(ax, results, cells, "escape_median", x)

@@ -14,7 +14,7 @@ from basinlab.figures.kit.labels import plain
 from basinlab.measurements.kit.results import Results
 from basinlab.store.results import position
 
-MOST_POINTS = 2000  # of the data, on one panel
+MOST_POINTS = 2000  # training examples on one panel
 
 
 def _saved(kind: str) -> Suits:
@@ -25,24 +25,24 @@ def _saved(kind: str) -> Suits:
 
 
 def _enough(results: Results, cells: list[int]) -> bool:
-    """The first few cells of a large sweep say little about it."""
+    """Whether these cells are a quarter of the sweep. The first few cells of a large one say little."""
     return 4 * len(cells) >= len(results.manifest.cells)
 
 
-def _training_rows(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """A seeded sample of them, and their inputs in the user's units."""
-    rows = np.sort(np.random.default_rng(0).permutation(len(data.inputs))[:MOST_POINTS])
-    return rows, data.inputs[rows] * data.input_scale + data.input_offset
+def _training_sample(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the indices of a seeded sample of training examples, and their unscaled inputs."""
+    chosen = np.sort(np.random.default_rng(0).permutation(len(data.inputs))[:MOST_POINTS])
+    return chosen, data.inputs[chosen] * data.input_scale + data.input_offset
 
 
 def class_points(ax: Axes, data: Dataset) -> None:
-    """The training rows of a task with two inputs. Each class has a shape as well as a colour."""
+    """Draws the training examples of a task with two inputs, with a marker and a colour for each class."""
     assert data.classes is not None and data.labels is not None
-    rows, inputs = _training_rows(data)
-    size = 30 if len(rows) <= 16 else 9 if len(rows) <= 300 else 4
+    chosen, inputs = _training_sample(data)
+    size = 30 if len(chosen) <= 16 else 9 if len(chosen) <= 300 else 4
     look: dict[str, Any] = {"edgecolors": "black", "linewidths": 0.2, "zorder": 3}
     for number, name in enumerate(data.classes):
-        x, y = inputs[data.labels[rows] == number].T
+        x, y = inputs[data.labels[chosen] == number].T
         label = plain(name) if len(data.classes) <= 30 else None
         ax.scatter(x, y, s=size, c=style.colour(number), marker=style.marker(number), label=label, **look)
     ax.set(xlabel=plain(data.input_names[0]), ylabel=plain(data.input_names[1]))
@@ -55,8 +55,10 @@ def class_points(ax: Axes, data: Dataset) -> None:
     aspect=0.9,
 )
 def regions(ax: Axes, results: Results, cell: int) -> pd.DataFrame:
-    """Decision regions, under the training rows. The colour is the class that most members choose, paler
-    where they disagree. The lines are the boundaries of one member, by default that of median loss."""
+    """Decision regions, with the training examples on top. The colour is the class that most members predict,
+    and is paler where they disagree. The lines are the decision boundaries of one member, by default the one
+    with the median loss.
+    """
     data, saved = results.data(cell), results.arrays(cell, "fits")
     assert data.classes is not None
     x, y, votes, scores = saved["x"], saved["y"], saved["votes"], saved["scores"]
@@ -90,13 +92,22 @@ def regions(ax: Axes, results: Results, cell: int) -> pd.DataFrame:
     suits=_saved("functions"), needs="one numeric input, and fits.enabled=true", default=_enough, share="xy"
 )
 def functions(ax: Axes, results: Results, cell: int, *, output: int = 0) -> pd.DataFrame:
-    """Fitted functions, over the training rows. The band holds the middle 90% of the members: it is their
-    spread, and not an interval for the true function."""
+    """The fitted functions and the training examples. The band holds the middle 90% of the members. It shows
+    their spread, and is not a confidence interval for the true function.
+
+    Args:
+        output: The index of the output to draw.
+    """
     data, saved = results.data(cell), results.arrays(cell, "fits")
     output = position("output", output, data.targets.shape[1])
-    rows, inputs = _training_rows(data)
+    chosen, inputs = _training_sample(data)
     ax.scatter(
-        inputs[:, 0], data.decode(data.targets[rows])[:, output], 4, "#777777", lw=0, label="training rows"
+        inputs[:, 0],
+        data.decode(data.targets[chosen])[:, output],
+        4,
+        "#777777",
+        lw=0,
+        label="training examples",
     )
     ax.set(xlabel=plain(data.input_names[0]), ylabel=plain(data.target_names[output]))
     if not len(saved["members"]):

@@ -1,4 +1,4 @@
-"""How training went."""
+"""Learning curves, and the distribution of a final metric over the members."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import figure
-from basinlab.figures.kit.estimates import member_values, positive_throughout, sound_mean
+from basinlab.figures.kit.estimates import mean_without_diverged, member_values, positive_throughout
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.options import Log
 from basinlab.measurements.kit.results import Results
@@ -27,13 +27,13 @@ def _curve(results: Results, cell: int, metric: str) -> pd.DataFrame:
     values, design = np.ascontiguousarray(arrays[metric].T, dtype=float), results.design(cell)
     if summary["diverged"]:
         values[:, files.table(records.MEMBERS)["status"] == "diverged"] = np.nan
-    value, low, high = np.array([sound_mean(row, design, metric) for row in values]).T
+    value, low, high = np.array([mean_without_diverged(row, design, metric) for row in values]).T
     table = {"cell": cell, "metric": metric, "epoch": epochs, "value": value, "low": low, "high": high}
     return pd.DataFrame(table | {"members": summary["members"], "diverged": summary["diverged"]})
 
 
 def _remarks(ax: Axes, remarks: list[tuple[str, str]]) -> None:
-    """In the lower left corner, each after a square of its line's colour."""
+    """Writes remarks in the lower left corner, each after a square of its line's colour."""
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.5}
     look: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "fontsize": 6.5}
     for row, (text, colour) in enumerate(remarks):
@@ -54,8 +54,13 @@ def curves(
     metric: str = "loss",
     log: Log = "auto",
 ) -> pd.DataFrame:
-    """The mean over members as training goes on, with its 95% interval. Members that diverged are left out
-    of the whole curve, and counted in the corner."""
+    """The mean of a metric over the members during training, with its 95% interval. Members that diverged are
+    left out of the whole curve, and are counted in the corner.
+
+    Args:
+        metric: A column of `sweep.curves`.
+        log: The axes that are logarithmic: "x", "y", "xy" or "none". "auto" chooses by their ranges.
+    """
     longest = max(results.listing(cell).config["train.epochs"] for cell in cells)
     log_x = longest > 32 if log == "auto" else "x" in log
     remarks = []
@@ -92,8 +97,12 @@ def _few_populations(results: Results, cells: list[int]) -> bool:
 
 @figure(default=_few_populations, panels=series.crowded, share="xy")
 def spread(ax: Axes, results: Results, cells: list[int], *, metric: str = "loss") -> pd.DataFrame:
-    """The share of members that ended at or under each value, with its 95% interval. A step is a level that
-    many reached; a line that stops short of 1 has lost the rest to divergence."""
+    """The share of members whose final metric is at most each value, with its 95% interval. A step marks a
+    value that many members reached. If a line stops short of 1, the other members diverged.
+
+    Args:
+        metric: A column of `sweep.members`.
+    """
 
     def draw(cell: int, line: series.Line) -> pd.DataFrame:
         values, design = member_values(results.cell_members(cell), metric), results.design(cell)
@@ -109,5 +118,5 @@ def spread(ax: Axes, results: Results, cells: list[int], *, metric: str = "loss"
     table = series.by_line(results, cells, draw)
     if spans_decades(table["value"]):
         style.log_axis(ax, "x")
-    ax.set(xlabel=f"final {metric_label(metric)}", ylabel="share of members at or under", ylim=(0, 1.02))
+    ax.set(xlabel=f"final {metric_label(metric)}", ylabel="cumulative share of members", ylim=(0, 1.02))
     return table

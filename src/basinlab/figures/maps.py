@@ -1,4 +1,4 @@
-"""Maps over a grid of starts or settings."""
+"""Maps over a grid of initializations or hyperparameters."""
 
 import colorsys
 from dataclasses import replace
@@ -17,7 +17,7 @@ from basinlab.analysis.maps import CONVERGED, COPY_BASE, FINISHED
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
-from basinlab.figures.kit.axes import intervals_along
+from basinlab.figures.kit.along import intervals_along
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.copies import shared_labels
 from basinlab.figures.kit.labels import key_label, metric_label, minimum_label
@@ -38,7 +38,7 @@ _WORDS = {"copy": "symmetric copy", "status": "how training ended", "loss": "fin
 
 
 def _shade(minimum: int, copy: int) -> str:
-    """The minimum's hue. Golden-ratio steps keep the first few copies far apart in lightness."""
+    """Returns a shade of the minimum's hue. Golden-ratio steps keep the first copies far apart."""
     hue, lightness, saturation = colorsys.rgb_to_hls(*to_rgb(style.minimum_colour(minimum)))
     if copy:
         lightness = 0.18 + (lightness - 0.18 + 0.68 * 0.618 * copy) % 0.68
@@ -47,7 +47,7 @@ def _shade(minimum: int, copy: int) -> str:
 
 
 def _labelled(ax: Axes, results: Results, found: stored.BasinMap) -> np.ndarray:
-    """The pixels' colours, with their legend entries."""
+    """Returns the pixels' colours for a map of labels, and adds their legend entries."""
     labels, codes = np.unique(found.values, return_inverse=True)
     named = _SPECIAL | (_STATUS if found.by == "status" else {})
     base = COPY_BASE if found.by == "copy" else 1
@@ -59,7 +59,7 @@ def _labelled(ax: Axes, results: Results, found: stored.BasinMap) -> np.ndarray:
             name = f"{name.partition(' (')[0]} copy {copy}" if base > 1 else name
             style.swatch(ax, _shade(minimum, copy), name)
         if len(largest) > LISTED:
-            style.swatch(ax, "none", "(smaller ones unlisted)")
+            style.swatch(ax, "none", "(smaller basins not listed)")
     for label in labels:
         if label in named:
             style.swatch(ax, *named[label])
@@ -83,7 +83,7 @@ def _norm(values: np.ndarray) -> Normalize:
 def _graded(
     ax: Axes, values: np.ndarray, norm: Normalize | None = None, blank: str = "did not converge"
 ) -> np.ndarray:
-    """The pixels' colours, with their bar. `blank` says what NaN means."""
+    """Returns the pixels' colours for a map of values, and adds a colour bar. `blank` labels the NaNs."""
     finite, pixels = np.isfinite(values), np.zeros((*values.shape, 3))
     if finite.any():
         scale = ScalarMappable(norm or _norm(values[finite]), _RAMP)
@@ -125,7 +125,7 @@ def _mark_zooms(ax: Axes, results: Results, cell: int) -> None:
 
 
 def _paint(ax: Axes, results: Results, cell: int, found: stored.BasinMap, pixels: np.ndarray) -> pd.DataFrame:
-    """Returns each pixel's coordinates."""
+    """Draws the pixels, and returns the coordinates of each."""
     x, y, *_ = [*map(_edges, found.coordinates, found.log), np.arange(2)]
     ax.pcolormesh(x, y, pixels.reshape(len(y) - 1, len(x) - 1, 3), rasterized=True)
     ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
@@ -163,11 +163,15 @@ def basin_map(
     colour: Literal["auto", "minimum", "copy", "status", "epochs", "loss"] = "auto",
     order: Annotated[int, Field(ge=0)] | None = None,
 ) -> pd.DataFrame:
-    """Where training ends from each pixel; a panel's title says what its colours are. Under several orders a
-    pixel has its commonest label, or its median value. A colour bar ends short of the extreme 1% of pixels.
-    Minima and their copies keep their colours across the panels of one landscape.
+    """Where training ends from each pixel. A panel's title says what its colours mean. With several orders of
+    the examples, a pixel shows its most common label, or its median value. A colour bar leaves out the most
+    extreme 1% of pixels at each end. Minima and their symmetric copies keep their colours across the panels
+    of one landscape.
 
-    `colour=auto` is the minimum; with no census, epochs to converge where any pixel did, or else final loss.
+    Args:
+        colour: What the colours show. "auto" is the minimum. Without a census, it is the epochs to converge
+            if any pixel converged, or else the final loss.
+        order: The index of one order to show. By default, all orders are combined.
     """
     listing, census = results.listing(cell), "minimum" in results.notes(cell, "maps")["labellings"]
     if colour == "auto":
@@ -201,8 +205,13 @@ def basin_map(
 def map_certainty(
     ax: Axes, results: Results, cell: int, *, by: Literal["auto", "minimum", "copy", "status"] = "auto"
 ) -> pd.DataFrame:
-    """The share of the orders that take a pixel to its commonest label. Where some orders are unsettled,
-    the share is not known and the pixel is light grey; the CSV has its bounds."""
+    """The share of the orders of the examples that take a pixel to its most common label. Where some orders
+    are unsettled, the share is unknown and the pixel is light grey. The CSV file has its bounds.
+
+    Args:
+        by: The label: "minimum", symmetric "copy" or training "status". "auto" is the minimum if there is a
+            census, or else the status.
+    """
     label = results.notes(cell, "maps")["labellings"][0] if by == "auto" else by
     found = stored.basin_map(results, cell, label)
     bounds = _certainties(found)
@@ -237,8 +246,15 @@ def map_numbers(
     by: By = "auto",
     x: Key | None = None,
 ) -> pd.DataFrame:
-    """A number of each map along a setting. Under several orders it is their mean, with a 95% interval.
-    The interval also spans every value that the unsettled pixels leave possible."""
+    """A measure of each basin map against a setting. With several orders of the examples it is their mean,
+    with a 95% interval. The interval also spans every value that the unsettled pixels leave possible.
+
+    Args:
+        number: The measure to draw.
+        by: What defines a basin: the "minimum", its symmetric "copy" or the training "status". "auto" is the
+            minimum if there is a census, or else the status.
+        x: The config key on the x axis. By default, the first numeric swept key.
+    """
     rows = results.cells.iloc[cells]
     census = all("basin_entropy" in results.listing(cell).summary for cell in cells)
     by = ("minimum" if census else "status") if by == "auto" else by

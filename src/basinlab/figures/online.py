@@ -15,7 +15,7 @@ from basinlab.measurements.kit.checks import is_linear_unit
 from basinlab.measurements.kit.results import Results
 from basinlab.store.results import position
 
-Update = Annotated[int, Field(ge=0)]
+UpdateNumber = Annotated[int, Field(ge=0)]
 _NEEDS = "online.enabled=true"
 
 
@@ -27,10 +27,17 @@ def signals(
     *,
     show: Literal["error", "output"] = "error",
     unit: int = 0,
-    first: Update = 0,
-    last: Update | None = None,
+    first: UpdateNumber = 0,
+    last: UpdateNumber | None = None,
 ) -> pd.DataFrame:
-    """One member as an online filter. Each example meets the weights as they were before its own update."""
+    """One member as an online filter. Each example is evaluated with the weights from before its own update.
+
+    Args:
+        show: Whether to draw the "error" or the "output" beside the target.
+        unit: The index of the output unit.
+        first: The first update to draw.
+        last: The last update to draw. By default, the last one that was saved.
+    """
     data, config = results.data(cell), results.listing(cell).config
     table = results.cell_table(cell, "online")
     chosen = table["unit"] == position("unit", unit, data.targets.shape[1])
@@ -42,7 +49,7 @@ def signals(
     )
     if config["data.name"] == "noise_cancel" and show == "error":
         table = table.assign(signal=np.sin(2 * np.pi * table["example"] / config["data.period"]))
-        ax.plot(table["update"], table["signal"], label="the buried signal", **style.THEORY)
+        ax.plot(table["update"], table["signal"], label="noise-free signal", **style.THEORY)
     style.whole_ticks(ax)
     ax.set(xlabel="update", ylabel=name, xmargin=0)
     return table
@@ -58,9 +65,15 @@ def _weight_names(results: Results, cell: int, count: int) -> list[str]:
 
 @figure(suits=having("online"), needs=_NEEDS, default=True, share="y")
 def weight_paths(
-    ax: Axes, results: Results, cell: int, *, first: Update = 0, last: Update | None = None
+    ax: Axes, results: Results, cell: int, *, first: UpdateNumber = 0, last: UpdateNumber | None = None
 ) -> pd.DataFrame:
-    """One member's weights after each update. For a linear unit, dashes are the least-squares weights."""
+    """One member's weights after each update. For a linear unit, the dashed lines are the least-squares
+    weights.
+
+    Args:
+        first: The first update to draw.
+        last: The last update to draw. By default, the last one that was saved.
+    """
     config, data = results.listing(cell).config, results.data(cell)
     weights = results.arrays(cell, "online")["weights"][first : None if last is None else last + 1]
     updates, names = first + np.arange(len(weights)), _weight_names(results, cell, weights.shape[1])

@@ -1,7 +1,5 @@
 """How the end of training depends on what a sweep varied."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,22 +8,19 @@ from matplotlib.colors import LogNorm, Normalize
 from basinlab.analysis.intervals import share_interval
 from basinlab.errors import InputError
 from basinlab.figures.kit import derived, series, style
-from basinlab.figures.kit.axes import category_ticks, intervals_along, key_axis, spans_decades
+from basinlab.figures.kit.along import ALL_DIVERGED, SOME_DIVERGED, intervals_along, metric_along
+from basinlab.figures.kit.axes import category_ticks, spans_decades
 from basinlab.figures.kit.base import figure
 from basinlab.figures.kit.estimates import (
+    default_metric,
     estimate_label,
     estimates,
-    headline,
     member_values,
-    positive_throughout,
 )
 from basinlab.figures.kit.labels import plain, value_labels
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.figures.kit.options import Key, Log, Reference
 from basinlab.measurements.kit.results import Results
-
-SOME_DIVERGED, ALL_DIVERGED = "some members diverged", "all diverged"
-_STACK = 0.03  # of a panel's height, between the marks of lines that have no value: about one marker
 
 
 @figure(default=series.varying, panels=series.crowded_along, share="xy")
@@ -38,67 +33,16 @@ def outcome(
     x: Key | None = None,
     log: Log = "auto",
 ) -> pd.DataFrame:
-    """Where training ended, against a setting, with 95% intervals. A mean leaves out the members that
-    diverged, and a cross marks the cells that had any."""
-    return along_key(ax, results, cells, metric or headline(results), x, log)
+    """A final metric against a setting, with 95% intervals. A mean leaves out the members that diverged, and
+    a cross marks the cells that had any.
 
-
-def along_key(
-    ax: Axes,
-    results: Results,
-    cells: list[int],
-    metric: str,
-    x: str | None,
-    log: Log = "auto",
-    alone: str = "",
-) -> pd.DataFrame:
-    """`alone` names the line where there is only one."""
-    key = x or series.main_key(results, cells)
-    lines, note = series.thinned(series.lines(results, cells, [key]), "lines")
-    cells = [cell for line in lines for cell in line.cells]
-    places = key_axis(ax, results, cells, key, None if log == "auto" else "x" in log)
-    joined = series.numeric(series.values(results, cells, key))
-    table = estimates(results, cells, metric).set_index("cell", drop=False)
-    stacked = 0
-    for number, line in enumerate(lines):
-        # Over names they stand side by side, so that their intervals do not hide each other.
-        aside = 0 if joined else (number - (len(lines) - 1) / 2) * min(0.15, 0.7 / len(lines))
-        rows = table.loc[line.cells].assign(x=[places[cell] + aside for cell in line.cells]).sort_values("x")
-        marker, label = line.marker if len(rows) <= 40 else "", line.label or alone
-        look = {"linestyle": "-" if joined else "", "marker": marker, "label": label}
-        high = rows["high"].where(np.isfinite(rows["high"]))
-        style.bars(ax, rows["x"], rows["value"], rows["low"], high, line.colour, **look)
-        _mark_gaps(ax, rows, line.colour, 1 - _STACK * stacked)
-        stacked += joined and not np.isfinite(rows["value"]).all()
-    if stacked:  # so that the values stay under the marks
-        ax.set_ymargin(max(ax.get_ymargin(), 0.05 + 1.5 * _STACK * (stacked - 1)))
-    values = table["value"]
-    wide = spans_decades(values) and positive_throughout(results, metric)
-    wide = wide and not metric.endswith(("share", "accuracy", "converged", "diverged"))
-    if wide if log == "auto" else "y" in log and (values > 0).any():
-        style.log_axis(ax, "y")
-    ax.set_ylabel(estimate_label(results, cells[0], metric))
-    table.insert(0, key, series.values(results, cells, key))
-    table.attrs["note"] = note
-    return table
-
-
-def _mark_gaps(ax: Axes, rows: pd.DataFrame, colour: str, height: float) -> None:
-    """What has no place on the axis is marked along its top, at this share of its height."""
-    x, value, diverged = (rows[name].to_numpy() for name in ("x", "value", "diverged"))
-    drawn, lost = np.isfinite(value), diverged == rows["members"].to_numpy()
-    if (some := drawn & (diverged > 0)).any():
-        ax.plot(x[some], value[some], "x", color=style.DIVERGED, mew=0.8, ms=6, zorder=3, label=SOME_DIVERGED)
-    top, hollow = ax.get_xaxis_transform(), dict[str, Any](fillstyle="none", ms=5, mew=0.7)
-    for mask, marker, label in ((~drawn & lost, "X", ALL_DIVERGED), (~drawn & ~lost, "^", "no finite value")):
-        if mask.any():
-            y = np.full(mask.sum(), height)
-            ax.plot(x[mask], y, marker, color=colour, transform=top, clip_on=False, **hollow)
-            ax.plot([], [], marker, color="black", label=label, **hollow)
-    # An interval without an upper end, such as a censored median's.
-    for row in rows[drawn & np.isposinf(rows["high"])].to_dict("records"):
-        arrow = {"arrowstyle": "<-", "color": colour, "linewidth": 0.9, "shrinkA": 0, "shrinkB": 0}
-        ax.annotate("", (row["x"], row["low"]), (row["x"], 1), textcoords=top, arrowprops=arrow)
+    Args:
+        metric: A column of `sweep.cells` without its `_mean`, or a column of `sweep.members`. By default, the
+            validation score, or else the training loss.
+        x: The config key on the x axis. By default, a numeric swept key with the most values.
+        log: The axes that are logarithmic: "x", "y", "xy" or "none". "auto" chooses by their ranges.
+    """
+    return metric_along(ax, results, cells, metric or default_metric(results), x, log)
 
 
 def _two_keys(results: Results, cells: list[int], x: str | None, y: str | None) -> tuple[str, str]:
@@ -136,9 +80,16 @@ def heat_map(
     x: Key | None = None,
     y: Key | None = None,
 ) -> pd.DataFrame:
-    """Where training ended, over two settings. Crosses mark the cells in which members diverged.
-    The intervals are in the CSV."""
-    metric, keys = metric or headline(results), _two_keys(results, cells, x, y)
+    """A final metric over two settings. Crosses mark the cells in which members diverged. The intervals are
+    in the CSV file.
+
+    Args:
+        metric: A column of `sweep.cells` without its `_mean`, or a column of `sweep.members`. By default, the
+            validation score, or else the training loss.
+        x: The config key on the x axis. By default, a numeric swept key with the most values.
+        y: The config key on the y axis, which is chosen in the same way among the other keys.
+    """
+    metric, keys = metric or default_metric(results), _two_keys(results, cells, x, y)
     series.check_alike(results, cells, keys)
     scale = _every_cell(results, metric)  # one scale for all panels
     table, places = scale.loc[cells].copy(), []
@@ -171,12 +122,17 @@ def heat_map(
         "accuracy_mean" in results.listing(cell).summary
         and results.listing(cell).config["init.name"] != "plane"
     ),
-    needs="classes, and starts that are not a grid",
+    needs="classes, and initializations that are not a grid",
 )
 def failures(
     ax: Axes, results: Results, cells: list[int], *, x: Key = "init.scale", reference: Reference | None = None
 ) -> pd.DataFrame:
-    """The share of members that end with a training example wrong, or diverge, with 95% intervals."""
+    """The share of members that diverge, or end with a training example misclassified, with 95% intervals.
+
+    Args:
+        x: The config key on the x axis.
+        reference: Results from elsewhere to draw beside these, with the fields of `Reference`.
+    """
     failed = {cell: member_values(results.cell_members(cell), "accuracy") != 1 for cell in cells}
     shares = [share_interval(mask, results.design(cell)) for cell, mask in failed.items()]
     configs = [results.listing(cell).config for cell in cells]
@@ -190,5 +146,5 @@ def failures(
         ax.plot(*zip(*reference.points, strict=True), "s", color="black", fillstyle="none", ms=6, label=label)
         table["recomputed"] = table["x"].map(dict(reference.points))
         table.attrs["note"] = reference.note
-    ax.set(ylabel="share that fails", ylim=(0, 1))
+    ax.set(ylabel="share of members that fail", ylim=(0, 1))
     return table

@@ -11,33 +11,38 @@ from basinlab.figures.kit.options import By
 from basinlab.measurements.kit.results import Results
 
 
-def _nudges(ax: Axes, results: Results, cell: int, by: By) -> pd.DataFrame:
+def _perturbations(ax: Axes, results: Results, cell: int, by: By) -> pd.DataFrame:
     table = results.cell_table(cell, "perturbations")
     label = table["by"].iloc[0] if by == "auto" else by
     if label not in set(table["by"]):
         raise InputError(f"cell {cell} was perturbed by status alone, so it has no changes of {label}")
-    ax.set_ylabel(f"share whose {label} changes")
+    ax.set_ylabel(f"share of members whose {label} changes")
     return table[table["by"] == label]
 
 
 @figure(suits=having("perturb"), needs="perturb.enabled=true", default=True, share="xy")
 def sensitivity(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd.DataFrame:
-    """How often a nudge of length ε changes where a member ends, with 95% intervals that allow for the
-    unsettled ends. Where none changed, a triangle marks the upper bound."""
-    table = _nudges(ax, results, cell, by)
+    """How often a perturbation of length ε changes where a member ends, with 95% intervals that allow for the
+    unsettled members. Where no member changed, a triangle marks the upper bound.
+
+    Args:
+        by: What counts as a different outcome: another "minimum", symmetric "copy" or training "status".
+            "auto" follows `perturb.by`.
+    """
+    table = _perturbations(ax, results, cell, by)
     for (epoch, rows), colour in zip(
         table.groupby("epoch"), style.ramp(table["epoch"].nunique()), strict=True
     ):
-        seen, label = rows["changed"] > 0, f"after epoch {epoch}" if epoch else "at the start"
+        seen, label = rows["changed"] > 0, f"after epoch {epoch}" if epoch else "at initialization"
         shares = (rows[name].where(seen) for name in ("share", "share_low", "share_high"))
         style.bars(ax, rows["size"], *shares, colour, label=label)  # type: ignore[call-arg]
         ax.plot(rows["size"][~seen], rows["share_high"][~seen], "v", color=colour, fillstyle="none")
     style.log_axis(ax, "xy")
-    ax.set_xlabel("length ε of the nudge")
+    ax.set_xlabel("perturbation length ε")
     fits = results.cell_table(cell, "perturbation_exponents").dropna()
     for fit in fits[(fits["by"] == table["by"].iloc[0]) & (fits["epoch"] == 0)].itertuples():
         ax.set_title(
-            f"slope at the start {fit.exponent:.2f} [{fit.exponent_low:.2f}, {fit.exponent_high:.2f}]"
+            f"slope at initialization {fit.exponent:.2f} [{fit.exponent_low:.2f}, {fit.exponent_high:.2f}]"
         )
     return table
 
@@ -52,8 +57,14 @@ def sensitivity(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd
     share="xy",
 )
 def decision(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd.DataFrame:
-    """When the outcome is decided: how often a nudge changes it, against the epoch of the nudge."""
-    table = _nudges(ax, results, cell, by)
+    """When the outcome is decided: how often a perturbation changes it, against the epoch of the
+    perturbation.
+
+    Args:
+        by: What counts as a different outcome: another "minimum", symmetric "copy" or training "status".
+            "auto" follows `perturb.by`.
+    """
+    table = _perturbations(ax, results, cell, by)
     for (size, rows), colour in zip(table.groupby("size"), style.ramp(table["size"].nunique()), strict=True):
         shares = rows["share"], rows["share_low"], rows["share_high"]
         style.band(ax, rows["epoch"], *shares, colour, marker="o", label=f"ε = {size:g}")
@@ -61,5 +72,5 @@ def decision(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd.Da
     ax.set_xscale("symlog", linthresh=epochs[epochs > 0][0], linscale=0.5)
     ticks = epochs[:: -(-len(epochs) // 8)]
     ax.set_xticks(ticks, map(str, ticks))
-    ax.set(xlabel="epoch of the nudge", ylim=(0, None))
+    ax.set(xlabel="epoch of the perturbation", ylim=(0, None))
     return table

@@ -43,9 +43,11 @@ def _contours(ax: Axes, found: Surface) -> None:
 def _path(ax: Axes, path: Path, points: np.ndarray) -> None:
     batch = path.order == "batch"
     colour = style.colour(0 if batch else 3)
-    label = "batch, same start and updates" if path.twin else plain(path.order)
+    label = "full batch, same initialization and updates" if path.twin else plain(path.order)
     ax.plot(*points.T, color=colour, linewidth=1.1 if batch else 0.6, label=label, zorder=2.5 - batch / 4)
-    ax.plot(*points[0], "o", color="white", markeredgecolor="black", mew=0.7, zorder=3, label="start")
+    ax.plot(
+        *points[0], "o", color="white", markeredgecolor="black", mew=0.7, zorder=3, label="initialization"
+    )
     # Batch descent's end is smaller and on top, since paths often end together.
     end = {"markersize": 2.8 if batch else 4.8, "zorder": 3.2 if batch else 3.1, "color": colour}
     ax.plot(*points[-1], "x" if path.cut else "o", **end)  # type: ignore[arg-type]
@@ -65,7 +67,19 @@ def _distances(found: Surface) -> str:
 
 
 def draw_surface(ax: Axes, found: Surface) -> None:
-    """For a surface from `basinlab.error_surface`."""
+    """Draws a loss surface with its training paths.
+
+    Args:
+        ax: The axes to draw on.
+        found: What `basinlab.error_surface` or `basinlab.stored_surface` returned.
+
+    Example:
+        >>> from matplotlib.figure import Figure
+        >>> ax = Figure().subplots()
+        >>> draw_surface(ax, basinlab.error_surface(sweep, axes=[0], resolution=5))
+        >>> ax.get_ylabel()
+        'loss'
+    """
     names = [textwrap.fill(name, 34) for name in found.names]
     if len(names) == 2:
         _contours(ax, found)
@@ -81,8 +95,9 @@ def draw_surface(ax: Axes, found: Surface) -> None:
 
 @figure(suits=having("surface"), needs="surface.enabled=true", default=True, aspect=0.85)
 def surface(ax: Axes, results: Results, cell: int) -> pd.DataFrame:
-    """The loss on a slice through weight space, with replayed paths projected onto it. A path that lies off
-    the plane meets other losses than those drawn under it; along a line, it is drawn at its own loss."""
+    """The loss on a slice through weight space, with training paths projected onto it. Where a path lies off
+    the plane, its loss differs from the one drawn under it. On a line, a path is drawn at its own loss.
+    """
     found = stored_surface(results, cell)
     draw_surface(ax, found)
     grid = dict(zip("xy", (each.ravel() for each in np.meshgrid(*found.coordinates)), strict=False))

@@ -7,13 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from basinlab.figures.kit import series, style
+from basinlab.figures.kit.along import metric_along
 from basinlab.figures.kit.axes import spans_decades
-from basinlab.figures.kit.base import Draw, Plot, figure, having
+from basinlab.figures.kit.base import DrawPanel, Plot, figure, having
 from basinlab.figures.kit.estimates import estimates
-from basinlab.figures.outcomes import along_key
 from basinlab.measurements.kit.results import Results
 
-RATE = "optimizer.lr"
+LEARNING_RATE = "optimizer.lr"
 
 
 def _has_curve(results: Results, cell: int) -> bool:
@@ -28,8 +28,10 @@ def _has_curve(results: Results, cell: int) -> bool:
     share="xy",
 )
 def predicted_curves(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
-    """The mean loss with its 95% interval, until a member diverges. Dashes are the prediction: exact for
-    batch descent, and for LMS that of independent Gaussian inputs."""
+    """The mean training loss with its 95% interval, until a member diverges. The dashed line is the
+    prediction. It is exact for full-batch gradient descent, and for LMS it assumes independent Gaussian
+    inputs.
+    """
 
     def draw(cell: int, line: series.Line) -> pd.DataFrame:
         curve = results.cell_table(cell, "theory")
@@ -46,32 +48,32 @@ def predicted_curves(ax: Axes, results: Results, cells: list[int]) -> pd.DataFra
     return table
 
 
-def _against_rate(ax: Axes, results: Results, cells: list[int], metric: str) -> pd.DataFrame:
-    """With each line's predicted log-log slope, from its lowest rate to the next."""
-    table = along_key(ax, results, cells, metric, RATE, "xy", "measured")
+def _against_learning_rate(ax: Axes, results: Results, cells: list[int], metric: str) -> pd.DataFrame:
+    """Draws a metric, its prediction, and the predicted log-log slope at the lowest learning rates."""
+    table = metric_along(ax, results, cells, metric, LEARNING_RATE, "xy", "measured")
     table["theory"] = estimates(results, list(table["cell"]), f"{metric}_theory").set_index("cell")["value"]
-    for line in series.lines(results, list(table["cell"]), [RATE]):
-        rows = table.loc[line.cells].sort_values(RATE).drop_duplicates(RATE)
+    for line in series.lines(results, list(table["cell"]), [LEARNING_RATE]):
+        rows = table.loc[line.cells].sort_values(LEARNING_RATE).drop_duplicates(LEARNING_RATE)
         rows = rows[np.isfinite(rows["theory"]) & (rows["theory"] > 0)]
         if len(rows):
-            ax.plot(rows[RATE], rows["theory"], label="theory", marker="_", zorder=3, **style.THEORY)
+            ax.plot(rows[LEARNING_RATE], rows["theory"], label="theory", marker="_", zorder=3, **style.THEORY)
         if len(rows) > 1:
-            rate, error = rows[RATE].to_numpy(), rows["theory"].to_numpy()
-            slope = np.log(error[1] / error[0]) / np.log(rate[1] / rate[0])
+            lr, error = rows[LEARNING_RATE].to_numpy(), rows["theory"].to_numpy()
+            slope = np.log(error[1] / error[0]) / np.log(lr[1] / lr[0])
             table.loc[line.cells, "slope"] = slope
             place = {"xytext": (-4, 0), "textcoords": "offset points", "ha": "right", "va": "center"}
-            ax.annotate(f"{slope:.1f}", (rate[0], error[0]), color=line.colour, **place)  # type: ignore[arg-type]
+            ax.annotate(f"{slope:.1f}", (lr[0], error[0]), color=line.colour, **place)  # type: ignore[arg-type]
     ax.set_xmargin(0.12)
     return table
 
 
-def _with_theory(metric: str, needs: str, aspect: float) -> Callable[[Draw], Plot]:
-    """Declares a figure against the rate, of the cells that have a prediction of this metric."""
+def _with_theory(metric: str, needs: str, aspect: float) -> Callable[[DrawPanel], Plot]:
+    """Declares a figure against the learning rate, for the cells that have a prediction of this metric."""
     return figure(
         suits=lambda results, cell: f"{metric}_theory" in results.listing(cell).summary,
         needs=needs,
-        default=lambda results, cells: RATE in series.varying(results, cells),
-        panels=lambda results, cells: series.crowded(results, cells, [RATE]),
+        default=lambda results, cells: LEARNING_RATE in series.varying(results, cells),
+        panels=lambda results, cells: series.crowded(results, cells, [LEARNING_RATE]),
         share="xy",
         aspect=aspect,
     )
@@ -79,15 +81,18 @@ def _with_theory(metric: str, needs: str, aspect: float) -> Callable[[Draw], Plo
 
 @_with_theory("excess_error", "an Adaline under order=replacement", aspect=0.75)
 def excess_error(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
-    """LMS's final loss above the optimum's, as a multiple of it, with 95% intervals. Dashes are the
-    stationary value for Gaussian inputs, and a number is their slope at the lowest rates."""
-    return _against_rate(ax, results, cells, "excess_error")
+    """How far the final loss of LMS lies above the optimal loss, as a multiple of it, with 95% intervals. The
+    dashed line is the stationary value for Gaussian inputs, labelled with its slope at the lowest learning
+    rates.
+    """
+    return _against_learning_rate(ax, results, cells, "excess_error")
 
 
-@_with_theory("squared_distance", "plain descent of one linear weight", aspect=0.9)
+@_with_theory("squared_distance", "plain gradient descent on one linear weight", aspect=0.9)
 def stationary_error(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
-    """The mean squared distance to the optimum at the last epoch's end, with 95% intervals. Dashes are the
-    exact stationary value, and a number is their slope at the lowest rates."""
-    table = _against_rate(ax, results, cells, "squared_distance")
+    """The mean squared distance to the optimum after the last epoch, with 95% intervals. The dashed line is
+    the exact stationary value, labelled with its slope at the lowest learning rates.
+    """
+    table = _against_learning_rate(ax, results, cells, "squared_distance")
     ax.set_ylabel("squared distance to the optimum")
     return table

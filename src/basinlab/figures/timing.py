@@ -30,7 +30,9 @@ def _against(ax: Axes, results: Results, cells: list[int], cost: str) -> pd.Data
 
 @figure(suits=having("timing"), needs="timing.enabled=true", default=True, panels=series.crowded, share="xy")
 def loss_by_examples(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
-    """The mean loss against the examples seen, from the first epoch's end, with its 95% interval."""
+    """The mean training loss against the number of examples seen, from the end of the first epoch, with its
+    95% interval.
+    """
     ax.set_xlabel("examples seen")
     return _against(ax, results, cells, "examples_seen")
 

@@ -24,7 +24,7 @@ _PLAIN_DESCENT = {"optimizer.name": "sgd", "optimizer.schedule": "constant", "op
 
 
 def _has(results: Results, cell: int, settings: dict[str, Any]) -> bool:
-    """Under `init=plane` the rate may differ by member, so such a cell has no one setting."""
+    """Whether a cell has these settings and one learning rate, which `init=plane` may vary."""
     config = results.listing(cell).config
     same = all(config.get(key) == value for key, value in settings.items())
     return same and config["init.name"] != "plane" and config["optimizer.lr"] > 0
@@ -41,7 +41,11 @@ def _one_boundary(results: Results, cell: int) -> bool:
 def hyperplanes(
     ax: Axes, results: Results, cell: int, *, members: Annotated[int, Field(ge=1, le=1000)] = 40
 ) -> pd.DataFrame:
-    """Where each of the first members puts the boundary between the classes, at the end of its training."""
+    """The decision boundary of each of the first members, at the end of its training.
+
+    Args:
+        members: How many members to draw.
+    """
     data, table = results.data(cell), results.cell_members(cell)[["member", "status"]].head(members)
     weights = results.weights(cell)[:members].astype(float)
     slopes = weights[:, -2:] / data.input_scale
@@ -67,10 +71,11 @@ def _rosenblatt(results: Results, cell: int) -> bool:
     )
 
 
-@figure(suits=_rosenblatt, needs="a perceptron under plain descent on single examples", panels=series.crowded)
+@figure(suits=_rosenblatt, needs="a perceptron under plain SGD on single examples", panels=series.crowded)
 def mistakes(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
-    """Each member's mistakes, against Novikoff's bound for its start: (R/γ)² from zero weights. Classes that
-    no hyperplane separates have no bound, and are marked at the right edge."""
+    """Each member's mistakes, against Novikoff's bound for its initialization, which is (R/γ)² for zero
+    weights. Classes that are not linearly separable have no bound, and are marked at the right edge.
+    """
 
     def draw(cell: int, line: series.Line) -> pd.DataFrame:
         data, config = results.data(cell), results.listing(cell).config
@@ -95,7 +100,7 @@ def mistakes(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
     if (bounds := table["bound"][np.isfinite(table["bound"])]).size:
         wide = spans_decades(bounds) and table["mistakes"].min() > 0
         ends = [bounds.min() if wide else 0, bounds.max()]
-        ax.plot(ends, ends, label="the bound", **style.THEORY)
+        ax.plot(ends, ends, label="Novikoff's bound", **style.THEORY)
         if wide:
             style.log_axis(ax, "xy")
     ax.set(xlabel="bound on the mistakes", ylabel="mistakes made")
@@ -117,21 +122,23 @@ def _factors(results: Results, cell: int, optimum: float) -> np.ndarray:
     clear = np.logical_and.accumulate(
         np.isfinite(excess) & (excess > rounding) & (epochs <= stopped[:, None]), 1
     )
-    last, rows = clear.sum(1) - 1, np.arange(len(loss))
+    last, members = clear.sum(1) - 1, np.arange(len(loss))
     with np.errstate(all="ignore"):
-        ratio = excess[rows, last] / excess[rows, last - 1]
+        ratio = excess[members, last] / excess[members, last - 1]
         return np.where(last >= 1, ratio ** (0.5 / (epochs[last] - epochs[last - 1])), np.nan)
 
 
 @figure(
     suits=_batch_adaline,
-    needs="an Adaline under plain batch descent",
+    needs="an Adaline under plain full-batch gradient descent",
     panels=partial(series.all_but, x="optimizer.lr"),
     share="y",
 )
 def stability(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
-    """The factor by which an epoch multiplies the distance to the optimum, once the slowest mode leads.
-    Points are measured from the members' losses, with 95% intervals; dashes are max |1 − rate·λ|."""
+    """The factor by which an epoch multiplies the distance to the optimum, once the slowest mode dominates.
+    The points are measured from the members' losses, with 95% intervals. The dashed line is max |1 − ηλ|, for
+    the learning rate η and the Hessian's eigenvalues λ.
+    """
     from basinlab.analysis.linear_theory import linear_modes  # imports SciPy's optimizers
 
     rows = []
@@ -140,17 +147,17 @@ def stability(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
         modes = linear_modes(data.inputs, data.targets, config["model.bias"], config["loss.l2"])
         # A direction that no input spans holds no loss, so it cannot be seen to shrink.
         values = modes.eigenvalues[modes.eigenvalues > 1e-10 * modes.eigenvalues[-1]]
-        rates, edge = np.array(series.values(results, line.cells, "optimizer.lr")), 2 / values[-1]
+        lrs, edge = np.array(series.values(results, line.cells, "optimizer.lr")), 2 / values[-1]
         found = [
             mean_interval(_factors(results, cell, modes.loss), results.design(cell)) for cell in line.cells
         ]
         mean, low, high = zip(*found, strict=True)
-        style.bars(ax, rates, mean, low, high, line.colour, linestyle="", label=line.label or "measured")
-        span = np.array([0, 2 / (values[0] + values[-1]), max(edge, rates.max())])  # its ends and its corner
-        predicted = np.abs(1 - np.outer(np.r_[span, rates], values)).max(1)
+        style.bars(ax, lrs, mean, low, high, line.colour, linestyle="", label=line.label or "measured")
+        span = np.array([0, 2 / (values[0] + values[-1]), max(edge, lrs.max())])  # its ends and its corner
+        predicted = np.abs(1 - np.outer(np.r_[span, lrs], values)).max(1)
         ax.plot(span, predicted[:3], label="predicted", **style.THEORY)
         ax.axvline(edge, color=style.colour(3), linewidth=0.8, label="2/λmax")
         rows += [(c, *f, p, edge) for c, f, p in zip(line.cells, found, predicted[3:], strict=True)]
     ax.axhline(1, color="#999999", linewidth=0.5)
-    ax.set(xlabel=key_label("optimizer.lr"), ylabel="factor per epoch")
+    ax.set(xlabel=key_label("optimizer.lr"), ylabel="convergence factor per epoch")
     return pd.DataFrame(rows, columns=["cell", "factor", "low", "high", "predicted", "lr_bound"])

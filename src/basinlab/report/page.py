@@ -22,6 +22,8 @@ MOST_CELLS, MOST_ROWS = 1000, 100
 
 
 class Table(NamedTuple):
+    """A table as the page shows it."""
+
     headers: list[str]
     rows: list[list[str]]
     length: int  # before it was cut
@@ -84,7 +86,7 @@ def report(
     faults: Mapping[str, str],
     tables: Mapping[str, pd.DataFrame],
 ) -> bytes:
-    """`faults` says why a figure is missing."""
+    """Returns the HTML report. `faults` gives the reason for each figure that was not drawn."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     # Where the results are kept is no part of what was run.

@@ -23,6 +23,7 @@ LOG_SECONDS = 5  # between lines of progress, where there is no terminal to draw
 
 
 def duration(seconds: float) -> str:
+    """Returns a rounded duration in words, such as "3 minutes"."""
     length, unit = next(
         (n, unit) for n, unit in ((3600, "hour"), (60, "minute"), (1, "second")) if seconds >= 2 * n or n == 1
     )
@@ -30,13 +31,14 @@ def duration(seconds: float) -> str:
 
 
 class Tally:
-    """Threads call `advance` with the work that they have done."""
+    """Progress through a sweep's cells, which several threads may report."""
 
     def __init__(self, bar: Progress, cells: int, work: float) -> None:
         self._bar, self._cells, self._done, self._logged = bar, cells, 0, time.monotonic()
         self._task = bar.add_task(f"0/{cells} cells", total=work)
 
     def advance(self, work: float) -> None:
+        """Adds finished work."""
         self._bar.advance(self._task, work)
         if self._bar.disable and time.monotonic() - self._logged > LOG_SECONDS:
             self._logged = time.monotonic()
@@ -45,7 +47,7 @@ class Tally:
             )
 
     def share_of(self, work: float) -> Callable[[float], None]:
-        """For one piece of work, which reports the share of itself that is done."""
+        """Returns a callback for one piece of work, which takes the share of that piece that is done."""
         reported = 0.0
 
         def report(share: float) -> None:
@@ -56,12 +58,13 @@ class Tally:
         return report
 
     def cell_done(self) -> None:
+        """Counts a finished cell."""
         self._done += 1
         self._bar.update(self._task, description=f"{self._done}/{self._cells} cells")
 
 
 class Terminal:
-    """Markup is off throughout: users' names and values are printed as they are."""
+    """Prints progress and results. Markup is off, so users' names and values are printed as they are."""
 
     def __init__(self, quiet: bool = False) -> None:
         plain: dict[str, Any] = {"quiet": quiet, "markup": False, "highlight": False, "emoji": False}
@@ -69,6 +72,7 @@ class Terminal:
 
     @contextmanager
     def progress(self, verb: str, cells: int, work: float) -> Iterator[Tally]:
+        """Shows progress towards a total of `work`, and then the time taken, after a past-tense `verb`."""
         began = time.monotonic()
         columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
         drawn = cells and not self.err.quiet and (self.err.is_terminal or self.err.is_jupyter)
@@ -78,7 +82,7 @@ class Terminal:
             self.err.print(f"{verb} {counted(cells, 'cell')} in {time.monotonic() - began:.1f} s.")
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        """Never cut to the terminal's width: a number with its end missing is a wrong number."""
+        """Prints a table at its full width, since a number that is cut short is a wrong number."""
         table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
         for row in rows:
             table.add_row(*row)
@@ -105,9 +109,11 @@ class Terminal:
         self.table(["cell", *keys, *headers], [[*lead, *row] for lead, row in zip(leads, rows, strict=True)])
 
     def line(self, text: str = "") -> None:
+        """Prints a line of results."""
         self.out.print(text, soft_wrap=True)
 
     def dry_run(self, cells: pd.DataFrame) -> None:
+        """Prints the table that `basinlab.dry_run` returned."""
         shown = cells.assign(
             updates=cells["updates"].map("{:,}".format),
             stored=cells["stored"].map({True: "yes", False: "no"}),

@@ -25,12 +25,13 @@ def _limits(root: Path, controller: str, *names: str) -> Iterator[list[int]]:
 
 
 def memory(root: Path = Path("/")) -> int:
-    """In bytes."""
+    """Returns the bytes of memory that this process may use."""
     limits = [*_limits(root, "", "memory.max"), *_limits(root, "memory", "memory.limit_in_bytes")]
     return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
 
 
 def cores(root: Path = Path("/")) -> int:
+    """Returns the number of cores that this process may use, or 1 on a GPU."""
     if not on_cpu():
         return 1
     quotas = [*_limits(root, "", "cpu.max"), *_limits(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]

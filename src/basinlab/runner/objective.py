@@ -38,9 +38,8 @@ def _direction(request: Request, name: str) -> str:
             )
         return "minimize"
     direction = sweeper.direction
-    if isinstance(
-        direction, Enum
-    ):  # a command line or a YAML file gives text, and only the default is an Enum
+    # A command line or a YAML file gives text, and only the default is an Enum.
+    if isinstance(direction, Enum):
         return _natural_direction(name) if direction.name == "minimize" else direction.name
     for word in ("maximize", "minimize"):
         if direction in (word, [word]):

@@ -30,6 +30,7 @@ from basinlab.runner.training.running import run_cells
 
 
 def chosen(request: Request, plugin: str) -> bool:
+    """Whether the request chooses a "launcher" or a "sweeper" other than Hydra's basic one."""
     return request.hydra.runtime.choices[f"hydra/{plugin}"] != "basic"
 
 
@@ -42,13 +43,13 @@ class _Task:
     """What a job runs, perhaps in another process."""
 
     cell: Callable[[list[str], int], Composed]  # from the job's overrides and its number
-    given: Any
+    data: Any
     origin: dict[str, str]
     objective: SearchObjective | None = None
 
     def __call__(self, config: DictConfig) -> float | None:
         hydra = HydraConfig.get()
-        cells = plan([self.cell(_unresolved(hydra.overrides.task), hydra.job.num)], self.given)
+        cells = plan([self.cell(_unresolved(hydra.overrides.task), hydra.job.num)], self.data)
         sweep = run_cells(cells, [], self.origin, Terminal(quiet=True), write_sweep=False)
         return self.objective.score(sweep.listing(0)) if self.objective else None
 
@@ -72,9 +73,9 @@ def _hydra(request: Request, lines: Sequence[str]) -> Iterator[tuple[DictConfig,
         yield config, {"config": config, "hydra_context": HydraContext(loader, Callbacks(config))}
 
 
-def launch(request: Request, cells: Sequence[Composed], given: Any, origin: dict[str, str]) -> None:
+def launch(request: Request, cells: Sequence[Composed], data: Any, origin: dict[str, str]) -> None:
     """Train these cells of a grid with the request's launcher."""
-    task = _Task(lambda lines, number: cells[number], given, origin)
+    task = _Task(lambda lines, number: cells[number], data, origin)
     with _hydra(request, cells[0].overrides) as (_, arguments):
         launcher = Plugins.instance().instantiate_launcher(task_function=task, **arguments)
         jobs = [[line for line in cell.overrides if not parsed(line).is_hydra_override()] for cell in cells]
@@ -109,8 +110,8 @@ def _examples_of(override: Override) -> list[str]:
 class Search:
     """A sweep whose cells are chosen by one of Hydra's sweepers, such as Optuna."""
 
-    def __init__(self, request: Request, given: Any) -> None:
-        self.request, self._given, self.objective = request, given, SearchObjective.of(request)
+    def __init__(self, request: Request, data: Any) -> None:
+        self.request, self._data, self.objective = request, data, SearchObjective.of(request)
         if request.sweep.together:
             raise InputError("sweep.together is for grids, and not for a sweeper that chooses its own values")
         self._searched = {
@@ -119,7 +120,7 @@ class Search:
         fixed = [line for line in request.lines if not parsed(line).is_sweep_override()]
         self._hydras = [line for line in fixed if parsed(line).is_hydra_override()]
         self._fixed = [line for line in fixed if line not in self._hydras]
-        self._cell = partial(_trial, request.composer, self._hydras, list(self._searched), given is not None)
+        self._cell = partial(_trial, request.composer, self._hydras, list(self._searched), data is not None)
 
     @property
     def repeatable(self) -> bool:
@@ -148,7 +149,7 @@ class Search:
             for line in self.request.lines
             for each in [parsed(line)]
         ]
-        task = _Task(self._cell, self._given, origin, self.objective)
+        task = _Task(self._cell, self._data, origin, self.objective)
         with _hydra(self.request, [*self._hydras, *self._fixed]) as (config, arguments):
             settings = config.hydra.sweeper
             settings.params = None  # they are among the lines

@@ -117,9 +117,21 @@ def run_sweep(
 def dry_run(
     overrides: Sequence[str] = (), *, data: Any = None, config_dir: Folder = None, config_name: str = "config"
 ) -> pd.DataFrame:
-    """Check the cells that `run` would make, and list them. Nothing is trained or written.
+    """Checks and lists the cells that `run` would make. Nothing is trained or written.
 
-    A row a cell: what varies, its members and weights, its most updates, and whether it is stored.
+    Args:
+        overrides: Settings in Hydra's grammar, such as `["data=iris", "optimizer.lr=0.01,0.1"]`.
+        data: A DataFrame, or a pair (inputs, targets), to train on.
+        config_dir: A folder with group and experiment files of your own.
+        config_name: The name of the primary config.
+
+    Returns:
+        A row for each cell, with the settings that vary, its numbers of `members`, `weights` and `epochs`,
+        the most `updates` that it can take, and whether it is `stored`.
+
+    Example:
+        >>> basinlab.dry_run(["model.hidden=[2],[3]"])["weights"].tolist()
+        [9, 13]
     """
     requests = _requests(overrides, config_dir, config_name)
     if any(plugins.chosen(request, "sweeper") for request in requests):

@@ -17,6 +17,8 @@ ROOT = f"{SCHEME}:/{FOLDER}"
 
 
 class BesideDatabase(LocalArtifactRepository):
+    """Keeps runs' files in a folder beside the database, so that a store can be moved."""
+
     def __init__(
         self, artifact_uri: str, tracking_uri: str | None = None, registry_uri: str | None = None
     ) -> None:

@@ -15,11 +15,13 @@ from basinlab.store.location import Location
 
 
 class Checkpoints:
+    """The checkpoints of one store."""
+
     def __init__(self, location: Location) -> None:
         self._location, self._folder = location, location.checkpoints
 
     def save(self, key: str, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-        """In place of the one of this name."""
+        """Saves a checkpoint of a cell, replacing any of the same name."""
         folder = self._folder / key
         # Another command removes the folder when it has stored the same cell.
         with faults(f"save a checkpoint in {self._folder} for", self._location), suppress(FileNotFoundError):
@@ -27,7 +29,7 @@ class Checkpoints:
             write_whole(folder, {f"{name}.npz": arrays_file(arrays)}, folder)
 
     def read(self, key: str) -> Iterator[dict[str, np.ndarray]]:
-        """Those that are sound, one at a time. The work in a damaged one is simply done again."""
+        """Yields a cell's intact checkpoints. The work in a damaged one is done again."""
         for path in sorted((self._folder / key).glob("*.npz")):
             try:
                 with path.open("rb") as stream, np.load(stream, allow_pickle=False) as file:
@@ -37,7 +39,9 @@ class Checkpoints:
             yield arrays
 
     def keys(self) -> set[str]:
+        """Returns the keys of the cells that have checkpoints."""
         return set(os.listdir(self._folder)) if self._folder.is_dir() else set()
 
     def drop(self, key: str) -> None:
+        """Removes a cell's checkpoints."""
         shutil.rmtree(self._folder / key, ignore_errors=True)

@@ -20,7 +20,7 @@ def _write(path: Path, write: Writer, flush: bool) -> None:
 
 
 def write_new(folder: Path, files: Files) -> None:
-    """Into a folder that nobody reads yet."""
+    """Writes files into a folder that nobody reads yet."""
     for name, write in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         _write(folder / name, write, False)

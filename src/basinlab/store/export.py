@@ -41,6 +41,7 @@ def _for_csv(column: pd.Series) -> pa.Array:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Writes a table as Parquet or CSV, according to the path's suffix."""
     if path.suffix == ".parquet":
         texts = {name: column for name, column in table.items() if not pd.api.types.is_numeric_dtype(column)}
         table.assign(**{name: _one_type(column) for name, column in texts.items()}).to_parquet(

@@ -53,6 +53,7 @@ def _settings(values: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def faults(verb: str, location: Location) -> Iterator[None]:
+    """Turns the errors of MLflow, the database and the disk into a StoreError that names the store."""
     server = (OPENING if verb == "open" else IN_USE) | _QUIET
     try:
         with _settings(server if location.remote else {}):

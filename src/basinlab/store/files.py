@@ -16,14 +16,17 @@ from basinlab.store.tracking import Store
 
 
 def json_file(content: Any) -> Writer:
+    """Returns a writer of a JSON file."""
     return lambda path: path.write_text(json.dumps(content, ensure_ascii=False), "utf-8")
 
 
 def table_file(table: pd.DataFrame) -> Writer:
+    """Returns a writer of a Parquet file."""
     return lambda path: table.to_parquet(path, index=False)
 
 
 def arrays_file(arrays: Mapping[str, Any]) -> Writer:
+    """Returns a writer of an .npz file."""
     return lambda path: np.savez(path, allow_pickle=False, **arrays)
 
 
@@ -56,12 +59,16 @@ class RunFiles:
         return path in sizes and 0 not in sizes.values()
 
     def bytes(self, name: str) -> bytes:
+        """Reads a file as it is."""
         return self._read(name, Path.read_bytes)
 
     def json(self, name: str) -> Any:
+        """Reads a JSON file."""
         return self._read(name, lambda path: json.loads(path.read_bytes()))
 
     def table(self, name: str) -> pd.DataFrame:
+        """Reads a Parquet file."""
+
         def parse(path: Path) -> pd.DataFrame:  # 0.3 ms, where pandas takes 0.8
             with parquet.ParquetFile(path) as file:
                 return file.read(use_threads=False).to_pandas(use_threads=False)
@@ -69,7 +76,7 @@ class RunFiles:
         return self._read(name, parse)
 
     def arrays(self, name: str, *wanted: str, prefix: str = "") -> dict[str, np.ndarray]:
-        """Those wanted, or else all whose names begin with `prefix`, which is taken off."""
+        """Reads the `wanted` arrays of an .npz file, or else those that begin with `prefix`, without it."""
 
         def parse(path: Path) -> dict[str, np.ndarray]:
             with np.load(path, allow_pickle=False) as file:

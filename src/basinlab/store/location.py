@@ -31,6 +31,7 @@ class Location:
 
     @classmethod
     def of(cls, store: str | os.PathLike[str] | None) -> "Location":
+        """Interprets a folder or a tracking URI. None is `MLFLOW_TRACKING_URI`, or else `results`."""
         text = os.fspath(store or os.environ.get("MLFLOW_TRACKING_URI") or "results")
         if text.startswith("sqlite:"):
             return cls(Path(make_url(text).database or DATABASE).resolve())
@@ -41,6 +42,7 @@ class Location:
 
     @property
     def uri(self) -> str:
+        """The tracking URI to give to MLflow."""
         return self.remote or URL.create("sqlite", database=str(self.database)).render_as_string()
 
     @property

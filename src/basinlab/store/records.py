@@ -32,11 +32,12 @@ class Outcome:
     about: dict[str, Any]  # its config, layout, design, summary and provenance
     members: pd.DataFrame
     weights: dict[str, np.ndarray]  # "start", "end" and each snapshot's epoch -> (members, P)
-    curves: dict[str, np.ndarray]  # "epoch", and each figure -> (members, epochs)
+    curves: dict[str, np.ndarray]  # "epoch", and each metric -> (members, epochs)
     state: dict[str, np.ndarray]  # of the optimizer and the order, at the end
-    given: dict[str, np.ndarray]  # the order's table, and settings that vary by member
+    given: dict[str, np.ndarray]  # the order's table, and the hyperparameters that vary by member
 
     def files(self) -> dict[str, Writer]:
+        """Returns a writer for each file of the cell's run."""
         return {
             CELL: json_file(self.about),
             MEMBERS: table_file(self.members),
@@ -48,6 +49,7 @@ class Outcome:
 
     @classmethod
     def read(cls, files: RunFiles) -> "Outcome":
+        """Reads a stored cell."""
         return cls(
             files.json(CELL), files.table(MEMBERS), *map(files.arrays, (WEIGHTS, CURVES, STATE, GIVEN))
         )
@@ -67,6 +69,7 @@ class Findings:
     notes: dict[str, Any] = field(default_factory=dict)  # anything that JSON holds
 
     def files(self, folder: str, settings: dict[str, Any]) -> dict[str, Writer]:
+        """Returns a writer for each file, by its path in the cell's run."""
         about = {
             "settings": settings,
             "summary": self.summary,
@@ -104,6 +107,8 @@ class Listing:
 
 @dataclass
 class Manifest:
+    """A sweep's own record: its study's name, how it was made, and its cells."""
+
     name: str
     varied: list[str]  # the columns that the sweep varied
     provenance: dict[str, str]
@@ -127,7 +132,7 @@ def intact(store: Store, run_id: str, *names: str) -> bool:
 
 
 def write_data(store: Store, datasets: Iterable[Dataset]) -> dict[str, str]:
-    """Once for each content. The run of each digest."""
+    """Stores each distinct data set once, and returns the id of its run, by digest."""
     distinct = {data.digest: data for data in datasets}
     stored, runs = store.look_up(KEY_TAG, distinct), {}
     for digest, data in distinct.items():
@@ -142,10 +147,12 @@ def _save_data(data: Dataset, path: Path) -> None:
 
 
 def read_data(store: Store, run_id: str) -> Dataset:
+    """Reads a stored data set."""
     return Dataset.from_bytes(RunFiles(store, run_id).bytes(DATA))
 
 
 def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
+    """Returns the MLflow tags that show how a run was made."""
     tags = {f"basinlab.{name}": text for name, text in provenance.items()}
     if len(provenance["command"]) > TAG_LENGTH:  # cut short it could still run, with other values
         tags["basinlab.command"] = "(The command is too long for an MLflow tag. basinlab show prints it.)"
@@ -155,6 +162,7 @@ def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
 
 
 def write_sweep(store: Store, manifest: Manifest) -> str:
+    """Stores a new sweep, and returns its id."""
     tags = provenance_tags(manifest.provenance) | {
         "basinlab.study": manifest.name,
         "basinlab.cells": str(len(manifest.cells)),
@@ -164,11 +172,13 @@ def write_sweep(store: Store, manifest: Manifest) -> str:
 
 
 def rewrite_sweep(store: Store, run_id: str, manifest: Manifest) -> None:
+    """Replaces the record of a stored sweep."""
     store.attach(run_id, {SWEEP: json_file(asdict(manifest))}, {})
     store.tag(run_id, provenance_tags(manifest.provenance))
 
 
 def read_sweep(store: Store, run_id: str) -> Manifest:
+    """Reads a sweep's record. The command of a sweep from basinlab 0.1 is made safe to run again."""
     stored = RunFiles(store, run_id).json(SWEEP)
     manifest = Manifest(**stored | {"cells": [Listing(**cell) for cell in stored["cells"]]})
     if manifest.made_by_0_1:
@@ -202,7 +212,7 @@ def _listed_command(store: Store, run: Run) -> str:
 
 
 def list_sweeps(store: Store) -> pd.DataFrame:
-    """A row a sweep, newest first."""
+    """Returns a row for each sweep, newest first."""
     time = partial(pd.Timestamp, unit="ms", tz="UTC")
     rows = [
         (

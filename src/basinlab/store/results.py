@@ -21,6 +21,7 @@ from basinlab.store.tracking import Store
 
 
 def position(what: str, number: int, count: int) -> int:
+    """Returns `number` if it is an index below `count`, and otherwise raises an InputError about `what`."""
     try:
         if 0 <= operator.index(number) < count:
             return operator.index(number)
@@ -49,16 +50,27 @@ class StoredSweep:
 
     @property
     def name(self) -> str:
+        """The name of the sweep's study."""
         return self.manifest.name
 
     @property
     def varied(self) -> list[str]:
-        """The columns of `cells` that the sweep varied."""
+        """The config keys that the sweep varied, as columns of `cells`.
+
+        Example:
+            >>> sweep.varied
+            ['optimizer.lr']
+        """
         return self.manifest.varied
 
     @property
     def configs(self) -> list[dict[str, Any]]:
-        """Each cell's resolved config, by dotted key."""
+        """Each cell's resolved config, by dotted key.
+
+        Example:
+            >>> sweep.configs[0]["model.hidden"]
+            [2]
+        """
         return [each.config for each in self.manifest.cells]
 
     @property
@@ -67,13 +79,17 @@ class StoredSweep:
         return derived_keys(self.configs, self.varied)
 
     def settings(self, cells: Iterable[int] | None = None) -> pd.DataFrame:
-        """What sets cells apart.
+        """Tabulates the settings in which cells differ.
 
         Args:
             cells: The numbers of the cells to compare. By default, all.
 
         Returns:
             A row for each of them, with `cell` and each key of `varied` and `derived` in which they differ.
+
+        Example:
+            >>> sweep.settings().to_dict("list")
+            {'cell': [0, 1], 'optimizer.lr': [0.3, 1.0]}
         """
         listings = self.manifest.cells if cells is None else [*map(self.listing, cells)]
         configs = [each.config for each in listings]
@@ -85,7 +101,7 @@ class StoredSweep:
         return pd.DataFrame({"cell": [each.cell for each in listings]} | columns)
 
     def summary(self, cell: int) -> dict[str, float]:
-        """A cell's summaries. The scores that `best` ranks by are worked out if they were not stored."""
+        """Returns a cell's summary metrics, computing the scores that `best` uses if none were stored."""
         summary = self.listing(cell).summary
         if "validation_loss_mean" in summary and TIE_BREAKER not in summary:
             return summary | selection_scores(self.files(cell).table(records.MEMBERS))
@@ -93,9 +109,16 @@ class StoredSweep:
 
     @property
     def provenance(self) -> dict[str, str]:
+        """How the sweep was made: its `command`, the `versions` of its packages, and its `backend`.
+
+        Example:
+            >>> sweep.provenance["command"]
+            'basinlab run -m optimizer.lr=0.3,1 ...'
+        """
         return self.manifest.provenance
 
     def listing(self, cell: int) -> Listing:
+        """Returns the sweep's record of a cell."""
         return self.manifest.cells[position("cell", cell, len(self.manifest.cells))]
 
     def files(self, cell: int, analysis: str | None = None) -> RunFiles:
@@ -112,6 +135,7 @@ class StoredSweep:
         return Design(**self.files(cell).json(records.CELL)["design"])
 
     def raise_failures(self) -> None:
+        """Raises a SweepError if any cell failed."""
         if failed := [listing for listing in self.manifest.cells if listing.error]:
             raise SweepError(
                 f"{len(failed)} of {len(self.manifest.cells)} cells failed, and the rest are in sweep "
@@ -137,7 +161,18 @@ class StoredSweep:
         return self.files(cell, analysis).table(f"{name}.parquet")
 
     def table(self, name: str) -> pd.DataFrame:
-        """`cell_table` for all the cells that have it."""
+        """Reads a table that an analysis made.
+
+        Args:
+            name: One of `table_names`.
+
+        Returns:
+            The rows of all the cells that have the table, with a `cell` column.
+
+        Example:
+            >>> sweep.table("minima")["cell"].unique().tolist()
+            [0, 1]
+        """
         if name not in self.table_names:
             raise InputError(
                 f"this sweep has no table {name!r}; it has {', '.join(self.table_names) or 'none'}"
@@ -149,17 +184,38 @@ class StoredSweep:
 
     @property
     def table_names(self) -> list[str]:
+        """The names that `table` takes.
+
+        Example:
+            >>> "minima" in sweep.table_names
+            True
+        """
         found = (name for each in self.manifest.cells for names in each.tables.values() for name in names)
         return [name for name in dict.fromkeys(found) if name != "members"]
 
     def arrays(self, cell: int, analysis: str, *names: str) -> dict[str, np.ndarray]:
-        """The arrays that an analysis saved for a cell: those named, or all."""
+        """Reads the arrays that an analysis saved for a cell.
+
+        Args:
+            cell: The cell's number.
+            analysis: The analysis, such as "census".
+            *names: The arrays to read. By default, all.
+
+        Returns:
+            The arrays, by name.
+
+        Example:
+            >>> sweep.arrays(0, "census", "settled")["settled"].shape
+            (8, 9)
+        """
         return self.files(cell, analysis).arrays(records.ARRAYS, *names)
 
     def notes(self, cell: int, analysis: str) -> dict[str, Any]:
+        """Returns what an analysis saved for a cell as JSON."""
         return self.files(cell, analysis).json(records.FINDINGS)["notes"]
 
     def cell_members(self, cell: int) -> pd.DataFrame:
+        """Returns the rows of `members` for one cell."""
         members = self.files(cell).table(records.MEMBERS)
         for analysis, names in self.listing(cell).tables.items():
             if "members" in names:
@@ -168,7 +224,12 @@ class StoredSweep:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """A row a cell: its number, run, config and summary."""
+        """A row for each cell, with its number, MLflow run, config and summary metrics.
+
+        Example:
+            >>> sweep.cells["members"].tolist()
+            [8, 8]
+        """
         listings = self.manifest.cells
         parts = [
             [{"cell": each.cell, "run_id": each.run_id} for each in listings],
@@ -180,10 +241,11 @@ class StoredSweep:
 
     @cached_property
     def members(self) -> pd.DataFrame:
-        """A row a member."""
+        """A row for each member of each cell, with its final metrics."""
         return self._stacked(self.cell_members)
 
     def cell_curves(self, cell: int) -> pd.DataFrame:
+        """Returns the rows of `curves` for one cell."""
         arrays = self.files(cell).arrays(records.CURVES)
         epochs, count = arrays.pop("epoch"), len(arrays["loss"])
         columns = {"member": np.arange(count).repeat(len(epochs)), "epoch": np.tile(epochs, count)}
@@ -191,18 +253,34 @@ class StoredSweep:
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        """A row for each member and recorded epoch."""
+        """A row for each member and recorded epoch, with its metrics.
+
+        Example:
+            >>> list(sweep.curves)
+            ['cell', 'member', 'epoch', ...]
+        """
         return self._stacked(self.cell_curves)
 
     def data(self, cell: int = 0) -> Dataset:
-        """The data as the cell was trained on it."""
+        """Reads the data on which a cell was trained.
+
+        Args:
+            cell: The cell's number.
+
+        Returns:
+            The training set and any held-out sets, after preprocessing.
+
+        Example:
+            >>> sweep.data(0).inputs.shape
+            (4, 2)
+        """
         run_id = self.listing(cell).data_run_id
         if run_id not in self._data:
             self._data[run_id] = records.read_data(self.store, run_id)
         return self._data[run_id]
 
     def weights(self, cell: int = 0, at: str | int = "end") -> np.ndarray:
-        """Flat weights (members, P), at "start", "end" or a snapshot's epoch."""
+        """Returns flat weights (members, P) at "start" (the initialization), "end" or a snapshot's epoch."""
         kept = ["start", "end", *map(str, self.listing(cell).config["train.snapshots"] or ())]
         if str(at) not in kept:
             raise InputError(
@@ -211,11 +289,30 @@ class StoredSweep:
         return self.files(cell).arrays(records.WEIGHTS, str(at))[str(at)]
 
     def state(self, cell: int = 0) -> dict[str, np.ndarray]:
-        """The optimizer's and the order's final state, by path. Members come first in each array."""
+        """Reads the final state of a cell's optimizer and example order.
+
+        Args:
+            cell: The cell's number.
+
+        Returns:
+            The arrays, by their path in the state. The first axis of each is the member.
+
+        Example:
+            >>> all(len(array) == 8 for array in sweep.state(0).values())
+            True
+        """
         return self.files(cell).arrays(records.STATE)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table, by name."""
+        """Reads every table, as `basinlab export` writes them.
+
+        Returns:
+            The tables, by name.
+
+        Example:
+            >>> list(sweep.tables())
+            ['cells', 'members', 'curves', ...]
+        """
         return {"cells": self.cells, "members": self.members, "curves": self.curves} | self.measured_tables()
 
     def measured_tables(self) -> dict[str, pd.DataFrame]:
@@ -223,12 +320,27 @@ class StoredSweep:
         return {name: self.table(name) for name in self.table_names}
 
     def best(self) -> pd.Series:
-        """The row of `cells` that has the best validation score. Test metrics play no part."""
+        """Chooses the cell with the best validation score. Test metrics play no part.
+
+        Returns:
+            That cell's row of `cells`.
+
+        Raises:
+            InputError: The sweep has no validation set, or its cells have different ones.
+
+        Example:
+            >>> overrides = ["data=iris", "data.validation_fraction=0.2", "train.epochs=0,5",
+            ...     "population.inits=4"]
+            >>> tuned = basinlab.run([*overrides, "census.enabled=false", "figures.enabled=false"],
+            ...     quiet=True)
+            >>> int(tuned.best()["train.epochs"])
+            5
+        """
         best = best_cell(self.cells, self.members)
         for cell in self.members["cell"].unique():
             if not same_validation_set(self.data(best), self.data(cell)):
                 raise InputError(
                     f"best() compares cells on the same validation set, but cells {best} and {cell} keep "
-                    "different rows: their columns have different gaps or lags"
+                    "different examples: their columns have different gaps or lags"
                 )
         return self.cells.iloc[best]

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class NewRun:
+    """What MLflow shows of a run that is about to be added."""
+
     name: str
     status: str
     tags: dict[str, str]
@@ -47,6 +49,8 @@ def pages(page: Callable[[str | None], list[T]]) -> Iterator[T]:
 
 
 class Runs:
+    """Searches and changes the runs that an MLflow client can reach."""
+
     def __init__(self, client: MlflowClient) -> None:
         self._client = client
 

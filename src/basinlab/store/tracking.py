@@ -54,6 +54,8 @@ class Entry:
 
 
 class Found(NamedTuple):
+    """A stored run, and its experiment."""
+
     run_id: str
     experiment_id: str
 
@@ -201,6 +203,7 @@ class Store:
         return found
 
     def write(self, study: str, entry: Entry, files: Files, status: str = "FINISHED") -> str:
+        """Adds a run with these files to a study, and returns the run's id."""
         tags = {name: text[:TAG_LENGTH] for name, text in entry.tags.items()}
         tags |= {FORMAT_TAG: str(FORMAT), KIND_TAG: entry.kind, KEY_TAG: entry.key}
         params = {_safe(name): str(value)[:6000] for name, value in entry.params.items()}
@@ -217,7 +220,7 @@ class Store:
                     del self._studies[study]
 
     def tidy(self) -> None:
-        """After commands that were killed."""
+        """Discards the unfinished runs that killed commands left behind."""
         with self._writing():
             self._runs.tidy(self._experiments, self._clear)
 
@@ -307,6 +310,7 @@ class Store:
             return bool(repository.list_artifacts())
 
     def read(self, run_id: str, name: str, parse: Callable[[Path], T]) -> T:
+        """Returns what `parse` makes of a run's file. A remote file is downloaded first."""
         with self._faults("read"):
             repository = self._repository(run_id)
             if isinstance(repository, LocalArtifactRepository):

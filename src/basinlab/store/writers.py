@@ -18,6 +18,7 @@ def _place() -> str:
 
 
 def this_process() -> str:
+    """Returns a text that identifies this process, for `has_ended`."""
     return f"{_place()}-{os.getpid()}"
 
 

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedFormatter
 
 from basinlab.figures.kit import derived, series, style
 from basinlab.figures.kit.labels import sweep_labels
 from basinlab.measurements.kit.results import Results
-from basinlab.measurements.kit.text import value_text
 
 
 class _Names(FixedFormatter):
@@ -49,7 +47,7 @@ def key_axis(
 
 
 def category_ticks(axis: Any, names: Sequence[str], most: int = 20) -> None:
-    """At 0, 1, …, with some left out where there are over `most`."""
+    """Puts names at the ticks 0, 1, and so on. Some are left out if there are more than `most`."""
     shown = range(0, len(names), -(-len(names) // most))
     slanted = axis.axis_name == "x" and len(shown) * max(map(len, names)) > 26
     look = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
@@ -57,21 +55,3 @@ def category_ticks(axis: Any, names: Sequence[str], most: int = 20) -> None:
     formatter.names = list(names)
     axis.set_ticks(list(shown), formatter.seq, **look)
     axis.set_major_formatter(formatter)
-
-
-def intervals_along(
-    ax: Axes, results: Results, table: pd.DataFrame, key: str, alone: str = ""
-) -> pd.DataFrame:
-    """Draws `value`, `low` and `high` against a key. `table` has a row for each cell, which is its index."""
-    cells = list(table.index)
-    found = series.values(results, cells, key)
-    numeric = series.numeric(found)
-    places = pd.Series(key_axis(ax, results, cells, key, numeric and spans_decades(found, 8)))
-    for line in series.lines(results, cells, [key]):
-        at = places[line.cells].sort_values()
-        rows = table.loc[at.index]
-        look = {"marker": line.marker, "label": line.label or alone, "linestyle": "-" if numeric else ""}
-        style.bars(ax, at, rows["value"], rows["low"], rows["high"], line.colour, **look)
-    return (
-        table.assign(x=found if numeric else list(map(value_text, found))).rename_axis("cell").reset_index()
-    )

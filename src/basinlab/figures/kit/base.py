@@ -8,10 +8,7 @@ from typing import Any, Literal
 
 import pandas as pd
 from matplotlib.axes import Axes
-from pydantic import (
-    ValidationError,
-    create_model,
-)
+from pydantic import ValidationError, create_model
 
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, sheets, style
@@ -19,21 +16,29 @@ from basinlab.figures.kit.options import Arrangement
 from basinlab.measurements.kit.results import Results
 from basinlab.store.results import position
 
-Draw = Callable[..., pd.DataFrame]
+DrawPanel = Callable[..., pd.DataFrame]
 Suits = Callable[[Results, int], bool]
 OfCells = Callable[[Results, list[int]], Any]
 
 
 def having(analysis: str) -> Suits:
-    """Suits the cells for which this analysis is stored."""
+    """Returns a `suits` test for `figure`, which accepts the cells that have a stored analysis.
+
+    Args:
+        analysis: The analysis's name, such as "census".
+
+    Example:
+        >>> having("census")(sweep, 0), having("maps")(sweep, 0)
+        (True, False)
+    """
     return lambda results, cell: analysis in results.listing(cell).analyses
 
 
 @dataclass(frozen=True, repr=False)
 class Plot:
-    """A figure. `figure` describes the fields."""
+    """A figure, such as `basinlab.figures.curves`. The decorator `figure` describes its fields."""
 
-    draw: Draw
+    draw: DrawPanel
     suits: Suits
     needs: str
     default: bool | OfCells
@@ -42,24 +47,31 @@ class Plot:
     share: str
     timed: bool
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "__doc__", self.draw.__doc__)  # so that help() shows the figure's options
+
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={each.default}" for name, each in self.options.items())
         return f"{self.name}({options})\n    {self.caption} Needs {self.needs}."
 
     @property
     def name(self) -> str:
+        """The figure's name, which is that of its function."""
         return self.draw.__name__
 
     @property
     def caption(self) -> str:
+        """The first paragraph of the function's docstring."""
         return " ".join((inspect.getdoc(self.draw) or "").split("\n\n")[0].split())
 
     @cached_property
     def per_cell(self) -> bool:
+        """Whether each cell gets a panel of its own."""
         return "cell" in inspect.signature(self.draw).parameters
 
     @cached_property
     def options(self) -> dict[str, inspect.Parameter]:
+        """The figure's own options, which are its function's keyword-only parameters."""
         parameters = inspect.signature(self.draw, eval_str=True).parameters
         return {name: each for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
 
@@ -71,7 +83,7 @@ class Plot:
         return create_model(self.name, __base__=Arrangement, **fields)
 
     def checked(self, options: Mapping[str, Any], keys: Collection[str] = ()) -> Arrangement:
-        """`keys` are those of the sweep's configs, where they are known."""
+        """Validates options. Any config key that they name must be among `keys`, unless that is empty."""
         try:
             return self._schema.model_validate(options, context=keys)
         except ValidationError as error:
@@ -84,12 +96,13 @@ class Plot:
         raise InputError(f"{option}={options[str(option)]} of the figure {self.name}: {rule}")
 
     def suited(self, results: Results) -> list[int]:
+        """Returns the cells that the figure can draw."""
         return [
             each.cell for each in results.manifest.cells if each.run_id and self.suits(results, each.cell)
         ]
 
     def applies(self, results: Results) -> bool:
-        """Whether it is drawn where no figures were chosen."""
+        """Returns whether the figure is drawn for this sweep when the user chooses no figures."""
         cells = self.suited(results) if self.default else []
         return bool(cells and (self.default(results, cells) if callable(self.default) else self.default))
 
@@ -120,7 +133,23 @@ class Plot:
     def __call__(
         self, results: Results, ax: Axes | None = None, cell: int | None = None, **options: Any
     ) -> Axes:
-        """One panel, on `ax` or new axes. A figure of one cell takes `cell`, or else the first it suits."""
+        """Draws one panel.
+
+        Args:
+            results: The sweep.
+            ax: The axes to draw on. By default, those of a new pyplot figure.
+            cell: The only cell to draw. By default, a figure of one cell draws the first that it suits.
+            **options: The figure's own options, and those of `Arrangement`.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> from matplotlib.figure import Figure
+            >>> from basinlab import figures
+            >>> figures.curves(sweep, Figure().subplots(), metric="accuracy").get_ylabel()
+            'mean training accuracy'
+        """
         chosen = self.checked(options | ({} if cell is None else {"cells": [cell]}))
         cells = self._cells(results, chosen)
         shown = cells[:1] if self.per_cell else cells
@@ -141,7 +170,20 @@ class Plot:
         return ax
 
     def sheet(self, results: Results, **options: Any) -> sheets.Sheet:
-        """The whole figure, with all its panels and their numbers."""
+        """Draws the whole figure, with all its panels, at a journal's width.
+
+        Args:
+            results: The sweep.
+            **options: The figure's own options, and those of `Arrangement`.
+
+        Returns:
+            The Matplotlib figure, with the plotted values and the cells that were drawn.
+
+        Example:
+            >>> from basinlab import figures
+            >>> [ax.get_title() for ax in figures.shares.sheet(sweep).figure.axes]
+            ['learning rate 0.3', 'learning rate 1']
+        """
         chosen = self.checked(options)
         cells = self._cells(results, chosen)
         keys: Sequence[str] = chosen.panels or ()
@@ -164,7 +206,20 @@ class Plot:
         return sheet
 
     def table(self, results: Results, **options: Any) -> pd.DataFrame:
-        """The numbers that `sheet` draws."""
+        """Computes the values that `sheet` plots.
+
+        Args:
+            results: The sweep.
+            **options: As for `sheet`.
+
+        Returns:
+            The table that the figure's CSV file holds.
+
+        Example:
+            >>> from basinlab import figures
+            >>> figures.outcome.table(sweep)["optimizer.lr"].tolist()
+            [0.3, 1.0]
+        """
         return self.sheet(results, **options).table
 
 
@@ -177,12 +232,31 @@ def figure(
     aspect: float = 0.75,
     share: Literal["x", "y", "xy", "none"] = "none",
     timed: bool = False,
-) -> Callable[[Draw], Plot]:
-    """Declares a figure; the package's docstring shows how.
+) -> Callable[[DrawPanel], Plot]:
+    """Declares a figure. The docstring of `basinlab.figures` describes the function to decorate.
 
-    `needs` says in words what `suits` asks of a cell. `panels(results, cells)` gives the keys by which a
-    figure of several cells is split, unless the user names others; it also gets any of the figure's
-    options that it has a parameter for. `aspect` is a panel's height over its width, and `share` the axes
-    whose limits its panels share. A `timed` figure shows measured seconds, and so differs from run to run.
+    Args:
+        suits: A function of the sweep and a cell, which says whether the figure can draw that cell.
+        needs: What `suits` asks of a cell, in words that complete "the figure needs …".
+        default: Whether the figure is drawn when the user chooses none. It may be a function of the sweep and
+            the cells that suit.
+        panels: A function of the sweep and the cells, which returns the config keys that split them into
+            panels unless the user names others. It also gets any option that it has a parameter for.
+        aspect: A panel's height divided by its width.
+        share: The axes whose limits all panels share.
+        timed: Whether the figure shows measured seconds, and so differs from run to run.
+
+    Returns:
+        A decorator that turns the function into a `Plot`.
+
+    Example:
+        >>> @figure()
+        ... def final_losses(ax, results, cell, *, bins: int = 10):
+        ...     "A histogram of the members' final losses."
+        ...     losses = results.cell_members(cell)[["loss"]]
+        ...     ax.hist(losses, bins)
+        ...     return losses
+        >>> len(final_losses.table(sweep, bins=4))
+        16
     """
     return lambda draw: Plot(draw, suits, needs, default, panels, aspect, share, timed)

@@ -1,4 +1,4 @@
-"""Words for the settings that differ between cells without having been swept, such as an automatic rate.
+"""Labels for derived settings, such as an automatic learning rate, which differ without being swept.
 
 Lines and panels are grouped by the swept keys alone. A derived setting is named in brackets beside the
 swept keys that determine it: on an axis, in the legend, or failing those in the panel's title.

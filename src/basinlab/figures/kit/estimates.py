@@ -14,8 +14,11 @@ from basinlab.figures.kit.memo import per_sweep
 from basinlab.measurements.kit.results import Results
 
 
-def headline(results: Results) -> str:
-    """The validation score; else the loss, or the training score where the cells' losses are unlike."""
+def default_metric(results: Results) -> str:
+    """Returns the validation score if there is one, or else the training loss.
+
+    Where the cells define their losses differently, it returns the training accuracy or RMSE instead.
+    """
     cells = [each.cell for each in results.manifest.cells if each.run_id]
     unlike = len(series.grouped(results, cells, ["loss.name", "loss.l2", "model.output"])) > 1
     for metric in ("validation_accuracy", "validation_rmse", *(("accuracy", "rmse") if unlike else ())):
@@ -24,8 +27,8 @@ def headline(results: Results) -> str:
     return "loss"
 
 
-def sound_mean(kept: np.ndarray, design: Design, metric: str) -> Interval:
-    """The mean over the members that did not diverge, as in the cell's summary. The others are NaN."""
+def mean_without_diverged(kept: np.ndarray, design: Design, metric: str) -> Interval:
+    """Returns the mean and its interval, as in a cell's summary. Diverged members are NaN in `kept`."""
     bounds = (-np.inf if (kept < 0).any() else 0.0, 1.0 if metric.endswith("accuracy") else np.inf)
     return mean_interval(kept, design, bounds)
 
@@ -47,13 +50,15 @@ def _summarised(summary: dict[str, float], metric: str) -> Interval | None:
 
 
 def estimates(results: Results, cells: Sequence[int], metric: str) -> pd.DataFrame:
-    """A row a cell. `metric` is a column of the cells' summaries, or of the members, to be averaged."""
+    """Returns a row for each cell. `metric` is a summary, or a column of the members, which is averaged."""
     found = {cell: _summarised(results.summary(cell), metric) for cell in cells}
     if not any(found.values()):
         for cell in cells:
             members = results.cell_members(cell)
             if metric in members.select_dtypes("number"):
-                found[cell] = sound_mean(member_values(members, metric), results.design(cell), metric)
+                found[cell] = mean_without_diverged(
+                    member_values(members, metric), results.design(cell), metric
+                )
     if not any(found.values()):
         names = [name.removesuffix("_mean") for name in results.listing(cells[0]).summary]
         known = ", ".join(name for name in names if not name.endswith(("_low", "_high")))
@@ -66,6 +71,7 @@ def estimates(results: Results, cells: Sequence[int], metric: str) -> pd.DataFra
 
 
 def estimate_label(results: Results, cell: int, metric: str) -> str:
+    """Returns the axis label for the values that `estimates` gives."""
     summary = results.summary(cell)
     if f"{metric}_share" in summary:
         return f"share {metric_label(metric)}"
@@ -75,6 +81,6 @@ def estimate_label(results: Results, cell: int, metric: str) -> str:
 
 @per_sweep
 def positive_throughout(results: Results, metric: str) -> bool:
-    """Panels share their axes, and a log axis chosen for one would hide another's zeros."""
+    """Whether a metric is positive in every cell. Panels share axes, and a log axis would hide a zero."""
     found = [_summarised(each.summary, metric) for each in results.manifest.cells]
     return not any(each and each.value <= 0 for each in found)

@@ -1,4 +1,4 @@
-"""Words on figures."""
+"""The text of titles, legends and axis labels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,6 @@ _KEYS = {
     "data.size": "examples",
     "population.inits": "initializations",
 }
-_SHORT = {"optimizer.lr": "rate", "init.scale": "scale", "model.hidden": "hidden", "loss.l2": "decay"}
 _COUNTS = ("train.epochs", "data.lags", "data.size", "population.inits")  # as in "128 examples"
 LONGEST = 60
 
@@ -47,7 +46,7 @@ def metric_label(metric: str) -> str:
 
 
 def value_labels(found: Sequence[Any]) -> list[str]:
-    """Plain, and with the fewest digits from three that tell the values apart."""
+    """Formats values with the fewest digits, but at least three, that tell them apart."""
     distinct = {repr(value): value for value in found}
     count = len({value_text(value) for value in distinct.values()})
     digits = next(n for n in range(3, 16) if len({value_text(v, n) for v in distinct.values()}) >= count)
@@ -65,11 +64,11 @@ def _short_name(results: Results, key: str) -> str:
     """The key's last part, unless that could be another's, as with `data.seed`."""
     last = key.rpartition(".")[2]
     alike = [other for other in {key, "seed", *results.varied} if other.rpartition(".")[2] == last]
-    return _SHORT.get(key) or _KEYS.get(key) or (last if len(alike) == 1 else key)
+    return _KEYS.get(key) or (last if len(alike) == 1 else key)
 
 
 def cell_label(results: Results, cell: int, keys: Sequence[str] | None = None) -> str:
-    """The cell's values of `keys`, by default those that the sweep varied, as in "rate 0.1, reshuffle"."""
+    """Names a cell by `keys`, or else by the swept keys, as in "learning rate 0.1, reshuffle"."""
     config, parts = results.listing(cell).config, []
     for key in results.varied if keys is None else keys:
         value, name = config.get(key), _short_name(results, key)
@@ -89,7 +88,7 @@ def one_landscape(results: Results) -> bool:
 
 
 def minimum_label(results: Results, minimum: int) -> str:
-    """As in "minimum 2 (loss 0.0657)". Numbers hold within a landscape, so with several it has no loss."""
+    """Returns a label such as "minimum 2 (loss 0.0657)". The loss is left out with several landscapes."""
     if minimum < 0:
         return "unsettled"
     rows = results.minima[results.minima["minimum"] == minimum]

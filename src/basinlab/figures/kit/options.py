@@ -29,9 +29,13 @@ Key = Annotated[str, AfterValidator(_known)]
 
 
 class Arrangement(BaseModel):
+    """The options that every figure takes: which cells it shows, and how its panels are laid out."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    cells: Annotated[list[Annotated[int, Field(ge=0)]] | None, OneOrMore] = None  # by number
+    cells: Annotated[list[Annotated[int, Field(ge=0)]] | None, OneOrMore] = (
+        None  # the numbers of the cells to draw
+    )
     where: dict[Key, Any] = {}  # the cells that have these config values
     panels: Annotated[list[Key] | None, OneOrMore] = None  # a panel for each value of these keys
     columns: Annotated[int, Field(ge=1, le=8)] | None = None

@@ -11,12 +11,14 @@ from basinlab.figures.kit import derived, style
 from basinlab.figures.kit.labels import cell_label
 from basinlab.measurements.kit.results import Results
 
-MOST = 12  # panels on a page, and lines on a panel
+MOST = 12  # the most panels on a page, and lines on a panel
 
 T = TypeVar("T")
 
 
 class Line(NamedTuple):
+    """The cells that make one line of a panel, with its colour and marker."""
+
     results: Results
     cells: list[int]
     keys: list[str]  # those that set it apart from the other lines
@@ -45,6 +47,7 @@ def values(results: Results, cells: Sequence[int], key: str) -> list[Any]:
 
 
 def numeric(found: Sequence[Any]) -> bool:
+    """Whether all these config values are numbers."""
     return all(isinstance(value, int | float) and not isinstance(value, bool) for value in found)
 
 
@@ -71,7 +74,7 @@ def varying(results: Results, cells: Sequence[int]) -> list[str]:
 
 
 def apart_from(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list[str]:
-    """The other keys that it takes to tell the cells apart. One that moves in step with `keys` is not."""
+    """Returns the other swept keys that tell the cells apart, except any that moves in step with `keys`."""
     others: list[str] = []
     count = len(grouped(results, cells, keys))
     for key in results.varied:
@@ -81,7 +84,7 @@ def apart_from(results: Results, cells: Sequence[int], keys: Sequence[str]) -> l
 
 
 def check_alike(results: Results, cells: Sequence[int], keys: Sequence[str]) -> None:
-    """For a panel that has no way to show any key but these."""
+    """Raises an InputError if the cells differ in a swept key that is not among `keys`."""
     if others := apart_from(results, cells, keys):
         raise InputError(f"the cells of one panel also differ in {others[0]}; choose with where or panels")
 
@@ -117,7 +120,7 @@ def lines(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -> 
 def thinned(
     items: Sequence[T], noun: str, hint: str = "; the option where chooses others"
 ) -> tuple[list[T], str]:
-    """At most MOST of them, the first and the last included, and a sentence that says so."""
+    """Returns at most MOST evenly spaced items, and a sentence for the caption if any were left out."""
     if len(items) <= MOST:
         return list(items), ""
     kept = [items[round(place)] for place in np.linspace(0, len(items) - 1, MOST)]
@@ -127,7 +130,7 @@ def thinned(
 def by_line(
     results: Results, cells: Sequence[int], draw: Callable[[int, Line], pd.DataFrame]
 ) -> pd.DataFrame:
-    """Draws each cell in its line's look, up to MOST lines, and joins the numbers drawn."""
+    """Draws each cell in its line's style, for up to MOST lines, and joins the plotted values."""
     shown, note = thinned(lines(results, cells), "lines")
     table = pd.concat([draw(cell, line).assign(cell=cell) for line in shown for cell in line.cells])
     table.attrs["note"] = note
@@ -135,7 +138,7 @@ def by_line(
 
 
 def main_key(results: Results, cells: Sequence[int], beside: Sequence[str] = ()) -> str:
-    """The key to draw along: a number before any other kind, then the one of most values, then the rate."""
+    """Chooses the key for the x axis. It prefers a numeric key, then more values, then the learning rate."""
 
     def rank(key: str) -> tuple[bool, int, bool]:
         count = len(grouped(results, cells, [key]))

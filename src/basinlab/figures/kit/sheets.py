@@ -27,14 +27,23 @@ _NUMBERED = re.compile(rf"(?:minimum|group|{'|'.join(kind.name for kind in KINDS
 
 @dataclass(frozen=True)
 class Sheet:
+    """A whole figure.
+
+    Attributes:
+        figure: The Matplotlib figure.
+        table: The plotted values.
+        cells: The cells that were drawn.
+        note: A sentence for the caption that says what was left out, or an empty string.
+    """
+
     figure: Figure
     table: pd.DataFrame
-    cells: list[int]  # those drawn
-    note: str  # says what was left out, if anything was
+    cells: list[int]
+    note: str
 
 
 def with_settings(table: pd.DataFrame, results: Results, cells: Sequence[int]) -> pd.DataFrame:
-    """With a column for each varied or derived key that a row's `cell`, or the panel, has one value of."""
+    """Adds a column for each varied or derived key that has one value in a row's `cell`, or in the panel."""
     keys = [*results.varied, *derived.keys(results)]
     if "cell" in table:
         owners = table["cell"].to_numpy(int)

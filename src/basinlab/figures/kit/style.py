@@ -55,19 +55,20 @@ _RC: dict[Any, Any] = {
 
 
 def styled(font: str | None = None) -> AbstractContextManager[None]:
-    """Matplotlib's own defaults lie beneath, so a user's matplotlibrc changes nothing."""
+    """Returns a context with basinlab's style on top of Matplotlib's defaults, ignoring any matplotlibrc."""
     families = [font, _RC["font.family"]] if font else _RC["font.family"]
     return matplotlib.style.context(["default", _RC | {"font.family": families}])
 
 
 def colour(number: int) -> str:
-    """The palette, then its lighter tints, then its darker ones, and round again."""
+    """Returns a numbered colour: the palette's, then their lighter tints, then their darker ones."""
     lap, place = divmod(number % (3 * len(PALETTE)), len(PALETTE))
     rgb = np.array(to_rgb(PALETTE[place]))
     return to_hex(tuple((rgb, 0.55 * rgb + 0.45, 0.6 * rgb)[lap]))
 
 
 def marker(number: int) -> str:
+    """Returns the marker of a numbered line or class."""
     return MARKERS[number % len(MARKERS)]
 
 
@@ -131,7 +132,7 @@ class _LogTicks(LogLocator):
 
 
 def whole_ticks(ax: Axes) -> None:
-    """For an x axis that counts."""
+    """Puts the x axis's ticks at whole numbers."""
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
 
@@ -143,13 +144,14 @@ def _log_ticks(axis: Any) -> None:
 
 
 def log_axis(ax: Axes, which: Literal["x", "y", "xy"]) -> None:
+    """Makes these axes logarithmic, with plain tick labels."""
     for name in which:
         ax.set(**{f"{name}scale": "log"})
         _log_ticks(getattr(ax, f"{name}axis"))
 
 
 def colourbar(ax: Axes, image: ScalarMappable, label: str) -> Colorbar:
-    """Beside the panel, and as tall as it is."""
+    """Adds a colour bar beside the panel, as tall as the panel."""
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label=label)
     bar.outline.set_linewidth(0.4)
     if isinstance(image.norm, LogNorm):
