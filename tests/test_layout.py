@@ -1,10 +1,12 @@
 """The rules of docs/development.md on what may import what."""
 
+import ast
 import os
 import shutil
 import subprocess
 import sys
 import tarfile
+from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -71,3 +73,23 @@ for command in ("ls", "show"):
 def test_a_dask_worker_imports_neither_hydra_nor_mlflow():
     found = imported_by("import basinlab.runner.training.worker")
     assert "jax" in found and not found & {"hydra", "omegaconf", "mlflow"}
+
+
+def type_names(source):
+    """The classes that a module defines, and its type aliases, which are written in CamelCase."""
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            names = (each.id for each in ast.walk(target) if isinstance(each, ast.Name))
+            yield from (name for name in names if name.lstrip("_")[:1].isupper() and not name.isupper())
+
+
+def test_no_type_name_is_defined_twice():
+    assert [*type_names("class A: ...\nKey, LIMIT, x = int, 1, 2\n_Row: type = list")] == ["A", "Key", "_Row"]
+    homes = defaultdict(list)
+    for path in PACKAGE.rglob("*.py"):
+        for name in type_names(path.read_text("utf-8")):
+            homes[name].append(str(path.relative_to(PACKAGE)))
+    assert len(homes) > 100 and {name: paths for name, paths in homes.items() if len(paths) > 1} == {}

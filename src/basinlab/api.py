@@ -24,8 +24,8 @@ class Sweep(Results):
     """The results of a sweep, as `run` and `load` return them.
 
     A cell is one configuration, and a member is one training run of it. Shapes use P for the number of
-    weights and K for the number of outputs. Reading tables and weights never imports a user's `_target_`, but
-    a method that evaluates the model does. The examples of the methods use the sweep below.
+    weights. Reading tables and weights never imports a user's `_target_`, but a method that evaluates the
+    model does. The examples of the methods use the sweep below.
 
     Example:
         >>> overrides = ["optimizer.lr=0.3,1", "population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
@@ -35,17 +35,17 @@ class Sweep(Results):
     """
 
     def predict(self, cell: int, inputs: Any) -> np.ndarray:
-        """Evaluates every trained member of a cell on new inputs.
+        """Evaluates every member of a cell on new inputs.
 
         Args:
             cell: The cell's number.
-            inputs: n examples, in the data's original units.
+            inputs: n examples in your own units, as an array or as a DataFrame with the input columns.
 
         Returns:
-            The outputs, of shape (members, n, K). They are NaN for a member that diverged.
+            The outputs, of shape (members, n, outputs). A member that diverged has NaN.
 
         Example:
-            >>> sweep.predict(0, [[0, 1], [1, 1]]).shape
+            >>> sweep.predict(0, [[0, 0], [0, 1]]).shape
             (8, 2, 1)
         """
         from basinlab.runner.rebuilding import predict  # imports JAX, which reading does not need
@@ -53,41 +53,45 @@ class Sweep(Results):
         return predict(self, cell, inputs)
 
     def replay(self, cell: int, member: int, every: int = 1, until: int | None = None) -> "Replay":
-        """Trains one member again, and records its weights along the way.
+        """Trains one member again, and records its weights and the examples that it saw.
+
+        The member is always trained to its end, so that the replay can be checked against its stored weights.
 
         Args:
             cell: The cell's number.
             member: The member's number within the cell.
             every: The number of updates between recorded points.
-            until: The last update to record. The member is always trained to its end.
+            until: The number of updates after which recording ends. By default it ends with training.
 
         Returns:
-            The recorded weights, with the examples that the member saw.
+            The path, with its `weights`, `updates` and `examples`.
 
         Raises:
-            ReplayError: The replay did not end on the stored weights, bit for bit.
+            ReplayError: If the replay does not end on the stored weights, bit for bit.
 
         Example:
-            >>> sweep.replay(0, member=3, every=2, until=4).updates.tolist()
-            [0, 2, 4]
+            >>> sweep.replay(0, member=3, every=2, until=6).updates.tolist()
+            [0, 2, 4, 6]
         """
         from basinlab.runner.rebuilding import replay_member
 
         return replay_member(self, cell, member, every, until)
 
     def census(self, sample: int | None = None, quiet: bool = False) -> "Sweep":
-        """Follows the gradient flow from the trained members, groups them by minimum, and stores the result.
+        """Takes a census of the stored members, without training them again, and adds it to the store.
 
         Args:
-            sample: How many members of each cell to settle, drawn at random. By default, all.
+            sample: The number of members to settle in each cell, drawn at random. By default all are settled.
             quiet: Whether to print nothing.
 
         Returns:
-            The sweep with its census. This object is not changed.
+            The sweep with its census. This object is left as it was.
 
         Example:
-            >>> int(sweep.census(quiet=True).minima["count"].sum())
-            16
+            >>> small = ["population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
+            >>> sweep = basinlab.run([*small, "census.enabled=false"], quiet=True)
+            >>> len(sweep.minima), int(sweep.census(quiet=True).minima["count"].sum())
+            (0, 8)
         """
         from basinlab.report.summary import show_sweep
         from basinlab.report.terminal import Terminal
@@ -104,18 +108,20 @@ class Sweep(Results):
         return sweep
 
     def barrier(self, cell: int, first: int, second: int) -> "Barrier":
-        """Measures the loss barrier on the straight line between two minima, after aligning their units.
+        """Measures the loss along the straight line between two minima, after aligning their hidden units.
 
         Args:
-            cell: The cell's number.
-            first: A minimum's number in `minima`.
-            second: The other minimum's number.
+            cell: A cell with the landscape of both minima.
+            first: The number of one minimum, as in `minima`.
+            second: The number of the other.
 
         Returns:
-            The barrier's height and position, with the loss along the line.
+            The barrier's `height` above the chord between the two losses, and the `losses` along the line.
 
         Example:
-            >>> bool(sweep.barrier(0, 0, 0).height < 1e-9)
+            There is no barrier between a minimum and itself.
+
+            >>> sweep.barrier(0, first=0, second=0).height < 1e-9
             True
         """
         from basinlab.analysis.census import barrier
@@ -126,39 +132,43 @@ class Sweep(Results):
         return barrier(stored_job(self, cell, Targets()).landscape, *ends)
 
     def compare(self, a: int, b: int) -> "Paired":
-        """Compares two cells, member by member, on the initializations that they share.
+        """Compares two cells on the initializations that they share, with paired 95% intervals.
 
         Args:
-            a: The number of the baseline cell.
-            b: The number of the other cell.
+            a: The number of one cell.
+            b: The number of the other. Differences are b − a.
 
         Returns:
-            The differences b − a with their intervals, and which minimum in a became which in b.
+            The `differences` in each metric, and the `transitions` from each minimum in a to each in b.
+
+        Raises:
+            InputError: If the cells have different initializations.
 
         Example:
-            >>> "loss" in sweep.compare(0, 1).differences.index
-            True
+            >>> int(sweep.compare(0, 1).differences.loc["loss", "pairs"])
+            8
         """
         from basinlab.measurements.paired import compare
 
         return compare(self, a, b)
 
     def variance(self, cell: int, column: str | ArrayLike = "loss") -> pd.DataFrame:
-        """Splits a metric's variance between the initialization, the example order and their interaction.
+        """Splits the variance of a metric into the parts due to initialization, order and their interaction.
+
+        The cell must have been run with `population.orders` of 2 or more.
 
         Args:
-            cell: The number of a cell with `population.orders` of 2 or more.
-            column: A column of `members`, or an array with one value for each member.
+            cell: The cell's number.
+            column: The name of a column of `members`, or one value for each member of the cell.
 
         Returns:
-            A row for each source of variance, with its share and a 95% interval.
+            A row for each `source` and one for the total, with its `variance` and `share`, and intervals.
 
         Example:
-            >>> overrides = ["population.inits=4", "population.orders=2", "train.epochs=5"]
-            >>> crossed = basinlab.run([*overrides, "census.enabled=false", "figures.enabled=false"],
-            ...     quiet=True)
-            >>> crossed.variance(0)["source"].tolist()
-            ['init', 'order', 'interaction']
+            >>> crossed = ["population.inits=4", "population.orders=2", "effects.pairs=0"]
+            >>> sweep = basinlab.run([*crossed, "census.enabled=false", "figures.enabled=false"], quiet=True)
+            >>> sweep.variance(0, "loss")["source"].tolist()
+            ['init', 'order', 'interaction', 'total']
         """
         from basinlab.measurements.effects.results import stored_variance
 
@@ -223,19 +233,24 @@ def run(
 
 
 def error_surface(sweep: Results, cell: int = 0, **options: Any) -> Surface:
-    """Computes the loss along a line or over a plane in weight space, with members' training paths.
+    """Computes the loss along a line or over a plane, with replayed training paths. Nothing is stored.
 
     Args:
         sweep: The sweep.
         cell: The cell's number.
-        **options: The config keys of `surface`, such as `axes` and `members`.
+        **options: The keys of the config node `surface`: `axes`, `members`, `batch`, `center`, `extent`,
+            `resolution` and `points`.
 
     Returns:
-        The surface, which is not stored.
+        The `loss` on a grid of `coordinates`, with the `paths` projected onto it.
+
+    Raises:
+        ReplayError: If a replayed member does not end on its stored weights.
 
     Example:
-        >>> basinlab.error_surface(sweep, axes=[0, 1], resolution=5).loss.shape
-        (5, 5)
+        >>> surface = basinlab.error_surface(sweep, members=[0, 1], batch=False, resolution=5)
+        >>> surface.loss.shape, len(surface.paths)
+        ((5, 5), 2)
     """
     from basinlab.runner.measuring import measure_cell
 
@@ -243,20 +258,25 @@ def error_surface(sweep: Results, cell: int = 0, **options: Any) -> Surface:
 
 
 def perturb(sweep: Results, cell: int = 0, **options: Any) -> pd.DataFrame:
-    """Measures how often a perturbation of the weights changes where a member ends.
+    """Measures how often a perturbation of its weights changes where a member ends. Nothing is stored.
 
     Args:
         sweep: The sweep.
         cell: The cell's number.
-        **options: The config keys of `perturb`, such as `sizes` and `epochs`.
+        **options: The keys of the config node `perturb`: `sizes`, `epochs`, `sample` and `by`.
 
     Returns:
-        A row for each perturbation size, epoch and kind of outcome (`by`), with the share of members whose
-        outcome changed. It is not stored.
+        A row for each kind of outcome (`by`), `epoch` and `size`, with the `share` of members whose outcome
+        changed and its 95% interval.
+
+    Raises:
+        ReplayError: If the members do not end on their stored weights when they are not perturbed.
 
     Example:
-        >>> basinlab.perturb(sweep, sizes=[0.01, 0.1], by="status")["size"].tolist()
-        [0.01, 0.1]
+        >>> basinlab.perturb(sweep, sizes=[0.01, 0.1], by="status")[["size", "pairs", "changed"]]
+           size  pairs  changed
+        0  0.01      8        0
+        1  0.10      8        0
     """
     from basinlab.runner.measuring import measure_cell
 

@@ -15,6 +15,7 @@ from pydantic import Field
 
 from basinlab.analysis.maps import CONVERGED, COPY_BASE, FINISHED
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
+from basinlab.build.models import stored_model_kind
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.along import intervals_along
@@ -177,7 +178,7 @@ def basin_map(
     if colour == "auto":
         colour = "minimum" if census else "epochs" if listing.summary["converged"] else "loss"
     stops = any(listing.config[f"train.stop_{rule}"] is not None for rule in ("loss", "grad"))
-    if colour == "epochs" and not (stops or listing.config["loss.name"] == "perceptron"):
+    if colour == "epochs" and not (stops or stored_model_kind(listing.config).stop_rule):
         raise InputError("a map of epochs to converge needs train.stop_loss or train.stop_grad")
     found = stored.basin_map(results, cell, colour, order)
     words = _WORDS.get(colour, "epochs to converge" if colour == "epochs" else colour)

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from basinlab.analysis.intervals import mean_interval
 from basinlab.analysis.perceptron_theory import mistake_bound, widest_margin
+from basinlab.build.models import stored_model_kind
 from basinlab.figures.fits import class_points
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import spans_decades
@@ -31,7 +32,7 @@ def _has(results: Results, cell: int, settings: dict[str, Any]) -> bool:
 
 
 def _one_boundary(results: Results, cell: int) -> bool:
-    if results.listing(cell).config["model.name"] not in ("perceptron", "adaline", "soft_threshold"):
+    if not stored_model_kind(results.listing(cell).config).is_single_layer:
         return False
     data = results.data(cell)
     return data.classes is not None and (data.inputs.shape[1], data.targets.shape[1]) == (2, 1)
@@ -66,9 +67,8 @@ def hyperplanes(
 
 
 def _rosenblatt(results: Results, cell: int) -> bool:
-    return _has(
-        results, cell, _PLAIN_DESCENT | {"model.name": "perceptron", "order.batch_size": 1, "loss.l2": 0}
-    )
+    separates = stored_model_kind(results.listing(cell).config).stop_rule == "separated"
+    return separates and _has(results, cell, _PLAIN_DESCENT | {"order.batch_size": 1, "loss.l2": 0})
 
 
 @figure(suits=_rosenblatt, needs="a perceptron under plain SGD on single examples", panels=series.crowded)
