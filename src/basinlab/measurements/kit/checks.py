@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from basinlab.build.models import model_kind, network
 from basinlab.config.spec import ResolvedSpec
 from basinlab.errors import InputError, ReplayError
 from basinlab.measurements.kit.results import Results
@@ -15,8 +16,10 @@ def is_linear_unit(spec: ResolvedSpec) -> bool:
     The model's name plays no part, so an MLP with no hidden layer and a linear output counts too. A user's
     own model or loss never does, since nothing is known about it.
     """
-    built_in = not (spec.model.target or spec.loss.target)
-    return built_in and not spec.model.hidden and (spec.model.output, spec.loss.name) == ("linear", "mse")
+    model, kind = spec.model, model_kind(spec.model)
+    one_layer = kind.build is network and not (model.target or model.hidden)
+    squared_error = spec.loss.name == "mse" and not (spec.loss.target or kind.own_loss)
+    return one_layer and model.output == "linear" and squared_error
 
 
 def check_member(key: str, member: int, members: int) -> None:

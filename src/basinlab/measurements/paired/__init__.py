@@ -115,7 +115,7 @@ def compare(results: Results, a: int, b: int) -> Paired:
     if first.landscape is None or second.landscape is None:
         notes.append("Minima are not compared: that needs a census of both cells.")
     elif first.landscape != second.landscape:
-        notes.append("The cells have different loss landscapes, so their minima are not compared.")
+        notes.append("The cells have different landscapes, so their minima are not compared.")
     elif any(shared is not None and not len(shared) for shared in _settled_in_both(results, a, b)):
         notes.append("Minima are not compared: the two censuses' samples have no member in common.")
     else:
