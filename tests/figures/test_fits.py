@@ -46,7 +46,7 @@ def test_a_cell_in_which_all_diverged_says_so(run, data, name):
 @pytest.mark.parametrize(
     "overrides, message",
     [
-        ("data=iris fits.enabled=true", "one numeric input, or classes over two"),
+        ("data=iris fits.enabled=true", "one numeric input, or a classification with two"),
         ("fits.member=100", "from 0 to 99"),
         ("order=batch online.enabled=true", "order.batch_size=1"),
         ("online.member=100", "from 0 to 99"),
