@@ -95,7 +95,7 @@ def flip_rates(ax: Axes, results: Results, cells: list[int], *, x: Key | None = 
     Args:
         x: The config key on the x axis. By default, a numeric swept key with the most values.
     """
-    ax.set(ylabel="probability of a different minimum", ylim=(-0.02, 1.02))
+    ax.set(ylabel="probability of another minimum", ylim=(-0.02, 1.02))
     flips = {f"another {SOURCES[name]}": f"{name}_flip_rate" for name in ("init", "order")}
     return _side_by_side(ax, results, cells, x, {k: estimates(results, cells, v) for k, v in flips.items()})
 
@@ -181,6 +181,6 @@ def poor_minima(
         style.bars(ax, table[equal], table["share"], table["low"], table["high"], line.colour, **look)
     style.log_axis(ax, "x")
     ax.set_ylabel(f"share that settles above a loss of {above:g}")
-    ax.set_xlabel("learning rate" if equal == "rate" else "step per epoch (learning rate × updates)")
+    ax.set_xlabel("learning rate" if equal == "rate" else "step per epoch: learning rate × updates")
     ax.set_title("at equal learning rate" if equal == "rate" else "at equal step per epoch")
     return pd.concat(tables)

@@ -118,5 +118,5 @@ def spread(ax: Axes, results: Results, cells: list[int], *, metric: str = "loss"
     table = series.by_line(results, cells, draw)
     if spans_decades(table["value"]):
         style.log_axis(ax, "x")
-    ax.set(xlabel=f"final {metric_label(metric)}", ylabel="cumulative share of members", ylim=(0, 1.02))
+    ax.set(xlabel=f"final {metric_label(metric)}", ylabel="cumulative share", ylim=(0, 1.02))
     return table

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from pydantic import Field
 
+from basinlab.build.models import network, stored_model_kind
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.labels import plain
@@ -59,7 +60,8 @@ def _weight_names(results: Results, cell: int, count: int) -> list[str]:
     """A single unit's weights are named after its inputs, and any others by their flat index."""
     config = results.listing(cell).config
     names = ["bias"] * config["model.bias"] + list(results.data(cell).input_names)
-    single = len(names) == count and not config["model._target_"] and not config["model.hidden"]
+    built_in = stored_model_kind(config).build is network and not config["model._target_"]
+    single = built_in and len(names) == count and not config["model.hidden"]
     return names if single else [f"w{index}" for index in range(count)]
 
 

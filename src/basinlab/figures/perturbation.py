@@ -16,7 +16,7 @@ def _perturbations(ax: Axes, results: Results, cell: int, by: By) -> pd.DataFram
     label = table["by"].iloc[0] if by == "auto" else by
     if label not in set(table["by"]):
         raise InputError(f"cell {cell} was perturbed by status alone, so it has no changes of {label}")
-    ax.set_ylabel(f"share of members whose {label} changes")
+    ax.set_ylabel(f"share whose {label} changes")
     return table[table["by"] == label]
 
 

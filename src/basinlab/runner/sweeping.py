@@ -103,8 +103,9 @@ def run_sweep(
         for request, grid in zip(requests, grids, strict=True):
             _launch(request, grid, list(islice(planned, len(grid))), data, origin)
 
-    sweep = run_cells(cells, _varied(composed, cells), origin, terminal)
-    if search or any(plugins.chosen(request, "launcher") for request in requests):
+    launched = bool(search) or any(plugins.chosen(request, "launcher") for request in requests)
+    sweep = run_cells(cells, _varied(composed, cells), origin, terminal, launched=launched)
+    if launched:
         complete_run_names(sweep)
     show_sweep(terminal, sweep)
     if search:

@@ -33,9 +33,7 @@ class Arrangement(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    cells: Annotated[list[Annotated[int, Field(ge=0)]] | None, OneOrMore] = (
-        None  # the numbers of the cells to draw
-    )
+    cells: Annotated[list[Annotated[int, Field(ge=0)]] | None, OneOrMore] = None  # cell numbers
     where: dict[Key, Any] = {}  # the cells that have these config values
     panels: Annotated[list[Key] | None, OneOrMore] = None  # a panel for each value of these keys
     columns: Annotated[int, Field(ge=1, le=8)] | None = None
