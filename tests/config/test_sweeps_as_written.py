@@ -110,7 +110,8 @@ def test_optuna_optimises_the_named_objective(run, tmp_path, monkeypatch, capsys
     seen = OmegaConf.load(tmp_path / "jobs" / "optimization_results.yaml")  # Optuna's own account
     assert seen.best_value == losses.min() and cells["diverged"].any()
     assert seen.best_params["optimizer.lr"] == cells["optimizer.lr"][losses.idxmin()]
-    assert f"in cell {losses.idxmin()}:" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert f"in cell {losses.idxmin()}:" in printed.out and "Already stored" not in printed.err
     with pytest.raises(basinlab.InputError, match=r"sweep.objective must name"):
         run(f"{search} sweep.objective=test_loss_mean")
 
