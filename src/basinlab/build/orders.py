@@ -39,6 +39,7 @@ class OrderKind:
         build: Makes the engine's order from the resolved `order` node.
         table: For an order that is listed beforehand, returns the indices of its examples, with the shape
             (orders, epochs, examples). The engine's `LISTED` reads them.
+        permutes: Whether every epoch is sure to visit each example once, as the theory of full batches needs.
         sets_orders: Whether the number of orders in that table becomes `population.orders`.
         full_batch: Whether every update takes all the examples, whatever `order.batch_size` is.
         keys: The keys of the `order` node that only this order uses, each with its value when it is not set.
@@ -47,6 +48,7 @@ class OrderKind:
 
     build: Callable[[OrderSpec], Order]
     table: Callable[[OrderSpec, Dataset], np.ndarray] = lambda order, data: NO_TABLE
+    permutes: bool = False
     sets_orders: bool = False
     full_batch: bool = False
     keys: Mapping[str, object] = field(default_factory=dict)
@@ -138,21 +140,25 @@ def _read(path: str | None, examples: int) -> np.ndarray:
 
 
 ORDERS: dict[str, OrderKind] = {
-    "reshuffle": OrderKind(lambda order: RESHUFFLE),
+    "reshuffle": OrderKind(lambda order: RESHUFFLE, permutes=True),
     "replacement": OrderKind(lambda order: REPLACEMENT),
-    "batch": OrderKind(lambda order: STORED_ORDER, full_batch=True),
-    "cyclic": OrderKind(lambda order: STORED_ORDER),
-    "shuffle_once": OrderKind(lambda order: SHUFFLE_ONCE),
-    "flip_flop": OrderKind(lambda order: FLIP_FLOP),
+    "batch": OrderKind(lambda order: STORED_ORDER, permutes=True, full_batch=True),
+    "cyclic": OrderKind(lambda order: STORED_ORDER, permutes=True),
+    "shuffle_once": OrderKind(lambda order: SHUFFLE_ONCE, permutes=True),
+    "flip_flop": OrderKind(lambda order: FLIP_FLOP, permutes=True),
     "sorted": OrderKind(
         lambda order: ByLoss(order.descending) if order.by == "loss" else LISTED,
         _sorted_table,
+        permutes=True,
         keys={"by": None, "column": None, "descending": False},
         resolve=_resolve_sorted,
     ),
-    "grab": OrderKind(lambda order: GraB()),
+    "grab": OrderKind(lambda order: GraB(), permutes=True),
     "all": OrderKind(
-        lambda order: LISTED, lambda order, data: _every_permutation(len(data.inputs)), sets_orders=True
+        lambda order: LISTED,
+        lambda order, data: _every_permutation(len(data.inputs)),
+        permutes=True,
+        sets_orders=True,
     ),
     "file": OrderKind(
         lambda order: LISTED,

@@ -40,11 +40,13 @@ def _resolve(settings: Settings, context: CellContext) -> Settings:
 
 def _regime(context: CellContext) -> str | None:
     """Returns "batch", the name of the order for plain SGD on single examples, or None if neither holds."""
+    from basinlab.build.orders import ORDERS  # imports JAX, which reading a sweep does not need
+
     spec, job, descent = context.spec, context.job, stability.descent_of(context)
     constant_lr = spec.optimizer.schedule == "constant" and spec.optimizer.lr and not job.program.stops
     if descent is None or descent.nesterov or not constant_lr or spec.order.target:
         return None
-    if job.steps_per_epoch == 1 and spec.order.name not in ("replacement", "file"):
+    if job.steps_per_epoch == 1 and ORDERS[spec.order.name].permutes:
         return "batch"
     return spec.order.name if spec.order.batch_size == 1 and not descent.momentum else None
 
