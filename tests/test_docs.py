@@ -114,7 +114,7 @@ def test_the_census_example_finds_its_four_wells(example):
 def test_the_figures_example_draws_on_the_axes_that_it_is_given(example):
     names = example("figures", drawn=True)
     pyplot.close()
-    assert len(names["left"].lines) >= 2 and names["right"].has_data() and len(names["numbers"]) == 2
+    assert len(names["left"].lines) >= 2 and names["right"].has_data() and len(names["values"]) == 2
 
 
 def test_the_escape_example_leaves_more_often_at_its_highest_learning_rate(example):

@@ -14,9 +14,9 @@ BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "cover
     [
         ("crossed", "20 × 20, interaction alone"),
         ("crossed", "20 × 20, main effects"),
-        ("crossed", "20 fixed starts × 20"),
+        ("crossed", "20 fixed initializations × 20"),
         ("variance", "no effect"),
-        ("variance", "interaction alone, start × order"),
+        ("variance", "interaction alone, initialization × order"),
         ("variance", "main effects"),
         ("variance", "all t3"),
         ("variance", "20% missing"),

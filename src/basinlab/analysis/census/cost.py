@@ -37,11 +37,10 @@ def census_seconds(
         >>> round(census_seconds(size=9, examples=4, members=10_000, penalised=True), 1)
         1.6
     """
-    # Without a penalty, a member took 100 steps on XOR and 100 to 650 on iris and spirals. Where noise keeps
-    # the network far from a perfect fit, as on a regression or on vowels, it took thousands.
-    noisy = regression or examples >= 1000
+    # Without a penalty, a member took 100 steps on XOR and 100 to 650 on iris and spirals. On a regression
+    # it took thousands. So it did on vowels, whose noise the sizes do not show.
     kinks = activation == "relu"
-    steps = (50 if penalised else 1500 if noisy else 200) * (10 if kinks else 1)
+    steps = (50 if penalised else 1500 if regression else 200) * (10 if kinks else 1)
     if size > DENSE_LIMIT:
         step = 100 * (5e-6 + 5e-10 * size * examples)
     elif size > LANE_WEIGHTS:
