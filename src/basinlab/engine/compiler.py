@@ -172,7 +172,24 @@ def _lowered(
     args = tree.unflatten(jax.ShapeDtypeStruct(*shape) for shape in shapes)
     bound = partial(function, static)
     bound.__name__ = function.__name__  # type: ignore[attr-defined]
-    return jax.jit(bound).lower(*args)
+    with _constants_in_the_program():
+        return jax.jit(bound).lower(*args)
+
+
+@contextmanager
+def _constants_in_the_program() -> Iterator[None]:
+    """Stops JAX from passing large arrays that a user's code closes over as hidden arguments.
+
+    JAX 0.12 does that by default. The arrays would be missing from the program's text, which is what a cell's
+    key covers, so a cell would be reused after one of them had changed.
+    """
+    name = "jax_embedded_constants_max_bytes"
+    before = jax.config.values[name]
+    jax.config.update(name, 2**62)
+    try:
+        yield
+    finally:
+        jax.config.update(name, before)
 
 
 def lower(function: Callable[..., Any], static: Hashable, *args: Any) -> Lowered:
