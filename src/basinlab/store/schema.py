@@ -89,7 +89,10 @@ def _upgrade(database: Path) -> None:
 
 def _copy_sqlite(source: Path, target: Path) -> None:
     """In one transaction at each end, so that other users of either file see it whole."""
-    with closing(sqlite3.connect(source, 60)) as old, closing(sqlite3.connect(target, 60)) as new:
+    with (
+        closing(sqlite3.connect(source, timeout=60)) as old,
+        closing(sqlite3.connect(target, timeout=60)) as new,
+    ):
         old.backup(new)
 
 
@@ -197,7 +200,7 @@ def _is_basinlabs_own(location: Location) -> bool:
 def _migrate(database: Path, draft: Path) -> None:
     names = (database.with_name(f"{database.name}.backup{number or ''}") for number in count())
     backup = next(path for path in names if not path.exists())
-    with closing(sqlite3.connect(database, 60)) as watcher:
+    with closing(sqlite3.connect(database, timeout=60)) as watcher:
         before = watcher.execute("PRAGMA data_version").fetchall()
         _copy_sqlite(database, draft)
         shutil.copymode(database, draft)
