@@ -3,18 +3,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: help run test lint types imports wheel bench figures
+.PHONY: help run test test-slow lint types imports wheel bench figures
 .DEFAULT_GOAL := help
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile
 
 run: $(READY) ## Sweep architecture, rate and starting scale on iris, with a census; ARGS='key=value …' changes it
 	$(BIN)/basinlab run experiment=iris_minima $(ARGS)
 	@echo "The command is $(BIN)/basinlab; '. $(BIN)/activate' puts it on your path."
 
 test: $(READY) ## Run the tests
-	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist loadfile -m 'not slow' $(ARGS)
+
+test-slow: $(READY) ## Run the slower tests: the studies' findings, and checks at full size
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow $(ARGS)
 
 lint: $(READY) ## Check all code with Ruff
 	$(BIN)/ruff check .
