@@ -96,7 +96,7 @@ def test_images_are_flattened_and_the_users_arrays_left_alone(make):
     images = np.random.default_rng(0).random((6, 3, 2))
     before = images.copy()
     data = make(given=(images, [0, 1] * 3))
-    assert_allclose(data.inputs, StandardScaler().fit_transform(before.reshape(6, 6)))
+    assert_allclose(data.inputs, StandardScaler().fit_transform(before.reshape(18, 2)).reshape(6, 6))
     assert_array_equal(images, before)
     assert_array_equal(data.encode(images), data.inputs)
 

@@ -6,7 +6,8 @@ import json
 import zipfile
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +27,8 @@ class Split:
     """A training, validation or test set of D examples. Its arrays are read-only.
 
     Attributes:
-        inputs: The network's inputs, of shape (D, N).
+        inputs: The network's inputs, of shape (D, N). They are float64, except that large sets of images
+            are float32.
         targets: The encoded targets, of shape (D, K).
         labels: Each example's class as an index into `Dataset.classes`, of shape (D,). It is None for
             regression.
@@ -65,6 +67,8 @@ class Dataset(Split):
         target_offset: The value that was subtracted from each target, of shape (K,).
         target_scale: The value that each target was then divided by.
         report: What was read, dropped and decided. `describe` puts it into words.
+        shape: The shape of one example as (length, channels) or (height, width, channels), or None if the
+            inputs are separate columns. `inputs.reshape(-1, *shape)` gives the signals or images.
 
     Example:
         The inputs 1 and 3 have mean 2 and standard deviation 1. The targets have mean 20 and deviation 10.
@@ -96,6 +100,7 @@ class Dataset(Split):
     target_offset: FloatArray
     target_scale: FloatArray
     report: dict[str, Any]
+    shape: tuple[int, ...] | None = None
 
     def __repr__(self) -> str:
         return f"<Dataset: {self.describe()}>"
@@ -168,12 +173,13 @@ class Dataset(Split):
             }
             for feature in self.features
         ]
-        return {"classes": self.classes, "features": features, "target_names": self.target_names}
+        names = {"classes": self.classes, "features": features, "target_names": self.target_names}
+        return names | ({"shape": self.shape} if self.shape else {})
 
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: np.asarray(getattr(self, name), "<f8") for name in _SCALES}
         for name, split in self.splits.items():
-            arrays[f"{name}_inputs"] = np.asarray(split.inputs, "<f8")
+            arrays[f"{name}_inputs"] = np.asarray(split.inputs, f"<f{split.inputs.itemsize}")
             arrays[f"{name}_targets"] = np.asarray(split.targets, "<f8")
             if split.labels is not None:
                 arrays[f"{name}_labels"] = np.asarray(split.labels, "<i8")
@@ -181,11 +187,14 @@ class Dataset(Split):
 
     def to_bytes(self) -> bytes:
         """Returns the data set as the contents of an .npz file, in the format of docs/data.md."""
+        self.write(file := io.BytesIO())
+        return file.getvalue()
+
+    def write(self, file: BinaryIO | Path) -> None:
+        """Writes what `to_bytes` returns to an open file or an .npz path, with no copy of it in memory."""
         meta = json.dumps({"format": FORMAT, **self._names(), "report": self.report})
-        file = io.BytesIO()
         arrays: dict[str, Any] = {"meta": np.frombuffer(meta.encode(), np.uint8), **self._arrays()}
         np.savez(file, **arrays)
-        return file.getvalue()
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "Dataset":
@@ -200,8 +209,13 @@ class Dataset(Split):
         Raises:
             StoreError: The bytes are damaged, or have a format that this version cannot read.
         """
+        return cls.read(io.BytesIO(stored))
+
+    @classmethod
+    def read(cls, stored: BinaryIO | Path) -> "Dataset":
+        """Restores a data set from the file that `write` wrote. It fails as `from_bytes` does."""
         try:
-            with np.load(io.BytesIO(stored), allow_pickle=False) as file:
+            with np.load(stored, allow_pickle=False) as file:
                 meta = json.loads(file["meta"].tobytes())
                 if meta["format"] != FORMAT:
                     raise StoreError(
@@ -228,5 +242,6 @@ class Dataset(Split):
             features=tuple(Feature(**{k: tupled(v) for k, v in each.items()}) for each in meta["features"]),
             target_names=tuple(meta["target_names"]),
             report=meta["report"],
+            shape=tupled(meta.get("shape")),
             **{name: arrays[name] for name in _SCALES},
         )

@@ -34,6 +34,9 @@ def describe(report: dict[str, Any]) -> str:
         task += f" ({listing(classes, 10)})"
     inputs = counted(len(report["inputs"]), "standardised input" if report["standardized"] else "input")
     lines = [rows, f"{task} from {inputs}: {listing(report['inputs'], 12)}"]
+    if shape := report.get("shape"):
+        scaling = ", standardised by channel" if report["standardized"] else ""
+        lines[1] = f"{task} from {counted(len(report['inputs']), 'input')} of shape {shape}{scaling}"
 
     by_reason: dict[str, list[str]] = {}
     for name, reason in report["left_out"].items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from basinlab.data.limits import check_values
 from basinlab.data.reading.arrays import array_columns
@@ -70,8 +71,19 @@ def known_level_codes(table: RawTable, column: Column, levels: Sequence[str], ro
     return codes
 
 
+def _aligned(rows: int, width: int, dtype: DTypeLike) -> FloatArray:
+    """Allocates a matrix at a multiple of 64 bytes, which JAX can use on a CPU without copying it."""
+    size = rows * width * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(rows, width)
+
+
 def expand(
-    features: Sequence[Feature], table: RawTable, columns: Mapping[str, Column], rows: IntArray
+    features: Sequence[Feature],
+    table: RawTable,
+    columns: Mapping[str, Column],
+    rows: IntArray,
+    dtype: DTypeLike = np.float64,
 ) -> FloatArray:
     """Builds the unstandardised inputs (examples, N), by taking lags and one-hot encoding categories.
 
@@ -80,19 +92,20 @@ def expand(
         table: The table that the columns come from, for error messages.
         columns: The columns, by their names in `features`.
         rows: The row of each example.
+        dtype: The type of the result.
     """
     width = sum(len(feature.input_names) for feature in features)
     check_values(len(rows), width, "the inputs", "use fewer rows, data.features or data.lags")
-    inputs = np.zeros((width, len(rows)))
+    inputs = _aligned(len(rows), width, dtype)
     for feature, span in _positions(features):
         column, lagged_rows = columns[feature.column], rows - (feature.lag or 0)
         if feature.levels is None:
-            inputs[span] = numeric_values(table, column)[lagged_rows]
+            inputs[:, span.start] = numeric_values(table, column)[lagged_rows]
         else:
             codes = known_level_codes(table, column, feature.levels + feature.held_out_levels, lagged_rows)
-            inputs[span] = codes == np.arange(len(feature.levels))[:, None]
+            inputs[:, span] = codes[:, None] == np.arange(len(feature.levels))
     inputs += 0.0  # -0.0 and 0.0 must not give two digests
-    return np.ascontiguousarray(inputs.T)
+    return inputs
 
 
 def _constant_columns(values: FloatArray) -> np.ndarray:
@@ -130,19 +143,24 @@ def fill_untrained(features: Sequence[Feature], inputs: FloatArray) -> FloatArra
     return inputs
 
 
-def moments(values: FloatArray, names: Sequence[str]) -> tuple[FloatArray, FloatArray]:
+def moments(
+    values: FloatArray, names: Sequence[str], of_constant: float = 1.0
+) -> tuple[FloatArray, FloatArray]:
     """Returns the mean and the standard deviation (with divisor D) of each column, for standardising.
 
-    A constant column gets its own value and 1, so that it is standardised to 0. Errors use the columns'
-    `names`.
+    A constant column gets its own value and the deviation `of_constant`, so that it is standardised to 0.
+    Errors use the columns' `names`.
     """
+    # NumPy's `std` copies what it is given, so it is given a few columns at a time.
+    blocks = np.array_split(values, max(values.shape[1] // 32, 1), axis=1)
     with np.errstate(over="ignore", invalid="ignore"):
-        mean, deviation = values.mean(0), values.std(0)
+        mean = values.mean(0, dtype=float)
+        deviation = np.concatenate([block.std(0, dtype=float) for block in blocks])
     if not np.isfinite(deviation).all():
         name = names[int(np.isfinite(deviation).argmin())]
         raise InputError(f"column {name!r} holds numbers too large to square; give it in larger units")
     constant = _constant_columns(values) | (deviation == 0)
-    return np.where(constant, values[0], mean), np.where(constant, 1.0, deviation)
+    return np.where(constant, values[0], mean), np.where(constant, of_constant, deviation)
 
 
 def expand_user_inputs(features: Sequence[Feature], inputs: Any) -> FloatArray:

@@ -7,7 +7,7 @@ import numpy as np
 from basinlab.data.table import Column, FloatArray, RawTable
 
 # The ways of writing "not this class" and "this class". The last is customary for logistic outputs.
-_CODES = ((0, 1), (-1, 1), (0.1, 0.9))
+_CODES = np.array([(0, 1), (-1, 1), (0.1, 0.9)])
 _WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "f": 0, "t": 1, "n": 0, "y": 1}
 
 

@@ -24,11 +24,15 @@ from basinlab.data.encoding import (
     numeric_values,
     with_fill_values,
 )
+from basinlab.data.held_out import held_out_notes, match_columns
 from basinlab.data.one_hot import marked_classes
+from basinlab.data.shapes import channel_moments, example_shape, with_channels
 from basinlab.data.spec import DataSpec
-from basinlab.data.splits import split
+from basinlab.data.splits import split, training_subset, with_label_noise
 from basinlab.data.table import DATES, Column, FloatArray, IntArray, RawTable, listing, override
 from basinlab.errors import InputError
+
+MAX_FLOAT64_VALUES = 2**24  # 128 MiB. MNIST has 55 million values
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +44,16 @@ class _Examples:
     rows: IntArray
 
 
-def prepare_dataset(table: RawTable, test_table: RawTable | None, spec: DataSpec, rng: Generator) -> Dataset:
+def prepare_dataset(
+    table: RawTable, held_out: dict[str, RawTable], spec: DataSpec, rng: Generator
+) -> Dataset:
     """Builds a data set whose targets are not yet encoded for an output activation.
 
     Args:
         table: The table that the training set is taken from.
-        test_table: The table of `data.test_path`, if there is one.
+        held_out: The tables that were given for the "validation" and "test" sets, if any.
         spec: The `data` settings.
-        rng: The generator that draws the split.
+        rng: The generator that draws the split, the training subset and the wrong labels.
 
     Returns:
         The data set. Regression targets are as they were read, and classes have only their labels.
@@ -75,24 +81,48 @@ def prepare_dataset(table: RawTable, test_table: RawTable | None, spec: DataSpec
 
     indices = split(len(main.rows), _labels(main, targets, classes), spec, rng)
     parts = {name: replace(main, rows=main.rows[chosen]) for name, chosen in indices.items()}
-    files = [main]
-    if test_table is not None:
-        parts["test"] = complete(test_table, _match_test_columns(table, used, test_table))
-        files.append(parts["test"])
+    subset_rng, noise_rng = rng.spawn(2)
+    available = parts["train"].rows
+    subset = training_subset(len(available), _labels(parts["train"], targets, classes), spec, subset_rng)
+    parts["train"] = replace(main, rows=available[subset])
+    files, notes = [main], list(table.notes)
+    for name, held in held_out.items():
+        from_file = name == "test" and spec.test_path is not None
+        key = "data.test_path" if from_file else f"the {name} set"
+        parts[name] = complete(held, match_columns(table, selection, held, key))
+        files.append(parts[name])
+        notes += [f"{name} {'file' if from_file else 'set'}: {note}" for note in held_out_notes(table, held)]
+    parts = {name: parts[name] for name in ("train", "validation", "test") if name in parts}
     if spec.lags:
         for file in files:
             _check_time_order(file.table)
 
     features = [_with_levels(feature, parts) for feature in features]
     input_names = [name for feature in features for name in feature.input_names]
-    inputs = {name: expand(features, part.table, part.columns, part.rows) for name, part in parts.items()}
+    shape, shape_notes = example_shape(
+        table, features, selection.inputs == table.inputs and not spec.lags, spec
+    )
+    dtype = _input_type(files, features) if shape else np.float64
+    inputs = {name: expand(features, p.table, p.columns, p.rows, dtype) for name, p in parts.items()}
     labels = {name: _labels(part, targets, classes) for name, part in parts.items()}
     numbers = {name: _regression_targets(part, [] if classes else targets) for name, part in parts.items()}
     repeats = _also_in_training({name: (inputs[name], numbers[name], labels[name]) for name in parts})
-    features = with_fill_values(features, inputs["train"])
-    notes = _untrained_notes(features, input_names, inputs, classes, labels["train"])
+    if not shape:  # a pixel that is blank in training still meets the fitted weights of a convolution
+        features = with_fill_values(features, inputs["train"])
+    notes += [*selection.notes, *shape_notes]
+    notes += _untrained_notes(features, input_names, inputs, classes, labels["train"])
+    if len(subset) < len(available):
+        notes.append(f"data.train_size kept {len(subset):,} of {len(available):,} training examples")
+    if spec.label_noise:
+        if not classes or (true := labels["train"]) is None:
+            raise InputError("data.label_noise changes the classes of examples, and this task is regression")
+        labels["train"] = with_label_noise(true, len(classes), spec.label_noise, noise_rng)
+        changed = counted(int(np.sum(labels["train"] != true)), "training label")
+        notes.append(f"data.label_noise changed {changed}")
     offset, scale = np.zeros(len(input_names)), np.ones(len(input_names))
-    if spec.standardize:
+    if spec.standardize and shape:
+        offset, scale = channel_moments(inputs["train"], with_channels(shape)[-1], input_names)
+    elif spec.standardize:
         offset, scale = moments(inputs["train"], input_names)
     splits = {}
     for name, values in inputs.items():
@@ -103,7 +133,6 @@ def prepare_dataset(table: RawTable, test_table: RawTable | None, spec: DataSpec
 
     gaps = {name: sum(int(np.isnan(f.columns[name].values).sum()) for f in files) for name in main.columns}
     kept, read = sum(len(file.rows) for file in files), sum(len(file.table) for file in files)
-    test_notes = [f"test file: {note}" for note in _test_notes(table, test_table)] if test_table else []
     report = {
         "task": task,
         "rows_read": read,
@@ -118,8 +147,8 @@ def prepare_dataset(table: RawTable, test_table: RawTable | None, spec: DataSpec
         "target": targets,
         "classes": list(classes) if classes else None,
         "left_out": selection.left_out,
-        "notes": [*table.notes, *test_notes, *selection.notes, *notes],
-    }
+        "notes": notes,
+    } | ({"shape": list(shape)} if shape else {})
     train = splits["train"]
     return Dataset(
         train.inputs,
@@ -135,6 +164,16 @@ def prepare_dataset(table: RawTable, test_table: RawTable | None, spec: DataSpec
         target_offset=np.zeros(len(targets)),
         target_scale=np.ones(len(targets)),
         report=report,
+        shape=with_channels(shape) if shape else None,
+    )
+
+
+def _input_type(files: list[_Examples], features: list[Feature]) -> type:
+    """Returns float32 for a large set of images whose values it holds exactly, and otherwise float64."""
+    columns = [file.columns[feature.column].values for file in files for feature in features]
+    large = sum(map(len, columns)) > MAX_FLOAT64_VALUES
+    return (
+        np.float32 if large and all(np.can_cast(each.dtype, np.float32) for each in columns) else np.float64
     )
 
 
@@ -199,30 +238,6 @@ def _complete_examples(table: RawTable, columns: dict[str, Column], gaps: dict[s
     return _Examples(table, columns, np.flatnonzero(~broken) + len(table) - len(broken))
 
 
-def _match_test_columns(table: RawTable, used: tuple[int, ...], test: RawTable) -> dict[str, Column]:
-    """Finds the `used` columns in the test file, by name if both files have names.
-
-    Otherwise they are matched by position.
-    """
-    if table.sparse and test.sparse:
-        given = dict(zip(test.names, test.columns, strict=True))
-        names, zeros = (table.names[index] for index in used), np.zeros(len(test))
-        padded = replace(test, columns=tuple(given.get(name, Column(name, zeros)) for name in names))
-        return {name: padded.checked(index) for index, name in enumerate(padded.names)}
-    by_name = table.named and test.named
-    if not by_name and len(test.columns) != len(table.columns):
-        raise InputError(
-            f"data.test_path: {test.origin} has {len(test.columns)} columns and {table.origin} has "
-            f"{len(table.columns)}; without names in both, they must have the same"
-        )
-    matched = {}
-    for index in used:
-        column = table.columns[index]
-        position = test.find(column.name, "data.test_path") if by_name else index
-        matched[column.name] = test.checked(position, as_categories=column.levels is not None)
-    return matched
-
-
 def _check_time_order(table: RawTable) -> None:
     """Raises InputError if the table's dates run backwards.
 
@@ -249,7 +264,7 @@ def _classes(part: _Examples, targets: list[str]) -> tuple[str, ...]:
 
 
 def _regression_targets(part: _Examples, targets: list[str]) -> FloatArray:
-    columns = [numeric_values(part.table, part.columns[name])[part.rows] + 0.0 for name in targets]
+    columns = [numeric_values(part.table, part.columns[name])[part.rows] + np.float64(0) for name in targets]
     return np.column_stack(columns) if columns else np.empty((len(part.rows), 0))
 
 
@@ -312,9 +327,3 @@ def _untrained_notes(
     if varying:
         notes.append(f"constant in training, and so held at that value everywhere: {listing(varying, 6)}")
     return notes
-
-
-def _test_notes(table: RawTable, test: RawTable) -> list[str]:
-    known = set(table.names)
-    extra = [name for name in test.names if name not in known] if table.sparse and test.sparse else []
-    return [*test.notes, *([f"left out {listing(extra, 6)} (not in the training file)"] if extra else [])]

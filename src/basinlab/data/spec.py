@@ -4,16 +4,27 @@ import os
 from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, StrictStr, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    field_validator,
+)
 
 from basinlab.errors import InputError
 
 Name = Literal[
     "xor", "and", "or", "parity", "iris", "digits", "vowels", "spirals", "curve", "linear", "ar",
-    "noise_cancel", "file", "none",
+    "noise_cancel", "mnist1d", "mnist", "fashion_mnist", "file", "none",
 ]  # fmt: skip
 ColumnKey = StrictStr | StrictInt  # a name, or a 0-based position
 FILE_KEYS = ("header", "skip", "decimal", "sheet")  # the keys that say how a file is laid out
+# The optional keys that suit any source of examples.
+GENERAL_KEYS = ("shape", "train_size", "label_noise", "augment", "max_shift")
 
 
 def _listed(value: Any) -> Any:
@@ -22,6 +33,9 @@ def _listed(value: Any) -> Any:
 
 ColumnKeys = Annotated[tuple[ColumnKey, ...], BeforeValidator(_listed)]
 FloatList = Annotated[tuple[float, ...], BeforeValidator(_listed), Field(min_length=1, max_length=1000)]
+Shape = Annotated[
+    tuple[Annotated[StrictInt, Field(ge=1)], ...], BeforeValidator(_listed), Field(min_length=1)
+]
 
 
 class DataSpec(BaseModel):
@@ -56,6 +70,15 @@ class DataSpec(BaseModel):
     test_fraction: float = Field(ge=0, lt=1)
     seed: StrictInt = Field(ge=0)
 
+    # Any source
+    shape: Shape | None = None
+    train_size: StrictInt | StrictFloat | None = None
+    label_noise: float | None = Field(default=None, ge=0, le=1)
+
+    # Augmentation happens in the training loop, and changes nothing that is loaded.
+    augment: Annotated[tuple[Literal["shift", "flip"], ...], BeforeValidator(_listed)] | None = None
+    max_shift: StrictInt | None = Field(default=None, ge=1)
+
     # Tables
     target: ColumnKeys | None = Field(default=None, min_length=1)
     features: ColumnKeys | None = Field(default=None, min_length=1)
@@ -72,6 +95,10 @@ class DataSpec(BaseModel):
     decimal: Literal["point", "comma"] | None = None
     sheet: ColumnKey | None = None
 
+    # MNIST and Fashion-MNIST
+    download: bool | None = None
+    url: str | None = Field(default=None, pattern="^https?://")
+
     # Generated tasks
     size: StrictInt | None = Field(default=None, ge=2, le=10_000_000)
     noise: float | None = Field(default=None, ge=0, le=1e6)
@@ -87,6 +114,13 @@ class DataSpec(BaseModel):
     def _path_as_text(cls, value: Any) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
+    @field_validator("train_size")
+    @classmethod
+    def _count_or_share(cls, value: float | None) -> float | None:
+        if value is not None and (value <= 0 or (value > 1 and value % 1)):
+            raise ValueError("should be a whole number of examples, or a share between 0 and 1")
+        return int(value) if value and value > 1 else value
+
     def check_keys(self, what: str, needed: Collection[str], allowed: Collection[str]) -> None:
         """Raises InputError if a needed key is not set, or if a key is set that has no effect.
 
@@ -96,7 +130,7 @@ class DataSpec(BaseModel):
             allowed: The other optional keys that it uses.
         """
         for key, field in type(self).model_fields.items():
-            if field.is_required():
+            if field.is_required() or key in GENERAL_KEYS:
                 continue
             if getattr(self, key) is None:
                 if key in needed:

@@ -1,4 +1,4 @@
-"""Splits the examples into training, validation and test sets."""
+"""Splits the examples into training, validation and test sets, and thins or mislabels the training set."""
 
 import numpy as np
 from numpy.random import Generator
@@ -55,7 +55,58 @@ def _stratified(strata: IntArray, size: int) -> np.ndarray:
     quota = np.minimum(exact.astype(np.int64), spare)
     for _ in range(size - int(quota.sum())):
         quota[np.where(quota < spare, exact - quota, -np.inf).argmax()] += 1
-    order = np.argsort(strata, kind="stable")
+    return _rank_in_stratum(strata) < quota[strata]
+
+
+def _rank_in_stratum(strata: IntArray) -> IntArray:
+    """Counts, for each example, the earlier examples of its stratum."""
+    counts, order = np.bincount(strata), np.argsort(strata, kind="stable")
     rank = np.empty_like(order)
     rank[order] = np.arange(len(strata)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return rank < quota[strata]
+    return rank
+
+
+def training_subset(count: int, labels: IntArray | None, spec: DataSpec, rng: Generator) -> IntArray:
+    """Chooses the training examples that `data.train_size` keeps.
+
+    The examples are ranked once, whatever the size, so a smaller training set is part of every larger one.
+    The classes keep their proportions, and each keeps an example. A time series keeps its latest examples.
+
+    Args:
+        count: The number of training examples.
+        labels: The class of each, or None for regression.
+        spec: The settings that give the size.
+        rng: The generator that ranks the examples.
+
+    Returns:
+        The indices of the examples that are kept, in ascending order.
+    """
+    wanted = count if spec.train_size is None else spec.train_size
+    size = wanted if isinstance(wanted, int) else int(wanted * count + 0.5)
+    strata = np.zeros(count, dtype=np.int64) if labels is None or spec.lags else labels
+    if not (fewest := len(np.unique(strata))) <= size <= count:
+        least = "one" if fewest == 1 else f"one of each of the {fewest} classes"
+        raise InputError(
+            f"data.train_size={wanted} asks for {size:,} of the {count:,} examples that are not held out. It "
+            f"must keep at least {least}, and at most all"
+        )
+    if spec.lags or size == count:
+        return np.arange(count - size, count)
+    shuffled = rng.permutation(count)
+    rank = _rank_in_stratum(strata[shuffled])
+    # Sainte-Laguë's apportionment, under which no class loses an example as the size grows.
+    priority = np.where(rank == 0, 0, (rank + 0.5) / np.bincount(strata)[strata[shuffled]])
+    return np.sort(shuffled[np.argsort(priority, kind="stable")[:size]])
+
+
+def with_label_noise(labels: IntArray, classes: int, share: float, rng: Generator) -> IntArray:
+    """Gives a share of the examples a wrong label, which is drawn uniformly from the other classes.
+
+    The draws do not depend on the share, so a larger share keeps the wrong labels of a smaller one.
+
+    Example:
+        >>> int(with_label_noise(np.zeros(10, int), 2, 0.3, np.random.default_rng(0)).sum())
+        3
+    """
+    wrong = rng.permutation(len(labels)) < int(share * len(labels) + 0.5)
+    return np.where(wrong, (labels + rng.integers(1, classes, len(labels))) % classes, labels)

@@ -25,7 +25,8 @@ class Column:
 
     Attributes:
         name: The name of the column.
-        values: The numbers or, for a categorical column, indices into `levels`.
+        values: The numbers or, for a categorical column, indices into `levels`. The inputs of a pair of
+            arrays are views that keep their type, such as uint8.
         levels: The distinct texts of a categorical column, or None for a numeric one.
         skip_reason: Why the column is not an input unless the user asks for it, if the reader can tell.
         defect: A row and what is wrong with it. This raises an error only if the column is used.
@@ -92,6 +93,8 @@ class RawTable:
         targets: The positions of the target columns, if the source declares them.
         task: "classification" or "regression" if the source declares it, and otherwise "auto".
         sparse: Whether the file omits zeros, so that a column that it lacks is all zero.
+        shape: The shape of one example's inputs, if the source holds them as a signal or an image.
+        named_inputs: Whether the inputs of a pair (inputs, targets) have the user's names.
     """
 
     origin: str
@@ -103,6 +106,8 @@ class RawTable:
     targets: tuple[int, ...] | None = None
     task: str = "auto"
     sparse: bool = False
+    shape: tuple[int, ...] | None = None
+    named_inputs: bool = False
 
     def __len__(self) -> int:
         return len(self.columns[0].values)

@@ -54,9 +54,25 @@ def pair_table(inputs: Any, targets: Any, origin: str, missing: MissingMarkers) 
     x_names = [str(name) for name in getattr(inputs, "columns", _names("x", x))]
     names = column_names([*x_names, *_names("y", y)])
     width = len(x_names)
-    columns = (*array_columns(x, names[:width], missing), *array_columns(y, names[width:], missing))
+    columns = (*_input_columns(x, names[:width], missing), *array_columns(y, names[width:], missing))
     positions = tuple(range(len(columns)))
-    return RawTable(origin, columns, named=False, inputs=positions[:width], targets=positions[width:])
+    return RawTable(
+        origin,
+        columns,
+        named=False,
+        inputs=positions[:width],
+        targets=positions[width:],
+        shape=x.shape[1:] if x.ndim > 2 else None,
+        named_inputs=hasattr(inputs, "columns") and list(inputs.columns) != list(range(width)),
+    )
+
+
+def _input_columns(array: np.ndarray, names: Sequence[str], missing: MissingMarkers) -> tuple[Column, ...]:
+    """Returns the columns of plain numbers as views: in float64, bytes would take eight times the memory."""
+    if missing or type(array) is not np.ndarray or array.dtype not in (np.uint8, np.float32, np.float64):
+        return array_columns(array, names, missing)
+    check_values(len(array), len(names), "the array")
+    return tuple(map(Column, names, array.reshape(len(array), len(names)).T))
 
 
 def named_pair(arrays: Mapping[str, np.ndarray]) -> tuple[str, str] | None:
