@@ -5,7 +5,7 @@ python benchmarks/coverage.py [RUNS] [WORD]     prints Markdown tables; WORD pic
 
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from numpy.random import Generator
@@ -16,8 +16,11 @@ from basinlab.analysis.flips import init_flip_rate, order_flip_rate
 from basinlab.analysis.intervals import Design, Interval, mean_interval, share_interval, student_quantile
 from basinlab.analysis.paired import paired_difference, paired_share_difference, transitions
 from basinlab.analysis.pairs import pair_interval, sample_pairs
+from basinlab.analysis.pooling import Overlap, Pool, between_margin
 from basinlab.analysis.survival import escape_times
 from basinlab.analysis.variance import variance_components
+from basinlab.data import DataSpec
+from basinlab.data.splits import split
 
 Trial = dict[str, tuple[Interval, float]]  # each quantity's interval, and its true value
 
@@ -201,6 +204,78 @@ def survival(rng: Generator, design: Design, scale: float, dropout: float) -> Tr
     }
 
 
+def nearest_centroid(x: NDArray, y: NDArray, train: NDArray) -> NDArray:
+    """Each learner fits the examples in `train`, and predicts all. `x` is (members, examples, features)."""
+    first, second = (x[:, train[y[train] == label]].mean(1, keepdims=True) for label in (0, 1))
+    return ((x - (first + second) / 2) * (second - first)).sum(2) > 0
+
+
+def nearest_neighbour(x: NDArray, y: NDArray, train: NDArray) -> NDArray:
+    kept = x[:, train].transpose(0, 2, 1)
+    return y[train][((kept**2).sum(1, keepdims=True) - 2 * x @ kept).argmin(2)]
+
+
+def least_squares(x: NDArray, y: NDArray, train: NDArray) -> NDArray:
+    kept = x[:, train].transpose(0, 2, 1)
+    return (x @ np.linalg.solve(kept @ x[:, train], kept @ y[train, None]))[..., 0]
+
+
+def split_scores(
+    rng: Generator, splits: int, learner: Callable, size: int, signal: float, fraction: float, members: int
+) -> NDArray:
+    """Draws a data set, and returns the training and test scores (2, splits, members) on its random splits.
+
+    Several members each see their own random projection of the inputs, which is the same for every split.
+    """
+    x, regression = rng.normal(size=(size, 10)), learner is least_squares
+    y = signal * x[:, 0] + rng.normal(size=size) if regression else rng.integers(2, size=size)
+    x[:, 0] += 0 if regression else signal * (y - 0.5)
+    seen = x @ rng.normal(size=(members, 10, 6)) if members > 1 else x[None]
+    spec = DataSpec(
+        name="file", task="auto", standardize=False, validation_fraction=0, test_fraction=fraction, seed=0
+    )
+    scores = []
+    for _ in range(splits):
+        sets = split(size, None if regression else y, spec, rng)
+        predicted = learner(seen, y, sets["train"])
+        each = (predicted - y) ** 2 if regression else predicted == y
+        scores.append([each[:, rows].mean(1) ** (0.5 if regression else 1) for rows in sets.values()])
+    return np.transpose(scores, (1, 0, 2))
+
+
+@cache
+def expected_scores(*task: object) -> NDArray:
+    """The mean training and test scores over new data sets, to within 1.6% of one score's deviation."""
+    rng = np.random.default_rng(0)
+    return np.mean([split_scores(rng, 1, *task) for _ in range(4000)], (0, 2, 3))
+
+
+def splits(
+    rng: Generator, learner: Callable, signal: float, size: int = 150, fraction: float = 0.2, members: int = 1
+) -> Trial:
+    task, design, held = (learner, size, signal, fraction, members), Design(members), round(size * fraction)
+    scores, truth = split_scores(rng, 20, *task), expected_scores(*task)
+    metric = "rmse" if learner is least_squares else "accuracy"
+    train, test = ([mean_interval(each, design) for each in part] for part in scores)
+    overlaps = {"train": Overlap(size - held, size), "test": Overlap(held, size)}
+
+    def pooled(name: str, cells: list[Interval]) -> Interval:
+        numbers = list(range(len(cells)))
+        pool = Pool(numbers, {"data.seed": list(map(str, numbers))}, [design] * len(cells), overlaps)
+        return pool.interval(name, cells)
+
+    mean, margin = scores[1].mean(), between_margin(scores[1].mean(1))
+    return {
+        "test, 5 splits": (pooled(f"test_{metric}", test[:5]), truth[1]),
+        "test, 20 splits": (pooled(f"test_{metric}", test), truth[1]),
+        "training, 20 splits": (pooled(metric, train), truth[0]),
+        "Student's over 20 test sets, for comparison": (
+            Interval(mean, mean - margin, mean + margin),
+            truth[1],
+        ),
+    }
+
+
 FAMILIES: dict[str, dict[str, Callable[..., Trial]]] = {
     "independent": {
         f"{shape}, {n} members": partial(means, n=n, shape=shape)
@@ -259,6 +334,16 @@ FAMILIES: dict[str, dict[str, Callable[..., Trial]]] = {
         "100 members, dropouts": partial(survival, design=Design(100), scale=12, dropout=30),
         "100 members, 10% escape": partial(survival, design=Design(100), scale=200, dropout=1e9),
         "20 × 20, dropouts": partial(survival, design=CROSSED, scale=12, dropout=30),
+    },
+    "splits": {
+        "nearest centroid, 82% accurate": partial(splits, learner=nearest_centroid, signal=2),
+        "nearest centroid, 99% accurate": partial(splits, learner=nearest_centroid, signal=5),
+        "nearest centroid, 10% held out": partial(splits, learner=nearest_centroid, signal=2, fraction=0.1),
+        "nearest centroid, 50% held out": partial(splits, learner=nearest_centroid, signal=2, fraction=0.5),
+        "nearest centroid, 8 members": partial(splits, learner=nearest_centroid, signal=2, members=8),
+        "nearest neighbour": partial(splits, learner=nearest_neighbour, signal=2),
+        "least squares": partial(splits, learner=least_squares, signal=1),
+        "least squares, 30 examples": partial(splits, learner=least_squares, signal=1, size=30),
     },
 }
 

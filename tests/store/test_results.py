@@ -136,8 +136,8 @@ def test_best_is_chosen_on_validation_rows_and_brings_its_test_figures(run):
     assert best["test_accuracy_mean"] == pytest.approx(
         (sweep.predict(1, raw).argmax(2) == test.labels).mean()
     )
-    with pytest.raises(basinlab.InputError, match=r"differ in data\.seed"):
-        run(f"{SMALL} {held} data.seed=0,1").best()
+    with pytest.raises(basinlab.InputError, match=r"differ in data\.test_fraction"):
+        run(f"{SMALL} {held} data.test_fraction=0.1,0.2").best()
 
 
 def test_best_refuses_inputs_whose_gaps_change_the_held_out_rows(run):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.data import Dataset
+from basinlab.data.spec import GENERAL_KEYS
 from basinlab.errors import InputError
 
 ACCURACY_SCORE, RMSE_SCORE = "validation_accuracy_score", "validation_rmse_score"
@@ -11,13 +12,18 @@ TIE_BREAKER = "validation_loss_median"
 
 # Cells that differ in these keys may still have the same validation set: see `same_validation_set`. Every
 # other data key changes which examples are held out, or what is predicted.
-_INPUT_KEYS = {"data.features", "data.drop", "data.standardize", "data.lags", "data.categorical"}
+_INPUT_KEYS = {
+    f"data.{key}"
+    for key in ("features", "drop", "standardize", "lags", "categorical", "download", "url", *GENERAL_KEYS)
+}
 
 
 def same_validation_set(first: Dataset, second: Dataset) -> bool:
-    """Returns whether two data sets agree in their gaps, split sizes and validation targets."""
+    """Returns whether two data sets agree in their gaps, numbers of examples and validation targets."""
     a, b = first.validation, second.validation
-    if a is None or b is None or any(first.report[key] != second.report[key] for key in ("gaps", "splits")):
+    if a is None or b is None or len(a.targets) != len(b.targets):
+        return False
+    if any(first.report[key] != second.report[key] for key in ("gaps", "rows_kept")):
         return False
     if a.labels is not None:
         return np.array_equal(a.labels, np.asarray(b.labels))

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
-from basinlab.analysis.intervals import share_interval
+from basinlab.analysis.intervals import Interval, share_interval
 from basinlab.errors import InputError
 from basinlab.figures.kit import derived, series, style
 from basinlab.figures.kit.along import ALL_DIVERGED, SOME_DIVERGED, intervals_along, metric_along
@@ -20,10 +20,11 @@ from basinlab.figures.kit.estimates import (
 from basinlab.figures.kit.labels import plain, value_labels
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.figures.kit.options import Key, Log, Reference
+from basinlab.figures.kit.pooling import over_splits
 from basinlab.measurements.kit.results import Results
 
 
-@figure(default=series.varying, panels=series.crowded_along, share="xy")
+@figure(default=series.varying, panels=series.crowded_along, share="xy", pools=True)
 def outcome(
     ax: Axes,
     results: Results,
@@ -70,7 +71,7 @@ def _every_cell(results: Results, metric: str) -> pd.DataFrame:
     return estimates(results, cells, metric).set_index("cell", drop=False)
 
 
-@figure(default=_grid_of_cells, panels=_heat_panels, aspect=0.8)
+@figure(default=_grid_of_cells, panels=_heat_panels, aspect=0.8, pools=True)
 def heat_map(
     ax: Axes,
     results: Results,
@@ -123,6 +124,7 @@ def heat_map(
         and results.listing(cell).config["init.name"] != "plane"
     ),
     needs="classes, and initializations that are not a grid",
+    pools=True,
 )
 def failures(
     ax: Axes, results: Results, cells: list[int], *, x: Key = "init.scale", reference: Reference | None = None
@@ -133,14 +135,16 @@ def failures(
         x: The config key on the x axis.
         reference: Results from elsewhere to draw beside these, with the fields of `Reference`.
     """
-    failed = {cell: member_values(results.cell_members(cell), "accuracy") != 1 for cell in cells}
-    shares = [share_interval(mask, results.design(cell)) for cell, mask in failed.items()]
+
+    def failed(cell: int) -> list[Interval]:
+        mask = member_values(results.cell_members(cell), "accuracy") != 1
+        return [share_interval(mask, results.design(cell))]
+
+    shares = pd.concat([over_splits(results, cell, "failure_share", failed) for cell in cells])
     configs = [results.listing(cell).config for cell in cells]
     if reference and any(c.get(key) != value for c in configs for key, value in reference.where.items()):
         reference = None
-    table = intervals_along(
-        ax, results, pd.DataFrame(shares, index=cells), x, "measured" if reference else ""
-    )
+    table = intervals_along(ax, results, shares.set_axis(cells), x, "measured" if reference else "")
     if reference:
         label = plain(reference.label)
         ax.plot(*zip(*reference.points, strict=True), "s", color="black", fillstyle="none", ms=6, label=label)

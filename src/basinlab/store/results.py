@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.analysis.intervals import Design
+from basinlab.analysis.pooling import DATA_SEED, SEED, Pool, split_overlaps
 from basinlab.analysis.selection import TIE_BREAKER, best_cell, same_validation_set, selection_scores
 from basinlab.data import Dataset
 from basinlab.errors import InputError, StoreError, SweepError
@@ -319,11 +320,94 @@ class StoredSweep:
         """The tables that the measurements made, by name."""
         return {name: self.table(name) for name in self.table_names}
 
+    @property
+    def pooled_keys(self) -> list[str]:
+        """The keys that `best` and the figures pool over: `data.seed` if it was swept, and `seed` with it."""
+        seeds = [key for key in (DATA_SEED, SEED) if key in self.varied]
+        swept = [key for key in seeds if len({config[key] for config in self.configs}) > 1]
+        return swept if DATA_SEED in swept else []
+
+    def pools(self, *keys: str) -> list[Pool]:
+        """Groups the trained cells that differ only in these keys. `pool` describes the arguments."""
+        configs = self.configs
+
+        def settings(names: Iterable[str]) -> list[str]:
+            return [repr([config.get(name) for name in names]) for config in configs]
+
+        merged = [f"{key}.name" if f"{key}.name" in self.varied else key for key in keys]
+        for key in merged or [None]:
+            if key not in self.varied or len(set(settings([key]))) < 2:
+                varied = ", ".join(self.varied) or "none"
+                raise InputError(f"pool takes keys that the sweep varied ({varied}), not {key!r}")
+        others = [key for key in self.varied if key not in merged]
+        alone = len(set(settings(merged)))
+        in_step = [
+            key
+            for key in others
+            if 1 < len(set(settings([key]))) <= len(set(settings([*merged, key]))) == alone
+        ]
+        if tied := [key for key in in_step if key not in (DATA_SEED, SEED)]:
+            raise InputError(f"{tied[0]} moves in step with {', '.join(merged)}; give pool both keys")
+        merged += in_step
+        groups: dict[str, list[int]] = {}
+        for cell, setting in enumerate(settings([key for key in others if key not in merged])):
+            if self.listing(cell).run_id:
+                groups.setdefault(setting, []).append(cell)
+        return [
+            Pool(
+                cells,
+                {key: [repr(configs[cell].get(key)) for cell in cells] for key in merged},
+                [self.design(cell) for cell in cells],
+                split_overlaps(configs[cells[0]], self.files(cells[0]).json(records.CELL)["data"]["report"]),
+            )
+            for cells in groups.values()
+        ]
+
+    def pooled_summary(self, pool: Pool) -> dict[str, float]:
+        """Returns the summary metrics of one of the `pools`."""
+        members = self._stacked(lambda cell: self.files(cell).table(records.MEMBERS), pool.cells)
+        return pool.summary([self.summary(cell) for cell in pool.cells], members)
+
+    def _pooled_row(self, pool: Pool) -> dict[str, Any]:
+        configs = [self.listing(cell).config for cell in pool.cells]
+        row: dict[str, Any] = {"cell": pool.cells[0], "cells": pool.cells}
+        for key in dict.fromkeys(key for config in configs for key in config if key not in pool.levels):
+            values = [config.get(key) for config in configs]
+            row[key] = values[0] if all(value == values[0] for value in values) else values
+        return row | self.pooled_summary(pool)
+
+    def pool(self, *keys: str) -> pd.DataFrame:
+        """Merges the cells that differ only in a key, with intervals that include that key's effect.
+
+        The key's values count as a random sample. For `data.seed`, the intervals allow for the overlap of the
+        splits, and are for the result that new data of the same size would give on average.
+        docs/statistics.md has the formula and its measured coverage.
+
+        Args:
+            *keys: One or more config keys that the sweep varied, such as "data.seed" or "seed".
+
+        Returns:
+            A table like `cells`, with a row for each setting of the other keys. `cells` lists the cells that
+            a row merges, and `cell` is the first of them. Cells that failed are left out. A setting that
+            differs among the merged cells, such as an automatic learning rate, lists each cell's value.
+
+        Raises:
+            InputError: The sweep did not vary the key.
+
+        Example:
+            >>> sweep.pool("optimizer.lr")[["cells", "members"]].to_dict("records")
+            [{'cells': [0, 1], 'members': 16}]
+        """
+        return pd.DataFrame([self._pooled_row(pool) for pool in self.pools(*keys)])
+
     def best(self) -> pd.Series:
         """Chooses the cell with the best validation score. Test metrics play no part.
 
+        If the sweep varied `data.seed`, it chooses the best setting over all the splits, never the luckiest
+        split.
+
         Returns:
-            That cell's row of `cells`.
+            That cell's row of `cells`, or that setting's row of `pool("data.seed")`.
 
         Raises:
             InputError: The sweep has no validation set, or its cells have different ones.
@@ -336,11 +420,31 @@ class StoredSweep:
             >>> int(tuned.best()["train.epochs"])
             5
         """
-        best = best_cell(self.cells, self.members)
-        for cell in self.members["cell"].unique():
+        if not self.pooled_keys:
+            best = best_cell(self.cells, self.members)
+            self._check_same_validation_sets(best, self.members["cell"].unique())
+            return self.cells.iloc[best]
+        pools = self.pools(*self.pooled_keys)
+        # A setting that lost a split to a failure could owe its score to that, so it does not compete.
+        splits = {seed for pool in pools for seed in pool.levels[DATA_SEED]}
+        whole = {pool.cells[0]: pool for pool in pools if set(pool.levels[DATA_SEED]) == splits}
+        if not whole:
+            raise InputError("best() compares settings on the same splits, but none has every data.seed")
+        first = {cell: number for number, pool in whole.items() for cell in pool.cells}
+        members = self.members[self.members["cell"].isin(first)]
+        best = best_cell(self.cells.drop(columns=DATA_SEED), members.assign(cell=members["cell"].map(first)))
+        seed = self.listing(best).config[DATA_SEED]
+        self._check_same_validation_sets(
+            best, [c for c in first if self.listing(c).config[DATA_SEED] == seed]
+        )
+        return pd.Series(self._pooled_row(whole[best]), name=best)
+
+    def _check_same_validation_sets(self, best: int, cells: Iterable[int]) -> None:
+        for cell in cells:
+            if self.listing(cell).data_run_id == self.listing(best).data_run_id:
+                continue
             if not same_validation_set(self.data(best), self.data(cell)):
                 raise InputError(
                     f"best() compares cells on the same validation set, but cells {best} and {cell} keep "
                     "different examples: their columns have different gaps or lags"
                 )
-        return self.cells.iloc[best]

@@ -13,6 +13,7 @@ from pydantic import ValidationError, create_model
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, sheets, style
 from basinlab.figures.kit.options import Arrangement
+from basinlab.figures.kit.pooling import PooledResults, merged_cells, pooled
 from basinlab.measurements.kit.results import Results
 from basinlab.store.results import position
 
@@ -46,6 +47,7 @@ class Plot:
     aspect: float
     share: str
     timed: bool
+    pools: bool
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__doc__", self.draw.__doc__)  # so that help() shows the figure's options
@@ -104,6 +106,9 @@ class Plot:
     def applies(self, results: Results) -> bool:
         """Returns whether the figure is drawn for this sweep when the user chooses no figures."""
         cells = self.suited(results) if self.default else []
+        if cells and self.pools and results.pooled_keys:
+            results = pooled(results)
+            cells = results.firsts(cells)
         return bool(cells and (self.default(results, cells) if callable(self.default) else self.default))
 
     def _cells(self, results: Results, chosen: Arrangement) -> list[int]:
@@ -122,6 +127,15 @@ class Plot:
         if not cells:
             raise InputError(f"the figure {self.name} can draw no cell with {chosen.where or 'cells=[]'}")
         return cells
+
+    def _shown(self, results: Results, chosen: Arrangement) -> tuple[Results, list[int]]:
+        """Returns the sweep and the cells to draw. Splits are pooled, unless an option tells them apart."""
+        cells = self._cells(results, chosen)
+        named = [*chosen.where, *(chosen.panels or ()), *(getattr(chosen, name) for name in self.options)]
+        keys = results.pooled_keys if self.pools and chosen.cells is None else []
+        if not keys or any(key in named for key in keys):
+            return results, cells
+        return pooled(results), pooled(results).firsts(cells)
 
     def _panel(self, ax: Axes, cells: list[int], results: Results, chosen: Arrangement) -> pd.DataFrame:
         options = {name: getattr(chosen, name) for name in self.options}
@@ -151,7 +165,7 @@ class Plot:
             'mean training accuracy'
         """
         chosen = self.checked(options | ({} if cell is None else {"cells": [cell]}))
-        cells = self._cells(results, chosen)
+        results, cells = self._shown(results, chosen)
         shown = cells[:1] if self.per_cell else cells
         if ax is None:
             from matplotlib import pyplot  # so that a notebook shows it
@@ -185,7 +199,7 @@ class Plot:
             ['learning rate 0.3', 'learning rate 1']
         """
         chosen = self.checked(options)
-        cells = self._cells(results, chosen)
+        results, cells = self._shown(results, chosen)
         keys: Sequence[str] = chosen.panels or ()
         if self.per_cell:
             groups, keys = [[cell] for cell in cells], keys or series.varying(results, cells)
@@ -199,9 +213,12 @@ class Plot:
         draw = partial(self._panel, results=results, chosen=chosen)
         chosen = chosen.model_copy(update={"share": chosen.share or self.share})
         sheet = sheets.lay_out(draw, results, groups, keys, fixed, self.aspect, chosen)
-        count = len(results.manifest.cells)
-        if len(cells) < count and chosen.cells is None and not chosen.where:
-            left_out = f"Only {len(cells):,} of the {count:,} cells have what it needs: {self.needs}."
+        if isinstance(results, PooledResults):
+            merged = [each for cell in sheet.cells for each in merged_cells(results, cell)]
+            sheet = replace(sheet, cells=merged, note=f"{results.note} {sheet.note}".strip())
+        count, suited = len(results.manifest.cells), len(self.suited(results))
+        if suited < count and chosen.cells is None and not chosen.where:
+            left_out = f"Only {suited:,} of the {count:,} cells have what it needs: {self.needs}."
             return replace(sheet, note=f"{left_out} {sheet.note}".strip())
         return sheet
 
@@ -232,6 +249,7 @@ def figure(
     aspect: float = 0.75,
     share: Literal["x", "y", "xy", "none"] = "none",
     timed: bool = False,
+    pools: bool = False,
 ) -> Callable[[DrawPanel], Plot]:
     """Declares a figure. The docstring of `basinlab.figures` describes the function to decorate.
 
@@ -245,6 +263,8 @@ def figure(
         aspect: A panel's height divided by its width.
         share: The axes whose limits all panels share.
         timed: Whether the figure shows measured seconds, and so differs from run to run.
+        pools: Whether the cells of a sweep over `data.seed` are merged. The function then gets one cell for
+            each setting, whose summary is that of `sweep.pool`; `pooling.over_splits` merges anything else.
 
     Returns:
         A decorator that turns the function into a `Plot`.
@@ -259,4 +279,4 @@ def figure(
         >>> len(final_losses.table(sweep, bins=4))
         16
     """
-    return lambda draw: Plot(draw, suits, needs, default, panels, aspect, share, timed)
+    return lambda draw: Plot(draw, suits, needs, default, panels, aspect, share, timed, pools)

@@ -11,6 +11,7 @@ from basinlab.errors import InputError
 from basinlab.figures.kit import series
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.memo import per_sweep
+from basinlab.figures.kit.pooling import over_splits
 from basinlab.measurements.kit.results import Results
 
 
@@ -53,12 +54,14 @@ def estimates(results: Results, cells: Sequence[int], metric: str) -> pd.DataFra
     """Returns a row for each cell. `metric` is a summary, or a column of the members, which is averaged."""
     found = {cell: _summarised(results.summary(cell), metric) for cell in cells}
     if not any(found.values()):
+
+        def mean(cell: int) -> list[Interval]:
+            values = member_values(results.cell_members(cell), metric)
+            return [mean_without_diverged(values, results.design(cell), metric)]
+
         for cell in cells:
-            members = results.cell_members(cell)
-            if metric in members.select_dtypes("number"):
-                found[cell] = mean_without_diverged(
-                    member_values(members, metric), results.design(cell), metric
-                )
+            if metric in results.cell_members(cell).select_dtypes("number"):
+                found[cell] = Interval(*over_splits(results, cell, metric, mean).iloc[0])
     if not any(found.values()):
         names = [name.removesuffix("_mean") for name in results.listing(cells[0]).summary]
         known = ", ".join(name for name in names if not name.endswith(("_low", "_high")))

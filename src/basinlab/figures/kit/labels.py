@@ -19,6 +19,8 @@ _KEYS = {
     "train.epochs": "epochs",
     "data.lags": "lags",
     "data.size": "examples",
+    "data.train_size": "training set size",
+    "data.label_noise": "label noise",
     "population.inits": "initializations",
 }
 _COUNTS = ("train.epochs", "data.lags", "data.size", "population.inits")  # as in "128 examples"
