@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,14 +10,20 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from basinlab.analysis.slices import Surface
+from basinlab.build.objects import COMPONENTS, Objects
 from basinlab.errors import InputError
 from basinlab.measurements.kit.results import Results
 from basinlab.store import records
+from basinlab.store.records import Manifest
+from basinlab.store.tracking import Store
 
 if TYPE_CHECKING:
     from basinlab.analysis.census import Barrier
+    from basinlab.build.targets import Targets
+    from basinlab.engine.probe import LandscapeView
     from basinlab.engine.replay import Replay
     from basinlab.measurements.paired import Paired
+    from basinlab.runner.network import TrainedNetwork
 
 
 class Sweep(Results):
@@ -25,7 +31,9 @@ class Sweep(Results):
 
     A cell is one configuration, and a member is one training run of it. Shapes use P for the number of
     weights. Reading tables and weights never imports a user's `_target_`, but a method that evaluates the
-    model does. The examples of the methods use the sweep below.
+    model does. Objects that were passed to `run` are not stored. After `load`, such a method takes them
+    again, as in `sweep.predict(0, x, model=model)`, and checks them. The examples of the methods use the
+    sweep below.
 
     Example:
         >>> overrides = ["optimizer.lr=0.3,1", "population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
@@ -34,12 +42,75 @@ class Sweep(Results):
         (2, 16)
     """
 
-    def predict(self, cell: int, inputs: Any) -> np.ndarray:
+    def __init__(
+        self, store: Store, sweep_id: str, manifest: Manifest, objects: Objects | None = None
+    ) -> None:
+        super().__init__(store, sweep_id, manifest)
+        self._objects = objects or {}
+
+    def __repr__(self) -> str:
+        from basinlab.report.display import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from basinlab.report.display import as_html
+
+        return as_html(self)
+
+    def landscape(self, cell: int = 0, **objects: Any) -> "LandscapeView":
+        """Returns a cell's training loss as a function of the weights, in the cell's precision.
+
+        Args:
+            cell: The cell's number.
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
+
+        Returns:
+            The landscape, with the methods `loss`, `gradient`, `hvp`, `sharpness`, `unflatten` and `predict`.
+            They take flat weights of shape (P,) or (n, P). The loss includes the penalty `loss.l2`.
+
+        Example:
+            >>> losses = sweep.landscape(0).loss(sweep.weights(0))
+            >>> np.allclose(losses, sweep.cell_members(0)["loss"])
+            True
+        """
+        from basinlab.runner.rebuilding import landscape_view
+
+        return landscape_view(self, cell, _targets(self, objects))
+
+    def network(
+        self, cell: int = 0, member: int | None = None, *, minimum: int | None = None, **objects: Any
+    ) -> "TrainedNetwork":
+        """Returns one member or one minimum as a function, with its preprocessing.
+
+        Args:
+            cell: The cell's number.
+            member: The member's number within the cell.
+            minimum: In place of a member, a minimum's number in `minima`.
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
+
+        Returns:
+            The network. `net(inputs)` takes and gives your own units, `net.params` is its pytree, and
+            `net.save(path)` writes a file that other code can load without basinlab.
+
+        Raises:
+            InputError: The member diverged.
+
+        Example:
+            >>> sweep.network(1, minimum=0)([[0, 0], [0, 1]]).round().tolist()
+            [[0.0], [1.0]]
+        """
+        from basinlab.runner.rebuilding import stored_network
+
+        return stored_network(self, cell, member, minimum, _targets(self, objects))
+
+    def predict(self, cell: int, inputs: Any, **objects: Any) -> np.ndarray:
         """Evaluates every member of a cell on new inputs.
 
         Args:
             cell: The cell's number.
             inputs: n examples in your own units, as an array or as a DataFrame with the input columns.
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
 
         Returns:
             The outputs, of shape (members, n, outputs). A member that diverged has NaN.
@@ -50,9 +121,11 @@ class Sweep(Results):
         """
         from basinlab.runner.rebuilding import predict  # imports JAX, which reading does not need
 
-        return predict(self, cell, inputs)
+        return predict(self, cell, inputs, _targets(self, objects))
 
-    def replay(self, cell: int, member: int, every: int = 1, until: int | None = None) -> "Replay":
+    def replay(
+        self, cell: int, member: int, every: int = 1, until: int | None = None, **objects: Any
+    ) -> "Replay":
         """Trains one member again, and records its weights and the examples that it saw.
 
         The member is always trained to its end, so that the replay can be checked against its stored weights.
@@ -62,6 +135,7 @@ class Sweep(Results):
             member: The member's number within the cell.
             every: The number of updates between recorded points.
             until: The number of updates after which recording ends. By default it ends with training.
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
 
         Returns:
             The path, with its `weights`, `updates` and `examples`.
@@ -75,14 +149,15 @@ class Sweep(Results):
         """
         from basinlab.runner.rebuilding import replay_member
 
-        return replay_member(self, cell, member, every, until)
+        return replay_member(self, cell, member, every, until, _targets(self, objects))
 
-    def census(self, sample: int | None = None, quiet: bool = False) -> "Sweep":
+    def census(self, sample: int | None = None, quiet: bool = False, **objects: Any) -> "Sweep":
         """Takes a census of the stored members, without training them again, and adds it to the store.
 
         Args:
             sample: The number of members to settle in each cell, drawn at random. By default all are settled.
             quiet: Whether to print nothing.
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
 
         Returns:
             The sweep with its census. This object is left as it was.
@@ -98,22 +173,27 @@ class Sweep(Results):
         from basinlab.runner.measuring import add_measurement
         from basinlab.runner.publishing import publish
 
+        targets = _targets(self, objects)
         self.store.open_for_writing()
         before = Results(self.store, self.id, records.read_sweep(self.store, self.id))
-        sweep, terminal = Sweep(self.store, self.id, copy.deepcopy(self.manifest)), Terminal(quiet)
-        add_measurement(sweep, "census", {"sample": sample}, terminal)
+        sweep, terminal = (
+            Sweep(self.store, self.id, copy.deepcopy(self.manifest), targets.objects),
+            Terminal(quiet),
+        )
+        add_measurement(sweep, "census", {"sample": sample}, terminal, targets)
         show_sweep(terminal, sweep)
         publish(sweep, terminal, before)
         sweep.raise_failures()
         return sweep
 
-    def barrier(self, cell: int, first: int, second: int) -> "Barrier":
+    def barrier(self, cell: int, first: int, second: int, **objects: Any) -> "Barrier":
         """Measures the loss along the straight line between two minima, after aligning their hidden units.
 
         Args:
             cell: A cell with the landscape of both minima.
             first: The number of one minimum, as in `minima`.
             second: The number of the other.
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
 
         Returns:
             The barrier's `height` above the chord between the two losses, and the `losses` along the line.
@@ -125,11 +205,10 @@ class Sweep(Results):
             True
         """
         from basinlab.analysis.census import barrier
-        from basinlab.build.targets import Targets
-        from basinlab.runner.rebuilding import stored_job
+        from basinlab.runner.rebuilding import stored_landscape
 
         ends = (self.minimum_weights(cell, minimum) for minimum in (first, second))
-        return barrier(stored_job(self, cell, Targets()).landscape, *ends)
+        return barrier(stored_landscape(self, cell, _targets(self, objects)), *ends)
 
     def compare(self, a: int, b: int) -> "Paired":
         """Compares two cells on the initializations that they share, with paired 95% intervals.
@@ -175,12 +254,33 @@ class Sweep(Results):
         return stored_variance(self, cell, column)
 
 
-def load(sweep: str | None = None, store: str | os.PathLike[str] | None = None) -> Sweep:
+def _targets(sweep: Results, given: Mapping[str, Any]) -> "Targets":
+    """Returns what builds a sweep's own components, from the objects that it holds and those given now."""
+    from basinlab.runner.rebuilding import given_targets  # imports JAX, which reading does not need
+
+    if unknown := sorted(given.keys() - {*COMPONENTS, "metrics"}):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}; objects are {', '.join(COMPONENTS)}")
+    # The names of built-in components and the values of metrics are stored, so those are never needed.
+    own = {group: given[group] for group in COMPONENTS if not isinstance(given.get(group), str | None)}
+    return given_targets(sweep, getattr(sweep, "_objects", {}), own)
+
+
+def _measured(sweep: Results, cell: int, key: str, options: dict[str, Any]) -> records.Findings:
+    """Runs a measurement on one cell. `options` holds its settings, and any objects that are given again."""
+    from basinlab.runner.measuring import measure_cell
+
+    given = {group: options.pop(group) for group in (*COMPONENTS, "metrics") if group in options}
+    return measure_cell(sweep, cell, key, options, _targets(sweep, given))
+
+
+def load(sweep: str | None = None, store: str | os.PathLike[str] | None = None, **objects: Any) -> Sweep:
     """Opens a stored sweep.
 
     Args:
         sweep: The sweep's id, or the first characters of it. By default, the latest sweep.
         store: A folder or a tracking URI. By default `MLFLOW_TRACKING_URI`, or else the folder `results`.
+        **objects: The `model`, `loss`, `optimizer` or `order` that was passed to `run`, for the methods that
+            need it. If the grid had several of a kind, pass the list of them.
 
     Returns:
         The sweep.
@@ -194,13 +294,24 @@ def load(sweep: str | None = None, store: str | os.PathLike[str] | None = None) 
     """
     if not isinstance(sweep, str | None):
         raise InputError(f"a sweep's id is text, such as 'c4869f3d', not {sweep!r}")
-    return Sweep.open(sweep, store)
+    opened = Sweep.open(sweep, store)
+    if objects:
+        opened._objects = _targets(opened, objects).objects
+    return opened
 
 
 def run(
-    overrides: Sequence[str] = (),
+    overrides: Mapping[str, Any] | Sequence[str] = (),
     *,
+    grid: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     data: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    model: Any = None,
+    loss: Any = None,
+    optimizer: Any = None,
+    order: Any = None,
+    metrics: Mapping[str, Callable[..., Any] | str] | Sequence[Callable[..., Any] | str] | None = None,
     config_dir: str | os.PathLike[str] | None = None,
     config_name: str = "config",
     quiet: bool = False,
@@ -208,8 +319,21 @@ def run(
     """Trains and stores every cell of a sweep that is not stored yet.
 
     Args:
-        overrides: Settings in Hydra's grammar, such as `["data=iris", "optimizer.lr=0.01,0.1"]`.
+        overrides: The settings, as a dictionary such as `{"data": "iris", "model.hidden": [8, 4]}`, in which
+            a list is one value. Or overrides in Hydra's grammar, such as `["optimizer.lr=0.01,0.1"]`.
+        grid: The values to sweep over, as in scikit-learn's `param_grid`: a dictionary of lists, or a list
+            of such dictionaries. The last key changes fastest. The values can be objects too.
         data: A DataFrame, or a pair (inputs, targets), to train on.
+        validation: The validation set, in the same form.
+        test: The test set, in the same form.
+        model: An object with `init` and `apply`, a Flax NNX or Equinox module, or what builds one of those.
+        loss: A function (outputs, targets) -> scalar, for one example.
+        optimizer: A function from the learning rate to an Optax transformation, such as `optax.adam`. Or a
+            transformation itself, which then takes no `optimizer.lr`.
+        order: A function from an `OrderView` to the indices of an epoch's examples, or an order with state.
+            Each of these four can also be the name of a built-in one.
+        metrics: Functions (params, landscape) -> scalar by their names, or a list of built-in names. They are
+            recorded along training, beside those of `train.metrics`.
         config_dir: A folder with group and experiment files of your own.
         config_name: The name of the primary config.
         quiet: Whether to print nothing.
@@ -222,14 +346,17 @@ def run(
         SweepError: Some cells failed in training. The others are stored.
 
     Example:
-        >>> overrides = ["optimizer.lr=0.3,1", "population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
-        >>> basinlab.run(overrides, quiet=True).cells["optimizer.lr"].tolist()
+        >>> settings = {"population.inits": 8, "loss.l2": 1e-4, "figures.enabled": False}
+        >>> basinlab.run(settings, grid={"optimizer.lr": [0.3, 1]}, quiet=True).cells["optimizer.lr"].tolist()
         [0.3, 1.0]
     """
+    from basinlab.runner.arguments import Passed, compose_call
     from basinlab.runner.sweeping import run_sweep
 
-    results = run_sweep(overrides, data, config_dir, config_name, quiet)
-    return Sweep(results.store, results.id, results.manifest)
+    passed = Passed(data, validation, test)
+    own = {"model": model, "loss": loss, "optimizer": optimizer, "order": order}
+    results = run_sweep(compose_call(overrides, grid, passed, own, metrics, config_dir, config_name), quiet)
+    return Sweep(results.store, results.id, results.manifest, passed.objects)
 
 
 def error_surface(sweep: Results, cell: int = 0, **options: Any) -> Surface:
@@ -239,7 +366,7 @@ def error_surface(sweep: Results, cell: int = 0, **options: Any) -> Surface:
         sweep: The sweep.
         cell: The cell's number.
         **options: The keys of the config node `surface`: `axes`, `members`, `batch`, `center`, `extent`,
-            `resolution` and `points`.
+            `resolution` and `points`. Also any objects that the sweep was loaded without.
 
     Returns:
         The `loss` on a grid of `coordinates`, with the `paths` projected onto it.
@@ -252,9 +379,7 @@ def error_surface(sweep: Results, cell: int = 0, **options: Any) -> Surface:
         >>> surface.loss.shape, len(surface.paths)
         ((5, 5), 2)
     """
-    from basinlab.runner.measuring import measure_cell
-
-    return Surface.from_arrays(measure_cell(sweep, cell, "surface", options).arrays)
+    return Surface.from_arrays(_measured(sweep, cell, "surface", options).arrays)
 
 
 def perturb(sweep: Results, cell: int = 0, **options: Any) -> pd.DataFrame:
@@ -263,7 +388,8 @@ def perturb(sweep: Results, cell: int = 0, **options: Any) -> pd.DataFrame:
     Args:
         sweep: The sweep.
         cell: The cell's number.
-        **options: The keys of the config node `perturb`: `sizes`, `epochs`, `sample` and `by`.
+        **options: The keys of the config node `perturb`: `sizes`, `epochs`, `sample` and `by`. Also any
+            objects that the sweep was loaded without.
 
     Returns:
         A row for each kind of outcome (`by`), `epoch` and `size`, with the `share` of members whose outcome
@@ -278,6 +404,4 @@ def perturb(sweep: Results, cell: int = 0, **options: Any) -> pd.DataFrame:
         0  0.01      8        0
         1  0.10      8        0
     """
-    from basinlab.runner.measuring import measure_cell
-
-    return measure_cell(sweep, cell, "perturb", options).tables["perturbations"]
+    return _measured(sweep, cell, "perturb", options).tables["perturbations"]

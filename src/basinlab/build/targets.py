@@ -14,11 +14,12 @@ from typing import Any
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
+from basinlab.build.objects import PASSED, Objects, is_ready_optimizer, keyword_for
 from basinlab.config.hydra_internals import locate
 from basinlab.config.schema import Component
 from basinlab.errors import BasinlabError, InputError, one_line
 
-_SET_BY_THE_ENGINE = {"name", "target", "output", "lr", "schedule", "decay_epochs", "l2"}
+_SET_BY_THE_ENGINE = {"name", "target", "output", "lr", "schedule", "decay_epochs", "warmup_epochs", "l2"}
 
 
 @contextmanager
@@ -60,33 +61,50 @@ class UserComponent:
         return self.component(*args)
 
 
-def _is_factory(found: Any) -> bool:
+def _is_factory(group: str, found: Any) -> bool:
     """Returns whether a target takes arguments: a class or a function does, and a built model does not."""
+    if group == "model":  # a module of Flax or Equinox can be called too, but on its inputs
+        return inspect.isclass(found) or inspect.isroutine(found) or isinstance(found, partial)
     return callable(found) and (inspect.isclass(found) or not hasattr(found, "init"))
 
 
-def takes_argument(group: str, node: Component, name: str) -> bool:
-    """Tells whether a user's component names an argument, without building the component.
-
-    Args:
-        group: The config group, such as "model", under which an error is reported.
-        node: That group's settings, with a `_target_`.
-        name: The argument.
-
-    Returns:
-        Whether the target is a class or a function with an argument of that name.
-    """
-    with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
-        found = locate(node.target or "")
-        return _is_factory(found) and name in inspect.signature(found).parameters
+def _open_arguments(factory: Any) -> set[str]:
+    """Returns the names of a factory's arguments, without those that `functools.partial` has given values."""
+    return set(inspect.signature(factory).parameters) - set(getattr(factory, "keywords", ()))
 
 
 class Targets:
-    """Builds each distinct component once, so that the cells that use it share a compiled program."""
+    """Builds each distinct component once, so that the cells that use it share a compiled program.
 
-    def __init__(self) -> None:
+    Args:
+        objects: The objects that were passed from Python. Any other `_target_` is imported.
+    """
+
+    def __init__(self, objects: Objects | None = None) -> None:
+        self.objects = objects or {}
         self._built: dict[str, Any] = {}
         self.taken: dict[str | None, set[str]] = {}  # the group's own keys that each target names
+
+    def lacks(self, target: str | None) -> bool:
+        """Returns whether a `_target_` stands for an object from Python that has not been passed."""
+        if target is None or target in self.objects:
+            return False
+        module, _, name = target.partition(".")
+        in_a_script = module == "__main__" and not hasattr(sys.modules[module], name.partition(".")[0])
+        return target.startswith(PASSED) or in_a_script
+
+    def find(self, group: str, node: Component) -> Any:
+        """Returns what a node's `_target_` names, without building it."""
+        if self.lacks(node.target):
+            raise InputError(
+                f"{group}._target_={node.target} is an object from Python, which neither a command nor a "
+                f"store can hold. Pass it again as {keyword_for(group)}, to basinlab.run with the command's "
+                "overrides, or to basinlab.load or the method that needs it"
+            )
+        if node.target in self.objects:
+            return self.objects[node.target]
+        with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
+            return locate(node.target or "")
 
     def build(
         self, group: str, node: Component, wrap: Callable[[Any], Any] = UserComponent, call: bool = True
@@ -107,9 +125,9 @@ class Targets:
             The wrapped component. Equal nodes give the same object.
         """
         with blamed(f"{group}._target_={node.target}"), _working_directory_importable():
-            found, options = locate(node.target or ""), node.options
-            if _is_factory(found):
-                named = inspect.signature(found).parameters.keys() & type(node).model_fields.keys()
+            found, options = self.find(group, node), node.options
+            if _is_factory(group, found):
+                named = _open_arguments(found) & type(node).model_fields.keys()
                 self.taken[node.target] = named
                 options = {name: getattr(node, name) for name in sorted(named - _SET_BY_THE_ENGINE)} | options
                 call = call and not options.pop("_partial_", False)
@@ -125,8 +143,35 @@ class Targets:
             if key not in self._built:
                 if options:  # which may have targets of their own
                     found = partial(found, **instantiate(options, _convert_="all"))
+                if group == "optimizer" and is_ready_optimizer(found):
+                    found = partial(_whatever_the_learning_rate, found)
                 self._built[key] = wrap(found() if call else found)
             return self._built[key]
+
+
+def takes_argument(group: str, node: Component, name: str, targets: Targets | None = None) -> bool:
+    """Tells whether a user's component names an argument, without building the component.
+
+    Args:
+        group: The config group, such as "model", under which an error is reported.
+        node: That group's settings, with a `_target_`.
+        name: The argument, which is also a key of the node.
+        targets: Holds the objects that were passed from Python.
+
+    Returns:
+        Whether the target is a class or a function with an argument of that name. For an object that is not
+        at hand, whether the node has a value for it, since a resolved node keeps none that is not used.
+    """
+    targets = targets or Targets()
+    if targets.lacks(node.target):
+        return bool(getattr(node, name))
+    with blamed(f"{group}._target_={node.target}"):
+        found = targets.find(group, node)
+        return _is_factory(group, found) and name in _open_arguments(found)
+
+
+def _whatever_the_learning_rate(transformation: Any, learning_rate: Any) -> Any:
+    return transformation
 
 
 def _is_complete(function: Callable[..., Any], options: dict[str, Any]) -> bool:

@@ -32,6 +32,8 @@ from basinlab.config.search_path import search_path
 from basinlab.config.spec import dotted, unknown_key, validated
 from basinlab.errors import InputError
 
+ONE_CHOICE = ("data", "model", "loss", "optimizer", "order", "init", "executor", "experiment")  # groups
+
 
 def _nested(keys: Any) -> Any:
     return [keys] if isinstance(keys, list) and keys and isinstance(keys[0], str) else keys or ()
@@ -276,6 +278,12 @@ class Composer:
     def requests(self, lines: Sequence[str]) -> Iterator[Request]:
         """Yields a request for each experiment named. The overrides take precedence over its own sweep."""
         lines = [self._spelled_out(line) for line in lines]
+        for each in map(parsed, lines):
+            if each.key_or_group in ONE_CHOICE and isinstance(each.value(), list):  # Hydra would merge them
+                raise InputError(
+                    f"{each.input_line}: {each.key_or_group} takes one value, and not a list. To sweep over "
+                    "them, leave out the brackets"
+                )
         chosen = [line for line in lines if parsed(line).key_or_group == "experiment"]
         rest = [line for line in lines if line not in chosen]
         for line in rest:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
 from basinlab.data.description import counted
 from basinlab.errors import BasinlabError
-from basinlab.measurements.kit.base import CellContext
+from basinlab.measurements.kit.base import CellContext, Printer
 from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_remark
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import interval, metric_words, number
@@ -30,12 +30,21 @@ def _best(results: Results) -> int | None:
         return None
 
 
-def _show_cells(terminal: Terminal, results: Results, limit: int | None) -> None:
-    """Where validation data chooses a cell, only that cell's test metric is shown, to keep it a test."""
+def _recorded_metrics(results: Results) -> list[str]:
+    """Returns the names in any cell's `train.metrics`."""
+    entries = (entry for config in results.configs for entry in config.get("train.metrics") or ())
+    return list(dict.fromkeys(entry if isinstance(entry, str) else entry["name"] for entry in entries))
+
+
+def show_cells(terminal: Printer, results: Results, limit: int | None) -> None:
+    """Prints the settings that vary and the main metrics, for at most `limit` cells.
+
+    Where validation data chooses a cell, only that cell's test metric is shown, to keep it a test.
+    """
     listings, best = results.manifest.cells, _best(results)
     summaries = [results.summary(each.cell) for each in listings]
     columns = {key for summary in summaries for key in summary}
-    shown = (*TRAINING, *VALIDATION, *(TEST if best is None else ()))
+    shown = (*TRAINING, *VALIDATION, *(TEST if best is None else ()), *_recorded_metrics(results))
     metrics = [metric for metric in shown if f"{metric}_mean" in columns]
     scores = [score for score in (ACCURACY_SCORE, RMSE_SCORE) if score in columns and len(listings) > 1]
     counts = ["converged"] * any(summary.get("converged") for summary in summaries) + ["diverged"]
@@ -77,18 +86,27 @@ def show_plan(terminal: Terminal, cells: Sequence[CellContext]) -> None:
             terminal.err.print(text)
 
 
+def show_findings(terminal: Printer, results: Results, limit: int | None) -> None:
+    """Prints each measurement's summary, for at most `limit` cells in each table."""
+    for key, measurement in sorted(MEASUREMENTS.items()):
+        if cells := [each for each in results.manifest.cells if key in each.analyses][:limit]:
+            measurement.summary(terminal, results, cells, limit is None)
+        for note in measurement.notes(results, _arguments(results)):
+            terminal.line(f"\n{note}")
+
+
+def _arguments(results: Results) -> str:
+    """Returns the words by which a command selects this sweep."""
+    return f"{results.id[:8]} --store {shlex.quote(str(results.store.location))}"
+
+
 def show_sweep(terminal: Terminal, results: Results, limit: int | None = MAX_ROWS) -> None:
     """Prints the cells and each measurement's summary, for at most `limit` cells in each table."""
     if terminal.out.quiet:
         return
-    where = str(results.store.location)
-    which = f"{results.id[:8]} --store {shlex.quote(where)}"
-    _show_cells(terminal, results, limit)
-    for key, measurement in sorted(MEASUREMENTS.items()):
-        if cells := [each for each in results.manifest.cells if key in each.analyses][:limit]:
-            measurement.summary(terminal, results, cells, limit is None)
-        for note in measurement.notes(results, which):
-            terminal.line(f"\n{note}")
+    where, which = str(results.store.location), _arguments(results)
+    show_cells(terminal, results, limit)
+    show_findings(terminal, results, limit)
     if results.manifest.made_by_0_1:
         terminal.line(f"\n{MADE_BY_0_1}")
     terminal.line(f"\nSweep {results.id} of the study {results.name!r} is in {where}. To look at it:")

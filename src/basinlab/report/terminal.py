@@ -1,95 +1,31 @@
 """What the user sees. Progress goes to standard error, and results to standard output."""
 
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.measure import Measurement
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
 from basinlab.data.description import counted
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import value_text
+from basinlab.report.progress import Tally, in_notebook, showing
 from basinlab.store.records import Listing
 from basinlab.store.settings import analysis_of
 
-LOG_SECONDS = 5  # between lines of progress, where there is no terminal to draw a bar in
 
+class TablePrinter(ABC):
+    """A `Printer` that builds its tables of cells from plain tables."""
 
-def duration(seconds: float) -> str:
-    """Returns a rounded duration in words, such as "3 minutes"."""
-    length, unit = next(
-        (n, unit) for n, unit in ((3600, "hour"), (60, "minute"), (1, "second")) if seconds >= 2 * n or n == 1
-    )
-    return counted(round(seconds / length), unit)
-
-
-class Tally:
-    """Progress through a sweep's cells, which several threads may report."""
-
-    def __init__(self, bar: Progress, cells: int, work: float) -> None:
-        self._bar, self._cells, self._done, self._logged = bar, cells, 0, time.monotonic()
-        self._task = bar.add_task(f"0/{cells} cells", total=work)
-
-    def advance(self, work: float) -> None:
-        """Adds finished work."""
-        self._bar.advance(self._task, work)
-        if self._bar.disable and time.monotonic() - self._logged > LOG_SECONDS:
-            self._logged = time.monotonic()
-            self._bar.console.print(
-                f"{self._bar.tasks[0].percentage:.0f}% done, {self._done}/{self._cells} cells"
-            )
-
-    def share_of(self, work: float) -> Callable[[float], None]:
-        """Returns a callback for one piece of work, which takes the share of that piece that is done."""
-        reported = 0.0
-
-        def report(share: float) -> None:
-            nonlocal reported
-            self.advance((share - reported) * work)
-            reported = share
-
-        return report
-
-    def cell_done(self) -> None:
-        """Counts a finished cell."""
-        self._done += 1
-        self._bar.update(self._task, description=f"{self._done}/{self._cells} cells")
-
-
-class Terminal:
-    """Prints progress and results. Markup is off, so users' names and values are printed as they are."""
-
-    def __init__(self, quiet: bool = False) -> None:
-        plain: dict[str, Any] = {"quiet": quiet, "markup": False, "highlight": False, "emoji": False}
-        self.out, self.err = Console(**plain), Console(stderr=True, soft_wrap=True, **plain)
-
-    @contextmanager
-    def progress(self, verb: str, cells: int, work: float) -> Iterator[Tally]:
-        """Shows progress towards a total of `work`, and then the time taken, after a past-tense `verb`."""
-        began = time.monotonic()
-        columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-        drawn = cells and not self.err.quiet and (self.err.is_terminal or self.err.is_jupyter)
-        with Progress(*columns, console=self.err, transient=True, disable=not drawn) as bar:
-            yield Tally(bar, cells, work)
-        if cells:
-            self.err.print(f"{verb} {counted(cells, 'cell')} in {time.monotonic() - began:.1f} s.")
-
+    @abstractmethod
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        """Prints a table at its full width, since a number that is cut short is a wrong number."""
-        table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-        for row in rows:
-            table.add_row(*row)
-        table.width = Measurement.get(self.out, self.out.options.update_width(sys.maxsize), table).maximum
-        width, self.out.width = self.out.width, max(self.out.width, table.width)
-        self.out.print(table)
-        self.out.width = width
+        """Prints a table with these headers and rows."""
 
     def cell_table(
         self,
@@ -107,6 +43,55 @@ class Terminal:
         keys = [*results.varied, *derived]
         leads = [[str(each.cell), *(value_text(each.config.get(key)) for key in keys)] for each in cells]
         self.table(["cell", *keys, *headers], [[*lead, *row] for lead, row in zip(leads, rows, strict=True)])
+
+
+class Terminal(TablePrinter):
+    """Prints progress and results. Markup is off, so users' names and values are printed as they are.
+
+    Args:
+        quiet: Whether to print nothing.
+        file: Where to write the results as plain text, in place of standard output.
+    """
+
+    def __init__(self, quiet: bool = False, file: IO[str] | None = None) -> None:
+        plain: dict[str, Any] = {"quiet": quiet, "markup": False, "highlight": False, "emoji": False}
+        notebook = in_notebook()
+        if notebook or file:  # in a notebook, Rich would make each line a block of HTML
+            plain |= {"force_jupyter": False, "force_terminal": False}
+        self.out = Console(file=file, **plain)
+        self.err = Console(stderr=not notebook, soft_wrap=True, **plain)  # a notebook shows stderr as errors
+
+    @contextmanager
+    def progress(
+        self, phase: str, cells: int = 0, work: float = 0, expected: float | None = None, done: str = ""
+    ) -> Iterator[Tally]:
+        """Shows a phase of the work and the time left, while it lasts.
+
+        Args:
+            phase: What is being done, such as "Training".
+            cells: As for `Tally`.
+            work: As for `Tally`.
+            expected: As for `Tally`.
+            done: Begins a closing line with the number of cells and the time taken, as "Trained" does.
+
+        Yields:
+            The tally to which the work reports.
+        """
+        tally = Tally(phase, cells, work, expected)
+        with showing(tally, self.err):
+            yield tally
+        if done:
+            self.err.print(f"{done} {counted(cells, 'cell')} in {tally.elapsed:.1f} s.")
+
+    def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Prints a table at its full width, since a number that is cut short is a wrong number."""
+        table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+        for row in rows:
+            table.add_row(*row)
+        table.width = Measurement.get(self.out, self.out.options.update_width(sys.maxsize), table).maximum
+        width, self.out.width = self.out.width, max(self.out.width, table.width)
+        self.out.print(table)
+        self.out.width = width
 
     def line(self, text: str = "") -> None:
         """Prints a line of results."""

@@ -8,7 +8,7 @@ import json
 import platform
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -18,9 +18,11 @@ import jax
 import numpy as np
 from jax.stages import Lowered
 
-from basinlab.engine.compiler import process_settings
+from basinlab.engine.compiler import arithmetic, lower, process_settings
 from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job
+from basinlab.engine.landscape import Objective
+from basinlab.engine.losses import example_loss
 
 # Files and folders of the package. After a change to the code that only summarises a cell, the cell is stored
 # anew from its stored weights, with no training.
@@ -107,10 +109,12 @@ class OwnCode:
     Attributes:
         digest: The digest of the programs.
         opaque: Whether they call back into Python. What such a callback does is not in the digest.
+        parts: The `part_digest` of the user's model and loss, for the methods that need only those.
     """
 
     digest: str
     opaque: bool
+    parts: dict[str, str | None] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, programs: Sequence[Lowered]) -> "OwnCode":
@@ -123,6 +127,19 @@ class OwnCode:
 def _own_code(program: Lowered) -> OwnCode:
     text = program.as_text()
     return OwnCode(digest(text), re.search(r"custom_call @\w*python\w*callback", text) is not None)
+
+
+def _example_loss(objective: Objective, logits: jax.Array, target: jax.Array) -> jax.Array:
+    return example_loss(objective.loss, objective.output, logits, target)
+
+
+def part_digest(group: str, objective: Objective, dtype: str) -> str | None:
+    """Returns the digest of the traced "model" or "loss" alone, or None if it calls back into Python."""
+    shapes = [(objective.size,), (2, objective.inputs)] if group == "model" else [(objective.outputs,)] * 2
+    with arithmetic(dtype):
+        function = Objective.logits if group == "model" else _example_loss
+        code = _own_code(lower(function, objective, *(jax.ShapeDtypeStruct(s, dtype) for s in shapes)))
+    return None if code.opaque else code.digest
 
 
 def cell_keys(training: dict[str, Any], data: str, job: Job, design: Any, own: str | None) -> tuple[str, str]:

@@ -8,16 +8,16 @@ import numpy as np
 from basinlab.build.targets import Targets
 from basinlab.config.compose import Composer
 from basinlab.config.spec import dotted, validated
-from basinlab.engine.part import trace
-from basinlab.errors import InputError, StoreError, one_line
+from basinlab.errors import StoreError, one_line
 from basinlab.measurements.kit.base import CellContext, Resources, Settings
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.registry import MEASUREMENTS
-from basinlab.report.terminal import Terminal, counted, duration
+from basinlab.report.progress import duration
+from basinlab.report.terminal import Terminal, counted
 from basinlab.runner import keys
 from basinlab.runner.machine import cores
 from basinlab.runner.planning.provenance import with_measurement
-from basinlab.runner.rebuilding import stored_context
+from basinlab.runner.rebuilding import check_own_code, stored_context
 from basinlab.store import records
 from basinlab.store.records import Findings, Listing
 
@@ -60,6 +60,8 @@ def _run(
     missing = [
         each for each in contexts if not _list_if_stored(results, each.number, name, folders[each.number])
     ]
+    if not missing:
+        return
     costs = [measurement.seconds(context.settings[name], context) for context in missing]
     if sum(costs) / workers > LONG_SECONDS:
         hint = f"; {measurement.when_slow}" if measurement.when_slow else ""
@@ -67,7 +69,9 @@ def _run(
             f"Running {name} on {counted(len(missing), 'cell')} will take roughly "
             f"{duration(sum(costs) / workers)} on {counted(workers, 'idle core')}{hint}."
         )
-    with terminal.progress(f"Ran {name} on", len(missing), sum(costs)) as progress:
+    with terminal.progress(
+        f"Running {name}", len(missing), sum(costs), sum(costs) / workers, f"Ran {name} on"
+    ) as progress:
         for context, cost in zip(missing, costs, strict=True):
             cell, settings, report = context.number, context.settings[name], progress.share_of(cost)
             if not _list_if_stored(results, cell, name, folders[cell]):  # an earlier cell may share this run
@@ -100,23 +104,15 @@ def measure(results: Results, contexts: Sequence[CellContext], workers: int, ter
     for name in MEASUREMENTS:
         unfailed = [each for each in contexts if not results.listing(each.number).error]
         _run(name, results, [each for each in unfailed if each.settings[name].enabled], workers, terminal)
-    for measurement in MEASUREMENTS.values():
-        measurement.finish(results, contexts)
+    for name, measurement in MEASUREMENTS.items():
+        with terminal.progress(f"Joining the cells' {name} results"):
+            measurement.finish(results, contexts)
 
 
 def _checked_context(results: Results, cell: int, targets: Targets, key: str) -> CellContext:
     """Rebuilds a stored cell, and refuses it unless the user's own code is known to be unchanged."""
     context = stored_context(results, cell, targets)
-    record = results.files(cell).json(records.CELL)
-    # The digest covers basinlab's part of the program too. After an upgrade, only the losses can tell.
-    own, comparable = record["own_code"], record.get("code") == keys.code(keys.TRAINING_CODE)
-    if own and (
-        own["opaque"] or (comparable and keys.OwnCode.of(trace(context.job)[0]).digest != own["digest"])
-    ):
-        raise InputError(
-            f"cell {cell} was trained with other code of yours than this, or its code calls back into "
-            f"Python; run its command again with {key}.enabled=true"
-        )
+    check_own_code(results, cell, context.job, f"run its command again with {key}.enabled=true")
     return context
 
 
@@ -124,7 +120,9 @@ def _validated_settings(key: str, values: Mapping[str, Any]) -> Settings:
     return validated(MEASUREMENTS[key].settings, values, f"{key}.")
 
 
-def add_measurement(results: Results, key: str, options: dict[str, Any], terminal: Terminal) -> None:
+def add_measurement(
+    results: Results, key: str, options: dict[str, Any], terminal: Terminal, targets: Targets
+) -> None:
     """Adds a measurement to a stored sweep, runs again those that use it, and updates the sweep's command.
 
     Args:
@@ -132,8 +130,9 @@ def add_measurement(results: Results, key: str, options: dict[str, Any], termina
         key: The measurement.
         options: Its `added_later` settings, apart from `enabled`.
         terminal: Where progress is shown.
+        targets: Builds the user's own components.
     """
-    added, defaults, targets = MEASUREMENTS[key], Composer().config([]), Targets()
+    added, defaults = MEASUREMENTS[key], Composer().config([])
     listings = [listing for listing in results.manifest.cells if listing.run_id]
     contexts = [_checked_context(results, listing.cell, targets, key) for listing in listings]
     possible = [context for context in contexts if not added.why_not(context)] or contexts
@@ -161,12 +160,16 @@ def add_measurement(results: Results, key: str, options: dict[str, Any], termina
     records.rewrite_sweep(results.store, results.id, results.manifest)
 
 
-def measure_cell(results: Results, cell: int, key: str, options: dict[str, Any]) -> Findings:
+def measure_cell(
+    results: Results, cell: int, key: str, options: dict[str, Any], targets: Targets
+) -> Findings:
     """Runs the measurement `key` on a stored cell, with these settings over its defaults. Stores nothing."""
-    measurement, context = MEASUREMENTS[key], stored_context(results, cell, Targets())
+    measurement, context = MEASUREMENTS[key], stored_context(results, cell, targets)
     plain = {name: v.tolist() if isinstance(v, np.ndarray | np.generic) else v for name, v in options.items()}
     settings = measurement.resolve(
         _validated_settings(key, Composer().config([])[key] | plain | {"enabled": True}), context
     )
     assert measurement.run is not None
-    return measurement.run(settings, context, results, Resources(cores(), lambda fraction: None))
+    expected = measurement.seconds(settings, context) / cores()
+    with Terminal().progress(f"Running {key}", work=1, expected=expected) as progress:
+        return measurement.run(settings, context, results, Resources(cores(), progress.share_of(1)))

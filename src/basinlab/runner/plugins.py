@@ -24,6 +24,7 @@ from basinlab.config.hydra_internals import Callbacks
 from basinlab.config.quoting import quoted
 from basinlab.errors import InputError
 from basinlab.report.terminal import Terminal
+from basinlab.runner.arguments import Passed
 from basinlab.runner.objective import SearchObjective
 from basinlab.runner.planning.plan import plan
 from basinlab.runner.training.running import run_cells
@@ -43,13 +44,13 @@ class _Task:
     """What a job runs, perhaps in another process."""
 
     cell: Callable[[list[str], int], Composed]  # from the job's overrides and its number
-    data: Any
+    passed: Passed
     origin: dict[str, str]
     objective: SearchObjective | None = None
 
     def __call__(self, config: DictConfig) -> float | None:
         hydra = HydraConfig.get()
-        cells = plan([self.cell(_unresolved(hydra.overrides.task), hydra.job.num)], self.data)
+        cells = plan([self.cell(_unresolved(hydra.overrides.task), hydra.job.num)], self.passed)
         sweep = run_cells(cells, [], self.origin, Terminal(quiet=True), write_sweep=False)
         return self.objective.score(sweep.listing(0)) if self.objective else None
 
@@ -73,9 +74,9 @@ def _hydra(request: Request, lines: Sequence[str]) -> Iterator[tuple[DictConfig,
         yield config, {"config": config, "hydra_context": HydraContext(loader, Callbacks(config))}
 
 
-def launch(request: Request, cells: Sequence[Composed], data: Any, origin: dict[str, str]) -> None:
+def launch(request: Request, cells: Sequence[Composed], passed: Passed, origin: dict[str, str]) -> None:
     """Train these cells of a grid with the request's launcher."""
-    task = _Task(lambda lines, number: cells[number], data, origin)
+    task = _Task(lambda lines, number: cells[number], passed, origin)
     with _hydra(request, cells[0].overrides) as (_, arguments):
         launcher = Plugins.instance().instantiate_launcher(task_function=task, **arguments)
         jobs = [[line for line in cell.overrides if not parsed(line).is_hydra_override()] for cell in cells]
@@ -110,8 +111,8 @@ def _examples_of(override: Override) -> list[str]:
 class Search:
     """A sweep whose cells are chosen by one of Hydra's sweepers, such as Optuna."""
 
-    def __init__(self, request: Request, data: Any) -> None:
-        self.request, self._data, self.objective = request, data, SearchObjective.of(request)
+    def __init__(self, request: Request, passed: Passed) -> None:
+        self.request, self._passed, self.objective = request, passed, SearchObjective.of(request)
         if request.sweep.together:
             raise InputError("sweep.together is for grids, and not for a sweeper that chooses its own values")
         self._searched = {
@@ -120,7 +121,9 @@ class Search:
         fixed = [line for line in request.lines if not parsed(line).is_sweep_override()]
         self._hydras = [line for line in fixed if parsed(line).is_hydra_override()]
         self._fixed = [line for line in fixed if line not in self._hydras]
-        self._cell = partial(_trial, request.composer, self._hydras, list(self._searched), data is not None)
+        self._cell = partial(
+            _trial, request.composer, self._hydras, list(self._searched), passed.data is not None
+        )
 
     @property
     def repeatable(self) -> bool:
@@ -149,7 +152,7 @@ class Search:
             for line in self.request.lines
             for each in [parsed(line)]
         ]
-        task = _Task(self._cell, self._data, origin, self.objective)
+        task = _Task(self._cell, self._passed, origin, self.objective)
         with _hydra(self.request, [*self._hydras, *self._fixed]) as (config, arguments):
             settings = config.hydra.sweeper
             settings.params = None  # they are among the lines

@@ -85,7 +85,8 @@ def publish(results: Results, terminal: Terminal, before: Results | None = None)
     """
     files: dict[str, Writer] = {"cells.csv": partial(write_table, results.cells)}
     if any(each.config.get("figures.enabled") for each in results.manifest.cells):
-        files |= _drawn(results, terminal)
+        with terminal.progress("Drawing the figures and the report"):
+            files |= _drawn(results, terminal)
     if before:
         results.store.remove(results.id, _published(before) - files.keys())
     results.store.attach(results.id, files, {})

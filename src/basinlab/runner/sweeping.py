@@ -1,13 +1,12 @@
 """Runs a sweep. `basinlab run` and `basinlab.run` both come here."""
 
-import os
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
-from basinlab.config.compose import Composed, Composer, Request, faults
+from basinlab.config.compose import Composed, Request, faults
 from basinlab.config.grammar import parsed
 from basinlab.config.spec import dotted
 from basinlab.errors import InputError
@@ -15,6 +14,7 @@ from basinlab.measurements.kit.results import Results
 from basinlab.report.summary import show_plan, show_sweep
 from basinlab.report.terminal import Terminal
 from basinlab.runner import plugins
+from basinlab.runner.arguments import Call, Folder, Overrides, ParamGrid, Passed, compose_call
 from basinlab.runner.planning.plan import Cell, check_figure_keys, plan
 from basinlab.runner.planning.provenance import Invocation
 from basinlab.runner.publishing import publish
@@ -22,45 +22,35 @@ from basinlab.runner.training.running import run_cells, stored_keys
 from basinlab.store.naming import complete_run_names
 from basinlab.store.settings import derived_keys
 
-Folder = str | os.PathLike[str] | None
 
-
-def _requests(overrides: Sequence[str], config_dir: Folder, config_name: str) -> list[Request]:
-    if isinstance(overrides, str) or not all(isinstance(line, str) for line in overrides):
-        raise InputError(
-            'overrides must be a list of strings, such as ["data=iris", "optimizer.lr=0.01,0.1"]'
-        )
+def _grid(request: Request, passed: Passed) -> list[Composed]:
     with faults():
-        return list(Composer(config_dir, config_name).requests(overrides))
+        return request.composer.spread(request, own_data=passed.data is not None)
 
 
-def _grid(request: Request, data: Any) -> list[Composed]:
-    with faults():
-        return request.composer.spread(request, own_data=data is not None)
-
-
-def _checked(composed: Sequence[Composed], data: Any) -> list[Cell]:
-    cells = plan(composed, data)
+def _checked(composed: Sequence[Composed], passed: Passed, terminal: Terminal) -> list[Cell]:
+    with terminal.progress("Reading the data and checking the cells", len(composed)) as tally:
+        cells = plan(composed, passed, tally.cell_done)
     check_figure_keys(cells)
     return cells
 
 
-def _search(requests: Sequence[Request], data: Any) -> plugins.Search | None:
+def _search(requests: Sequence[Request], passed: Passed) -> plugins.Search | None:
     if not any(plugins.chosen(request, "sweeper") for request in requests):
         return None
     if len(requests) > 1:
-        raise InputError("hydra/sweeper searches one experiment at a time")
-    return plugins.Search(requests[0], data)
+        raise InputError("hydra/sweeper searches one experiment, and one grid, at a time")
+    return plugins.Search(requests[0], passed)
 
 
 def _launch(
-    request: Request, grid: Sequence[Composed], cells: Sequence[Cell], data: Any, origin: dict[str, str]
+    request: Request, grid: Sequence[Composed], cells: Sequence[Cell], passed: Passed, origin: dict[str, str]
 ) -> None:
     """Train the missing cells of a grid with the request's launcher, if it has one."""
     if plugins.chosen(request, "launcher"):
         stored = stored_keys(cells)
         if missing := {c.key: each for c, each in zip(cells, grid, strict=True) if c.key not in stored}:
-            plugins.launch(request, list(missing.values()), data, origin)
+            plugins.launch(request, list(missing.values()), passed, origin)
 
 
 def _varied(composed: Sequence[Composed], cells: Sequence[Cell]) -> list[str]:
@@ -79,29 +69,27 @@ def _varied(composed: Sequence[Composed], cells: Sequence[Cell]) -> list[str]:
     return list(dict.fromkeys(map(column, keys)))
 
 
-def run_sweep(
-    overrides: Sequence[str], data: Any, config_dir: Folder, config_name: str, quiet: bool
-) -> Results:
-    """Plans, trains, measures and reports a sweep. `basinlab.run` describes the arguments."""
-    terminal, requests = Terminal(quiet), _requests(overrides, config_dir, config_name)
-    invocation, search = Invocation(overrides, requests, data is not None), _search(requests, data)
+def run_sweep(call: Call, quiet: bool) -> Results:
+    """Plans, trains, measures and reports a sweep."""
+    terminal, requests, passed = Terminal(quiet), call.requests, call.passed
+    invocation, search = Invocation(call), _search(requests, passed)
     if search:
         examples = search.examples()
-        cells = _checked(examples, data)
+        cells = _checked(examples, passed, terminal)
         fingerprint = invocation.checked_fingerprint(cells, search.settings)
         origin = invocation.provenance(examples, cells, fingerprint, search.repeatable)
         composed = search.run(origin)
-        cells = _checked(composed, data)
+        cells = _checked(composed, passed, terminal)
         show_plan(terminal, cells)
     else:
-        grids = [_grid(request, data) for request in requests]
+        grids = [_grid(request, passed) for request in requests]
         composed = [cell for grid in grids for cell in grid]
-        cells = _checked(composed, data)
+        cells = _checked(composed, passed, terminal)
         origin = invocation.provenance(composed, cells, invocation.checked_fingerprint(cells))
         show_plan(terminal, cells)
         planned = iter(cells)
         for request, grid in zip(requests, grids, strict=True):
-            _launch(request, grid, list(islice(planned, len(grid))), data, origin)
+            _launch(request, grid, list(islice(planned, len(grid))), passed, origin)
 
     launched = bool(search) or any(plugins.chosen(request, "launcher") for request in requests)
     sweep = run_cells(cells, _varied(composed, cells), origin, terminal, launched=launched)
@@ -116,15 +104,21 @@ def run_sweep(
 
 
 def dry_run(
-    overrides: Sequence[str] = (), *, data: Any = None, config_dir: Folder = None, config_name: str = "config"
+    overrides: Overrides = (),
+    *,
+    grid: ParamGrid = None,
+    data: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    model: Any = None,
+    loss: Any = None,
+    optimizer: Any = None,
+    order: Any = None,
+    metrics: Any = None,
+    config_dir: Folder = None,
+    config_name: str = "config",
 ) -> pd.DataFrame:
-    """Checks and lists the cells that `run` would make. Nothing is trained or written.
-
-    Args:
-        overrides: Settings in Hydra's grammar, such as `["data=iris", "optimizer.lr=0.01,0.1"]`.
-        data: A DataFrame, or a pair (inputs, targets), to train on.
-        config_dir: A folder with group and experiment files of your own.
-        config_name: The name of the primary config.
+    """Checks and lists the cells that `run` would make from the same arguments, and writes nothing.
 
     Returns:
         A row for each cell, with the settings that vary, its numbers of `members`, `weights` and `epochs`,
@@ -134,12 +128,17 @@ def dry_run(
         >>> basinlab.dry_run(["model.hidden=[2],[3]"])["weights"].tolist()
         [9, 13]
     """
-    requests = _requests(overrides, config_dir, config_name)
+    passed, own = (
+        Passed(data, validation, test),
+        {"model": model, "loss": loss, "optimizer": optimizer, "order": order},
+    )
+    call = compose_call(overrides, grid, passed, own, metrics, config_dir, config_name)
+    requests = call.requests
     if any(plugins.chosen(request, "sweeper") for request in requests):
         raise InputError("a dry run lists a grid; hydra/sweeper chooses its cells as it goes")
-    invocation = Invocation(overrides, requests, data is not None)
-    composed = [cell for request in requests for cell in _grid(request, data)]
-    cells = _checked(composed, data)
+    invocation = Invocation(call)
+    composed = [cell for request in requests for cell in _grid(request, passed)]
+    cells = _checked(composed, passed, Terminal(quiet=True))
     invocation.checked_fingerprint(cells)
     varied, stored = _varied(composed, cells), stored_keys(cells)
     varied += derived_keys([cell.config for cell in cells], varied)

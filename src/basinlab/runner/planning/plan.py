@@ -1,7 +1,7 @@
 """Turns composed configs into cells that are resolved, checked and ready to train."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -10,6 +10,7 @@ from basinlab.analysis.intervals import Design
 from basinlab.build.initializations import initial_population
 from basinlab.build.job import build_job, build_objective
 from basinlab.build.models import model_kind
+from basinlab.build.objects import COMPONENTS, is_ready_optimizer
 from basinlab.build.orders import check_order_keys
 from basinlab.build.targets import Targets, UserComponent, blamed
 from basinlab.config.compose import Composed
@@ -24,6 +25,7 @@ from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.text import value_text
 from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.runner import keys
+from basinlab.runner.arguments import Passed
 from basinlab.runner.machine import local_threads
 from basinlab.runner.planning import limits
 from basinlab.runner.planning.resolve import check_used, output_activation, resolve
@@ -42,6 +44,7 @@ class Cell(CellContext):
         key: The key under which its results are stored.
         family: The key that it shares with the stored cells whose training it can continue.
         own_code: The fingerprint of the user's components, if it has any.
+        has_learning_rate: False for an optimizer that was passed ready-made, whose learning rate is unknown.
     """
 
     requested: Spec
@@ -49,6 +52,7 @@ class Cell(CellContext):
     key: str
     family: str
     own_code: keys.OwnCode | None
+    has_learning_rate: bool = True
 
     @cached_property
     def asked(self) -> dict[str, dict[str, Any]]:
@@ -62,11 +66,14 @@ class Cell(CellContext):
         tree |= self.spec.model_dump(mode="json")
         tree |= {key: settings.model_dump(mode="json") for key, settings in self.settings.items()}
         tree["data"] |= self.requested.data_target.model_dump(mode="json")
+        tree["data"]["shape"] = self.data.report.get("shape")  # an array of images sets it
         for node in tree.values():
             if isinstance(node, dict) and node.get("_target_"):
                 node["name"] = node["_target_"]
         if own_loss := model_kind(self.spec.model).own_loss:
             tree["loss"]["name"] = own_loss
+        if not self.has_learning_rate:
+            tree["optimizer"]["lr"] = None
         # A hyperparameter that varies over a map's pixels has no single value.
         mapped = [axis for axis in self.spec.init.axes or () if isinstance(axis, str) and "." in axis]
         return dotted(tree) | dict.fromkeys(mapped)
@@ -90,15 +97,30 @@ def check_figure_keys(cells: Sequence[Cell]) -> None:
 class Planner:
     """Plans the cells of one sweep. It reads each file, and builds each user's component, only once."""
 
-    def __init__(self, data: Any = None) -> None:
-        self._data, self.targets, self._memory = data, Targets(), limits.SweepMemory()
+    def __init__(self, passed: Passed) -> None:
+        self._passed, self.targets, self._memory = passed, Targets(passed.objects), limits.SweepMemory()
         self._source, self._initial_population = cache(self._load), cache(initial_population)
         self._threads = cache(lambda executor: 0 if executor.address else local_threads(executor))
         self._deterministic: set[str] = set()  # orders that are known to trace the same way twice
         self._nonce = os.urandom(16).hex()  # makes a new key for code whose changes cannot be seen
 
     def _load(self, spec: DataSpec, own: UserComponent | None) -> Source:
-        return load(spec, self._data if own is None else own.component)
+        given = self._passed.data if own is None else own.component
+        return load(spec, given, validation=self._passed.validation, test=self._passed.test)
+
+    def _has_learning_rate(self, requested: Spec) -> bool:
+        """Returns False for a ready-made optimizer, and refuses the settings that could not reach it."""
+        node = requested.optimizer
+        if not (node.target and is_ready_optimizer(self.targets.find("optimizer", node))):
+            return True
+        scheduled = node.schedule != "constant" or getattr(node, "warmup_epochs", 0)
+        if node.lr is not None or scheduled or "optimizer.lr" in (requested.init.axes or ()):
+            raise InputError(
+                "this optimizer was built with its own learning rate, so optimizer.lr and its schedule would "
+                "have no effect. Pass a function of the learning rate, such as optimizer=optax.adam or "
+                "optimizer=lambda lr: optax.adam(lr, b1=0.8)"
+            )
+        return False
 
     def cell(self, number: int, name: str, requested: Spec) -> Cell:
         """Resolves one cell's settings, builds and traces its job, and computes its keys."""
@@ -107,6 +129,7 @@ class Planner:
         output = output_activation(requested, source.classes)
         data = source.prepare(output)
         spec = resolve(requested, output, data)
+        has_learning_rate = self._has_learning_rate(requested)
         objective = build_objective(spec, data, self.targets)
         limits.check_initializations(spec, objective.size)
         initial = self._initial_population(
@@ -119,7 +142,7 @@ class Planner:
         limits.check_job(job, 0, self._threads(requested.executor))
         self._memory.add(job)
 
-        nodes = {group: getattr(spec, group) for group in ("model", "loss", "optimizer", "order")}
+        nodes = {group: getattr(spec, group) for group in COMPONENTS}
         user_targets = [f"{group}._target_={node.target}" for group, node in nodes.items() if node.target]
         with blamed(", ".join(user_targets) or f"optimizer.name={spec.optimizer.name}"):
             programs, state_bytes = trace(job)
@@ -133,6 +156,9 @@ class Planner:
                     "and one trace serves all members and epochs: draw with jax.random from view.key"
                 )
             self._deterministic.add(spec.order.target)
+        if code:
+            groups = [group for group in ("model", "loss") if nodes[group].target]
+            code = replace(code, parts={g: keys.part_digest(g, objective, job.program.dtype) for g in groups})
         design = Design(
             job.population.inits,
             job.population.orders,
@@ -147,7 +173,20 @@ class Planner:
         training = spec.model_dump(mode="json")
         own_key = None if code is None else code.digest + self._nonce * code.opaque
         key, family = keys.cell_keys(training, data.digest, job, design, own_key)
-        return Cell(number, spec, data, job, design, context.settings, requested, name, key, family, code)
+        return Cell(
+            number,
+            spec,
+            data,
+            job,
+            design,
+            context.settings,
+            requested,
+            name,
+            key,
+            family,
+            code,
+            has_learning_rate,
+        )
 
 
 def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[Cell]:
@@ -163,12 +202,15 @@ def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[
     return named
 
 
-def plan(composed: Sequence[Composed], data: Any = None) -> list[Cell]:
+def plan(
+    composed: Sequence[Composed], passed: Any = None, planned: Callable[[], None] = lambda: None
+) -> list[Cell]:
     """Validates and resolves the cells of a sweep, and builds their jobs. Nothing is trained.
 
     Args:
         composed: The config of each cell.
-        data: The data that was passed from Python, if any.
+        passed: What was `Passed` from Python, or the training data alone.
+        planned: Is called after each cell.
 
     Returns:
         The cells, in the same order.
@@ -176,7 +218,7 @@ def plan(composed: Sequence[Composed], data: Any = None) -> list[Cell]:
     Raises:
         InputError: For the first cell that cannot be trained.
     """
-    planner, cells = Planner(data), []
+    planner, cells = Planner(passed if isinstance(passed, Passed) else Passed(passed)), []
     specs = [parse(each.config, _SCHEMA) for each in composed]
     check_used(specs)
     check_order_keys([spec.order for spec in specs])
@@ -195,6 +237,7 @@ def plan(composed: Sequence[Composed], data: Any = None) -> list[Cell]:
             if not name:
                 raise
             raise InputError(f"{error} (cell {number}: {name})") from error.__cause__
+        planned()
     for key in ("hidden", "activation", "bias"):
         ignored = all(
             s.model.target and key not in planner.targets.taken.get(s.model.target, ()) for s in specs

@@ -14,13 +14,14 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from basinlab.config.compose import Composed, Request
+from basinlab.config.compose import Composed
 from basinlab.config.grammar import parsed, values_of
 from basinlab.config.quoting import quoted
 from basinlab.engine.initializers import FixedInit
 from basinlab.errors import InputError
 from basinlab.measurements.kit.text import value_text
 from basinlab.measurements.registry import MEASUREMENTS
+from basinlab.runner.arguments import Call
 from basinlab.runner.keys import backend, digest
 from basinlab.runner.planning.plan import Cell
 from basinlab.store.location import redacted
@@ -28,6 +29,7 @@ from basinlab.store.old_commands import EXPECT, FROM_PYTHON, UNCHECKED
 
 _PACKAGES = ("basinlab", "jax", "jaxlib", "optax", "numpy", "scipy", "hydra-core", "mlflow")
 _UNSEEDED = "unseeded"
+_GRIDS = "grids"  # begins the fingerprint of a call whose cells one command cannot spell
 _PATHS = ("data.path", "data.test_path", "init.path", "order.path")
 # The settings that change when a measurement is added to a stored sweep. Each has a part of a fingerprint.
 _LATER = {key: each.added_later for key, each in MEASUREMENTS.items() if each.added_later}
@@ -67,11 +69,11 @@ def _has_own_code(cell: Cell) -> bool:
     return any(not target.startswith("basinlab.") for target in targets)
 
 
-def _inputs(cell: Cell) -> list[Any]:
+def _inputs(cell: Cell, has_held_out: bool) -> list[Any]:
     """Returns the user's own inputs. Built-in data is left out, because its rounding varies by machine."""
-    initializer, spec = cell.job.population.initializer, cell.spec
+    initializer, spec, data = cell.job.population.initializer, cell.spec, cell.requested.data
     return [
-        cell.data.digest if cell.requested.data.name == "file" else None,
+        cell.data.digest if has_held_out or data.name == "file" or data.path else None,
         initializer.weights
         if spec.init.name in ("file", "model") and isinstance(initializer, FixedInit)
         else None,
@@ -106,20 +108,22 @@ class Invocation:
     """A call of `run`, as the user made it.
 
     Attributes:
-        overrides: The overrides as they were typed.
-        requests: What they were composed into, one request for each experiment.
-        has_data: Whether data was passed from Python.
+        call: Its overrides, what they were composed into, and what was passed from Python.
     """
 
-    overrides: Sequence[str]
-    requests: Sequence[Request]
-    has_data: bool
+    call: Call
 
     def __post_init__(self) -> None:
-        if self._expected[:1] == [FROM_PYTHON] and not self.has_data:
+        if FROM_PYTHON in self._expected and not self._has_data:
             raise InputError(
                 "this command was recorded for data that was passed from Python, which a command cannot "
-                "hold. Pass its overrides and the same data to basinlab.run(overrides, data=…)"
+                "hold. Pass its overrides and the same data to basinlab.run(overrides, data=…), with any "
+                "validation= and test="
+            )
+        if _GRIDS in self._expected and self.call.is_one_command:
+            raise InputError(
+                "this command was recorded for a grid from Python that one command cannot spell. Pass its "
+                "overrides and the same grid to basinlab.run(overrides, grid=…)"
             )
         if self._expected == [_UNSEEDED]:
             raise InputError(
@@ -134,15 +138,20 @@ class Invocation:
             )
 
     @property
+    def _has_data(self) -> bool:
+        return self.call.passed.data is not None or self.call.passed.has_held_out
+
+    @property
     def _expected(self) -> list[str]:
-        expect = self.requests[0].sweep.expect
+        expect = self.call.requests[0].sweep.expect
         return expect.split("-") if expect else []
 
     def _needs_more_than_its_words(self, cells: Sequence[Cell]) -> bool:
         return bool(
-            self.has_data
-            or any(each.composer.config_dir or each.composer.experiments for each in self.requests)
-            or any("$" in line or "hydra.searchpath" in line for line in self.overrides)
+            self._has_data
+            or not self.call.is_one_command
+            or any(each.composer.config_dir or each.composer.experiments for each in self.call.requests)
+            or any("$" in line or "hydra.searchpath" in line for line in self.call.overrides)
             or any(_has_own_code(c) or any(map(c.config.get, (*_PATHS, "init.sweep"))) for c in cells)
         )
 
@@ -162,16 +171,16 @@ class Invocation:
         if not (self._expected or self._needs_more_than_its_words(cells)):
             return None
         parts = [
-            _short([_inputs(cell) for cell in cells]),
+            _short([_inputs(cell, self.call.passed.has_held_out) for cell in cells]),
             _short([_code(cell) for cell in cells]),
             _short([search_settings, *map(_settings, cells)]),
             *(_later_part(key, [cell.asked[key] for cell in cells]) for key in _LATER),
         ]
-        expected = [part for part in self._expected if part != FROM_PYTHON]
+        expected = [part for part in self._expected if part not in (FROM_PYTHON, _GRIDS)]
         for wanted, found, cause in zip(expected, parts, _CAUSES, strict=False):
             if wanted != found:
                 raise InputError(f"this command would not give its recorded result: {cause}. {_ANYWAY}")
-        return "-".join([FROM_PYTHON] * self.has_data + parts)
+        return "-".join([FROM_PYTHON] * self._has_data + [_GRIDS] * (not self.call.is_one_command) + parts)
 
     def provenance(
         self,
@@ -188,11 +197,13 @@ class Invocation:
             fingerprint: What `checked_fingerprint` returned.
             repeatable: False for a search that would choose other cells the next time.
         """
-        composer = self.requests[0].composer
+        composer = self.call.requests[0].composer
         words = ["basinlab", "run", "-m"]
         words += ["--config-dir", os.fspath(composer.config_dir)] if composer.config_dir else []
         words += ["--config-name", composer.config_name] if composer.config_name != "config" else []
-        words += [redacted(line) for line in self.overrides if parsed(line).key_or_group != "sweep.expect"]
+        words += [
+            redacted(line) for line in self.call.overrides if parsed(line).key_or_group != "sweep.expect"
+        ]
         # The latest sweep is another one by the time that this command is run again.
         earlier, *others = {cell.spec.init.sweep for cell in cells}
         if earlier and not others and not any(each.config["init"].get("sweep") for each in composed):
