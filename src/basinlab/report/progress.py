@@ -158,7 +158,7 @@ def _log_lines(console: Console, tally: Tally) -> Iterator[Show]:
         nonlocal logged
         if tally.elapsed - logged >= min(max(LOG_SECONDS, logged / 10), LONGEST_SILENCE):
             logged = tally.elapsed
-            console.print(text)
+            console.print(text, markup=False)
 
     yield show
 
