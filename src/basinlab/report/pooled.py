@@ -1,11 +1,42 @@
-"""The results of a sweep over `data.seed`, merged over the splits, as the terminal shows them."""
+"""Shows the choice that `best()` makes, and the results over several splits that it rests on."""
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
+from basinlab.errors import BasinlabError
+from basinlab.measurements.kit.base import Printer
 from basinlab.measurements.kit.results import Results
-from basinlab.measurements.kit.text import interval, metric_words, number, value_text
-from basinlab.report.terminal import Terminal
+from basinlab.measurements.kit.text import cells_text, interval, metric_words, number, value_text
+
+TEST = ("test_accuracy", "test_rmse")
+
+
+def best_row(results: Results) -> pd.Series | None:
+    """Returns what `best()` does, if there is a choice to make and it can make it."""
+    scored = [each.config for each in results.manifest.cells if "validation_loss_mean" in each.summary]
+    keys = [key for key in results.varied if key not in results.pooled_keys]
+    if len({repr([config.get(key) for key in keys]) for config in scored}) < 2:
+        return None
+    try:
+        return results.best()
+    except BasinlabError:
+        return None
+
+
+def best_remark(best: pd.Series) -> str:
+    """Returns the sentences that name the best cell, or the best pooled cells, and give the test metric."""
+    if "cells" in best:
+        whose, choice = "Their", f"Over all the splits, {cells_text(best['cells'])} have the best score"
+        choice += ", and best() returns them pooled."
+    else:
+        whose, choice = "Its", f"Cell {best['cell']} has the best score, and is the one that best() returns."
+    row = best.dropna().to_dict()
+    tests = [
+        f"{whose} {metric_words(each)} is {interval(row, each)}." for each in TEST if f"{each}_mean" in row
+    ]
+    return " ".join([choice, *tests])
 
 
 def pooled_remark(results: Results) -> str:
@@ -16,7 +47,7 @@ def pooled_remark(results: Results) -> str:
     )
 
 
-def show_pooled(terminal: Terminal, results: Results, metrics: Sequence[str], limit: int | None) -> None:
+def show_pooled(terminal: Printer, results: Results, metrics: Sequence[str], limit: int | None) -> None:
     """Prints a row for each of the first `limit` settings, with these metrics merged over the splits."""
     table = results.pool(*results.pooled_keys)
     keys = [key for key in (*results.varied, *results.derived) if key in table]
