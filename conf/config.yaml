@@ -31,6 +31,11 @@ data:
   validation_fraction: 0.0
   test_fraction: 0.0
   test_path: null
+  shape: null        # one example's, with any channels last; null takes it from an array of images
+  train_size: null   # train on this many examples, or on this share of them
+  label_noise: null  # the share of the training examples that get a wrong label
+  augment: null
+  max_shift: null
   seed: 0
 
 model:
@@ -79,6 +84,8 @@ train:
   stop_grad: null
   basin_low: null   # time each member's first exit from this box of flat weights
   basin_high: null
+  metrics: null       # more metrics along training, as [sharpness,weight_norm]
+  record_every: null  # epochs between the points of the curves; null spaces them logarithmically
 
 census:
   enabled: auto

@@ -105,6 +105,28 @@ class PopulationSpec(Node):
     orders: Annotated[Count, Field(le=MAX_MEMBERS)] | None
 
 
+class MetricSpec(Component):
+    """An entry of `train.metrics`: the name of a built-in metric, or the user's own `_target_`."""
+
+    name: str
+
+
+def _metric_entries(entries: Any) -> Any:
+    """Accepts one entry in place of a list. A `_target_` without a name is named after its function."""
+
+    def named(entry: Any) -> Any:
+        if isinstance(entry, str) and "." in entry:
+            entry = {"_target_": entry}
+        if isinstance(entry, Mapping) and isinstance(entry.get("_target_"), str):
+            return {"name": entry["_target_"].rpartition(".")[2], **entry}
+        if not isinstance(entry, str | MetricSpec):
+            raise ValueError("should be a list of names such as sharpness, or of {_target_: module.function}")
+        return entry
+
+    listed = entries if isinstance(entries, list | tuple) else [entries]
+    return None if entries is None else [*map(named, listed)] or None
+
+
 class TrainSpec(Node):
     """The `train` node: how long to train, at which precision, and what to record."""
 
@@ -115,6 +137,8 @@ class TrainSpec(Node):
     stop_grad: Size | None
     basin_low: Bounds
     basin_high: Bounds
+    metrics: Annotated[tuple[str | MetricSpec, ...] | None, BeforeValidator(_metric_entries)] = None
+    record_every: Annotated[Number, Field(gt=0)] | None = None
 
 
 class ExecutorSpec(Node):
