@@ -229,6 +229,7 @@ def test_held_out_arrays_are_scored_and_are_part_of_the_recorded_command(store):
         ({}, {"loss": 3}, "loss takes the name of a built-in one"),
         ({}, {"loss": lambda outputs, targets: outputs}, "one number for an example"),
         ({}, {"optimizer": optax.adam(1.0), "grid": {"optimizer.lr": [1, 2]}}, "would have no effect"),
+        ({}, {"optimizer": partial(optax.adam, learning_rate=1)}, "would replace the learning_rate"),
         ({}, {"metrics": [lambda params, landscape: 0.0]}, "a name for each function"),
         ({}, {"data": (X, Y), "test": (np.ones((4, 3)), Y[:4])}, "test"),
         ("seed=1", {}, "must be a dictionary"),

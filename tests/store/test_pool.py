@@ -7,6 +7,10 @@ from scipy import stats
 import basinlab
 from basinlab import figures
 from basinlab.analysis.intervals import Design, mean_interval
+from basinlab.measurements.kit.text import interval
+from basinlab.report.page import report
+from basinlab.report.summary import show_sweep
+from basinlab.report.terminal import Terminal
 
 IRIS = "data=iris data.validation_fraction=0.2 data.test_fraction=0.2 population.inits=6 train.epochs=3"
 
@@ -101,3 +105,17 @@ def test_a_seed_that_changes_nothing_narrows_nothing(run):
 def test_best_compares_sizes_and_noise_on_the_same_validation_set(run):
     best = run(f"{IRIS} optimizer.lr=0.3 data.train_size=3,90 data.label_noise=0.9,0").best()
     assert (best["data.train_size"], best["data.label_noise"]) == (90, 0)
+
+
+def test_curves_end_at_the_pooled_result(tuned):
+    last = figures.curves.table(tuned, metric="test_loss").groupby("cell").last()
+    np.testing.assert_allclose(last["high"], tuned.pool("data.seed")["test_loss_high"], rtol=1e-6)
+    assert figures.spread.table(tuned).groupby("cell")["share"].last().to_dict() == {0: 1, 4: 1}
+
+
+def test_the_terminal_and_the_report_name_the_best_setting(tuned, capsys):
+    show_sweep(Terminal(), tuned)
+    words = "cells 4, 5, 6, 7 have the best score, and best() returns them pooled. Their test accuracy is "
+    words += interval(tuned.best(), "test_accuracy")
+    for text in (capsys.readouterr().out, report(tuned, [], {}, {}).decode()):
+        assert words in text and "Pooled over data.seed" in text

@@ -3,7 +3,7 @@
 import io
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -65,7 +65,7 @@ def draw(results: Results, choice: "Choice", formats: Sequence[str], dpi: int) -
 
 
 def draw_all(
-    results: Results, choices: Sequence["Choice"], formats: Sequence[str], dpi: int
+    results: Results, choices: Iterable["Choice"], formats: Sequence[str], dpi: int
 ) -> tuple[list[Drawing], dict[str, str]]:
     """Returns the drawings, and the reason for each figure that failed. A failure does not stop the rest."""
     drawings, faults = [], {}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from basinlab.analysis.intervals import share_interval
+from basinlab.analysis.intervals import Interval, share_interval
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import spans_decades
@@ -14,22 +14,27 @@ from basinlab.figures.kit.base import figure
 from basinlab.figures.kit.estimates import mean_without_diverged, member_values, positive_throughout
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.options import Log
+from basinlab.figures.kit.pooling import merged_cells, over_splits
 from basinlab.measurements.kit.results import Results
 from basinlab.store import records
 
 
 def _curve(results: Results, cell: int, metric: str) -> pd.DataFrame:
-    files, summary = results.files(cell), results.listing(cell).summary
-    arrays = files.arrays(records.CURVES)
-    epochs = arrays.pop("epoch")
-    if metric not in arrays:
-        raise InputError(f"metric={metric}: cell {cell} has curves of {', '.join(arrays)}")
-    values, design = np.ascontiguousarray(arrays[metric].T, dtype=float), results.design(cell)
-    if summary["diverged"]:
-        values[:, files.table(records.MEMBERS)["status"] == "diverged"] = np.nan
-    value, low, high = np.array([mean_without_diverged(row, design, metric) for row in values]).T
-    table = {"cell": cell, "metric": metric, "epoch": epochs, "value": value, "low": low, "high": high}
-    return pd.DataFrame(table | {"members": summary["members"], "diverged": summary["diverged"]})
+    def means(cell: int) -> list[Interval]:
+        files, design = results.files(cell), results.design(cell)
+        arrays = files.arrays(records.CURVES)
+        if metric not in (names := [name for name in arrays if name != "epoch"]):
+            raise InputError(f"metric={metric}: cell {cell} has curves of {', '.join(names)}")
+        values = np.ascontiguousarray(arrays[metric].T, dtype=float)
+        if results.listing(cell).summary["diverged"]:
+            values[:, files.table(records.MEMBERS)["status"] == "diverged"] = np.nan
+        return [mean_without_diverged(row, design, metric) for row in values]
+
+    summary, epochs = results.listing(cell).summary, results.files(cell).arrays(records.CURVES, "epoch")
+    table = pd.DataFrame({"cell": cell, "metric": metric} | epochs).join(
+        over_splits(results, cell, metric, means)
+    )
+    return table.assign(members=summary["members"], diverged=summary["diverged"])
 
 
 def _remarks(ax: Axes, remarks: list[tuple[str, str]]) -> None:
@@ -45,7 +50,9 @@ def _trained(results: Results, cell: int) -> bool:
     return results.listing(cell).config["train.epochs"] > 0
 
 
-@figure(suits=_trained, needs="an epoch of training", default=True, panels=series.crowded, share="xy")
+@figure(
+    suits=_trained, needs="an epoch of training", default=True, panels=series.crowded, share="xy", pools=True
+)
 def curves(
     ax: Axes,
     results: Results,
@@ -95,7 +102,7 @@ def _few_populations(results: Results, cells: list[int]) -> bool:
     return len(cells) <= 6 and several and not any("minima_found" in s for s in summaries)
 
 
-@figure(default=_few_populations, panels=series.crowded, share="xy")
+@figure(default=_few_populations, panels=series.crowded, share="xy", pools=True)
 def spread(ax: Axes, results: Results, cells: list[int], *, metric: str = "loss") -> pd.DataFrame:
     """The share of members whose final metric is at most each value, with its 95% interval. A step marks a
     value that many members reached. If a line stops short of 1, the other members diverged.
@@ -105,11 +112,18 @@ def spread(ax: Axes, results: Results, cells: list[int], *, metric: str = "loss"
     """
 
     def draw(cell: int, line: series.Line) -> pd.DataFrame:
-        values, design = member_values(results.cell_members(cell), metric), results.design(cell)
-        levels = values[np.isfinite(values)]
+        values = {
+            each: member_values(results.cell_members(each), metric) for each in merged_cells(results, cell)
+        }
+        levels = np.concatenate([each[np.isfinite(each)] for each in values.values()])
         if levels.size:
             levels = np.unique(np.quantile(levels, np.linspace(0, 1, 101), method="lower"))
-        shares = np.reshape([share_interval(values <= level, design) for level in levels], (-1, 3))
+
+        def below(cell: int) -> list[Interval]:
+            design = results.design(cell)
+            return [share_interval(values[cell] <= level, design) for level in levels]
+
+        shares = over_splits(results, cell, f"{metric}_share", below).to_numpy()
         share, low, high = np.vstack([0 * shares[:1], shares]).T
         style.steps(ax, np.r_[levels[:1], levels], share, low, high, line.colour, label=line.label)
         columns = dict(zip(("share", "low", "high"), shares.T, strict=True))

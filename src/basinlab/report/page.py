@@ -16,6 +16,7 @@ from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_r
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import TRAINING_METRICS, value_text
 from basinlab.measurements.registry import COLUMNS, MEASUREMENTS
+from basinlab.report.pooled import best_remark, best_row, pooled_remark
 from basinlab.report.summary import MADE_BY_0_1
 
 MOST_CELLS, MOST_ROWS = 1000, 100
@@ -64,6 +65,13 @@ def _cells(results: Results) -> pd.DataFrame:
     )
 
 
+def _pooled(results: Results) -> Table:
+    table = results.pool(*results.pooled_keys)
+    keys = [key for key in ("cells", *results.varied, *results.derived) if key in table]
+    summaries = [name for name in _cells(results) if name in table and name not in ("cell", *keys)]
+    return _labelled(_table("cells", table[keys].map(value_text).join(table[summaries]), MOST_CELLS))
+
+
 def _labelled(cells: Table) -> Table:
     """The headers stay the column names of `sweep.cells`, and say so where they are of the training set."""
     stems = tuple(f"{metric}_" for metric in TRAINING_METRICS)
@@ -105,6 +113,8 @@ def report(
         figures=[(each, base64.b64encode(each.files["png"]).decode()) for each in drawings],
         faults=faults,
         cells=_labelled(_table("cells", _cells(results), MOST_CELLS)),
+        pooled=(_pooled(results), pooled_remark(results)) if results.pooled_keys else None,
+        best="" if (best := best_row(results)) is None else best_remark(best),
         remarks=[*filter(None, remarks)],
         notes=[note for each in MEASUREMENTS.values() for note in each.notes(results, "")],
         captions={name: text for each in MEASUREMENTS.values() for name, text in each.captions.items()},

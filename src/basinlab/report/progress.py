@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from html import escape
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -136,18 +137,21 @@ def _notebook_bar() -> Iterator[Show]:
     """An output that is updated in place works in every front end, and needs no widgets."""
     from IPython.display import display
 
-    blank = {"text/plain": "", "text/html": ""}
-    handle = display(blank, raw=True, display_id=True)
+    handles: list[Any] = []  # it is made on first use, so that a short phase leaves no empty output
 
     def show(text: str, share: float | None) -> None:
         value = f' value="{share:.3f}"' if share else ""
-        html = f"<progress{value}></progress> {escape(text)}"
-        handle.update({"text/plain": text, "text/html": html}, raw=True)
+        content = {"text/plain": text, "text/html": f"<progress{value}></progress> {escape(text)}"}
+        if handles:
+            handles[0].update(content, raw=True)
+        else:
+            handles.append(display(content, raw=True, display_id=True))
 
     try:
         yield show
     finally:
-        handle.update(blank, raw=True)
+        for handle in handles:
+            handle.update({"text/plain": "", "text/html": ""}, raw=True)
 
 
 @contextmanager

@@ -6,28 +6,17 @@ from collections.abc import Sequence
 
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
 from basinlab.data.description import counted
-from basinlab.errors import BasinlabError
 from basinlab.measurements.kit.base import CellContext, Printer
 from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_remark
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import interval, metric_words, number
 from basinlab.measurements.registry import MEASUREMENTS
+from basinlab.report.pooled import TEST, best_remark, best_row, show_pooled
 from basinlab.report.terminal import Terminal
 
 MAX_ROWS = 60
 TRAINING, VALIDATION = ("loss", "accuracy", "rmse"), ("validation_accuracy", "validation_rmse")
-TEST = ("test_accuracy", "test_rmse")
 MADE_BY_0_1 = "basinlab 0.1 made this sweep. The changelog lists results that have been corrected since."
-
-
-def _best(results: Results) -> int | None:
-    """The cell that `best()` chooses, if there is a choice to make and it can make it."""
-    if sum("validation_loss_mean" in each.summary for each in results.manifest.cells) < 2:
-        return None
-    try:
-        return int(results.best()["cell"])
-    except BasinlabError:
-        return None
 
 
 def _recorded_metrics(results: Results) -> list[str]:
@@ -41,7 +30,7 @@ def show_cells(terminal: Printer, results: Results, limit: int | None) -> None:
 
     Where validation data chooses a cell, only that cell's test metric is shown, to keep it a test.
     """
-    listings, best = results.manifest.cells, _best(results)
+    listings, best = results.manifest.cells, best_row(results)
     summaries = [results.summary(each.cell) for each in listings]
     columns = {key for summary in summaries for key in summary}
     shown = (*TRAINING, *VALIDATION, *(TEST if best is None else ()), *_recorded_metrics(results))
@@ -63,13 +52,10 @@ def show_cells(terminal: Printer, results: Results, limit: int | None) -> None:
     terminal.line("Means over the members that did not diverge, with 95% intervals.")
     for remark in filter(None, [derived_remark(results), training_remark(results), *map(SCORES.get, scores)]):
         terminal.line(remark)
+    if results.pooled_keys:
+        show_pooled(terminal, results, metrics, limit)
     if best is not None:
-        tests = [
-            f" Its {metric_words(metric)} is {interval(summaries[best], metric)}."
-            for metric in TEST
-            if f"{metric}_mean" in summaries[best]
-        ]
-        terminal.line(f"Cell {best} has the best score, and is the one that best() returns.{''.join(tests)}")
+        terminal.line(best_remark(best))
 
 
 def show_plan(terminal: Terminal, cells: Sequence[CellContext]) -> None:

@@ -99,6 +99,10 @@ def _setting(key: str, value: Any, objects: Objects) -> tuple[str, Any]:
         return key, value
     if not (callable(value) or hasattr(value, "init") or hasattr(value, "epoch")):
         raise InputError(f"{key} takes the name of a built-in one, or an object of your own, not {value!r}")
+    if key == "optimizer" and "learning_rate" in getattr(value, "keywords", ()):
+        raise InputError(
+            "optimizer.lr would replace the learning_rate of this partial; give it there instead"
+        )
     return f"{key}._target_", register(objects, value)
 
 

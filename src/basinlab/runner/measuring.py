@@ -104,8 +104,8 @@ def measure(results: Results, contexts: Sequence[CellContext], workers: int, ter
     for name in MEASUREMENTS:
         unfailed = [each for each in contexts if not results.listing(each.number).error]
         _run(name, results, [each for each in unfailed if each.settings[name].enabled], workers, terminal)
-    for name, measurement in MEASUREMENTS.items():
-        with terminal.progress(f"Joining the cells' {name} results"):
+    with terminal.progress("Joining the results of the cells"):
+        for measurement in MEASUREMENTS.values():
             measurement.finish(results, contexts)
 
 

@@ -1,9 +1,10 @@
 """A sweep's tables, figures and report: in its own run, where the MLflow UI shows them, or in a folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from basinlab.errors import StoreError
 from basinlab.figures import drawings
@@ -15,6 +16,9 @@ from basinlab.store.export import write_table
 from basinlab.store.files import RunFiles, json_file
 from basinlab.store.outputs import write_outputs
 from basinlab.store.records import provenance_tags
+
+if TYPE_CHECKING:
+    from basinlab.figures.catalogue import Choice
 
 REPORT, INDEX = "report.html", "figures/index.json"
 LOOK_BACK = 100  # sweeps, for one that has the same figures
@@ -50,6 +54,20 @@ def _writers(contents: Mapping[str, bytes]) -> dict[str, Writer]:
     return {name: partial(Path.write_bytes, data=content) for name, content in contents.items()}
 
 
+def _draw(
+    results: Results, choices: Sequence["Choice"], formats: Sequence[str], dpi: int, terminal: Terminal
+) -> tuple[list[Drawing], dict[str, str]]:
+    """Calls `draw_all`, and shows its progress."""
+    with terminal.progress("Drawing the figures", work=len(choices)) as tally:
+
+        def one_by_one() -> Iterator["Choice"]:
+            for choice in choices:
+                yield choice
+                tally.advance(1)
+
+        return drawings.draw_all(results, one_by_one(), formats, dpi)
+
+
 def _drawn(results: Results, terminal: Terminal) -> dict[str, Writer]:
     from basinlab.report.page import report
 
@@ -57,7 +75,7 @@ def _drawn(results: Results, terminal: Terminal) -> dict[str, Writer]:
     if (drawn := _stored(results, key)) is None:
         from basinlab.figures.catalogue import choose
 
-        drawn, faults = drawings.draw_all(results, choose(results), ["png"], drawings.SCREEN_DPI)
+        drawn, faults = _draw(results, choose(results), ["png"], drawings.SCREEN_DPI, terminal)
     for name, why in faults.items():
         terminal.err.print(f"{name} was not drawn: {why}")
     contents = {f"figures/{name}": content for name, content in drawings.files_of(results, drawn).items()}
@@ -85,8 +103,7 @@ def publish(results: Results, terminal: Terminal, before: Results | None = None)
     """
     files: dict[str, Writer] = {"cells.csv": partial(write_table, results.cells)}
     if any(each.config.get("figures.enabled") for each in results.manifest.cells):
-        with terminal.progress("Drawing the figures and the report"):
-            files |= _drawn(results, terminal)
+        files |= _drawn(results, terminal)
     if before:
         results.store.remove(results.id, _published(before) - files.keys())
     results.store.attach(results.id, files, {})
@@ -112,7 +129,7 @@ def write_figures(
     from basinlab.report.page import report
 
     choices = parse([*map(figure_entry, entries)]) if entries else choose(results)
-    drawn, faults = drawings.draw_all(results, choices, drawings.FORMATS, drawings.PRINT_DPI)
+    drawn, faults = _draw(results, choices, drawings.FORMATS, drawings.PRINT_DPI, Terminal())
     if faults and (not drawn or (entries and (folder / REPORT).exists())):
         return [], faults
     contents = drawings.files_of(results, drawn)

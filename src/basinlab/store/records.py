@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -131,6 +132,10 @@ def intact(store: Store, run_id: str, *names: str) -> bool:
     return not lost
 
 
+# By run id. A sweep's report and figures read its data while the cells still hold it, which would double it.
+_LARGE_DATA: WeakValueDictionary[str, Dataset] = WeakValueDictionary()
+
+
 def write_data(store: Store, datasets: Iterable[Dataset]) -> dict[str, str]:
     """Stores each distinct data set once, and returns the id of its run, by digest."""
     distinct = {data.digest: data for data in datasets}
@@ -139,16 +144,19 @@ def write_data(store: Store, datasets: Iterable[Dataset]) -> dict[str, str]:
         found = next((run.run_id for run in stored[digest] if intact(store, run.run_id, DATA)), None)
         entry = Entry("data", digest, digest[:12], tags={"mlflow.note.content": data.describe()})
         runs[digest] = found or store.write(DATA_STUDY, entry, {DATA: partial(_save_data, data)})
+        if data.inputs.nbytes > 2**25:
+            _LARGE_DATA[runs[digest]] = data
     return runs
 
 
 def _save_data(data: Dataset, path: Path) -> None:
-    path.write_bytes(data.to_bytes())
+    with path.open("wb") as file:
+        data.write(file)
 
 
 def read_data(store: Store, run_id: str) -> Dataset:
-    """Reads a stored data set."""
-    return Dataset.from_bytes(RunFiles(store, run_id).bytes(DATA))
+    """Reads a stored data set, unless it is a large one that this process still holds."""
+    return _LARGE_DATA.get(run_id) or store.read(run_id, DATA, Dataset.read)
 
 
 def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
