@@ -83,6 +83,7 @@ class Printer(Protocol):
 
 
 Summary = Callable[[Printer, Results, list[Listing], bool], None]
+Headline = Callable[[Results, list[Listing], Listing | None], list[str]]
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,14 @@ class Measurement:
         seconds: Estimates the time of `run` on one core.
         columns: For each table, a sentence on each column that it stores. Its summaries are under "cells".
         captions: The report's title and remark for a table whose name does not say enough.
+        question: The question that it answers. The report asks it, unless the study has one of its own.
+        headline: Returns its result in one or two sentences, with which the report opens. It is given the
+            cells that have the measurement, and the best of them if there is one. The sentences are computed
+            from what is stored, and must be clear to a reader who has not seen the manual.
+        words: A sentence on each term that its headline, captions and explanations use. The report lists
+            the terms that it shows.
+        main_columns: For a table that the report shows unfolded, the few columns to show. Its other tables
+            are folded away. Those under "cells" join the main metrics of training.
         summary: Prints its results, given the cells that have them and whether `basinlab show` asked for all.
         notes: Returns paragraphs on results that are missing or outdated. Its second argument is the
             command-line text that selects the sweep, which is empty in the report.
@@ -119,6 +128,10 @@ class Measurement:
     seconds: Callable[[Any, CellContext], float] = lambda settings, context: 0.1
     columns: ColumnDescriptions = field(default_factory=dict)
     captions: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    question: str = ""
+    headline: Headline = lambda results, cells, best: []
+    words: Mapping[str, str] = field(default_factory=dict)
+    main_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     summary: Summary = lambda *arguments: None
     notes: Callable[[Results, str], list[str]] = lambda results, sweep_arguments: []
     check: Callable[[Any, CellContext], None] = lambda settings, context: None
