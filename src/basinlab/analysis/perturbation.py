@@ -113,6 +113,8 @@ def perturbed_final_states(
             _MemberSubset(**{field.name: getattr(job, field.name) for field in fields(Job)}),
             population=replace(job.population, inits=count, orders=None),
             snapshots=tuple(epochs),
+            metrics=(),
+            record_every=None,
             source=job,
             source_indices=members[selected],
             weights=initial_weights[selected],

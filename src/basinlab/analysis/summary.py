@@ -5,8 +5,22 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from basinlab.analysis.intervals import Design, mean_interval, share_interval
+from basinlab.analysis.intervals import UNDEFINED, Design, Interval, mean_interval, share_interval
 from basinlab.analysis.selection import selection_scores
+
+
+def metric_mean(values: np.ndarray, diverged: np.ndarray, design: Design, metric: str) -> Interval:
+    """Returns a metric's mean over the members that did not diverge, with its 95% interval.
+
+    It is blank if any of those members has no value, since the mean of the rest could be biased. The
+    interval stays above 0 if every value does, and below 1 for an accuracy whose every value does.
+    """
+    kept = values[~diverged]
+    if np.isnan(kept).any():
+        return UNDEFINED
+    is_share = metric.endswith("accuracy") and (kept <= 1).all()
+    bounds = (-np.inf if (kept < 0).any() else 0.0, 1.0 if is_share else np.inf)
+    return mean_interval(np.where(diverged, np.nan, values), design, bounds)
 
 
 def summarise(members: pd.DataFrame, design: Design, metrics: Iterable[str]) -> dict[str, float]:
@@ -31,9 +45,7 @@ def summarise(members: pd.DataFrame, design: Design, metrics: Iterable[str]) -> 
         share = share_interval(status[name], design)
         summary |= dict(zip((f"{name}_share", f"{name}_low", f"{name}_high"), map(float, share), strict=True))
     for metric in metrics:
-        values = np.where(status["diverged"], np.nan, members[metric].to_numpy(float))
-        least = 0.0 if metric.endswith(("accuracy", "rmse")) or not (values < 0).any() else -np.inf
-        mean = mean_interval(values, design, (least, 1.0 if metric.endswith("accuracy") else np.inf))
+        mean = metric_mean(members[metric].to_numpy(float), status["diverged"], design, metric)
         summary |= dict(
             zip((f"{metric}_mean", f"{metric}_low", f"{metric}_high"), map(float, mean), strict=True)
         )

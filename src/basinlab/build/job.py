@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from basinlab.build.metrics import build_metrics
 from basinlab.build.models import model_kind
 from basinlab.build.optimizers import build_optimizer
 from basinlab.build.orders import NO_TABLE, build_order, sequences
@@ -101,7 +102,7 @@ def build_job(
         initializer: Gives its initial weights.
         targets: Builds the user's own components.
         layout: For a stored cell, the layout that it was trained with. Its order's table is stored too, so
-            the caller supplies that through `Job.with_arrays`.
+            the caller supplies that through `Job.with_arrays`. The user's own metrics are not imported.
 
     Returns:
         The job.
@@ -142,4 +143,6 @@ def build_job(
         scoring=Scoring(task_metric, data.target_scale),
         snapshots=train.snapshots or (),
         order_table=table,
+        metrics=build_metrics(train.metrics, optimizer, data, None if layout else targets),
+        record_every=train.record_every,
     )

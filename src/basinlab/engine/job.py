@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, UInt32
+from jaxtyping import Float, Int, UInt32
 
 from basinlab.engine import streams
 from basinlab.engine.block import Examples
@@ -17,6 +17,7 @@ from basinlab.engine.initializers import Initializer
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.loop import Program, SharedArrays
 from basinlab.engine.metrics import Evaluator
+from basinlab.engine.recording import Metric
 from basinlab.engine.shapes import MemberIds, PerOutput, WeightMatrix
 
 CURVE_POINTS = 32
@@ -98,6 +99,9 @@ class Job:
         snapshots: The epochs after which the weights are kept.
         order_table: The sequences (orders, epochs, examples) of an order that is listed beforehand. For
             other orders it is empty.
+        metrics: What is recorded beside the losses and the task's metric.
+        record_every: The epochs between the points of the learning curves. With None, they are spaced
+            logarithmically.
     """
 
     program: Program
@@ -108,6 +112,8 @@ class Job:
     scoring: Scoring = field(default_factory=Scoring)
     snapshots: tuple[int, ...] = ()
     order_table: UInt32[np.ndarray, "..."] = field(default_factory=lambda: np.zeros(0, np.uint32))
+    metrics: tuple[Metric, ...] = ()
+    record_every: float | None = None
 
     @property
     def members(self) -> int:
@@ -131,10 +137,36 @@ class Job:
             self.program.objective, self.program.layout, tuple(self.splits), self.scoring.task_metric
         )
 
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        """The names of all the learning curves: the evaluator's, and then those of `metrics`."""
+        return (*self.evaluator.names, *(metric.name for metric in self.metrics))
+
+    @property
+    def updates_between_points(self) -> float:
+        """`record_every` in updates, from one update to the whole of training."""
+        assert self.record_every is not None
+        return max(min(self.record_every, self.epochs) * self.steps_per_epoch, 1)
+
     @cached_property
-    def curve_epochs(self) -> list[int]:
-        """The epochs at which the learning curves are recorded, including those of the snapshots."""
-        return sorted({*curve_epochs(self.epochs), *self.snapshots})
+    def curve_updates(self) -> Int[np.ndarray, " points"]:
+        """The numbers of updates after which the learning curves are recorded.
+
+        They include the snapshots and the end. Each multiple of `record_every` moves to the nearest update.
+        """
+        steps, total = self.steps_per_epoch, self.epochs * self.steps_per_epoch
+        if self.record_every is None:
+            points = steps * np.array(curve_epochs(self.epochs))
+        else:
+            gap = self.updates_between_points
+            points = np.floor(np.arange(int(total / gap) + 1) * gap + 0.5).astype(np.int64)
+        return np.union1d(points, steps * np.array([*self.snapshots, self.epochs]))
+
+    @cached_property
+    def curve_epochs(self) -> np.ndarray:
+        """`curve_updates` in epochs. They are integers, unless a point lies inside an epoch."""
+        whole, rest = np.divmod(self.curve_updates, self.steps_per_epoch)
+        return self.curve_updates / self.steps_per_epoch if rest.any() else whole
 
     @property
     def stored_arrays(self) -> dict[str, np.ndarray]:

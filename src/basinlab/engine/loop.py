@@ -147,8 +147,9 @@ def _train_epoch(
     examples: Examples,
     indices: EpochIndices,
     epoch: Index,
+    only: tuple[Index, Index] | None = None,
 ) -> tuple[Recorder | None, State]:
-    """Makes one epoch's updates of a block, on the examples `indices`."""
+    """Makes one epoch's updates of a block on the examples `indices`, or `only` a range of those updates."""
     block, layout, size = program.block, program.layout, program.batch_size
     steps = -(-len(indices) // size)
     is_full = steps == 1 and program.order == STORED_ORDER
@@ -189,7 +190,7 @@ def _train_epoch(
     # XLA would inline a loop of one step and fuse it with what surrounds it, which differs in a replay.
     # A GPU needs to know the length of a longer loop, or it waits for the host at every step.
     bound = jnp.uint32(steps) + (epoch >> 31) if on_cpu() or steps == 1 else np.uint32(steps)
-    return lax.fori_loop(np.uint32(0), bound, update, (recorder, state))
+    return lax.fori_loop(*(only or (np.uint32(0), bound)), update, (recorder, state))
 
 
 def _met_a_stop_rule(
@@ -313,6 +314,53 @@ def advance(
         return program.layout.map_blocks(block, span[0], state, hyperparams)
 
     return program.layout.kernel(part, state, hyperparams, shared, span)
+
+
+def advance_within_epoch(
+    program: Program,
+    state: State,
+    at_epoch_start: State,
+    hyperparams: MemberHyperparams,
+    shared: SharedArrays,
+    span: UInt32[Array, " 4"],
+) -> State:
+    """Makes some of one epoch's updates of a part, so that it can be measured inside the epoch.
+
+    Training never goes on from the result. `advance` trains the epoch again, in one piece, so that the
+    trained weights cannot depend on where they were measured.
+
+    Args:
+        program: What is compiled in.
+        state: The state of a full part, before the first of these updates.
+        at_epoch_start: Its state when the epoch began, from which the order chooses the epoch's examples.
+        hyperparams: Its members' hyperparameters and orders.
+        shared: The training set and the order's table.
+        span: The number of blocks in use, the epoch, the first update of it to make, and the one after
+            the last.
+
+    Returns:
+        The part's state after those updates. A member that has stopped keeps its state.
+    """
+    layout = program.layout
+
+    def part(
+        state: State, start: State, hyperparams: MemberHyperparams, shared: SharedArrays, span: Array
+    ) -> State:
+        def block(old: State, start: State, hyperparams: MemberHyperparams) -> State:
+            context = _epoch_context(program, start.weights, hyperparams, shared, span[1])
+            indices, order = program.order.epoch(start.order, context)
+            indices = jnp.minimum(indices, len(shared.examples.inputs) - 1)
+            args = (None, old._replace(order=order), hyperparams, shared.examples, indices, span[1])
+            train, only = partial(_train_epoch, program), (span[2], span[3])
+            _, new = (
+                train(*args, only) if program.order.fits_one_kernel else layout.kernel(train, *args, only)
+            )
+            running = old.stopped == RUNNING
+            return jax.tree.map(lambda a, b: jnp.where(layout.broadcast(running, a), a, b), new, old)
+
+        return layout.map_blocks(block, span[0], state, start, hyperparams)
+
+    return layout.kernel(part, state, at_epoch_start, hyperparams, shared, span)
 
 
 def lower_advance(

@@ -14,6 +14,7 @@ from basinlab.engine.hyperparams import MemberHyperparams
 from basinlab.engine.job import Job
 from basinlab.engine.layout import Tree
 from basinlab.engine.loop import State, begin, lower_advance
+from basinlab.engine.recording import Measured, Metric, lower_metric
 from basinlab.engine.shapes import MemberIds, WeightMatrix
 
 STATUSES = ("finished", "converged", "diverged")
@@ -72,7 +73,7 @@ def blank_part(job: Job, members: MemberIds, epoch: int = -1) -> Part:
         jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), _lower_begin(job).out_info),
         np.full(count, FINISHED, np.int8),
         np.zeros(count, np.int32),
-        np.zeros((len(job.evaluator.names), count, len(job.curve_epochs)), dtype),
+        np.zeros((len(job.metric_names), count, len(job.curve_epochs)), dtype),
         np.zeros((len(job.snapshots), count, size), dtype),
     )
 
@@ -150,6 +151,15 @@ def trace(job: Job) -> tuple[list[Lowered], int]:
         evaluation = job.evaluator.lower(state.weights, splits, target_scale)
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
     return [initialization, training, evaluation], size // program.layout.capacity
+
+
+def trace_metric(job: Job, metric: Metric) -> Lowered:
+    """Traces and lowers one of a job's `metrics`, as `trace` does its other programs."""
+    program, state = job.program, _lower_begin(job).out_info
+    initial_weights = jax.ShapeDtypeStruct((1, program.objective.size), program.dtype)
+    members = Measured(state.weights, initial_weights, state.optimizer, _hyperparam_shapes(job).values)
+    with arithmetic(program.dtype):
+        return lower_metric(metric, program.objective, members, job.shapes()[0].examples)
 
 
 def initial_part(job: Job, members: range | MemberIds) -> Part:

@@ -7,10 +7,12 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from basinlab.engine.compiler import arithmetic
+from basinlab.engine.compiler import arithmetic, lower
 from basinlab.engine.job import Job, divergence_check_epochs
-from basinlab.engine.loop import BAD_INDEX, RUNNING, State, compile_advance
+from basinlab.engine.loop import BAD_INDEX, RUNNING, State, advance_within_epoch, compile_advance
+from basinlab.engine.metrics import MetricsFn
 from basinlab.engine.part import CONVERGED, DIVERGED, FINISHED, Part, initial_part, padded, take
+from basinlab.engine.recording import Measured, measure_members
 from basinlab.engine.shapes import MemberIds
 from basinlab.errors import InputError
 
@@ -23,12 +25,17 @@ class Training:
     """An iterator that trains `part` in place to the job's last epoch, and yields the fraction that is done.
 
     Members that have stopped are dropped from the blocks, but the blocks' width never changes.
+
+    Attributes:
+        inside_epoch: Whether the last iteration only recorded a point inside an epoch. The part is then still
+            at that epoch's beginning, and resuming it records the epoch's points again.
     """
 
     def __init__(self, job: Job, part: Part) -> None:
         self.job, self._part = job, part
         self._rows = np.flatnonzero(part.status == FINISHED)  # the part's members that are on the device
         self._state: State | None = None
+        self.inside_epoch = False
 
     def part(self) -> Part:
         """Returns the part in its current state. Call this between iterations, or at the end."""
@@ -48,6 +55,7 @@ class Training:
         self._rows = np.flatnonzero(part.status == FINISHED)
         rows = padded(self._rows, self.job.program.layout.capacity)
         hyperparams = self.job.member_hyperparams(part.members[rows])
+        self._initial_weights = part.initial_weights[self._rows] if self.job.metrics else None
         self._l2 = np.asarray(hyperparams.values.l2)[: len(self._rows)]
         self._state, self._hyperparams = jax.device_put((take(part.state, rows), hyperparams))
 
@@ -74,8 +82,11 @@ class Training:
                     self._state.weights, splits, target_scale, job.scoring.error_unit
                 )
 
-        for pause in sorted(epoch for epoch in checked | set(job.snapshots) if epoch > part.epoch):
+        pauses = np.union1d(list(checked), job.curve_updates // job.steps_per_epoch)
+        for pause in pauses[pauses > part.epoch].tolist():
             running = int(np.count_nonzero(part.status == FINISHED))
+            if running:
+                yield from self._record_inside_epoch(evaluate)
             while running and max(part.epoch, 0) < pause:
                 with arithmetic(program.dtype):
                     if self._worth_reloading(running):
@@ -104,6 +115,53 @@ class Training:
                 )
             yield pause / job.epochs if job.epochs else 1.0
 
+    def _record_inside_epoch(self, evaluate: MetricsFn) -> Iterator[float]:
+        """Records the points that lie inside the next epoch, which it trains on a copy of the state."""
+        job, part, program, steps = self.job, self._part, self.job.program, self.job.steps_per_epoch
+        points = range(
+            *np.searchsorted(job.curve_updates, [part.epoch * steps + 1, (part.epoch + 1) * steps])
+        )
+        assert self._state is not None
+        state, done = self._state, 0
+        for point in points:
+            until = int(job.curve_updates[point]) - part.epoch * steps
+            live = np.flatnonzero(part.status[self._rows] == FINISHED)
+            with arithmetic(program.dtype):
+                span = np.array([self._blocks(len(self._rows)), part.epoch, done, until], np.uint32)
+                args = (state, self._state, self._hyperparams, job.on_device()[0], span)
+                state, done = (
+                    program.layout.compile(lower(advance_within_epoch, program, *args))(*args),
+                    until,
+                )
+                metrics = self._with_own_metrics(evaluate(state.weights, self._l2), state, live)
+            part.curves[:, self._rows[live], point] = metrics[:, live]
+            self.inside_epoch = True
+            yield job.curve_updates[point] / steps / job.epochs
+            self.inside_epoch = False
+
+    def _with_own_metrics(
+        self, metrics: Float[np.ndarray, "metrics members"], state: State, positions: np.ndarray
+    ) -> Float[np.ndarray, "all_metrics members"]:
+        """Adds the job's `metrics` to the evaluator's, for the members at these positions on the device.
+
+        They are NaN for the other members, and where the loss is not finite.
+        """
+        job = self.job
+        with np.errstate(over="ignore"):
+            metrics = metrics.astype(self._part.curves.dtype)
+        if not job.metrics:
+            return metrics
+        more = np.full((len(job.metrics), metrics.shape[1]), np.nan, metrics.dtype)
+        if len(positions := positions[np.isfinite(metrics[0, positions])]):
+            members = Measured(
+                state.weights, self._initial_weights, state.optimizer, self._hyperparams.values
+            )
+            examples = job.on_device()[0].examples
+            more[:, positions] = measure_members(
+                job.metrics, job.program.objective, members, examples, positions
+            )
+        return np.concatenate([metrics, more])
+
     def _record(self, metrics: Float[np.ndarray, "metrics members"], check_divergence: bool) -> None:
         """Records the metrics in the learning curves, and marks the members that converged or diverged.
 
@@ -115,15 +173,15 @@ class Training:
         live = part.status[self._rows] == FINISHED
         if (stopped == BAD_INDEX).any():
             raise InputError(f"order: it gave an index outside 0 to {job.examples - 1}")
-        point = int(np.searchsorted(job.curve_epochs, part.epoch))
-        with np.errstate(over="ignore"):
-            metrics = metrics.astype(part.curves.dtype)
+        point, converged = int(np.searchsorted(job.curve_epochs, part.epoch)), live & (stopped != RUNNING)
+        # Between two points of the curves, a later record overwrites all but the members that converged.
+        kept = live if job.curve_epochs[point] == part.epoch else converged
+        metrics = self._with_own_metrics(metrics, self._state, np.flatnonzero(kept))
         positions: np.ndarray | slice = slice(None) if live.all() else np.flatnonzero(live)
         rows = self._rows[positions]
         part.curves[:, rows, point] = metrics[:, positions]
         part.epochs[rows] = part.epoch
 
-        converged = live & (stopped != RUNNING)
         bound = DIVERGENCE * np.maximum(1, part.curves[0, self._rows, 0], dtype=np.float64)
         diverged = live & ~(np.isfinite(metrics[0]) & (metrics[0] <= bound)) & (converged | check_divergence)
         if (ended := converged | diverged).any():
@@ -155,6 +213,6 @@ def train_for(
     training = Training(job, work if isinstance(work, Part) else initial_part(job, work))
     deadline = time.monotonic() + seconds
     for fraction in training:
-        if not keep_going(fraction) or time.monotonic() > deadline:
+        if not keep_going(fraction) or (time.monotonic() > deadline and not training.inside_epoch):
             break
     return training.part()

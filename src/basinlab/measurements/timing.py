@@ -59,8 +59,10 @@ def _resolve(settings: Settings, context: CellContext) -> Settings:
 
 def _run(settings: Settings, context: CellContext, results: Results, resources: Resources) -> Findings:
     job, curves = context.job, results.files(context.number).arrays(CURVES, "epoch", "loss")
-    epochs = curves["epoch"].astype(np.int64)
-    spent = {"epoch": epochs, "examples_seen": epochs * job.examples, "seconds": epochs * epoch_seconds(job)}
+    epochs = curves["epoch"]
+    whole, updates = np.divmod(np.rint(epochs * job.steps_per_epoch).astype(np.int64), job.steps_per_epoch)
+    seen = whole * job.examples + updates * job.program.batch_size
+    spent = {"epoch": epochs, "examples_seen": seen, "seconds": epochs * epoch_seconds(job)}
     return Findings(tables={"timing": pd.DataFrame(spent).join(loss_curve(curves["loss"], context.design))})
 
 

@@ -23,6 +23,7 @@ from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job
 from basinlab.engine.landscape import Objective
 from basinlab.engine.losses import example_loss
+from basinlab.engine.part import trace_metric
 
 # Files and folders of the package. After a change to the code that only summarises a cell, the cell is stored
 # anew from its stored weights, with no training.
@@ -110,11 +111,20 @@ class OwnCode:
         digest: The digest of the programs.
         opaque: Whether they call back into Python. What such a callback does is not in the digest.
         parts: The `part_digest` of the user's model and loss, for the methods that need only those.
+        metrics: The fingerprint of the user's metrics. It is kept apart, since no analysis needs them.
     """
 
     digest: str
     opaque: bool
     parts: dict[str, str | None] = field(default_factory=dict, compare=False)
+    metrics: "OwnCode | None" = field(default=None, compare=False)
+
+    @property
+    def with_metrics(self) -> "OwnCode":
+        """One fingerprint of the components and the metrics."""
+        if self.metrics is None:
+            return self
+        return OwnCode(digest(self.digest, self.metrics.digest), self.opaque or self.metrics.opaque)
 
     @classmethod
     def of(cls, programs: Sequence[Lowered]) -> "OwnCode":
@@ -127,6 +137,12 @@ class OwnCode:
 def _own_code(program: Lowered) -> OwnCode:
     text = program.as_text()
     return OwnCode(digest(text), re.search(r"custom_call @\w*python\w*callback", text) is not None)
+
+
+def metrics_code(job: Job) -> OwnCode | None:
+    """Returns the fingerprint of the user's metrics, or None if the job has none."""
+    programs = [trace_metric(job, metric) for metric in job.metrics if metric.is_users]
+    return OwnCode.of(programs) if programs else None
 
 
 def _example_loss(objective: Objective, logits: jax.Array, target: jax.Array) -> jax.Array:

@@ -48,7 +48,7 @@ class EffectsSettings(Settings):
 def _metric_names(context: CellContext) -> list[str]:
     """Returns the names of the metrics that training records for each member."""
     observer = context.job.program.observer
-    return [*context.job.evaluator.names, *(observer.init() if observer else ())]
+    return [*context.job.metric_names, *(observer.init() if observer else ())]
 
 
 def _pair_seconds(settings: EffectsSettings, context: CellContext) -> float:

@@ -17,6 +17,13 @@ METRICS = {
         for split in ("validation", "test")
         for name, words in ({"loss": "loss"} | _SCORES).items()
     },
+    "sharpness": "top eigenvalue of the Hessian of the training loss",
+    "preconditioned_sharpness": "top eigenvalue of the Hessian after Adam's preconditioner",
+    "hessian_trace": "trace of the Hessian of the training loss",
+    "gradient_norm": "Euclidean norm of the gradient of the training loss",
+    "gradient_noise": "mean squared distance of an example's gradient from the mean gradient",
+    "weight_norm": "Euclidean norm of the weights",
+    "distance_from_init": "Euclidean distance of the weights from the initial weights",
     "mistakes": "number of updates in which the perceptron had something to correct",
     "escaped": "indicator of having left the basin's box",
     "updates_in_basin": "number of updates that stayed inside the basin's box",
@@ -24,7 +31,7 @@ METRICS = {
 _MEMBER = {"member": "The member's number within its cell."} | {
     name: f"The {words}." for name, words in METRICS.items()
 }
-EPOCH = {"epoch": "The number of epochs trained so far."}
+EPOCH = {"epoch": "The number of epochs trained so far, with any fraction of one."}
 LOSS_CURVE = EPOCH | {"loss": "The mean training loss of the members at that epoch."}
 
 TRAINING_COLUMNS: ColumnDescriptions = {

@@ -20,6 +20,9 @@ from basinlab.store.location import Location
 IMPORTS = 650 * 2**20  # a command peaked at 470 MiB with one tiny cell, and at 600 with a larger compilation
 ROW_BYTES = 150  # a member's row of the table, and its summary's copies: about 100 with 6 million members
 PART_COPIES = 5  # of a part's state: on the host, padded, on the device before and after a call, and queued
+MAX_POINTS = 1_000_000  # of a learning curve
+METRIC_BYTES = 2**28  # the chunks and kept activations of a built-in metric, beside its vectors of weights
+METRIC_VECTORS = 16
 
 _memory = cache(machine.memory)
 
@@ -60,7 +63,7 @@ def check_initializations(spec: ResolvedSpec, weights: int) -> None:
 def _recorded_bytes(job: Job) -> int:
     """Returns the bytes of one member's initial and final weights, snapshots and learning curves."""
     values = job.program.objective.size * (2 + len(job.snapshots))
-    return (values + len(job.evaluator.names) * len(job.curve_epochs)) * np.dtype(job.program.dtype).itemsize
+    return (values + len(job.metric_names) * len(job.curve_epochs)) * np.dtype(job.program.dtype).itemsize
 
 
 def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
@@ -82,6 +85,9 @@ def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
         layout.capacity * (_recorded_bytes(job) + PART_COPIES * state_bytes + drawn)
         + 8 * layout.width * job.examples
     )
+    if job.metrics:
+        part += METRIC_VECTORS * item * job.program.objective.size
+        part += min(METRIC_BYTES, METRIC_VECTORS * item * job.program.objective.size * job.examples)
     model = job.program.objective.model
     if isinstance(model, Network) and not layout.lanes:  # the activations, when a split is measured
         rows = max(len(inputs) for inputs, _ in job.splits.values())
@@ -117,10 +123,16 @@ def check_job(job: Job, state_bytes: int, workers: int) -> None:
         raise InputError(
             f"population.inits × population.orders is {job.members:,}, and the limit is {MAX_MEMBERS:,}"
         )
+    if job.record_every and job.epochs * job.steps_per_epoch / job.updates_between_points > MAX_POINTS:
+        raise InputError(
+            f"train.record_every={job.record_every:g} over {job.epochs:,} epochs would give a curve more "
+            f"than {MAX_POINTS:,} points, which is the limit; raise train.record_every"
+        )
     check_memory(
         memory_needed(job, state_bytes, workers),
         f"{job.members:,} members of {job.program.objective.size:,} weights",
-        "population.inits, population.orders, init.resolution, model.hidden or the number of train.snapshots",
+        "population.inits, population.orders, init.resolution, model.hidden or the number of train.snapshots"
+        + ", or raise train.record_every" * bool(job.record_every),
     )
 
 

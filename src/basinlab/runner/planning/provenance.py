@@ -65,7 +65,8 @@ def _short(value: Any) -> str:
 
 
 def _has_own_code(cell: Cell) -> bool:
-    targets = (value for key, value in cell.config.items() if key.endswith("._target_") and value)
+    targets = [value for key, value in cell.config.items() if key.endswith("._target_") and value]
+    targets += [each.target for each in cell.spec.train.metrics or () if not isinstance(each, str)]
     return any(not target.startswith("basinlab.") for target in targets)
 
 
@@ -84,7 +85,8 @@ def _inputs(cell: Cell, has_held_out: bool) -> list[Any]:
 def _code(cell: Cell) -> str | None:
     if not (cell.own_code and _has_own_code(cell)):
         return None
-    return cell.key if cell.own_code.opaque else cell.own_code.digest  # such a key is never the same twice
+    code = cell.own_code.with_metrics
+    return cell.key if code.opaque else code.digest  # such a key is never the same twice
 
 
 def _settings(cell: Cell) -> list[Any]:

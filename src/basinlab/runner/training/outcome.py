@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from basinlab.analysis.summary import summarise
+from basinlab.engine.job import Job
 from basinlab.engine.part import DIVERGED, STATUSES, Part
 from basinlab.runner import keys
 from basinlab.runner.planning.plan import Cell
 from basinlab.store.records import Outcome, provenance_tags
 from basinlab.store.tracking import FAMILY_TAG, Entry
+
+MOST_LOGGED = 1000  # points of a curve in MLflow, which takes about 0.1 ms for each; `sweep.curves` has all
 
 
 def state_arrays(part: Part) -> dict[str, np.ndarray]:
@@ -24,7 +27,7 @@ def state_arrays(part: Part) -> dict[str, np.ndarray]:
 def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
     """Returns what is stored for a cell, given the part that holds all its trained members."""
     job, ids = cell.job, np.arange(cell.job.members)
-    curves = dict(zip(job.evaluator.names, part.curves, strict=True))
+    curves = dict(zip(job.metric_names, part.curves, strict=True))
     columns = {
         "member": ids,
         "init": job.population.init_ids(ids),
@@ -52,20 +55,37 @@ def outcome_of(cell: Cell, part: Part, provenance: dict[str, str]) -> Outcome:
         about,
         members,
         weights | dict(zip(map(str, job.snapshots), part.snapshots, strict=True)),
-        {"epoch": np.array(job.curve_epochs)} | curves,
+        {"epoch": job.curve_epochs} | curves,
         state_arrays(part),
         job.stored_arrays,
     )
 
 
+def _histories(job: Job, outcome: Outcome) -> dict[str, dict[int, float]]:
+    """Returns each metric's mean curve by MLflow's step, over the members that did not diverge.
+
+    A step must be an integer. It is the epoch, unless a point lies inside an epoch: then it is the number of
+    updates, and the metric `epoch` gives the epoch at each step.
+    """
+    epochs, kept = job.curve_epochs, (outcome.members["status"] != STATUSES[DIVERGED]).to_numpy()
+    if not kept.any():
+        return {}
+    points = np.unique(np.linspace(0, len(epochs) - 1, min(len(epochs), MOST_LOGGED)).round().astype(int))
+    with np.errstate(invalid="ignore"):
+        means = {
+            f"{name}_mean": outcome.curves[name].mean(axis=0, dtype=np.float64, where=kept[:, None])
+            for name in job.metric_names
+        }
+    steps, axis = (epochs, {}) if epochs.dtype.kind == "i" else (job.curve_updates, {"epoch": epochs})
+    return {
+        name: dict(zip(steps[points], curve[points], strict=True)) for name, curve in (means | axis).items()
+    }
+
+
 def entry_of(cell: Cell, outcome: Outcome, built_on: str | None) -> Entry:
-    """Returns the cell's MLflow run. For a few metrics, the mean learning curve is logged as the history."""
+    """Returns the cell's MLflow run. Each metric's mean learning curve is logged as its history."""
     config, metrics = cell.config, dict[str, Any](outcome.about["summary"])
-    finite = (outcome.members["status"] != STATUSES[DIVERGED]).to_numpy()
-    for metric in ("loss", "accuracy", "rmse", "validation_loss"):
-        if metric in outcome.curves and finite.any():
-            means = outcome.curves[metric].mean(axis=0, dtype=np.float64, where=finite[:, None])
-            metrics[f"{metric}_mean"] = dict(zip(outcome.curves["epoch"], means, strict=True))
+    metrics |= _histories(cell.job, outcome)
     # MLflow sorts parameters as text, so the usual axes are metrics too.
     hidden = [] if config["model._target_"] else config["model.hidden"]
     axes = {

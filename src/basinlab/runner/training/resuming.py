@@ -44,8 +44,9 @@ def _epochs_saved(job: Job, training: dict[str, Any]) -> int:
     fits = (
         epochs <= job.epochs
         and all(epoch in kept for epoch in job.snapshots if epoch <= epochs)
-        and all(
-            epoch in kept or epoch in _curve_epochs(epochs) for epoch in job.curve_epochs if epoch <= epochs
+        and (
+            job.record_every is not None  # which a family shares, so the stored curves have all its points
+            or all(e in kept or e in _curve_epochs(epochs) for e in job.curve_epochs.tolist() if e <= epochs)
         )
     )
     inits = min(job.population.inits, population["inits"])
@@ -78,7 +79,7 @@ def _restored(job: Job, stored: Outcome, members: np.ndarray, rows: np.ndarray) 
         leaf[:] = stored.state[name][rows]
     # Later points take the last metrics: a converged member keeps them, and training overwrites the rest.
     points = np.searchsorted(stored.curves["epoch"], np.minimum(job.curve_epochs, epochs))
-    for curves, name in zip(part.curves, job.evaluator.names, strict=True):
+    for curves, name in zip(part.curves, job.metric_names, strict=True):
         curves[:] = stored.curves[name][rows][:, points]
     for snapshot, epoch in zip(part.snapshots, job.snapshots, strict=True):
         if epoch <= epochs:

@@ -62,7 +62,8 @@ def train(
             f"{versions} on {keys.backend()}. Give both the same environment"
         )
     job = _job(*parcels)
-    if own and not own.opaque and keys.OwnCode.of(trace(job)[0]) != own:
+    comparable = own and not own.with_metrics.opaque
+    if own and comparable and (keys.OwnCode.of(trace(job)[0]), keys.metrics_code(job)) != (own, own.metrics):
         raise BasinlabError(
             "your _target_ is other code on a worker than here; install the same version on both"
         )
