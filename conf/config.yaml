@@ -5,10 +5,10 @@ defaults:
   - analyses: [effects, maps, figures]
   - data: xor
   - model: mlp
-  - loss: mse
-  - optimizer: sgd
+  - loss: auto
+  - optimizer: auto
   - order: reshuffle
-  - init: normal
+  - init: auto
   - executor: local
   - experiment: null
 
@@ -42,9 +42,17 @@ model:
   _target_: null
   name: mlp
   hidden: auto
-  activation: tanh
+  activation: auto
   output: auto
   bias: true
+  norm: null      # for mlp and cnn: layer
+  residual: null  # for mlp and cnn: true
+  dropout: null   # for mlp and cnn: a probability
+  channels: null  # these five are for cnn. Each takes a number, or a list with one for each convolution
+  kernel: null
+  stride: null
+  padding: null
+  pool: null
 
 loss:
   _target_: null
@@ -57,11 +65,12 @@ optimizer:
   lr: auto
   schedule: constant
   decay_epochs: auto
+  warmup_epochs: 0
 
 order:
   _target_: null
   name: reshuffle
-  batch_size: 1
+  batch_size: auto
   by: auto           # for sorted: class, column or loss
   column: null       # for sorted: the column's name
   descending: false  # for sorted
@@ -73,7 +82,7 @@ init:
   path: null
 
 population:
-  inits: 100
+  inits: auto
   orders: null
 
 train:

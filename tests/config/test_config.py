@@ -27,14 +27,14 @@ from basinlab.config.compose import Composer
         ("model.hidden=[2,0]", r"model.hidden=\[2, 0\]: should be greater than or equal to 1"),
         (
             "model.activation=sigmoid",
-            r"model.activation=sigmoid: should be 'tanh', 'logistic', 'relu' or 'linear'",
+            r"model.activation=sigmoid: should be 'tanh', 'logistic', 'relu', 'gelu' or 'linear'",
         ),
         (
             "model=mlp,perceptron loss=cross_entropy",
             r"loss=cross_entropy does not suit model=perceptron.*mse.*cell 1",
         ),
         ("model=adaline loss=cross_entropy", r"loss=cross_entropy takes model.output logistic or softmax"),
-        ("model.name=cnn", r"model.name=cnn: should be one of mlp, adaline, perceptron, soft_threshold"),
+        ("model.name=rnn", r"model.name=rnn: should be one of mlp, cnn, adaline, perceptron, soft_threshold"),
         ("order.name=spiral", r"order.name=spiral: should be one of reshuffle, replacement"),
         ("model=perceptron data=iris", r"a threshold unit separates two classes"),
         ("model=perceptron census.enabled=true", r"a perceptron has no census"),

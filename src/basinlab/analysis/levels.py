@@ -27,12 +27,12 @@ def order_ids(job: Job) -> np.ndarray:
     """Returns one integer per order, which is equal for orders that make the same updates.
 
     Two orders make the same updates if they give the same batches in the same sequence. The sequence within a
-    batch changes only the rounding. User-defined orders all count as different, and so do all orders under an
-    optimizer that draws random noise.
+    batch changes only the rounding. User-defined orders all count as different, and so do all orders under
+    dropout, augmentation or an optimizer that draws random noise.
     """
     program, count = job.program, job.population.orders or 1
     order, size = program.order, program.batch_size
-    if program.optimizer.random or not isinstance(order, StatelessOrder | GraB | ByLoss):
+    if program.draws_noise or not isinstance(order, StatelessOrder | GraB | ByLoss):
         return np.arange(count)
     if not order.random and order is not LISTED:
         return np.zeros(count, int)

@@ -14,7 +14,9 @@ from basinlab.config.spec import MAX_MEMBERS, InitSpec, PopulationSpec
 from basinlab.data import Dataset
 from basinlab.engine import initializers
 from basinlab.engine.landscape import Objective
+from basinlab.engine.layered import LayeredNetwork
 from basinlab.engine.models import Network
+from basinlab.engine.modules import LibraryModule
 from basinlab.errors import InputError
 
 
@@ -123,19 +125,18 @@ def initial_population(
     Returns:
         The initializations, with both nodes resolved.
     """
-    fully_connected = isinstance(objective.model, Network)
+    built_in = isinstance(objective.model, Network | LayeredNetwork)
     if (init.name == "file") != (init.path is not None):
         raise InputError(
             "init=file and init.path go together: a .npy array (initializations, P) of flat weights"
         )
     if init.grid is not None and init.name != "file":
         raise InputError(f"init.grid goes with init=file, and this is init={init.name}")
-    if init.name == "model" and fully_connected:
+    if init.name == "model" and built_in:
         raise InputError("init=model is for a model._target_; this built-in model takes any other init")
-    if init.name in initializers.VARIANCES and not fully_connected:
+    if init.name in initializers.VARIANCES and not built_in:
         raise InputError(
-            f"init={init.name} is for built-in models that are fully connected; this one takes model, "
-            "normal, uniform or file"
+            f"init={init.name} is for built-in models; this one takes model, normal, uniform or file"
         )
 
     if init.name in ("zeros", "file", "model"):
@@ -158,7 +159,10 @@ def initial_population(
         population = changed(population, inits=len(weights))
         return InitialPopulation(init, population, initializers.FixedInit(weights), not init.grid)
     if init.name == "model":
-        from_model = initializers.from_model(objective, seed, population.inits)
+        is_built = isinstance(objective.model, LibraryModule) and objective.model.make is None
+        from_model = (initializers.like_weights if is_built else initializers.from_model)(
+            objective, seed, population.inits
+        )
         if population.inits > 1 and (from_model.weights == from_model.weights[0]).all():
             raise InputError(
                 "init=model gives every initialization the same weights: the model's init must draw them "

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from basinlab.build.metrics import build_metrics
-from basinlab.build.models import model_kind
+from basinlab.build.models import build_model, model_kind
 from basinlab.build.optimizers import build_optimizer
 from basinlab.build.orders import NO_TABLE, build_order, sequences
 from basinlab.build.targets import Targets, blamed
@@ -20,6 +20,7 @@ from basinlab.engine.job import Job, Population, Scoring
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout
 from basinlab.engine.loop import Program
+from basinlab.engine.noise import Augmentation
 from basinlab.engine.observers import EscapeObserver, Observer
 from basinlab.engine.orders import STORED_ORDER
 from basinlab.engine.tuning import Workload, choose_layout
@@ -31,7 +32,7 @@ MAX_WEIGHTS = 100_000_000
 def build_objective(spec: ResolvedSpec, data: Dataset, targets: Targets) -> Objective:
     """Returns a cell's model and loss. `targets` builds those that are the user's own."""
     node, kind = spec.model, model_kind(spec.model)
-    model = targets.build("model", node) if node.target else kind.build(node)
+    model = build_model(node, data, targets)
     output: str = node.output
     loss: Any = spec.loss.name
     if kind.own_loss:
@@ -115,15 +116,24 @@ def build_job(
     order = build_order(spec.order, targets)
     table = NO_TABLE if layout else sequences(spec.order, data)
     members, shared = population.inits * (population.orders or 1), order == STORED_ORDER or len(table) == 1
+    augmentation = (
+        Augmentation(data.shape, spec.augment.shift, spec.augment.flip)
+        if spec.augment and data.shape
+        else None
+    )
     program = Program(
         objective,
-        layout or choose_layout(Workload(objective, members, size, shared, train.precision)),
+        layout
+        or choose_layout(
+            Workload(objective, members, size, shared, train.precision, augmentation is not None)
+        ),
         optimizer,
         order,
         size,
         train.precision,
         tuple(stops),
         _observer(spec, objective),
+        augmentation,
     )
     hyperparams = Hyperparams[Any](
         lr=spec.optimizer.lr,
@@ -132,6 +142,7 @@ def build_job(
         optimizer={name: spec.optimizer.options[name] for name in optimizer.varying},
         stop_loss=train.stop_loss,
         stop_grad=train.stop_grad,
+        warmup_epochs=spec.optimizer.warmup_epochs or None,
     )
     task_metric = {"classification": "accuracy", "regression": "rmse"}.get(data.report["task"])
     return Job(

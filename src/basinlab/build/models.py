@@ -7,22 +7,31 @@ the functions that build something.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from basinlab.config.layers import DENSE_KEYS, LAYER_KEYS
 from basinlab.config.schema import registered
 from basinlab.config.spec import ModelSpec, ResolvedModel
 
 if TYPE_CHECKING:
+    from basinlab.build.targets import Targets
+    from basinlab.data import Dataset
     from basinlab.engine.models import Model
     from basinlab.engine.observers import Observer
 
 
-def network(node: ResolvedModel) -> Model:
+def network(node: ResolvedModel, data: Dataset) -> Model:
     """Builds fully connected layers, with the node's hidden widths, activation and biases."""
     from basinlab.engine.models import Network
 
     return Network(node.hidden, node.activation, node.bias)
+
+
+def _layered(node: ResolvedModel, data: Dataset) -> Model:
+    from basinlab.build.layered import build_layered
+
+    return build_layered(node, data)
 
 
 def _mistake_counter() -> Observer:
@@ -36,9 +45,12 @@ class ModelKind:
     """One entry of `MODELS`.
 
     Attributes:
-        build: Makes the engine's model from the resolved `model` node. Equal models share compiled programs,
-            so it should return a frozen dataclass.
+        build: Makes the engine's model from the resolved `model` node and the data. Equal models share
+            compiled programs, so it should return a frozen dataclass.
         takes_hidden: Whether it uses `model.hidden`. If not, that key is resolved to no layers.
+        default_hidden: The value of `model.hidden=auto`. With None, it is chosen for the task.
+        layer_keys: The keys of `LayerSettings` that it uses. The others are dropped from its node.
+        is_deep: Whether its `auto` settings follow the recipe for deep learning, on any data.
         is_single_layer: Whether each output's pre-activation is w·x + b, and the model has no other weights.
         output: The output activation under `model.output=auto`. With None, it is chosen for the task.
         own_loss: The loss that the model is always trained with, as a key of the engine's `LOSSES`. Such a
@@ -53,8 +65,11 @@ class ModelKind:
         why_no_census: Why the model has no minima to count, as a sentence for the user, or None if it has.
     """
 
-    build: Callable[[ResolvedModel], Model] = network
+    build: Callable[[ResolvedModel, Dataset], Model] = network
     takes_hidden: bool = False
+    default_hidden: tuple[int, ...] | None = None
+    layer_keys: tuple[str, ...] = ()
+    is_deep: bool = False
     is_single_layer: bool = False
     output: str | None = None
     own_loss: str | None = None
@@ -65,7 +80,18 @@ class ModelKind:
 
 
 MODELS: dict[str, ModelKind] = {
-    "mlp": ModelKind(takes_hidden=True),
+    "mlp": ModelKind(takes_hidden=True, layer_keys=DENSE_KEYS),
+    "cnn": ModelKind(
+        build=_layered,
+        takes_hidden=True,
+        default_hidden=(),
+        layer_keys=LAYER_KEYS,
+        is_deep=True,
+        why_no_census=(
+            "a CNN has no census: the census does not know the symmetries of convolutions, and would count "
+            "copies of one minimum as different minima"
+        ),
+    ),
     "adaline": ModelKind(
         is_single_layer=True,
         output="linear",
@@ -89,10 +115,24 @@ MODELS: dict[str, ModelKind] = {
 
 _USER_MODEL = ModelKind()  # nothing special is assumed of a `model._target_`
 
+_LAYERED_MLP = replace(
+    MODELS["mlp"],
+    build=_layered,
+    why_no_census=(
+        "an MLP with layer normalisation, residual links or dropout has no census: the first two change its "
+        "symmetries, and under dropout training does not minimize the loss whose minima would be counted"
+    ),
+)
+
+
+def _kind(name: str, options: Mapping[str, Any]) -> ModelKind:
+    kind = registered(MODELS, "model.name", name)
+    return _LAYERED_MLP if name == "mlp" and any(map(options.get, DENSE_KEYS)) else kind
+
 
 def model_kind(node: ModelSpec) -> ModelKind:
     """Returns the entry for a `model` node, or raises an InputError if its name is not registered."""
-    kind = registered(MODELS, "model.name", node.name)
+    kind = _kind(node.name, node.options)
     return _USER_MODEL if node.target else kind
 
 
@@ -100,4 +140,11 @@ def stored_model_kind(config: Mapping[str, Any]) -> ModelKind:
     """Returns the entry for a stored cell's model, given the cell's config by dotted key."""
     if config.get("model._target_"):
         return _USER_MODEL
-    return registered(MODELS, "model.name", config["model.name"])
+    return _kind(config["model.name"], {key: config.get(f"model.{key}") for key in DENSE_KEYS})
+
+
+def build_model(node: ResolvedModel, data: Dataset, targets: Targets) -> Model:
+    """Builds the engine's model for a resolved `model` node. `targets` builds one that is the user's own."""
+    from basinlab.build.modules import user_model
+
+    return user_model(node, data, targets) if node.target else model_kind(node).build(node, data)

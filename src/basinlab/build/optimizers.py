@@ -110,7 +110,7 @@ def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
         if option not in takes:
             raise InputError(
                 f"optimizer.{option} is not an option of {node.name}, which takes lr, schedule, "
-                f"{', '.join(takes)}"
+                f"warmup_epochs, {', '.join(takes)}"
             )
         if (
             option in ("momentum", "b1", "b2")
@@ -129,6 +129,10 @@ def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
     if node.name == "rprop" and node.schedule != "constant":
         raise InputError(
             "optimizer.schedule takes only constant with rprop, whose learning rate is just its first step"
+        )
+    if node.name == "rprop" and node.warmup_epochs:
+        raise InputError(
+            "optimizer.warmup_epochs does not suit rprop, whose learning rate is just its first step"
         )
     options = {name: _frozen(value) for name, value in sorted(node.options.items())}
     real = [

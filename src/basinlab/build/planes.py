@@ -8,6 +8,7 @@ import numpy as np
 
 from basinlab.analysis.directions import orthonormal, unit_vector
 from basinlab.build.targets import takes_argument
+from basinlab.config.layers import DENSE_KEYS
 from basinlab.config.schema import changed
 from basinlab.config.spec import InitSpec, ResolvedSpec
 from basinlab.data import Dataset
@@ -86,6 +87,8 @@ def landscape_settings(spec: ResolvedSpec) -> dict[str, Any]:
         built |= set() if takes_argument("model", spec.model, "hidden") else {"hidden"}
     elif not spec.model.hidden:  # an MLP with no hidden layer is one unit
         built.add("activation")
+    if not spec.model.target:  # so that these count as absent while they are off
+        built |= {key for key in DENSE_KEYS if not spec.model.options.get(key)}
     nodes = {
         "model": spec.model.model_dump(mode="json", by_alias=True, exclude=built),
         "loss": spec.loss.model_dump(mode="json", by_alias=True),

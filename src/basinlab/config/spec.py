@@ -7,14 +7,25 @@ import difflib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError, create_model
+from pydantic import BeforeValidator, Field, ValidationError, create_model, model_validator
 
+from basinlab.config.layers import LAYER_KEYS
 from basinlab.config.schema import Auto, Component, Count, Listed, N, Node, NonNegativeInt, Number, Size, Text
 from basinlab.data import DataSpec
 from basinlab.errors import InputError
 
 # With data._target_, these are arguments of the user's function, as is any key that is added.
 _SOURCE_KEYS = ("path", "size", "noise", "bits", "turns", "cycles", "period", "eigenvalues", "coefficients")
+
+# What `auto` stands for in these keys, unless the planner chooses its recipe for deep learning.
+_USUALLY = {
+    "model.activation": "tanh",
+    "loss.name": "mse",
+    "optimizer.name": "sgd",
+    "order.batch_size": 1,
+    "init.name": "normal",
+    "population.inits": 100,
+}
 
 Bounds = Annotated[
     tuple[Number | None, ...] | None,
@@ -23,13 +34,20 @@ Bounds = Annotated[
 
 
 class ModelSpec(Component):
-    """The `model` node. Its name is a key of `build.models.MODELS`."""
+    """The `model` node. Its name is a key of `build.models.MODELS`. `LayerSettings` describes its options."""
 
     name: str
     hidden: Annotated[Annotated[tuple[Count, ...], Listed, Field(max_length=100)] | None, Auto]
-    activation: Literal["tanh", "logistic", "relu", "linear"]
+    activation: Literal["tanh", "logistic", "relu", "gelu", "linear"]
     output: Literal["auto", "linear", "logistic", "tanh", "softmax"]
     bias: bool
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_unset_layer_keys(cls, node: Any) -> Any:
+        if not (isinstance(node, dict) and node.get("_target_")):
+            return node
+        return {key: value for key, value in node.items() if key not in LAYER_KEYS or value is not None}
 
 
 class LossSpec(Component):
@@ -46,6 +64,7 @@ class OptimizerSpec(Component):
     lr: Annotated[Size | None, Auto]
     schedule: Literal["constant", "inverse", "inverse_sqrt", "exponential", "linear", "cosine"]
     decay_epochs: Annotated[Annotated[Number, Field(gt=0)] | None, Auto]
+    warmup_epochs: Size = 0.0
 
 
 class OrderSpec(Component):
@@ -181,16 +200,28 @@ class ResolvedTrain(TrainSpec):
     epochs: NonNegativeInt
 
 
+class AugmentSpec(Node):
+    """What `data.augment` and `data.max_shift` ask for. It changes training, and not the stored data."""
+
+    shift: NonNegativeInt
+    flip: bool
+
+
 class ResolvedSpec(TrainingSpec):
     """The training settings after the planner has replaced each `auto`. They are stored with the cell."""
 
     model: ResolvedModel
     optimizer: ResolvedOptimizer
     train: ResolvedTrain
+    augment: AugmentSpec | None = None
 
 
 class Spec(TrainingSpec):
-    """A cell's whole config, as it was requested. `data_target` holds the user's function for the data."""
+    """A cell's whole config, as it was requested.
+
+    `data_target` holds the user's function for the data. `automatic` names the keys that were `auto`, which
+    hold their usual value until the planner has seen the model and the data.
+    """
 
     name: Annotated[Text, Field(min_length=1, max_length=200)]
     experiment: str | None
@@ -198,6 +229,7 @@ class Spec(TrainingSpec):
     executor: ExecutorSpec
     data: DataSpec
     data_target: Component = Field(exclude=True)
+    automatic: frozenset[str] = Field(default=frozenset(), exclude=True)
 
 
 def spec_with(settings: Mapping[str, type[Node]]) -> type[Spec]:
@@ -241,7 +273,11 @@ def validated(schema: type[N], values: Mapping[str, Any], prefix: str = "") -> N
     except ValidationError as error:
         fault = error.errors()[0]
     key = prefix + ".".join(part for part in fault["loc"][:2] if isinstance(part, str))
-    flat = {key: value for key, value in dotted(values, prefix).items() if not key.startswith("data_target")}
+    flat = {
+        key: value
+        for key, value in dotted(values, prefix).items()
+        if not key.startswith(("data_target", "automatic"))
+    }
     if fault["type"] == "extra_forbidden":
         raise unknown_key(key, [each for each in flat if not f"{each}.".startswith(f"{key}.")])
     if fault["type"] == "missing":
@@ -262,10 +298,17 @@ def parse(config: dict[str, Any], schema: type[Spec]) -> Spec:
                 for key in list(data)
                 if key not in DataSpec.model_fields or (key in _SOURCE_KEYS and data[key] is not None)
             }
-    spec = validated(schema, {**config, "data": data, "data_target": own})
+    config, automatic = dict(config), set()
+    for key, usual in _USUALLY.items():
+        group, name = key.split(".")
+        if isinstance(node := config.get(group), dict) and node.get(name) == "auto":
+            config[group] = node | {name: usual}
+            automatic.add(key)
+    spec = validated(schema, {**config, "data": data, "data_target": own, "automatic": automatic})
     for group in ("model", "loss", "order"):
         node = getattr(spec, group)
-        if node.options and not node.target:
-            known = [f"{group}.{field.alias or name}" for name, field in type(node).model_fields.items()]
-            raise unknown_key(f"{group}.{next(iter(node.options))}", known)
+        layer_keys = LAYER_KEYS if group == "model" else ()
+        if not node.target and (unknown := [key for key in node.options if key not in layer_keys]):
+            known = [*(field.alias or name for name, field in type(node).model_fields.items()), *layer_keys]
+            raise unknown_key(f"{group}.{unknown[0]}", [f"{group}.{name}" for name in known])
     return spec

@@ -15,10 +15,12 @@ from basinlab.engine.compiler import has_fast_vector_products
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout, Tree
 from basinlab.engine.losses import OUTPUTS, Outputs, example_loss
-from basinlab.engine.models import Network, Weights
+from basinlab.engine.models import Network, Weights, trained, with_trained
+from basinlab.engine.noise import Noise
 from basinlab.engine.shapes import EpochIndices, Index, PerMember, PerOutput
 
 LARGE_BATCH = 256  # from this batch size on, a gradient is faster with the bias added separately
+EVALUATED_AT_ONCE = 2048  # examples, which bounds the memory of a user's model's activations
 
 ExampleFn = Callable[[Outputs, Outputs], Tree]  # takes an example's logits and target
 
@@ -60,6 +62,16 @@ class Batch(NamedTuple):
     def length(self) -> Index:
         """The number of examples that the batch really has."""
         return jnp.minimum(len(self.indices) - self.first, self.size)
+
+    def on_exact_indices(self, function: Callable[[EpochIndices], Tree]) -> Tree:
+        """Calls `function` on the batch's indices, unpadded. It is compiled again for a short last batch."""
+
+        def of_length(length: int) -> Tree:
+            return function(lax.dynamic_slice_in_dim(self.indices, self.first, length))
+
+        if rest := len(self.indices) % self.size:
+            return lax.cond(self.length == rest, lambda: of_length(rest), lambda: of_length(self.size))
+        return of_length(self.size)
 
 
 def with_gradient(losses_of: Callable[[Weights], PerMember], weights: Weights) -> tuple[PerMember, Weights]:
@@ -195,6 +207,15 @@ class Block:
             lambda total: total / count.astype(dtype), lax.fori_loop(first, first + count, add, zero)
         )
 
+    def training_gradient(
+        self, weights: Weights, examples: Examples, batch: Batch, noise: Noise
+    ) -> tuple[PerMember, Weights, Weights]:
+        """Like `gradient`, but in training mode. It also returns the weights with their statistics updated.
+
+        The two modes differ only for what a `ColumnBlock` computes: a `BatchModel`, or augmented examples.
+        """
+        return *self.gradient(weights, examples, batch), weights
+
     def metric_sums(
         self, weights: Weights, examples: Examples, target_scale: PerOutput, names: tuple[str, ...]
     ) -> dict[str, PerMember]:
@@ -213,14 +234,25 @@ class Block:
         count, dtype = len(examples.inputs), examples.targets.dtype
         example_metrics = partial(self._example_metrics, target_scale, names)
         if self.layout.matrix:
+            chunks = -(-count // EVALUATED_AT_ONCE)
+            length = -(-count // chunks)
 
-            def member(weights: Weights) -> Tree:
-                ones = jnp.ones(count, dtype)
-                return _weighted_sum(
-                    lambda x, target: example_metrics(self._logits(weights, x, True), target), *examples, ones
-                )
+            def of_chunk(first: Array) -> Tree:
+                # The last chunk ends with the last example, and does not count those of the chunk before it.
+                begin = jnp.minimum(first, count - length)
+                data = [lax.dynamic_slice_in_dim(array, begin, length) for array in examples]
+                counted = (begin + jnp.arange(length) >= first).astype(dtype)
 
-            return jax.vmap(member)(weights)
+                def member(weights: Weights) -> Tree:
+                    return _weighted_sum(
+                        lambda x, target: example_metrics(self._logits(weights, x, True), target),
+                        *data,
+                        counted,
+                    )
+
+                return jax.vmap(member)(weights)
+
+            return jax.tree.map(lambda sums: sums.sum(0), lax.map(of_chunk, jnp.arange(chunks) * length))
 
         def add(index: Array, total: Tree) -> Tree:
             # Outside lanes, separating the bias copies the layer for each example, which is 4 times slower.
@@ -243,12 +275,15 @@ class Block:
         return lax.fori_loop(jnp.uint32(0), jnp.uint32(-(-count // chunk_size)), add_chunk, zero)
 
     def squared_norm(self, weights: Weights) -> PerMember:
-        """Returns the squared Euclidean norm of each member's weights."""
-        return self.layout.vmap(lambda w: sum(jnp.square(leaf).sum() for leaf in jax.tree.leaves(w)))(weights)
+        """Returns the squared Euclidean norm of each member's weights, without any running statistics."""
+        leaves = jax.tree.leaves(trained(weights))
+        return self.layout.vmap(lambda leaves: sum(jnp.square(leaf).sum() for leaf in leaves))(leaves)
 
     def add_penalty(
         self, loss: PerMember, gradient: Weights, weights: Weights, l2: PerMember
     ) -> tuple[PerMember, Weights]:
         """Adds the penalty (l2/2)‖w‖² to a loss, and its gradient to the loss's gradient."""
-        decayed = jax.tree.map(lambda g, w: g + self.layout.broadcast(l2, w) * w, gradient, weights)
-        return loss + l2 / 2 * self.squared_norm(weights), decayed
+        decayed = jax.tree.map(
+            lambda g, w: g + self.layout.broadcast(l2, w) * w, trained(gradient), trained(weights)
+        )
+        return loss + l2 / 2 * self.squared_norm(weights), with_trained(gradient, decayed)

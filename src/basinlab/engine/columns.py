@@ -1,4 +1,4 @@
-"""Computes a block of built-in networks on a batch by matrix products, with an example in each column."""
+"""Computes a block of networks on a batch by matrix products, with an example in each column."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,9 +11,10 @@ from jax import Array, lax
 from basinlab.engine import layers
 from basinlab.engine.block import Batch, Block, ExampleFn, Examples, rows, with_gradient
 from basinlab.engine.landscape import Objective
-from basinlab.engine.layout import RUN, Layout, Tree
-from basinlab.engine.models import Network, Weights
-from basinlab.engine.shapes import PerMember, PerOutput
+from basinlab.engine.layout import Layout, Tree
+from basinlab.engine.models import BatchInputs, BatchLogits, BatchModel, Network, Weights
+from basinlab.engine.noise import Noise, subkey
+from basinlab.engine.shapes import KeyData, PerMember, PerOutput
 
 ChunkSums = Callable[[ExampleFn, Weights], Tree]  # each member's sum over one chunk
 
@@ -22,15 +23,32 @@ ChunkSums = Callable[[ExampleFn, Weights], Tree]  # each member's sum over one c
 class ColumnBlock(Block):
     """A `Block` for layouts with `columns`. Its methods return the same values, up to rounding."""
 
-    def _per_example(self, example_fn: ExampleFn, weights: Weights, x: Array, target: Array) -> Tree:
+    def _batch_logits(self, weights: Weights, x: BatchInputs, key: KeyData | None) -> BatchLogits:
+        """Runs one member on a batch: in training mode if there is a key, and else in evaluation mode."""
+        model = self.objective.model
+        if isinstance(model, BatchModel):
+            return model.evaluate(weights, x) if key is None else model.train(weights, x, key)[0]
+        if type(model) is Network:
+            return model.apply(weights, x, layers.over_columns, layers.over_rows)
+        # The extra axis keeps the weight gradient's product away from Eigen, as in `Block`.
+        return jax.vmap(jax.vmap(partial(model.apply, weights)))(x[None])[0].T
+
+    def _loss(self, logits: Array, target: Array) -> Array:
+        loss = super()._loss
+        return (jax.vmap(loss, 1) if callable(self.objective.loss) else loss)(logits, target)
+
+    def _per_example(
+        self, example_fn: ExampleFn, weights: Weights, x: Array, target: Array, noise: Noise | None = None
+    ) -> Tree:
         """Returns (members, examples), for `x` and `target` of (examples, …) or (examples, members, …)."""
-        model, axis = self.objective.model, 1 if x.ndim == 3 else None
-        assert isinstance(model, Network)
 
-        def member(weights: Weights, x: Array, target: Array) -> Tree:
-            return example_fn(model.apply(weights, x, layers.over_columns, layers.over_rows), target.T)
+        def member(weights: Weights, key: KeyData | None, x: Array, target: Array) -> Tree:
+            if noise is not None and key is not None:
+                x, key = noise.apply(key, x)
+            return example_fn(self._batch_logits(weights, x, key), target.T)
 
-        return jax.vmap(member, (0, axis, axis))(weights, x, target)
+        axis = 1 if x.ndim == 3 else None
+        return jax.vmap(member, (0, 0, axis, axis))(weights, noise and noise.keys, x, target)
 
     def _on_example(
         self,
@@ -44,10 +62,14 @@ class ColumnBlock(Block):
         return jax.tree.map(lambda value: value[:, 0], values)
 
     def _sum_over_chunks(
-        self, function: Callable[[ChunkSums], Tree], examples: Examples, batch: Batch
+        self,
+        function: Callable[[ChunkSums], Tree],
+        examples: Examples,
+        batch: Batch,
+        noise: Noise | None = None,
     ) -> Tree:
         """Adds up `function` over the chunks of a batch. One chunk's activations fit in the cache."""
-        chunks = -(-batch.size // RUN)
+        chunks = -(-batch.size // self.objective.chunk)
         length = -(-batch.size // chunks)
         unpadded = length * chunks == batch.size and len(batch.indices) % batch.size == 0
 
@@ -57,9 +79,11 @@ class ColumnBlock(Block):
                 batch.first + (position if unpadded else jnp.minimum(position, batch.length - 1))
             ]
             data = examples if batch.is_full and chunks == 1 else (rows(array, chosen) for array in examples)
+            x, target = data
+            own = noise and noise._replace(keys=jax.vmap(subkey, (0, None))(noise.keys, chunk))
             return jax.tree.map(
                 lambda values: (values if unpadded else jnp.where(position < batch.length, values, 0)).sum(1),
-                self._per_example(example_fn, weights, *data),
+                self._per_example(example_fn, weights, x, target, own),
             )
 
         def of_chunk(chunk: Array) -> Tree:
@@ -73,13 +97,38 @@ class ColumnBlock(Block):
         zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_chunk, jnp.uint32(0)))
         return lax.fori_loop(jnp.uint32(0), jnp.uint32(chunks), add, zero)
 
-    def gradient(self, weights: Weights, examples: Examples, batch: Batch) -> tuple[PerMember, Weights]:
+    def gradient(
+        self, weights: Weights, examples: Examples, batch: Batch, noise: Noise | None = None
+    ) -> tuple[PerMember, Weights]:
         count = batch.length.astype(examples.targets.dtype)
         return self._sum_over_chunks(
             lambda sums: with_gradient(lambda weights: sums(self._loss, weights) / count, weights),
             examples,
             batch,
+            noise,
         )
+
+    def training_gradient(
+        self, weights: Weights, examples: Examples, batch: Batch, noise: Noise
+    ) -> tuple[PerMember, Weights, Weights]:
+        model = self.objective.model
+        if not (isinstance(model, BatchModel) and model.couples_examples):
+            return *self.gradient(weights, examples, batch, noise), weights
+
+        def member(weights: Weights, key: KeyData, chosen: Array) -> tuple[Array, Weights]:
+            x, key = noise.apply(key, rows(examples.inputs, chosen))
+            logits, updated = model.train(weights, x, key)
+            return self._loss(logits, rows(examples.targets, chosen).T).mean(), updated
+
+        def on_batch(chosen: Array) -> tuple[PerMember, Weights, Weights]:
+            members = jax.vmap(
+                jax.value_and_grad(member, has_aux=True), (0, 0, 1 if chosen.ndim == 2 else None)
+            )
+            (loss, updated), gradient = members(weights, noise.keys, chosen)
+            return loss, gradient, updated
+
+        # Padding a short batch, or splitting a large one, would change its statistics.
+        return batch.on_exact_indices(on_batch)
 
     def metric_sums(
         self, weights: Weights, examples: Examples, target_scale: PerOutput, names: tuple[str, ...]

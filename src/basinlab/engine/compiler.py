@@ -124,6 +124,16 @@ def _fits_a_kernel(jaxpr: Jaxpr) -> bool:
     )
 
 
+def reads_its_argument(function: Callable[[Any], Any], argument: Any) -> bool:
+    """Returns whether any operation leads from the argument to the result."""
+    traced = jax.make_jaxpr(function)(argument).jaxpr
+    reached = set(map(id, traced.invars))
+    for equation in traced.eqns:
+        if reached.intersection(map(id, equation.invars)):
+            reached.update(map(id, equation.outvars))
+    return bool(reached.intersection(map(id, traced.outvars)))
+
+
 def one_kernel(function: Callable[..., Any], *args: Any) -> Any:
     """Calls `function(*args)` so that it compiles to one native function, with its loops inside it.
 

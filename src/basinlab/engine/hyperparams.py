@@ -20,6 +20,7 @@ class Hyperparams(NamedTuple, Generic[Value]):
         scale: The init scale, where it varies by member. It is only recorded; training does not read it.
         stop_grad: The gradient norm at which a member stops, if that rule is in force.
         stop_loss: The loss at which a member stops, if that rule is in force.
+        warmup_epochs: The length of the learning rate's warm-up, if it has one.
     """
 
     decay_epochs: Value
@@ -29,6 +30,7 @@ class Hyperparams(NamedTuple, Generic[Value]):
     scale: Value | None = None
     stop_grad: Value | None = None
     stop_loss: Value | None = None
+    warmup_epochs: Value | None = None
 
     @property
     def per_member(self) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,7 +13,8 @@ from basinlab.engine import streams
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.keys import as_key
 from basinlab.engine.landscape import Objective
-from basinlab.engine.models import Network
+from basinlab.engine.layered import LayeredNetwork, MatrixRole
+from basinlab.engine.models import Network, trained, with_trained
 from basinlab.engine.shapes import FlatWeights, KeyData
 
 InitialWeights = Float[np.ndarray, "inits weights"]
@@ -32,7 +34,8 @@ class RandomInit:
 
     Attributes:
         objective: The model and its loss.
-        kind: "normal", "uniform" or a key of `VARIANCES`. Under the last, the biases are 0.
+        kind: "normal", "uniform" or a key of `VARIANCES`. Under the last, the biases are 0. Under all of
+            them, a layer norm begins with offsets of 0 and gains of 1.
         scale: The factor on draws that are standard normal, uniform on (−1, 1), or of that variance.
         seed: The cell's seed.
         center: Flat weights that are added to every draw.
@@ -50,17 +53,38 @@ class RandomInit:
         if self.kind in VARIANCES:
             draws *= self._deviations()
         draws = (self.scale * draws).astype(np.float32)  # so that both precisions get the same weights
+        self._set_undrawn(draws)
         return draws if self.center is None else draws + np.array(self.center)
 
+    def _set_undrawn(self, draws: InitialWeights) -> None:
+        """Gives layer norms and running statistics their initial values, or 0 if `center` holds them."""
+        objective, model = self.objective, self.objective.model
+        if isinstance(model, LayeredNetwork) and model.norm:
+            for role, matrix in zip(model.roles(objective.outputs), objective.unflatten(draws), strict=True):
+                if not role.sources:
+                    matrix[:] = (0, self.center is None)
+        if objective.trainable is not None:
+            own = 0 if self.center else from_model(objective, self.seed, 1).weights[:, ~objective.trainable]
+            draws[:, ~objective.trainable] = own
+
     def _deviations(self) -> np.ndarray:
-        network = self.objective.model
-        assert isinstance(network, Network)
-        layers = []
-        for layer in self.objective.template:
-            outputs, columns = layer.shape
-            layers.append(np.full(layer.shape, VARIANCES[self.kind](columns - network.bias, outputs) ** 0.5))
-            layers[-1][:, : int(network.bias)] = 0
-        return self.objective.flatten(layers)
+        objective, network = self.objective, self.objective.model
+        if isinstance(network, Network):
+            network = LayeredNetwork.of(network, objective.inputs)
+        assert isinstance(network, LayeredNetwork)
+        kernels = {number for number, layer in enumerate(network.layers) if layer.windows}
+
+        def deviations(role: MatrixRole, shape: tuple[int, ...]) -> np.ndarray:
+            matrix = np.zeros(shape)
+            if role.sources:
+                fan_out = role.units * (role.span if role.layer in kernels else 1)
+                matrix[:, int(network.bias) :] = (
+                    VARIANCES[self.kind](role.sources * role.span, fan_out) ** 0.5
+                )
+            return matrix
+
+        shapes = [matrix.shape for matrix in objective.template]
+        return objective.flatten(list(map(deviations, network.roles(objective.outputs), shapes)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +108,31 @@ def from_model(objective: Objective, seed: int, count: int) -> FixedInit:
         return FixedInit(
             np.stack([draw(key_data) for key_data in streams.key_data(seed, streams.KEYS, np.arange(count))])
         )
+
+
+def like_weights(objective: Objective, seed: int, count: int) -> FixedInit:
+    """Draws initializations for a module that was built already, and whose initializers are thus unknown.
+
+    Initialization 0 is the module's own weights. In the others, each trained array is drawn from a normal
+    distribution with that array's root mean square. An array whose mean is far from 0 keeps its mean and its
+    standard deviation. A constant array, such as zero biases, and the running statistics stay as they are.
+    """
+    own = from_model(objective, seed, 1).weights[0]
+    weights = objective.unflatten(own.astype(np.float64))
+
+    def moments(array: np.ndarray) -> tuple[float, float]:
+        if not array.size or array.min() == array.max():
+            return array.max(initial=-np.inf), 0.0
+        off_centre = array.size >= 8 and abs(array.mean()) * array.size**0.5 > 6 * array.std()
+        return (array.mean(), array.std()) if off_centre else (0.0, np.sqrt(np.mean(array**2)))
+
+    def flat(moment: int, rest: Any) -> np.ndarray:
+        params = jax.tree.map(lambda array: np.full(array.shape, moments(array)[moment]), trained(weights))
+        return objective.flatten(with_trained(rest, params))
+
+    mean, deviation = flat(0, weights), flat(1, jax.tree.map(np.zeros_like, weights))
+    draws = ndtri(streams.uniforms(seed, streams.INITS, range(count), objective.size))
+    return FixedInit(np.vstack([own, (mean + deviation * draws[1:]).astype(np.float32)]))
 
 
 @dataclass(frozen=True, eq=False)

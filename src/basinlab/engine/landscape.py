@@ -8,15 +8,25 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
+from basinlab.engine.layered import LayeredNetwork
+from basinlab.engine.layout import RUN
 from basinlab.engine.losses import OUTPUTS, Loss, example_loss
-from basinlab.engine.models import Model, Network, Weights
+from basinlab.engine.models import BatchModel, Model, Network, Weights, WithStatistics, trained
 from basinlab.engine.shapes import FlatWeights, Scalar
 
 Inputs = Float[ArrayLike, "examples inputs"]
+
+CHUNK_VALUES = 2**19  # activations in one chunk of examples, so that they stay near the L2 cache
+FEWEST_IN_A_CHUNK = 32  # examples, which are the axis that is vectorized
+STATISTICS_UPDATES = 1000  # at the libraries' default momentum of 0.99, 4e-5 of the old statistics remains
+
+
+def _count(weights: Weights) -> int:
+    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(weights))
 
 
 @dataclass(frozen=True)
@@ -39,8 +49,9 @@ class Objective:
 
     @property
     def is_vectorized(self) -> bool:
-        """Whether the model and the loss can both take a whole block or batch at once, without `jax.vmap`."""
-        return type(self.model) is Network and isinstance(self.loss, str)
+        """Whether the model is computed on a whole block or batch at once, and not by `jax.vmap`."""
+        plain = type(self.model) is Network and isinstance(self.loss, str)
+        return plain or isinstance(self.model, BatchModel)
 
     @property
     def has_threshold_output(self) -> bool:
@@ -54,8 +65,31 @@ class Objective:
 
     @cached_property
     def size(self) -> int:
-        """The number of weights of one member."""
-        return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.template))
+        """The number of weights of one member, with any running statistics."""
+        return _count(self.template)
+
+    @cached_property
+    def trainable(self) -> Bool[np.ndarray, " weights"] | None:
+        """Which flat weights are trained, or None if all are. The rest are running statistics."""
+        if not isinstance(self.template, WithStatistics):
+            return None
+        return np.arange(self.size) < _count(trained(self.template))
+
+    @cached_property
+    def cost(self) -> int:
+        """The multiply-adds of one example's forward pass. Where they are unknown, the number of weights."""
+        return self.model.multiply_adds(self.outputs) if isinstance(self.model, LayeredNetwork) else self.size
+
+    @cached_property
+    def chunk(self) -> int:
+        """The most examples that are computed at once. Larger batches and data sets go in chunks."""
+        if not isinstance(self.model, BatchModel):
+            return RUN
+        # A module's activations are unknown. This guess is what the default CNN has on images.
+        values = (
+            self.model.values_per_example() if isinstance(self.model, LayeredNetwork) else 16 * self.inputs
+        )
+        return min(RUN, max(FEWEST_IN_A_CHUNK, CHUNK_VALUES // max(values, 1)))
 
     def unflatten(self, flat: Any) -> Weights:
         """Turns flat weights (..., weights), from NumPy or JAX, into a pytree with the same leading axes."""
@@ -76,8 +110,55 @@ class Objective:
         return leaves[0].__array_namespace__().concat(leaves, axis=-1)
 
     def logits(self, flat: FlatWeights, inputs: Inputs) -> Float[Array, "examples outputs"]:
-        """Returns the output units' pre-activations for one member."""
-        return jax.vmap(self.model.apply, (None, 0))(self.unflatten(flat), jnp.asarray(inputs))
+        """Returns the output units' pre-activations for one member, in evaluation mode."""
+        model, weights, x = self.model, self.unflatten(flat), jnp.asarray(inputs)
+        if not isinstance(model, BatchModel):
+            return jax.vmap(model.apply, (None, 0))(weights, x)
+        if not len(x):
+            return jnp.zeros((0, self.outputs), flat.dtype)
+        if len(x) <= self.chunk:
+            return model.evaluate(weights, x).T
+
+        @jax.checkpoint  # a gradient then keeps the activations of only one chunk
+        def of_chunk(first: Array) -> Array:
+            return model.evaluate(weights, lax.dynamic_slice_in_dim(x, first, length)).T
+
+        chunks = -(-len(x) // self.chunk)
+        length = -(-len(x) // chunks)
+        # The last chunk ends with the last example, so it can overlap the one before it.
+        computed = lax.map(of_chunk, np.minimum(np.arange(chunks) * length, len(x) - length))
+        return jnp.concatenate(
+            [computed[:-1].reshape(-1, self.outputs), computed[-1, chunks * length - len(x) :]]
+        )
+
+    def with_statistics(
+        self, flat: FlatWeights, inputs: Inputs, batch_size: int = 32, updates: int = STATISTICS_UPDATES
+    ) -> FlatWeights:
+        """Recomputes the running statistics of flat weights, such as those on the line between two members.
+
+        The model runs in training mode on random batches, and its own momentum forgets the old statistics.
+        That takes `updates` forward passes. With a momentum above 0.99, raise their number.
+
+        Args:
+            flat: One member's flat weights.
+            inputs: The examples that the batches are drawn from, with a fixed seed.
+            batch_size: The number of examples in a batch.
+            updates: The number of batches.
+
+        Returns:
+            The flat weights with new statistics, or `flat` itself if the model keeps none.
+        """
+        model, x = self.model, jnp.asarray(inputs)
+        if self.trainable is None or not isinstance(model, BatchModel):
+            return flat
+
+        def update(weights: Weights, key: Array) -> tuple[Weights, None]:
+            choice, dropout = jax.random.split(key)
+            batch = x[jax.random.randint(choice, (batch_size,), 0, len(x))]
+            return model.train(weights, batch, jax.random.key_data(dropout))[1], None
+
+        keys = jax.random.split(jax.random.key(0, impl="threefry2x32"), updates)
+        return self.flatten(lax.scan(update, self.unflatten(jnp.asarray(flat)), keys)[0])
 
     def predict(self, flat: FlatWeights, inputs: Inputs) -> Float[Array, "examples outputs"]:
         """Returns one member's outputs, after the output activation."""
@@ -129,6 +210,12 @@ class Landscape:
         """Returns the mean loss of the examples, without the penalty."""
         return self.example_losses(flat).mean()
 
+    def penalty(self, flat: FlatWeights) -> Scalar:
+        """Returns (l2/2)‖w‖² of the weights that are trained."""
+        if (trainable := self.objective.trainable) is not None:
+            flat = flat[: trainable.sum()]
+        return 0.5 * self.l2 * (flat @ flat)
+
     def loss(self, flat: FlatWeights) -> Scalar:
         """Returns the mean loss of the examples plus the penalty, which is what training minimizes."""
-        return self.data_loss(flat) + 0.5 * self.l2 * (flat @ flat)
+        return self.data_loss(flat) + self.penalty(flat)

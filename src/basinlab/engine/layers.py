@@ -89,7 +89,8 @@ def in_short_sums(layer: Layer, x: LayerInput, bias: bool) -> LayerOutput:
     return _lanes_product(layer, _prepend_one(x, bias))
 
 
-def _times(left: Array, right: Array) -> Array:
+def times(left: Array, right: Array) -> Array:
+    """Returns the matrix product, with the same bits on any number of threads."""
     # XLA hands a stack of matrix-vector products to Eigen, whose rounding depends on the number of threads.
     thin = 1 in (*left.shape, *right.shape)
     return (left[:, :, None] * right[None]).sum(1) if thin else left @ right
@@ -101,20 +102,21 @@ def _times_transposed(left: Array, right: Array) -> Array:
 
 
 @jax.custom_vjp
-def _columns_product(layer: Array, x: Array) -> Array:
-    return _times(layer, x)
+def columns_product(layer: Array, x: Array) -> Array:
+    """Like `times`, with a faster backward pass. It cannot be differentiated in forward mode."""
+    return times(layer, x)
 
 
 # JAX's own backward pass would transpose every activation, which took up to two thirds of the time.
-_columns_product.defvjp(
-    lambda layer, x: (_times(layer, x), (layer, x)),
-    lambda residuals, g: (_times_transposed(g, residuals[1]), _times(residuals[0].T, g)),
+columns_product.defvjp(
+    lambda layer, x: (times(layer, x), (layer, x)),
+    lambda residuals, g: (_times_transposed(g, residuals[1]), times(residuals[0].T, g)),
 )
 
 
 def over_columns(layer: Layer, x: Float[Array, "fan_in batch"], bias: bool) -> Float[Array, "fan_out batch"]:
     """Computes one member's layer for a batch that has an example in each column."""
-    return _columns_product(layer, _prepend_one(x, bias))
+    return columns_product(layer, _prepend_one(x, bias))
 
 
 def over_rows(layer: Layer, x: Float[Array, "batch fan_in"], bias: bool) -> Float[Array, "fan_out batch"]:

@@ -18,7 +18,8 @@ from basinlab.engine.compiler import lower, on_cpu
 from basinlab.engine.hyperparams import Hyperparams, MemberHyperparams
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.layout import Layout, Tree
-from basinlab.engine.models import Weights
+from basinlab.engine.models import BatchModel, Weights, trained, with_trained
+from basinlab.engine.noise import Augmentation, Noise, update_keys
 from basinlab.engine.observers import Observer, Update
 from basinlab.engine.optimizers import Optimizer
 from basinlab.engine.orders import STORED_ORDER, EpochContext, Order
@@ -40,6 +41,7 @@ class Program:
         dtype: "float32" or "float64".
         stops: The stop rules in force, from "loss", "grad" and "separated".
         observer: What accumulates statistics at every update, if anything does.
+        augmentation: The random changes to the training examples, if there are any.
     """
 
     objective: Objective
@@ -50,6 +52,14 @@ class Program:
     dtype: str
     stops: tuple[str, ...] = ()
     observer: Observer | None = None
+    augmentation: Augmentation | None = None
+
+    @property
+    def draws_noise(self) -> bool:
+        """Whether dropout, augmentation or the optimizer draws noise, of which each order id has its own."""
+        model = self.objective.model
+        drops_out = isinstance(model, BatchModel) and model.draws_noise
+        return drops_out or self.augmentation is not None or self.optimizer.random
 
     @property
     def block(self) -> Block:
@@ -119,6 +129,14 @@ def _apply_optimizer(
             hyperparams.values, hyperparams.stream, *args
         )
 
+    model = program.objective.model
+    has_dropout = isinstance(model, BatchModel) and model.draws_noise
+    if has_dropout or program.augmentation or program.objective.trainable is not None:
+        raise TypeError(
+            "it evaluates the examples of a batch again by itself, which does not work with dropout, "
+            "augmentation or batch normalisation"
+        )
+
     def member(chosen: Array, values: Hyperparams[Array], *args: Tree) -> tuple[Weights, Tree]:
         landscape = Landscape(program.objective, *(rows(array, chosen) for array in examples))
 
@@ -128,15 +146,11 @@ def _apply_optimizer(
 
         return partial(optimizer.update, example_losses=example_losses)(epochs_done, values, *args)
 
-    def of_length(length: int) -> tuple[Weights, Tree]:
-        chosen = lax.dynamic_slice_in_dim(batch.indices, batch.first, length)
-        chosen = layout.to_block(jnp.broadcast_to(chosen.T, (layout.width, length)))
+    def on_batch(chosen: Array) -> tuple[Weights, Tree]:
+        chosen = layout.to_block(jnp.broadcast_to(chosen.T, (layout.width, len(chosen))))
         return layout.vmap(member)(chosen, hyperparams.values, hyperparams.stream, *args)
 
-    # An epoch's last batch can be short, and an optimizer counts the examples by its arrays' shapes.
-    if rest := len(batch.indices) % batch.size:
-        return lax.cond(batch.length == rest, lambda: of_length(rest), lambda: of_length(batch.size))
-    return of_length(batch.size)
+    return batch.on_exact_indices(on_batch)  # an optimizer counts the examples by its arrays' shapes
 
 
 def _train_epoch(
@@ -153,14 +167,18 @@ def _train_epoch(
     block, layout, size = program.block, program.layout, program.batch_size
     steps = -(-len(indices) // size)
     is_full = steps == 1 and program.order == STORED_ORDER
+    streams = layout.from_block(hyperparams.stream).T
 
     def update(batch_index: Array, carry: tuple[Recorder | None, State]) -> tuple[Recorder | None, State]:
         recorder, (stopped, optimizer, order, seen, weights) = carry
         step, first = epoch * steps + batch_index, batch_index * size
         batch, iterate = Batch(indices, first, size, is_full), weights
         if program.optimizer.averages(optimizer):
-            iterate = layout.vmap(program.optimizer.iterate)(optimizer, weights)
-        loss, gradient = block.gradient(iterate, examples, batch)
+            iterate = with_trained(
+                weights, layout.vmap(program.optimizer.iterate)(optimizer, trained(weights))
+            )
+        noise = Noise(update_keys(streams, step), program.augmentation)
+        loss, gradient, updated = block.training_gradient(iterate, examples, batch, noise)
 
         if program.order.observes_gradients:
 
@@ -173,10 +191,11 @@ def _train_epoch(
             order = observe(first, order) if size == 1 else lax.fori_loop(first, last, observe, order)
 
         epochs_done = epoch.astype(program.dtype) + batch_index.astype(program.dtype) / steps
-        penalized = block.add_penalty(loss, gradient, iterate, hyperparams.values.l2)
-        after, optimizer = _apply_optimizer(
-            program, examples, batch, epochs_done, hyperparams, *penalized, optimizer, iterate
+        penalized = block.add_penalty(loss, trained(gradient), trained(iterate), hyperparams.values.l2)
+        params, optimizer = _apply_optimizer(
+            program, examples, batch, epochs_done, hyperparams, *penalized, optimizer, trained(iterate)
         )
+        after = with_trained(updated, params)
 
         if program.observer is not None:
             step_of_each = jnp.broadcast_to(step, layout.width)
@@ -275,7 +294,9 @@ def begin(
     def block(initial_weights: Array, hyperparams: MemberHyperparams) -> State:
         weights, hyperparams = layout.to_block((program.objective.unflatten(initial_weights), hyperparams))
         stopped = jnp.full(layout.width, RUNNING, jnp.int32)
-        optimizer = layout.vmap(program.optimizer.init)(hyperparams.values, hyperparams.stream, weights)
+        optimizer = layout.vmap(program.optimizer.init)(
+            hyperparams.values, hyperparams.stream, trained(weights)
+        )
         order = program.order.init(_epoch_context(program, weights, hyperparams, shared, jnp.uint32(0)))
         seen = layout.vmap(lambda _: program.observer.init() if program.observer else {})(stopped)
         return layout.from_block(State(stopped, optimizer, order, seen, weights))

@@ -1,9 +1,10 @@
 """Models, which turn weights and one example's inputs into the output units' pre-activations (the logits)."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +12,17 @@ from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
 from basinlab.engine.layers import Layer, LayerFn, plain
-from basinlab.engine.shapes import PerOutput
+from basinlab.engine.shapes import KeyData, PerOutput
 
 Weights = Any  # a pytree of arrays
+BatchInputs = Float[Array, "batch inputs"]
+BatchLogits = Float[Array, "outputs batch"]
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": jnp.tanh,
     "logistic": jax.nn.sigmoid,
     "relu": jax.nn.relu,
+    "gelu": lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2,  # jax.nn.gelu's erfc does not fit in a kernel
     "linear": lambda x: x,
 }
 
@@ -31,6 +35,59 @@ class Model(Protocol):
 
     def apply(self, weights: Weights, x: Float[Array, " inputs"]) -> PerOutput:
         """Returns the output units' pre-activations for one example."""
+
+
+class WithStatistics(NamedTuple):
+    """The weights of a model that also keeps running statistics, as batch normalisation does.
+
+    Attributes:
+        params: The weights that are trained.
+        statistics: What the model updates by itself. The optimizer and weight decay never see it.
+    """
+
+    params: Weights
+    statistics: Weights
+
+
+def trained(weights: Weights) -> Weights:
+    """Returns the weights that are trained, without any running statistics."""
+    return weights.params if isinstance(weights, WithStatistics) else weights
+
+
+def with_trained(weights: Weights, params: Weights) -> Weights:
+    """Returns `weights` with those that are trained replaced by `params`."""
+    return weights._replace(params=params) if isinstance(weights, WithStatistics) else params
+
+
+class BatchModel(ABC):
+    """A model that computes a whole batch at once, and can behave differently while it is trained.
+
+    Attributes:
+        couples_examples: Whether, in training, one example's outputs may depend on the rest of its batch.
+    """
+
+    couples_examples = False
+
+    @property
+    @abstractmethod
+    def draws_noise(self) -> bool:
+        """Whether `train` depends on its key."""
+
+    @abstractmethod
+    def init(self, key: PRNGKeyArray, inputs: int, outputs: int) -> Weights:
+        """Returns initial weights, for examples with this many inputs and outputs."""
+
+    @abstractmethod
+    def evaluate(self, weights: Weights, x: BatchInputs) -> BatchLogits:
+        """Returns the output units' pre-activations in evaluation mode, with an example in each column."""
+
+    @abstractmethod
+    def train(self, weights: Weights, x: BatchInputs, key: KeyData) -> tuple[BatchLogits, Weights]:
+        """Returns them in training mode, and the weights with their running statistics updated."""
+
+    def apply(self, weights: Weights, x: Float[Array, " inputs"]) -> PerOutput:
+        """Returns the output units' pre-activations for one example, in evaluation mode."""
+        return self.evaluate(weights, x[None])[:, 0]
 
 
 @dataclass(frozen=True)

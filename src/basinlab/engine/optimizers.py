@@ -12,6 +12,7 @@ from jax import Array
 from jaxtyping import Float
 
 from basinlab.engine import keys
+from basinlab.engine.compiler import reads_its_argument
 from basinlab.engine.hyperparams import Hyperparams
 from basinlab.engine.layout import Tree
 from basinlab.engine.models import Weights
@@ -58,34 +59,24 @@ def _map_schedule_free(free: Any, weights: Weights, move: Callable[[Any, Array],
     return jax.tree.map(moved, weights, free.z)
 
 
-def _rescheduled(state: Tree, first: Tree, now: Tree) -> Tree:
+def _rescheduled(state: Tree, other: Tree, now: Tree) -> Tree:
     """Writes the schedule into the states of `optax.inject_hyperparams`, which reads it from nowhere else.
 
-    `first` and `now` are fresh states at the first and at the current learning rate. A hyperparameter on
+    `now` and `other` are fresh states at the current learning rate and at another. A hyperparameter on
     which they agree does not come from the learning rate, and keeps the value that the optimizer gave it.
     """
 
-    def renewed(node: Any, first: Any, now: Any) -> Any:
+    def renewed(node: Any, other: Any, now: Any) -> Any:
         if not isinstance(node, _INJECTED):
             return node
         hyperparams = jax.tree.map(
-            lambda stored, first, now: jnp.where(now == first, stored, now),
-            *(each.hyperparams for each in (node, first, now)),
+            lambda stored, other, now: jnp.where(now == other, stored, now),
+            *(each.hyperparams for each in (node, other, now)),
         )
-        inner = _rescheduled(node.inner_state, first.inner_state, now.inner_state)
+        inner = _rescheduled(node.inner_state, other.inner_state, now.inner_state)
         return node._replace(hyperparams=hyperparams, inner_state=inner)
 
-    return jax.tree.map(renewed, state, first, now, is_leaf=lambda node: isinstance(node, _INJECTED))
-
-
-def _reads_its_argument(function: Callable[[Array], Tree], argument: Array) -> bool:
-    """Whether any operation leads from the argument to the result."""
-    traced = jax.make_jaxpr(function)(argument).jaxpr
-    reached = set(map(id, traced.invars))
-    for equation in traced.eqns:
-        if reached.intersection(map(id, equation.invars)):
-            reached.update(map(id, equation.outvars))
-    return bool(reached.intersection(map(id, traced.outvars)))
+    return jax.tree.map(renewed, state, other, now, is_leaf=lambda node: isinstance(node, _INJECTED))
 
 
 @dataclass(frozen=True)
@@ -115,10 +106,17 @@ class Optimizer:
         """Whether the optimizer draws noise. Each order id then has its own noise."""
         return "key" in inspect.signature(self.make).parameters
 
+    def _learning_rate(self, hyperparams: Hyperparams[Array], epochs: Array) -> Array:
+        """The learning rate rises linearly from 0 during any warm-up, and then the schedule begins."""
+        schedule, warmup = SCHEDULES[self.schedule], hyperparams.warmup_epochs
+        if warmup is None:
+            return hyperparams.lr * schedule(epochs / hyperparams.decay_epochs)
+        after = schedule(jnp.maximum(epochs - warmup, 0) / hyperparams.decay_epochs)
+        return hyperparams.lr * jnp.where(epochs < warmup, epochs / warmup, after)
+
     def _transformation(
-        self, hyperparams: Hyperparams[Array], key_data: Array, epochs: Array | float
+        self, hyperparams: Hyperparams[Array], key_data: Array, learning_rate: Array
     ) -> optax.GradientTransformationExtraArgs:
-        learning_rate = hyperparams.lr * SCHEDULES[self.schedule](epochs / hyperparams.decay_epochs)
         options = dict(self.fixed) | {name: hyperparams.optimizer[name] for name in self.varying}
         if self.random:
             options["key"] = keys.as_key(key_data)
@@ -128,7 +126,7 @@ class Optimizer:
 
     def init(self, hyperparams: Hyperparams[Array], key_data: KeyData, weights: Weights) -> Tree:
         """Returns one member's optimizer state before training."""
-        return keys.pack(self._transformation(hyperparams, key_data, 0.0).init(weights))
+        return keys.pack(self._transformation(hyperparams, key_data, hyperparams.lr).init(weights))
 
     def iterate(self, state: Tree, weights: Weights) -> Weights:
         """Gives the point at which the optimizer wants its next gradient.
@@ -186,7 +184,7 @@ class Optimizer:
             The member's new weights, and the new state.
 
         Raises:
-            TypeError: If there is a schedule, and the optimizer would not follow it.
+            TypeError: If there is a schedule or a warm-up, and the optimizer would not follow it.
         """
         arguments = {}
         if example_losses is not None:
@@ -195,23 +193,24 @@ class Optimizer:
             if _find_states(state, _NEEDS_LOSS):
                 arguments["obj_fn"] = lambda weights: example_losses(weights).mean()
 
-        scheduled = self.schedule != "constant" and not self.verbatim
+        warms_up = hyperparams.warmup_epochs is not None
+        scheduled = (self.schedule != "constant" or warms_up) and not self.verbatim
 
         def step(epochs: Array) -> tuple[Weights, Tree]:
-            optimizer = self._transformation(hyperparams, key_data, epochs)
+            learning_rate = self._learning_rate(hyperparams, epochs)
+            optimizer = self._transformation(hyperparams, key_data, learning_rate)
             unpacked = keys.unpack(state, jax.eval_shape(optimizer.init, iterate))
             if scheduled and _find_states(unpacked, _INJECTED):
                 unpacked = _rescheduled(
                     unpacked,
-                    self._transformation(hyperparams, key_data, 0.0).init(iterate),
+                    self._transformation(hyperparams, key_data, 2 * learning_rate + 1).init(iterate),
                     optimizer.init(iterate),
                 )
             return optimizer.update(gradient, unpacked, iterate, value=loss, **arguments)
 
-        if scheduled and not _reads_its_argument(step, epochs):
-            raise TypeError(
-                f"it reads its learning rate only once, so optimizer.schedule={self.schedule} has no effect"
-            )
+        if scheduled and not reads_its_argument(step, epochs):
+            key = "warmup_epochs" if warms_up else f"schedule={self.schedule}"
+            raise TypeError(f"it reads its learning rate only once, so optimizer.{key} has no effect")
         updates, unpacked = step(epochs)
         stored = jax.tree.map(_cast_like, keys.pack(unpacked), state)
         weights = optax.apply_updates(iterate, updates)

@@ -10,31 +10,17 @@ from jaxtyping import UInt32
 
 from basinlab.engine.block import row
 from basinlab.engine.compiler import on_cpu
+from basinlab.engine.noise import GOLDEN, U32, fold_in, mix
 from basinlab.engine.shapes import EpochIndices, Index, Streams
 
-U32 = np.uint32
-GOLDEN = U32(0x9E3779B9)
 SELECT_LIMIT = 200  # examples; an index costs 0.01 ns × examples by comparisons, and 2 ns by moves
-
-
-def _mix(x: Array) -> Array:
-    """A bijection of 32 bits. The constants are those of Chris Wellons's hash prospector."""
-    x = (x ^ (x >> 16)) * U32(0x21F0AAAD)
-    x = (x ^ (x >> 15)) * U32(0x735A2D97)
-    return x ^ (x >> 15)
-
-
-def fold_in(streams: Streams, epoch: Index | int) -> tuple[Array, Array]:
-    """Mixes the epoch into each stream, and returns the low words and the high words."""
-    low = _mix(streams[0] + _mix(jnp.asarray(epoch, U32) + GOLDEN))
-    return low, _mix(streams[1] ^ low)
 
 
 def integers_below(streams: Streams, epoch: Index | int, bounds: UInt32[Array, " examples"]) -> EpochIndices:
     """Draws integers whose row i is uniform below `bounds[i]`, with a bias of at most `bounds[i]` / 2³²."""
     low, high = fold_in(streams, epoch)
     position = jnp.arange(len(bounds), dtype=U32)[:, None]
-    bits = _mix(_mix(low[None] + position * GOLDEN) ^ high[None])
+    bits = mix(mix(low[None] + position * GOLDEN) ^ high[None])
     return lax.mulhi(bits, jnp.broadcast_to(bounds[:, None], bits.shape))
 
 

@@ -6,18 +6,21 @@ core. There the choice reaches 0.9 of the best layout's speed, as the geometric 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from basinlab.engine.compiler import on_cpu
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import NARROW, RUN, Layout
+from basinlab.engine.models import BatchModel
 
 FEW_MEMBERS = 64  # all larger cells get the same width, so that one can reuse another's members
 MATRIX_BATCH = 8  # from this batch size on, a user's model is faster by matrix products than by a loop
 PART_WEIGHTS = 2**18  # in a part, so that its state stays in the L2 cache between calls
 GPU_WEIGHTS = 2**24  # in a block; enough to fill the device, within a few GiB
+GPU_UPDATE = 2**30  # multiply-adds in one update of a block of CNNs, likewise
+SMALL_UPDATE = 2**18  # multiply-adds; members with less work than this share a block's overhead
 
 
 def power_of_two(count: int) -> int:
@@ -35,6 +38,7 @@ class Workload:
         batch_size: The number of examples in one update.
         shared: Whether all members see the same examples in the same sequence.
         dtype: "float32" or "float64".
+        augmented: Whether the examples are changed at random.
     """
 
     objective: Objective
@@ -42,6 +46,7 @@ class Workload:
     batch_size: int
     shared: bool
     dtype: str
+    augmented: bool = False
 
     @property
     def size(self) -> int:
@@ -111,9 +116,22 @@ def _in_columns(work: Workload) -> tuple[float, Layout]:
     return member + block / width, work.layout(width, matrix=True, columns=True)
 
 
+def _in_batches(work: Workload) -> Layout:
+    """Returns the layout for what only a `ColumnBlock` can train: a `BatchModel`, or augmented examples."""
+    update = work.objective.cost * work.batch_size
+    if not on_cpu():
+        width = min(power_of_two(work.members), power_of_two(GPU_UPDATE // update + 1), 1024)
+        return Layout(width, 1, False, True, True)
+    layout = work.layout(work.even_width(min(1 + SMALL_UPDATE // update, 32)), matrix=True, columns=True)
+    # A part's blocks reach an epoch together, so slow members finish and are saved sooner in short parts.
+    return layout if layout.width > 1 else replace(layout, blocks=1)
+
+
 def choose_layout(work: Workload) -> Layout:
     """Returns the layout that is expected to train this workload fastest."""
     weights, batched = work.objective.size, work.batch_size >= MATRIX_BATCH
+    if work.augmented or isinstance(work.objective.model, BatchModel):
+        return _in_batches(work)
     if not on_cpu():
         width = min(power_of_two(work.members), power_of_two(GPU_WEIGHTS // weights + 1), 2**18)
         return Layout(width, 1, work.objective.is_vectorized and weights <= 1024 and not batched, batched)

@@ -28,6 +28,7 @@ def _has(results: Results, cell: int, settings: dict[str, Any]) -> bool:
     """Whether a cell has these settings and one learning rate, which `init=plane` may vary."""
     config = results.listing(cell).config
     same = all(config.get(key) == value for key, value in settings.items())
+    same = same and not (config.get("optimizer.warmup_epochs") or config.get("data.augment"))
     return same and config["init.name"] != "plane" and config["optimizer.lr"] > 0
 
 

@@ -37,8 +37,14 @@ def _predicted_survival(context: CellContext, results: Results, updates: int) ->
     job, optimizer, order = context.job, context.spec.optimizer, context.spec.order
     box, inits = job.program.observer, results.weights(context.number, "start")
     plain_sgd = optimizer.name == "sgd" and not (optimizer.target or optimizer.options)
-    constant_lr = optimizer.schedule == "constant" and not job.hyperparams.per_member
-    iid = order.name == "replacement" and order.batch_size == 1 and not order.target
+    constant_lr = optimizer.schedule == "constant" and not (
+        optimizer.warmup_epochs or job.hyperparams.per_member
+    )
+    iid = (
+        order.name == "replacement"
+        and order.batch_size == 1
+        and not (order.target or job.program.draws_noise)
+    )
     if not (isinstance(box, EscapeObserver) and inits.shape[1] == 1 and plain_sgd and constant_lr and iid):
         return None
     basin = box.low[0], box.high[0]

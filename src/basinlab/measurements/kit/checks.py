@@ -19,7 +19,7 @@ def is_linear_unit(spec: ResolvedSpec) -> bool:
     model, kind = spec.model, model_kind(spec.model)
     one_layer = kind.build is network and not (model.target or model.hidden)
     squared_error = spec.loss.name == "mse" and not (spec.loss.target or kind.own_loss)
-    return one_layer and model.output == "linear" and squared_error
+    return one_layer and model.output == "linear" and squared_error and spec.augment is None
 
 
 def check_member(key: str, member: int, members: int) -> None:

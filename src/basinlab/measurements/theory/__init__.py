@@ -44,7 +44,13 @@ def _regime(context: CellContext) -> str | None:
 
     spec, job, descent = context.spec, context.job, stability.descent_of(context)
     constant_lr = spec.optimizer.schedule == "constant" and spec.optimizer.lr and not job.program.stops
-    if descent is None or descent.nesterov or not constant_lr or spec.order.target:
+    if (
+        descent is None
+        or descent.nesterov
+        or not constant_lr
+        or spec.optimizer.warmup_epochs
+        or spec.order.target
+    ):
         return None
     if job.steps_per_epoch == 1 and ORDERS[spec.order.name].permutes:
         return "batch"

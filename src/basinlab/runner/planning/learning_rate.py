@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from basinlab.build.initializations import default_scale, input_power
 from basinlab.build.models import model_kind
@@ -23,6 +23,7 @@ _ACTIVATIONS = {  # each with its derivative
     "tanh": lambda net: (np.tanh(net), 1 - np.tanh(net) ** 2),
     "logistic": lambda net: (expit(net), expit(net) * expit(-net)),
     "relu": lambda net: (np.maximum(net, 0), 1.0 * (net > 0)),
+    "gelu": lambda net: (net * ndtr(net), ndtr(net) + net * np.exp(-(net**2) / 2) / math.sqrt(2 * math.pi)),
     "linear": lambda net: (net, np.ones_like(net)),
 }
 _HUGE = 1e30  # keeps the estimate finite for a very deep network
@@ -47,16 +48,22 @@ def output_sensitivity(spec: TrainingSpec, data: Dataset) -> float:
     masses /= masses.sum()
     power = input_power(data)[0] - 1  # the squared norm of a layer's input
     from_below = 0.0  # the squared norm of that input's gradient, summed over its units
-    for inputs, units in pairwise((data.inputs.shape[1], *(model.hidden or ()), data.targets.shape[1])):
+    sizes = (data.inputs.shape[1], *(model.hidden or ()), data.targets.shape[1])
+    for layer, (inputs, units) in enumerate(pairwise(sizes)):
         if kind in VARIANCES:
             variance, bias_variance = VARIANCES[kind](inputs, units), 0.0
         else:
             variance = default_scale(kind, data) ** 2 / (3 if kind == "uniform" else 1)
             bias_variance = variance * model.bias
         sensitivity = min(power + model.bias + variance * from_below, _HUGE)
-        values, slopes = _ACTIVATIONS[model.activation](nodes * math.sqrt(variance * power + bias_variance))
-        power = min(units * float(masses @ values**2), _HUGE)
-        from_below = units * float(masses @ slopes**2) * sensitivity
+        net_variance, gain = variance * power + bias_variance, 1.0
+        if model.options.get("norm") and net_variance:  # which divides the net inputs by their deviation
+            net_variance, gain = 1.0, 1 / net_variance
+        values, slopes = _ACTIVATIONS[model.activation](nodes * math.sqrt(net_variance))
+        linked = bool(model.options.get("residual") and layer and inputs == units)
+        kept = 1 - model.options.get("dropout", 0.0)
+        power = min(units * float(masses @ values**2) / kept + linked * power, _HUGE)
+        from_below = units * float(masses @ slopes**2) / kept * gain * sensitivity + linked * from_below
     return sensitivity
 
 

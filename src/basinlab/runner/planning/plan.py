@@ -8,7 +8,7 @@ from typing import Any
 
 from basinlab.analysis.intervals import Design
 from basinlab.build.initializations import initial_population
-from basinlab.build.job import build_job, build_objective
+from basinlab.build.job import build_job
 from basinlab.build.models import model_kind
 from basinlab.build.objects import COMPONENTS, is_ready_optimizer
 from basinlab.build.orders import check_order_keys
@@ -28,7 +28,8 @@ from basinlab.runner import keys
 from basinlab.runner.arguments import Passed
 from basinlab.runner.machine import local_threads
 from basinlab.runner.planning import limits
-from basinlab.runner.planning.resolve import check_used, output_activation, resolve
+from basinlab.runner.planning.defaults import resolve_cell
+from basinlab.runner.planning.resolve import check_used
 from basinlab.store.settings import derived_keys, training_keys
 
 _SCHEMA = spec_with({key: each.settings for key, each in MEASUREMENTS.items()})
@@ -63,7 +64,7 @@ class Cell(CellContext):
     def config(self) -> dict[str, Any]:
         """The resolved config by dotted key. A component that `_target_` replaces is named after it."""
         tree = self.requested.model_dump(mode="json", exclude={"store"})  # its address may hold a password
-        tree |= self.spec.model_dump(mode="json")
+        tree |= self.spec.model_dump(mode="json", exclude={"augment"})  # which the data node holds
         tree |= {key: settings.model_dump(mode="json") for key, settings in self.settings.items()}
         tree["data"] |= self.requested.data_target.model_dump(mode="json")
         tree["data"]["shape"] = self.data.report.get("shape")  # an array of images sets it
@@ -113,7 +114,7 @@ class Planner:
         node = requested.optimizer
         if not (node.target and is_ready_optimizer(self.targets.find("optimizer", node))):
             return True
-        scheduled = node.schedule != "constant" or getattr(node, "warmup_epochs", 0)
+        scheduled = node.schedule != "constant" or node.warmup_epochs
         if node.lr is not None or scheduled or "optimizer.lr" in (requested.init.axes or ()):
             raise InputError(
                 "this optimizer was built with its own learning rate, so optimizer.lr and its schedule would "
@@ -126,11 +127,8 @@ class Planner:
         """Resolves one cell's settings, builds and traces its job, and computes its keys."""
         own = self.targets.build("data", requested.data_target) if requested.data_target.target else None
         source = self._source(requested.data, own)
-        output = output_activation(requested, source.classes)
-        data = source.prepare(output)
-        spec = resolve(requested, output, data)
         has_learning_rate = self._has_learning_rate(requested)
-        objective = build_objective(spec, data, self.targets)
+        spec, data, objective = resolve_cell(requested, source, self.targets)
         limits.check_initializations(spec, objective.size)
         initial = self._initial_population(
             spec.init, spec.population, spec.seed, objective, data, stored_minima
@@ -163,7 +161,7 @@ class Planner:
             job.population.inits,
             job.population.orders,
             initial.random,
-            job.program.order.random or job.program.optimizer.random,
+            job.program.order.random or job.program.draws_noise,
         )
         context = CellContext(number, spec, data, job, design, {})
         _check_figures(requested.figures.draw)  # type: ignore[attr-defined]

@@ -5,11 +5,13 @@ Keys that mean nothing for a cell take one neutral value, so that cells which tr
 
 from collections.abc import Sequence
 
-from basinlab.build.models import model_kind
+from basinlab.build.layered import resolve_layers
+from basinlab.build.models import MODELS, model_kind
 from basinlab.build.orders import resolve_order
-from basinlab.build.targets import takes_argument
+from basinlab.build.targets import Targets, takes_argument
+from basinlab.config.layers import LAYER_KEYS
 from basinlab.config.schema import changed
-from basinlab.config.spec import ResolvedSpec, Spec, TrainingSpec
+from basinlab.config.spec import AugmentSpec, ResolvedSpec, Spec, TrainingSpec
 from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.runner.planning.learning_rate import default_learning_rate
@@ -19,6 +21,7 @@ EXAMPLES_SEEN = 30_000  # by default: 200 epochs of iris
 TASK_WIDTHS = {"xor": 2, "and": 2, "or": 2, "parity": 2, "none": 2, "iris": 3}
 # Spirals need 8 units, and digits need 32 for every member to pass 95% on held-out examples.
 WIDTHS = (8, 16, 32, 64, 128)
+DEFAULT_SHIFT = 2  # pixels, as is usual for MNIST
 MAX_UPDATES = 2**31 - 1  # Optax counts them in 32 bits
 
 
@@ -86,6 +89,15 @@ def check_used(specs: Sequence[Spec]) -> None:
         raise InputError(
             "optimizer.decay_epochs goes with an optimizer.schedule, and every cell's is constant"
         )
+    for key in LAYER_KEYS:
+        given = [spec.model for spec in specs if spec.model.options.get(key) and not spec.model.target]
+        if given and not any(key in model_kind(spec.model).layer_keys for spec in specs):
+            takers = " and ".join(f"model={name}" for name, kind in MODELS.items() if key in kind.layer_keys)
+            raise InputError(f"model.{key} is for {takers}, and this is model={given[0].name}")
+    if any(spec.data.max_shift for spec in specs) and not any(
+        "shift" in (spec.data.augment or ()) for spec in specs
+    ):
+        raise InputError("data.max_shift goes with data.augment=shift, which no cell has")
     rules = [model_kind(spec.model).stop_rule for spec in specs]
     for key in ("stop_loss", "stop_grad"):
         if all(rules) and any(getattr(spec.train, key) is not None for spec in specs):
@@ -94,13 +106,33 @@ def check_used(specs: Sequence[Spec]) -> None:
             )
 
 
-def resolve(spec: Spec, output: str, data: Dataset) -> ResolvedSpec:
+def _augmentation(spec: Spec, data: Dataset) -> AugmentSpec | None:
+    if not (kinds := spec.data.augment):
+        return None
+    if data.shape is None:
+        raise InputError(
+            "data.augment needs to know how the inputs of an example are arranged; set data.shape"
+        )
+    if model_kind(spec.model).own_loss:
+        raise InputError(
+            f"data.augment does not suit model={spec.model.name}, which stops once it fits the data"
+        )
+    shift = (spec.data.max_shift or DEFAULT_SHIFT) if "shift" in kinds else 0
+    if shift >= max(data.shape[:-1]):
+        raise InputError(
+            f"data.max_shift={shift} would move an example of data.shape={list(data.shape)} out of sight"
+        )
+    return AugmentSpec(shift=shift, flip="flip" in kinds)
+
+
+def resolve(spec: Spec, output: str, data: Dataset, targets: Targets) -> ResolvedSpec:
     """Replaces each `auto` in a cell's training settings, except those of `init`, which need the model built.
 
     Args:
         spec: The cell's settings, as they were requested.
         output: The output activation, from `output_activation`.
         data: The cell's data, encoded for that output.
+        targets: Holds the objects that were passed from Python.
 
     Returns:
         The training settings with their values chosen.
@@ -112,10 +144,17 @@ def resolve(spec: Spec, output: str, data: Dataset) -> ResolvedSpec:
         model = changed(model, output=output)
     if kind.stop_rule:
         train = changed(train, stop_loss=None, stop_grad=None)
-    if not (takes_argument("model", model, "hidden") if model.target else kind.takes_hidden):
+    if not (takes_argument("model", model, "hidden", targets) if model.target else kind.takes_hidden):
         model = changed(model, hidden=())
     elif model.hidden is None:
-        model = changed(model, hidden=default_hidden(spec, data))
+        hidden = kind.default_hidden
+        if hidden is None:  # a residual link needs two layers
+            hidden = default_hidden(spec, data) * (
+                2 if model.options.get("residual") and not model.target else 1
+            )
+        model = changed(model, hidden=hidden)
+    if not model.target:
+        model = resolve_layers(model, kind.layer_keys, data)
 
     order, orders = resolve_order(spec.order, data)
     population = changed(spec.population, orders=orders or spec.population.orders)
@@ -131,14 +170,22 @@ def resolve(spec: Spec, output: str, data: Dataset) -> ResolvedSpec:
         )
     train = changed(train, epochs=epochs, snapshots=tuple(sorted(set(train.snapshots or ()))) or None)
 
+    if 0 < epochs < optimizer.warmup_epochs:
+        raise InputError(
+            f"optimizer.warmup_epochs={optimizer.warmup_epochs:g} is longer than train.epochs={epochs}"
+        )
     if optimizer.lr is None:
         optimizer = changed(optimizer, lr=default_learning_rate(changed(spec, model=model), output, data))
     if optimizer.schedule == "constant":
         optimizer = changed(optimizer, decay_epochs=None)
     elif optimizer.decay_epochs is None:
         optimizer = changed(
-            optimizer, decay_epochs=max(epochs, 1) / (1 if optimizer.schedule in ("linear", "cosine") else 5)
+            optimizer,
+            decay_epochs=(max(epochs - optimizer.warmup_epochs, 0) or 1)
+            / (1 if optimizer.schedule in ("linear", "cosine") else 5),
         )
 
     spec = changed(spec, model=model, optimizer=optimizer, order=order, population=population, train=train)
-    return ResolvedSpec.model_validate(spec.model_dump(include=set(TrainingSpec.model_fields)))
+    return ResolvedSpec.model_validate(
+        spec.model_dump(include=set(TrainingSpec.model_fields)) | {"augment": _augmentation(spec, data)}
+    )

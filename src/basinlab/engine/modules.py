@@ -1,0 +1,186 @@
+"""Trains a Flax NNX or Equinox module as it is. Neither library is imported unless the user's code has."""
+
+import inspect
+import sys
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import PRNGKeyArray
+
+from basinlab.engine.compiler import reads_its_argument
+from basinlab.engine.keys import as_key
+from basinlab.engine.layout import Tree
+from basinlab.engine.models import BatchInputs, BatchLogits, BatchModel, Weights, WithStatistics
+from basinlab.engine.shapes import KeyData
+
+MakeModule = Callable[[PRNGKeyArray], Any]
+
+
+class LibraryModule(BatchModel):
+    """A module of a neural-network library, as the engine's model. It is compared by identity.
+
+    Its weights are the library's own pytree of parameters. If the module has running statistics or other
+    state, they are `WithStatistics`, in which counters and flags are held as floats.
+
+    Args:
+        module: The module, which is never changed.
+        make: Makes another such module from a random key. It is None if the user gave only the module.
+        shape: The shape in which the module is given one example.
+        channels_first: Whether an example's last axis is then moved to the front.
+    """
+
+    couples_examples = True
+
+    def __init__(
+        self, module: Any, make: MakeModule | None, shape: tuple[int, ...], channels_first: bool = False
+    ) -> None:
+        self.module, self.make, self.shape, self.channels_first = module, make, shape, channels_first
+        self._arguments = inspect.signature(type(module).__call__).parameters
+        self._params, self._state = self._split(module)
+
+    @abstractmethod
+    def _split(self, module: Any) -> tuple[Tree, Tree]:
+        """Returns a module's parameters, and its state that is not trained."""
+
+    @abstractmethod
+    def _call(self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool) -> tuple:
+        """Returns the outputs for a batch, with an example in each row, and the new state."""
+
+    def _weights(self, params: Tree, state: Tree) -> Weights:
+        if not jax.tree.leaves(state):
+            return params
+        dtype = jnp.result_type(*jax.tree.leaves(params))
+        return WithStatistics(params, jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), state))
+
+    def init(self, key: PRNGKeyArray, inputs: int, outputs: int) -> Weights:
+        """Returns the weights of a new module, or those of the given one if no other can be made."""
+        own = (self._params, self._state)
+        if self.make is None:
+            return self._weights(*own)
+        return self._weights(
+            *jax.tree.unflatten(jax.tree.structure(own), jax.tree.leaves(self._split(self.make(key))))
+        )
+
+    def _run(self, weights: Weights, x: BatchInputs, key: PRNGKeyArray, training: bool) -> tuple:
+        params, state = weights if isinstance(weights, WithStatistics) else (weights, self._state)
+        state = jax.tree.map(_like, lax.stop_gradient(state), self._state)
+        x = x.astype(jnp.result_type(*jax.tree.leaves(params))).reshape(len(x), *self.shape)
+        x = jnp.moveaxis(x, -1, 1) if self.channels_first else x
+        # The extra axis makes XLA put each weight gradient's product in the standard form that YNNPACK takes.
+        # Without it the product goes to Eigen, whose rounding depends on the number of threads.
+        stacked = jax.vmap(lambda x: self._call(params, state, x, key, training))(x[None])
+        outputs, state = jax.tree.map(lambda leaf: leaf[0], stacked)
+        if not isinstance(outputs, Array) or outputs.shape[:1] != x.shape[:1] or outputs.ndim > 2:
+            got = jax.tree.map(jnp.shape, outputs)
+            raise TypeError(f"it must return one vector of outputs for each of {len(x)} examples, not {got}")
+        state = jax.tree.unflatten(jax.tree.structure(self._state), jax.tree.leaves(state))
+        return outputs.reshape(len(x), -1).T.astype(x.dtype), self._weights(params, state)
+
+    def evaluate(self, weights: Weights, x: BatchInputs) -> BatchLogits:
+        return self._run(weights, x, jax.random.key(0), False)[0]
+
+    def train(self, weights: Weights, x: BatchInputs, key: KeyData) -> tuple[BatchLogits, Weights]:
+        return self._run(weights, x, as_key(key), True)
+
+    @cached_property
+    def draws_noise(self) -> bool:  # type: ignore[override]
+        def outputs(key: KeyData) -> BatchLogits:
+            weights, x = self._weights(self._params, self._state), jnp.zeros((2, np.prod(self.shape)))
+            return self.train(weights, x, key)[0]
+
+        return reads_its_argument(outputs, np.zeros(2, np.uint32))
+
+    def _mode_arguments(self, training: bool) -> dict[str, bool]:
+        """Returns the arguments by which the module's own `__call__` asks whether it is being trained."""
+        modes = {"train": training, "training": training, "is_training": training}
+        modes |= dict.fromkeys(("deterministic", "inference", "use_running_average"), not training)
+        return {name: value for name, value in modes.items() if name in self._arguments}
+
+
+def _like(stored: Array, original: Any) -> Array:
+    """Turns a stored counter or flag back into its own type."""
+    dtype = jnp.result_type(original)
+    return stored if jnp.issubdtype(dtype, jnp.floating) else jnp.round(stored).astype(dtype)
+
+
+class FlaxModule(LibraryModule):
+    """A Flax NNX module, which is called on a batch. Its `nnx.Param` variables are trained."""
+
+    def _split(self, module: Any) -> tuple[Tree, Tree]:
+        from flax import nnx
+
+        return nnx.state(module, nnx.Param, nnx.Not(nnx.Any(nnx.RngState, nnx.Intermediate)), ...)[:2]
+
+    def _call(self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool) -> tuple:
+        from flax import nnx
+
+        graph, keys, counts, sown, _ = nnx.split(self.module, nnx.RngKey, nnx.RngCount, nnx.Intermediate, ...)
+        old, structure = jax.tree.flatten(keys)
+        keys = structure.unflatten(
+            jax.random.split(jax.random.fold_in(key, number + 1), each.shape)
+            for number, each in enumerate(old)
+        )
+        counts = jax.tree.map(jnp.zeros_like, counts)
+        module = nnx.merge(graph, params, state, keys, counts, sown, copy=True)
+        module.train() if training else module.eval()
+        arguments: dict[str, Any] = self._mode_arguments(training)
+        if "rngs" in self._arguments:
+            arguments["rngs"] = nnx.Rngs(jax.random.fold_in(key, 0))
+        elif "key" in self._arguments:
+            arguments["key"] = jax.random.fold_in(key, 0)
+        return module(x, **arguments), self._split(module)[1]
+
+
+class EquinoxModule(LibraryModule):
+    """An Equinox module, which is called on one example. Its floating-point arrays are trained."""
+
+    def _split(self, module: Any) -> tuple[Tree, Tree]:
+        import equinox as eqx
+
+        # `make_with_state` gives the state's entries the same names in every module that `make` returns.
+        module, state = eqx.nn.make_with_state(lambda: module)()
+        return eqx.filter(module, eqx.is_inexact_array), state
+
+    def _call(self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool) -> tuple:
+        import equinox as eqx
+
+        module = eqx.combine(params, eqx.nn.make_with_state(lambda: self.module)()[0])
+        module = eqx.nn.inference_mode(module, not training)
+
+        def one(x: Array, key: PRNGKeyArray) -> tuple:
+            arguments = self._mode_arguments(training) | ({"key": key} if "key" in self._arguments else {})
+            if jax.tree.leaves(state):
+                return module(x, state, **arguments)
+            return module(x, **arguments), state
+
+        nodes = jax.tree.leaves(module, is_leaf=lambda node: isinstance(node, eqx.nn.BatchNorm))
+        axis = next((node.axis_name for node in nodes if isinstance(node, eqx.nn.BatchNorm)), "batch")
+        return jax.vmap(one, out_axes=(0, None), axis_name=axis)(x, jax.random.split(key, len(x)))
+
+
+def with_its_state(made: Any) -> Any:
+    """Joins the pair that `equinox.nn.make_with_state` returns into one module. All else is unchanged."""
+    if not (isinstance(made, tuple) and len(made) == 2 and adapter_of(made[0]) is EquinoxModule):
+        return made
+    from equinox.nn import StateIndex
+
+    module, state = made
+    return jax.tree.map(
+        lambda node: StateIndex(state.get(node)) if isinstance(node, StateIndex) else node,
+        module,
+        is_leaf=lambda node: isinstance(node, StateIndex),
+    )
+
+
+def adapter_of(module: Any) -> type[LibraryModule] | None:
+    """Returns the class that adapts this module, or None if it belongs to neither library."""
+    for library, adapter in (("flax.nnx", FlaxModule), ("equinox", EquinoxModule)):
+        if library in sys.modules and isinstance(module, sys.modules[library].Module):
+            return adapter
+    return None
