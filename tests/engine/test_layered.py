@@ -7,15 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from jax import lax
-from scipy import stats
 
-import basinlab
-from basinlab.engine import noise
-from basinlab.engine.convolution import Windows
-from basinlab.engine.layered import HiddenLayer, LayeredNetwork
 
 UNITS = {"relu": jax.nn.relu, "tanh": jnp.tanh, "gelu": lambda x: jax.nn.gelu(x, approximate=False)}
 
@@ -104,7 +97,9 @@ SLOW = pytest.mark.slow
             marks=SLOW,
         ),
         pytest.param(
-            (12, 1), "model.activation=gelu loss=cross_entropy optimizer=adamw", optax.adamw(0.05, weight_decay=0.01)
+            (12, 1),
+            "model.activation=gelu loss=cross_entropy optimizer=adamw",
+            optax.adamw(0.05, weight_decay=0.01),
         ),
     ],
 )
@@ -117,7 +112,9 @@ def test_training_follows_a_plain_loop_on_the_documented_layout(run, shape, over
     @jax.value_and_grad
     def loss(flat, rows):
         logits = documented_network(config, shape, flat, jnp.asarray(data.inputs)[rows])
-        return optax.softmax_cross_entropy(logits, jnp.asarray(data.targets)[rows]).mean() + 0.005 * flat @ flat
+        return (
+            optax.softmax_cross_entropy(logits, jnp.asarray(data.targets)[rows]).mean() + 0.005 * flat @ flat
+        )
 
     with jax.enable_x64():
         flat = jnp.asarray(path.weights[0])

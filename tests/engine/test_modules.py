@@ -8,11 +8,12 @@ import optax
 import pytest
 from flax import nnx
 
-import basinlab
 
 RANDOM = np.random.default_rng(0)
 DATA = RANDOM.normal(size=(23, 6, 5, 2)), np.array(list("abc"))[np.arange(23) % 3]
-COMMON = "train.epochs=2 order.batch_size=10 optimizer=momentum optimizer.lr=0.05 loss.l2=0.1 population.inits=2"
+COMMON = (
+    "train.epochs=2 order.batch_size=10 optimizer=momentum optimizer.lr=0.05 loss.l2=0.1 population.inits=2"
+)
 
 
 class FlaxNet(nnx.Module):
@@ -57,7 +58,9 @@ def flax_loop(module, x, targets, batches):
 
     @nnx.jit
     def step(module, optimizer, x, targets):
-        optimizer.update(module, nnx.grad(lambda m: optax.softmax_cross_entropy(m(x), targets).mean())(module))
+        optimizer.update(
+            module, nnx.grad(lambda m: optax.softmax_cross_entropy(m(x), targets).mean())(module)
+        )
 
     for rows in batches:
         step(module, optimizer, x[rows], targets[rows])

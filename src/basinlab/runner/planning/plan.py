@@ -29,6 +29,7 @@ from basinlab.runner.arguments import Passed
 from basinlab.runner.machine import local_threads
 from basinlab.runner.planning import limits
 from basinlab.runner.planning.defaults import resolve_cell
+from basinlab.runner.planning.metrics import check_metrics
 from basinlab.runner.planning.resolve import check_used
 from basinlab.store.settings import derived_keys, training_keys
 
@@ -157,6 +158,8 @@ class Planner:
         if code:
             groups = [group for group in ("model", "loss") if nodes[group].target]
             code = replace(code, parts={g: keys.part_digest(g, objective, job.program.dtype) for g in groups})
+        if metrics := check_metrics(job):
+            code = replace(code or keys.OwnCode.of(programs), metrics=metrics)
         design = Design(
             job.population.inits,
             job.population.orders,
@@ -169,7 +172,7 @@ class Planner:
             measurement.check(getattr(requested, key), context)
             context.settings[key] = measurement.resolve(getattr(requested, key), context)
         training = spec.model_dump(mode="json")
-        own_key = None if code is None else code.digest + self._nonce * code.opaque
+        own_key = code.with_metrics.digest + self._nonce * code.with_metrics.opaque if code else None
         key, family = keys.cell_keys(training, data.digest, job, design, own_key)
         return Cell(
             number,
