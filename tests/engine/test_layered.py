@@ -9,7 +9,6 @@ import optax
 import pytest
 from jax import lax
 
-
 UNITS = {"relu": jax.nn.relu, "tanh": jnp.tanh, "gelu": lambda x: jax.nn.gelu(x, approximate=False)}
 
 

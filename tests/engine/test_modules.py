@@ -2,12 +2,10 @@
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 from flax import nnx
-
 
 RANDOM = np.random.default_rng(0)
 DATA = RANDOM.normal(size=(23, 6, 5, 2)), np.array(list("abc"))[np.arange(23) % 3]
