@@ -266,6 +266,10 @@ def unknown_key(key: str, known: list[str]) -> InputError:
     return InputError(f"{key} is not a key; {where} takes {', '.join(names)}.{guess}{extra}")
 
 
+# Pydantic's faults for a value that should be a single number, text, truth value or choice.
+_ONE_VALUE = ("int_type", "float_type", "string_type", "bool_type", "literal_error")
+
+
 def validated(schema: type[N], values: Mapping[str, Any], prefix: str = "") -> N:
     """Validates values against a schema, or raises an InputError that names the key and what it accepts."""
     try:
@@ -282,6 +286,11 @@ def validated(schema: type[N], values: Mapping[str, Any], prefix: str = "") -> N
         raise unknown_key(key, [each for each in flat if not f"{each}.".startswith(f"{key}.")])
     if fault["type"] == "missing":
         raise InputError(f"{key} is missing from the config")
+    if fault["type"] in _ONE_VALUE and isinstance(fault["input"], list | tuple):
+        fault["msg"] = (
+            f"It takes one {'list' if fault['input'] != flat.get(key) else 'value'}. To sweep over several, "
+            f"write {key}=a,b in a command, or pass grid={{{key!r}: […]}} in Python"
+        )
     rule = fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
     raise InputError(f"{key}={flat.get(key, fault['input'])}: {rule[0].lower()}{rule[1:]}")
 
