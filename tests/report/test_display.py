@@ -9,6 +9,7 @@ import pytest
 from commands import until
 from rich.console import Console
 
+from basinlab.measurements.kit.text import interval
 from basinlab.report import progress
 from basinlab.report.progress import Tally, showing
 
@@ -60,3 +61,11 @@ def test_work_that_reports_nothing_still_shows_its_phase(terminal, monkeypatch):
     written = log.getvalue()
     time.sleep(0.05)
     assert log.getvalue() == written and ("\x1b" in written) == terminal
+
+
+def test_an_interval_never_has_identical_ends():
+    def text(mean, margin):
+        return interval({"loss_mean": mean, "loss_low": mean - margin, "loss_high": mean + margin}, "loss")
+
+    assert text(0.69314, 2e-6) == "0.69314 [0.693138, 0.693142]"
+    assert text(0.69314, 1e-10) == "0.693"

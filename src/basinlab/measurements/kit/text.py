@@ -31,7 +31,9 @@ def interval(row: Mapping[Any, Any], metric: str, centre: str | None = "mean") -
         return number(mean)
     if math.isnan(low) or math.isnan(high):
         return f"{number(mean)} [?]"  # too few members for an interval
-    digits = next((n for n in range(3, 7) if number(low, n) != number(high, n)), 7)  # so that the ends differ
+    digits = next((n for n in range(3, 8) if number(low, n) != number(high, n)), None)
+    if digits is None:  # the members differ by no more than float32's rounding
+        return number(mean)
     return f"{number(mean, digits)} [{number(low, digits)}, {number(high, digits)}]"
 
 
