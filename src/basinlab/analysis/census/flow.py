@@ -1,5 +1,6 @@
 """Following the gradient flow dw/dt = −∇E with a stiff integrator, many members at once."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -65,6 +66,7 @@ def follow(
     until: float | None = None,
     floor: ArrayLike = -np.inf,
     first_step: float = 0.1,
+    on_step: Callable[[MemberInts, WeightMatrix], None] | None = None,
 ) -> FlowResult:
     """Takes each member along the gradient flow until it stops.
 
@@ -76,6 +78,8 @@ def follow(
         until: How long to follow the flow, if that is less than `horizon`.
         floor: A member stops once its loss is below this. One value, or one for each member.
         first_step: The size of the first step, in the time unit of the fastest weight.
+        on_step: Is called after every step, with the rows of the members that tried it and their weights.
+            It changes no result.
 
     Returns:
         Where each member stopped, and why.
@@ -87,7 +91,10 @@ def follow(
     state.loss_floor[:] = floor
     capacity = _members_per_call(field)
     while (rows := np.flatnonzero(state.stop_reason == StopReason.RUNNING.value)[:capacity]).size:
-        packed[rows] = as_rows(_advance(field, scales.weights, limits, packed[rows])[0], len(rows))
+        advanced, _ = _advance(field, scales.weights, limits, packed[rows], one_step=on_step is not None)
+        packed[rows] = as_rows(advanced, len(rows))
+        if on_step:
+            on_step(rows, packed[rows, : weights.shape[1]])
     stop_reason, steps = state.stop_reason.astype(int), state.steps.astype(int)
     arrived = (stop_reason == StopReason.HORIZON) & (state.time >= limits.until * (1 - 1e-9))
     return FlowResult(state.weights.T.copy(), stop_reason, steps, arrived, state.stiffness)
@@ -136,12 +143,14 @@ def _members_per_call(field: Field) -> int:
     return width * min(max(CALL_ENTRIES // (size**2 * width), 1), 32)
 
 
-def _advance(field: Field, scale: WeightVector, limits: StepLimits, packed: PackedStates) -> _Outcome:
+def _advance(
+    field: Field, scale: WeightVector, limits: StepLimits, packed: PackedStates, one_step: bool = False
+) -> _Outcome:
     """Arranges the members in blocks, and calls the compiled program once."""
     width = field.width
     used_blocks = -(-len(packed) // width)
     (blocks,) = as_blocks(packed, _members_per_call(field) // width, width)
-    min_running = BUSY * width if used_blocks > 1 else 1
+    min_running = np.inf if one_step else BUSY * width if used_blocks > 1 else 1
     settings = np.array([used_blocks, min_running, *limits], float)
     return _advance_blocks(field, scale[:, None], settings, blocks)
 

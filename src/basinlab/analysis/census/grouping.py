@@ -165,12 +165,12 @@ def symmetric_copies(representatives: EndPoints, weights: WeightMatrix, minimum:
         [True, True, False]
     """
     symmetry, copy = representatives.symmetry, np.full(len(minimum), -1)
-    references = _coordinates(symmetry, representatives.weights)
+    references = coordinates(symmetry, representatives.weights)
     for reference, rows in zip(references, members_of(minimum, len(references)), strict=True):
         if len(rows) < 2:
             copy[rows] = 0
             continue
-        codes = arrangement(symmetry, reference, _coordinates(symmetry, weights[rows]))
+        codes = arrangement(symmetry, reference, coordinates(symmetry, weights[rows]))
         codes, which = np.unique(codes, axis=0, return_inverse=True)
         images = np.zeros(codes.shape)
         np.put_along_axis(images, abs(codes) - 1, reference * np.sign(codes), 1)
@@ -187,7 +187,7 @@ def members_of(minimum: MemberInts, count: int) -> list[np.ndarray]:
     return np.split(order, np.searchsorted(minimum[order], np.arange(count + 1)))[1:-1]
 
 
-def _coordinates(symmetry: Symmetry, weights: WeightMatrix) -> np.ndarray:
+def coordinates(symmetry: Symmetry, weights: WeightMatrix) -> np.ndarray:
     """Returns coordinates in which differences are absolute for small weights, and relative for large."""
     return np.arcsinh(symmetry.invariant(symmetry.standardise(weights)))
 
@@ -202,7 +202,7 @@ def _break_ties(ends: EndPoints, rows: np.ndarray) -> np.ndarray:
     rises = np.diff(loss, prepend=-np.inf) > TIED_LOSS * abs(loss)
     if rises.all():
         return rows
-    keys = _sorted_units(ends.symmetry, _coordinates(ends.symmetry, ends.weights[rows]))
+    keys = _sorted_units(ends.symmetry, coordinates(ends.symmetry, ends.weights[rows]))
     mixed = (keys * np.random.default_rng(0).normal(size=keys.shape[1])).sum(1)
     return rows[np.lexsort((mixed, rises.cumsum()))]
 
@@ -214,7 +214,7 @@ def _leaders(ends: EndPoints, cell: MemberInts | None) -> MemberInts:
     if spread:
         keys = level / SAME_LEVEL if ends.closed_form else ends.fit / SAME_OUTPUTS
     else:
-        points = _coordinates(symmetry, ends.weights)
+        points = coordinates(symmetry, ends.weights)
         keys = np.hstack([_sorted_units(symmetry, points) / SAME_WEIGHTS, level / (10 * SAME_LEVEL)])
 
     def confirm(first: int, rows: np.ndarray) -> np.ndarray:

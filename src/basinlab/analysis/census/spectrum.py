@@ -75,7 +75,7 @@ def hessian_spectrum(
     if hessian is None:
         for row in rows:
             product = _scaled_product(field, weights[row], scale, loss_scale)
-            extremes = _lanczos(product, _symmetry_directions(symmetry, scales, scale, weights[row]))
+            extremes = _lanczos(product, symmetry_directions(symmetry, scales, scale, weights[row]))
             (
                 result.eigenvalue_min[row],
                 result.eigenvalue_max[row],
@@ -96,7 +96,7 @@ def hessian_spectrum(
             result.flattest[rows] = np.linalg.eigh(matrices[rows]).eigenvectors[..., 0]
         return result
     for row in rows:
-        excluded = _symmetry_directions(symmetry, scales, scale, weights[row])
+        excluded = symmetry_directions(symmetry, scales, scale, weights[row])
         complement = np.linalg.qr(excluded, "complete").Q[:, excluded.shape[1] :]
         if complement.size:
             record(row, matrix := complement.T @ matrices[row] @ complement)
@@ -126,7 +126,7 @@ def extreme_eigenpairs(
     return sign * values, vectors
 
 
-def _symmetry_directions(
+def symmetry_directions(
     symmetry: Symmetry, scales: Scales, scale: WeightVector, point: WeightVector
 ) -> Float[np.ndarray, "weights rank"]:
     """Returns an orthonormal basis of the symmetries' directions, for weights in units of `scale`."""

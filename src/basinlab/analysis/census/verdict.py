@@ -88,7 +88,7 @@ class VerdictRules:
         verdict[self._strict_minima(points, spectrum, rested, on_kink)] = "minimum"
         verdict[growing] = "infinite"
         # Identical units can carry a member to infinity along a ridge, where the gradient never vanishes.
-        on_ridge = growing & (spectrum.eigenvalue_min < -1e3 * _zero_curvature(spectrum))
+        on_ridge = growing & (spectrum.eigenvalue_min < -1e3 * zero_curvature(spectrum.eigenvalue_max))
         verdict[_is_saddle(spectrum) | on_ridge] = "saddle"
         verdict[(stop_reason == StopReason.FLOOR) | (spectrum.loss < self.perfect_loss)] = "infinite"
 
@@ -114,7 +114,7 @@ class VerdictRules:
         """Returns the rows of the rested members whose gradient and Hessian show a strict minimum."""
         lowest, gradient = spectrum.eigenvalue_min, spectrum.gradient_norm
         noise = 1e-14 * spectrum.eigenvalue_max * (1 + abs(points / self.scales.weights).max(1))
-        strict = (lowest - spectrum.residual > _zero_curvature(spectrum)) & (
+        strict = (lowest - spectrum.residual > zero_curvature(spectrum.eigenvalue_max)) & (
             gradient <= 1e-6 * lowest + noise
         )
         # Kantorovich's condition, for third derivatives up to 5,000: x³ has a positive curvature near 0 too.
@@ -191,11 +191,13 @@ class VerdictRules:
         return np.logical_or(masked, np.any(squared * abs(last) > output_limit, axis=(1, 2)))
 
 
-def _zero_curvature(spectrum: Spectrum) -> MemberFloats:
-    """Returns the size below which an eigenvalue counts as zero."""
-    return np.maximum(ZERO_CURVATURE, 1e-13 * spectrum.eigenvalue_max)
+def zero_curvature(eigenvalue_max: MemberFloats) -> MemberFloats:
+    """Returns the size below which an eigenvalue counts as zero, beside the Hessian's largest."""
+    return np.maximum(ZERO_CURVATURE, 1e-13 * eigenvalue_max)
 
 
 def _is_saddle(spectrum: Spectrum) -> MemberMask:
     lowest = spectrum.eigenvalue_min
-    return (lowest < -_zero_curvature(spectrum)) & (spectrum.gradient_norm <= 1e-8 * -lowest + 1e-14)
+    return (lowest < -zero_curvature(spectrum.eigenvalue_max)) & (
+        spectrum.gradient_norm <= 1e-8 * -lowest + 1e-14
+    )
