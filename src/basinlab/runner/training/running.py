@@ -160,7 +160,7 @@ def _store_cells(
         stored = len(cells) - sum(map(len, missing.values()))
         if stored and not launched:
             terminal.err.print(f"Already stored: {counted(stored, 'cell')}.")
-        if any(cell.own_code and cell.own_code.opaque for cell in cells):
+        if any(cell.own_code and cell.own_code.with_metrics.opaque for cell in cells):
             terminal.err.print(
                 "Your code calls back into Python, where no change can be seen, so it is always trained anew."
             )
