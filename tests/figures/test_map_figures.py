@@ -24,7 +24,7 @@ def test_a_minimum_keeps_its_colour_in_every_panel(run):
     sheet = figures.basin_map.sheet(sweep)
     assert sweep.listing(1).minima[0] != 0  # the zoom misses the best minimum, so its own numbers differ
     for cell in range(2):
-        expected = [to_rgb(style.minimum_colour(minimum)) for minimum in sweep.cell_members(cell)["minimum"]]
+        expected = [to_rgb(style.colour(minimum)) for minimum in sweep.cell_members(cell)["minimum"]]
         np.testing.assert_allclose(pixels(sheet, cell).reshape(-1, 3), expected)
     copies = pixels(figures.basin_map.sheet(sweep, colour="copy")).reshape(-1, 3)
     assert len(np.unique(copies, axis=0)) == sweep.cell_members(0).groupby(["minimum", "copy"]).ngroups

@@ -34,7 +34,7 @@ def closest(colours, vision):
 
 @pytest.mark.parametrize("vision", VISIONS)
 def test_the_first_ten_minima_and_the_two_failures_stay_apart_under_colour_blindness(vision):
-    colours = [*map(style.minimum_colour, range(-1, 10)), style.minimum_colour(-1, diverged=True)]
+    colours = [*map(style.colour, range(10)), style.UNSETTLED, style.DIVERGED]
     assert closest(colours, vision) > 12
 
 

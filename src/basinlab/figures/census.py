@@ -14,12 +14,14 @@ from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import category_ticks, key_axis
 from basinlab.figures.kit.base import figure, having
-from basinlab.figures.kit.labels import minimum_label, one_landscape
 from basinlab.figures.kit.memo import per_sweep
+from basinlab.figures.kit.minima import minimum_colour, minimum_label
 from basinlab.figures.kit.options import Key
+from basinlab.measurements.kit.minima import landscapes, minimum_id
 from basinlab.measurements.kit.results import Results
 
 Most = Annotated[int, Field(ge=1, le=30)]
+MOST_IN_LEGEND = 3  # landscapes; with more, the ticks alone name the minima
 _REST = {"other minima": "#808080", "unsettled": style.UNSETTLED, "diverged": style.DIVERGED}
 _MARKS = {"kink": "kink", "flat": "flat", "infinite": "∞", "saddle": "saddle"}  # under a bar, by verdict
 
@@ -52,11 +54,11 @@ def _shares(results: Results, cell: int, shown: list[int]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["cell", "end", "minimum", "count", "share", "low", "high"])
 
 
-def _look(results: Results, end: str, minimum: int) -> tuple[str, str]:
+def _look(results: Results, cell: int, end: str, minimum: int) -> tuple[str, str]:
     if end in _REST:
         minima = all(KINDS[verdict].is_minimum for verdict in set(results.minima["verdict"]))
         return _REST[end], end if minima else end.replace("minima", "groups")
-    return style.minimum_colour(minimum), minimum_label(results, minimum)
+    return minimum_colour(results, cell, minimum), minimum_label(results, cell, minimum)
 
 
 def _along_numbers(results: Results, cells: list[int]) -> bool:
@@ -78,7 +80,7 @@ def _along_numbers(results: Results, cells: list[int]) -> bool:
 def shares(ax: Axes, results: Results, cell: int, *, most: Most = 8) -> pd.DataFrame:
     """The share of members that settle in each minimum, with 95% intervals whose upper ends count all the
     unsettled members. Kinks, flat valleys, fits at infinity (∞) and saddles are marked as such. All are
-    numbered from the lowest loss, and the numbers agree only between cells of one landscape.
+    numbered from the lowest loss, after a letter for the landscape if there are several.
 
     Args:
         most: How many minima to show separately. They are the lowest one and the most common others.
@@ -92,11 +94,14 @@ def shares(ax: Axes, results: Results, cell: int, *, most: Most = 8) -> pd.DataF
     verdicts = results.minima[results.minima["cell"].isin(alike)].groupby("minimum")["verdict"].first()
     rows = table.to_dict("records")
     for place, row in enumerate(rows):
-        colour, label = _look(results, row["end"], row["minimum"])
-        named = row["minimum"] < 0 or one_landscape(results)  # or else the axis says as much
+        colour, label = _look(results, cell, row["end"], row["minimum"])
+        named = row["minimum"] < 0 or len(landscapes(results)) <= MOST_IN_LEGEND
         ax.bar(place, row["share"], 0.7, color=colour, label=label if named else None)
     ax.vlines(range(len(table)), table["low"], table["high"], color="#444444", linewidth=0.9)
-    ticks = (f"{n}\n{_MARKS.get(verdicts[n], '')}".strip() if n >= 0 else "–" for n in table["minimum"])
+    ticks = (
+        f"{minimum_id(results, cell, n)}\n{_MARKS.get(verdicts[n], '')}".strip() if n >= 0 else "–"
+        for n in table["minimum"]
+    )
     category_ticks(ax.xaxis, list(ticks))
     minima = all(KINDS[verdict].is_minimum for verdict in verdicts)
     ax.set(xlabel="minimum" if minima else "where the flow ends", ylabel="share of members")
@@ -126,7 +131,7 @@ def shares_along(
     groups = [rows for _, rows in table.groupby(["end", "minimum"], sort=False)]
     for number, rows in enumerate(groups):
         end, minimum, at = rows["end"].iloc[0], rows["minimum"].iloc[0], rows["cell"].map(places)
-        colour, label = _look(results, end, minimum)
+        colour, label = _look(results, cells[0], end, minimum)
         look = {"label": label, "marker": style.marker(minimum) if minimum >= 0 else "x"}
         if joined:
             style.band(ax, at, rows["share"], rows["low"], rows["high"], colour, **look)

@@ -21,12 +21,14 @@ from basinlab.figures.kit import series, style
 from basinlab.figures.kit.along import intervals_along
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.copies import shared_labels
-from basinlab.figures.kit.labels import key_label, metric_label, minimum_label
+from basinlab.figures.kit.labels import key_label, metric_label
+from basinlab.figures.kit.minima import minimum_colour, minimum_label
 from basinlab.figures.kit.options import By, Key
+from basinlab.measurements.kit.minima import landscapes
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.maps import results as stored
 
-LISTED = 12  # basins in the legend, from each panel
+LISTED = 12  # basins in the legend, from each panel; fewer where many landscapes each bring their own
 FADE = 0.55  # the grey that uncertain pixels tend to; paler tints would pass for other minima
 OUTLIERS = 0.01  # at each end of a colour bar: a few all but diverged pixels would flatten the rest
 OUTLINED = [patheffects.withStroke(linewidth=2, foreground="white")]
@@ -38,28 +40,32 @@ _STATUS = {FINISHED: ("#a89f91", "ran to the last epoch"), CONVERGED: ("#44aa99"
 _WORDS = {"copy": "symmetric copy", "status": "how training ended", "loss": "final loss"}
 
 
-def _shade(minimum: int, copy: int) -> str:
+def _shade(results: Results, cell: int, minimum: int, copy: int) -> str:
     """Returns a shade of the minimum's hue. Golden-ratio steps keep the first copies far apart."""
-    hue, lightness, saturation = colorsys.rgb_to_hls(*to_rgb(style.minimum_colour(minimum)))
+    hue, lightness, saturation = colorsys.rgb_to_hls(*to_rgb(minimum_colour(results, cell, minimum)))
     if copy:
         lightness = 0.18 + (lightness - 0.18 + 0.68 * 0.618 * copy) % 0.68
         hue += 0.012 * ((copy + 1) % 3 - 1)
     return to_hex(colorsys.hls_to_rgb(hue % 1, lightness, saturation))
 
 
-def _labelled(ax: Axes, results: Results, found: stored.BasinMap) -> np.ndarray:
+def _labelled(ax: Axes, results: Results, cell: int, found: stored.BasinMap) -> np.ndarray:
     """Returns the pixels' colours for a map of labels, and adds their legend entries."""
     labels, codes = np.unique(found.values, return_inverse=True)
     named = _SPECIAL | (_STATUS if found.by == "status" else {})
     base = COPY_BASE if found.by == "copy" else 1
-    colours = [named[label][0] if label in named else _shade(*divmod(int(label), base)) for label in labels]
+    colours = [
+        named[label][0] if label in named else _shade(results, cell, *divmod(int(label), base))
+        for label in labels
+    ]
     if found.by != "status":
         largest = pd.Series(found.values[found.values >= 0]).value_counts().index
-        for minimum, copy in sorted(divmod(int(label), base) for label in largest[:LISTED]):
-            name = minimum_label(results, minimum)
+        listed = max(3, min(LISTED, 2 * LISTED // len(landscapes(results))))
+        for minimum, copy in sorted(divmod(int(label), base) for label in largest[:listed]):
+            name = minimum_label(results, cell, minimum)
             name = f"{name.partition(' (')[0]} copy {copy}" if base > 1 else name
-            style.swatch(ax, _shade(minimum, copy), name)
-        if len(largest) > LISTED:
+            style.swatch(ax, _shade(results, cell, minimum, copy), name)
+        if len(largest) > listed:
             style.swatch(ax, "none", "(smaller basins not listed)")
     for label in labels:
         if label in named:
@@ -189,7 +195,9 @@ def basin_map(
         columns = {"label": found.values}
         if colour == "copy":
             columns["shared_label"] = shared_labels(results, cell, found.values)
-        pixels = _labelled(ax, results, replace(found, values=columns.get("shared_label", found.values)))
+        pixels = _labelled(
+            ax, results, cell, replace(found, values=columns.get("shared_label", found.values))
+        )
         if results.design(cell).shape[1] > 1:
             columns |= _certainties(found)
     ax.set_title(f"by {words}" + "\n(no census, so not basins)" * (not census))

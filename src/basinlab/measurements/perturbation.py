@@ -16,8 +16,10 @@ from basinlab.measurements.census import census_sizes, why_no_census
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
+from basinlab.measurements.kit.headlines import as_percent
 from basinlab.measurements.kit.results import Results
-from basinlab.store.records import Findings
+from basinlab.measurements.kit.settings import cell_words
+from basinlab.store.records import Findings, Listing
 
 MAX_WEIGHTS = 2**27  # in all the runs together: 1 GiB in float64
 MIN_SIZE = 64  # in units of the last place of a weight of 1
@@ -138,6 +140,19 @@ def _run(settings: PerturbSettings, context: CellContext, results: Results, reso
     )
 
 
+def _headline(results: Results, cells: list[Listing], best: Listing | None) -> list[str]:
+    cell = (best or cells[0]).cell
+    table = results.cell_table(cell, "perturbations")
+    first = table.iloc[0]
+    rows = table[(table["by"] == first["by"]) & (table["epoch"] == first["epoch"])].dropna(subset="share")
+    ends = rows.iloc[[0, -1]].drop_duplicates("size").to_dict("records") if len(rows) else []
+    shares = [f"{as_percent(row, 'share')} of the members at a length of {row['size']:g}" for row in ends]
+    when = f"after epoch {first['epoch']}" if first["epoch"] else "at initialization"
+    what = "the minimum" if first["by"] == "minimum" else "how training ends"
+    sentence = f"In {cell_words(results, cell)}, a perturbation {when} changes {what} for "
+    return [f"{sentence}{', and for '.join(shares)}."] if shares else []
+
+
 _SLOPE = "The slope of log(share that changed) on log(ε)"
 _WHEN = {
     "by": "What is compared: the minimum, its symmetric copy or the status.",
@@ -160,4 +175,13 @@ COLUMNS: ColumnDescriptions = {
     "perturbation_exponents": _WHEN | {"exponent": f"{_SLOPE}."},
 }
 
-MEASUREMENT = Measurement(PerturbSettings, _resolve, _run, seconds=_seconds, columns=COLUMNS)
+MEASUREMENT = Measurement(
+    PerturbSettings,
+    _resolve,
+    _run,
+    seconds=_seconds,
+    columns=COLUMNS,
+    question="How sensitive is the end to a small change of the weights?",
+    headline=_headline,
+    words={"perturbation": "A step of a given length in a random direction, added to a member's weights."},
+)

@@ -5,7 +5,7 @@ from typing import Any
 
 Config = Mapping[str, Any]  # by dotted key, with each `auto` resolved
 
-_LABELS = ("name", "experiment")  # these file a cell under a study, and change no result
+_LABELS = ("name", "question", "experiment")  # these file a cell under a study, and change no result
 _LONGEST = 12  # a longer list is a vector of weights, such as the centre of a map, and no hyperparameter
 
 

@@ -102,7 +102,7 @@ class Measurement:
         seconds: Estimates the time of `run` on one core.
         columns: For each table, a sentence on each column that it stores. Its summaries are under "cells".
         captions: The report's title and remark for a table whose name does not say enough.
-        question: The question that it answers. The report asks it, unless the study has one of its own.
+        question: The question that it answers, which the report puts before its `headline`.
         headline: Returns its result in one or two sentences, with which the report opens. It is given the
             cells that have the measurement, and the best of them if there is one. The sentences are computed
             from what is stored, and must be clear to a reader who has not seen the manual.

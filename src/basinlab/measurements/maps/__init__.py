@@ -14,9 +14,10 @@ from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
 from basinlab.config.schema import Auto, Count, changed
 from basinlab.errors import InputError
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+from basinlab.measurements.kit.headlines import over_cells
 from basinlab.measurements.kit.results import Results
-from basinlab.measurements.maps.columns import COLUMNS, RANKED_AREAS
-from basinlab.store.records import Findings
+from basinlab.measurements.maps.columns import CAPTIONS, COLUMNS, RANKED_AREAS, WORDS
+from basinlab.store.records import Findings, Listing
 
 if TYPE_CHECKING:
     from basinlab.build.planes import Grid
@@ -158,6 +159,14 @@ def _run(settings: MapSettings, context: CellContext, results: Results, resource
     )
 
 
+def _headline(results: Results, cells: list[Listing], best: Listing | None) -> list[str]:
+    subject = "The basin entropy, which is 0 for one basin and grows as the basins mix,"
+    by_status = "With pixels labelled only by whether training converged or diverged, the basin entropy"
+    return over_cells(results, cells, subject, "basin_entropy") or over_cells(
+        results, cells, by_status, "status_basin_entropy"
+    )
+
+
 MEASUREMENT = Measurement(
     MapSettings,
     _resolve,
@@ -165,4 +174,9 @@ MEASUREMENT = Measurement(
     uses=("census",),
     seconds=lambda settings, context: 0.1 + 2e-6 * context.job.members,
     columns=COLUMNS,
+    captions=CAPTIONS,
+    question="How are the basins laid out?",
+    headline=_headline,
+    words=WORDS,
+    main_columns={"cells": ("basin_entropy",)},
 )

@@ -4,6 +4,17 @@ from basinlab.measurements.kit.columns import ColumnDescriptions
 
 RANKED_AREAS = 8
 
+CAPTIONS = {
+    "basins": ("Basins", "The area of each basin on each map."),
+    "map_measures": ("Measures of the maps", "How far the basins are mixed, for each order of the examples."),
+}
+WORDS = {
+    "basin": "All the initializations from which training leads to one minimum.",
+    "pixel": "One point of a map's grid, from which a member was trained.",
+    "basin entropy": "The entropy of the pixels' labels in a small box, averaged over all the map's boxes.",
+    "uncertainty exponent": "It is 1 for a smooth boundary between basins, and lower for a fractal one.",
+}
+
 _BY = {"by": "What labels a pixel: its minimum, its symmetric copy or its status."}
 _MEASURES = {
     "basins": "The number of basins on the map",
