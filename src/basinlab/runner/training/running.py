@@ -103,7 +103,7 @@ def _train(
 
     with (
         _pool(cells, terminal) as pool,
-        terminal.progress("Trained", len(jobs), sum(map(work, jobs))) as progress,
+        terminal.progress("Training", len(jobs), sum(map(work, jobs)), done="Trained") as progress,
     ):
         trainer = Trainer(
             pool, checkpoints, cells[0].requested.executor.checkpoint_seconds, progress.share_of, stop
