@@ -13,6 +13,7 @@ defaults:
   - experiment: null
 
 name: null   # the study's name; null is the experiment's name, or "basinlab"
+question: null  # opens the report; null is the study's opening comment, or is made from what is swept
 seed: 0      # seeds the initializations and the example orders, never the data
 store: null  # a folder or a tracking URI; null is MLFLOW_TRACKING_URI when set, else "results"
 

@@ -224,6 +224,7 @@ class Spec(TrainingSpec):
     """
 
     name: Annotated[Text, Field(min_length=1, max_length=200)]
+    question: Annotated[Text, Field(min_length=1, max_length=1000)] | None
     experiment: str | None
     store: Text | None
     executor: ExecutorSpec
