@@ -1,4 +1,4 @@
-"""Closed-form landscapes: plain functions of the weights, with no data set."""
+"""Closed-form landscapes: plain functions of the weights, most of them with no data set."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -105,6 +105,25 @@ class SafranShamir:
     def apply(self, weights: Float[Array, "n k"], x: Array) -> Float[Array, "1"]:
         """Returns the loss at `weights`. There are no data, so `x` is ignored."""
         return _expected_error(weights)[None]
+
+
+@dataclass(frozen=True)
+class WuMaE:
+    """A model of one weight w, whose loss on an example with the input a is min(w², a (w − 1)²).
+
+    That is its squared error against the target 0. With the two examples of `problems.wu_ma_e`, the minima at
+    w = 0 and w = 1 have the same loss and the same curvature, but only at 0 do the examples agree on that
+    curvature (Wu, Ma and E 2018).
+    """
+
+    def init(self, key: Array, inputs: int, outputs: int) -> Float[Array, "1"]:
+        """Returns zeros in the shape of the weights. It takes any `Model`'s arguments, and ignores them."""
+        return jnp.zeros(1)
+
+    def apply(self, weights: Float[Array, "1"], x: Float[Array, "1"]) -> Float[Array, "1"]:
+        """Returns the output y, for which y²/2 is the example's loss."""
+        other = jnp.sqrt(x) * (weights - 1)
+        return 2**0.5 * jnp.where(abs(weights) <= abs(other), weights, other)
 
 
 def _check_count(name: str, value: int) -> None:

@@ -1,6 +1,7 @@
 """Tiny training sets whose minima are known exactly, for use as `data._target_`.
 
-Each is a regression problem for a single unit with no bias, and must not be standardised.
+Each is a regression problem for a single unit with no bias, unless it names its own model, and
+must not be standardised.
 """
 
 import numpy as np
@@ -53,3 +54,16 @@ def five_quadratics(curvatures: str = "equal") -> tuple[np.ndarray, np.ndarray]:
     a = np.ones(5) if curvatures == "equal" else np.array([0.6, 0.8, 1.0, 1.2, 1.4])
     b = np.array([1.0, -2.0, 0.5, 2.0, -1.0])
     return np.sqrt(a)[:, None], np.sqrt(a) * (b - a @ b / a.sum())
+
+
+def wu_ma_e() -> tuple[np.ndarray, np.ndarray]:
+    """Returns the two examples for the model `basinlab.landscapes.WuMaE` (Wu, Ma and E 2018).
+
+    Returns:
+        The inputs, of shape (2, 1), and the targets, which are 0.
+
+    Example:
+        >>> wu_ma_e()[0].ravel().tolist()
+        [0.1, 1.9]
+    """
+    return np.array([[0.1], [1.9]]), np.zeros(2)

@@ -7,11 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from basinlab.analysis.intervals import Interval, share_interval
+from basinlab.analysis.summary import metric_mean
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import figure
-from basinlab.figures.kit.estimates import mean_without_diverged, member_values, positive_throughout
+from basinlab.figures.kit.estimates import member_values, positive_throughout
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.options import Log
 from basinlab.figures.kit.pooling import merged_cells, over_splits
@@ -26,9 +27,10 @@ def _curve(results: Results, cell: int, metric: str) -> pd.DataFrame:
         if metric not in (names := [name for name in arrays if name != "epoch"]):
             raise InputError(f"metric={metric}: cell {cell} has curves of {', '.join(names)}")
         values = np.ascontiguousarray(arrays[metric].T, dtype=float)
+        diverged = np.zeros(values.shape[1], bool)
         if results.listing(cell).summary["diverged"]:
-            values[:, files.table(records.MEMBERS)["status"] == "diverged"] = np.nan
-        return [mean_without_diverged(row, design, metric) for row in values]
+            diverged = (files.table(records.MEMBERS)["status"] == "diverged").to_numpy()
+        return [metric_mean(row, diverged, design, metric) for row in values]
 
     summary, epochs = results.listing(cell).summary, results.files(cell).arrays(records.CURVES, "epoch")
     table = pd.DataFrame({"cell": cell, "metric": metric} | epochs).join(
@@ -69,7 +71,8 @@ def curves(
         log: The axes that are logarithmic: "x", "y", "xy" or "none". "auto" chooses by their ranges.
     """
     longest = max(results.listing(cell).config["train.epochs"] for cell in cells)
-    log_x = longest > 32 if log == "auto" else "x" in log
+    evenly = all(results.listing(cell).config.get("train.record_every") for cell in cells)
+    log_x = longest > 32 and not evenly if log == "auto" else "x" in log
     remarks = []
 
     def draw(cell: int, line: series.Line) -> pd.DataFrame:
@@ -84,7 +87,7 @@ def curves(
     table = series.by_line(results, cells, draw)
     if log_x:
         style.log_axis(ax, "x")
-    else:
+    elif table["epoch"].dtype.kind == "i":
         style.whole_ticks(ax)
     wide = spans_decades(table["value"]) and positive_throughout(results, metric)
     if wide if log == "auto" else "y" in log and (table["value"] > 0).any():

@@ -18,18 +18,19 @@ from basinlab.errors import InputError
 MemberColumns: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
 
 
-def share_columns(minimum: MemberInts, design: Design) -> dict[str, np.ndarray]:
+def share_columns(minimum: MemberInts, design: Design, minima: int = 0) -> dict[str, np.ndarray]:
     """Measures the share of all members that is in each minimum.
 
     Args:
         minimum: Each member's label from `census_labels`.
         design: How the members were sampled.
+        minima: The number of minima, if the last ones may have no member.
 
     Returns:
         The columns `minimum`, `count`, `share`, `share_low` and `share_high`. Each `share_high` supposes that
         all the unsettled members belong to that minimum.
     """
-    counts = np.bincount(minimum[minimum >= 0])
+    counts = np.bincount(minimum[minimum >= 0], minlength=minima)
     known: dict[int, Interval] = {}
     shares = np.empty((3, len(counts)))
     for number, count in enumerate(counts):

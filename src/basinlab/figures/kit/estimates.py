@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from basinlab.analysis.intervals import UNDEFINED, Design, Interval, mean_interval
+from basinlab.analysis.intervals import UNDEFINED, Interval
+from basinlab.analysis.summary import metric_mean
 from basinlab.errors import InputError
 from basinlab.figures.kit import series
 from basinlab.figures.kit.labels import metric_label
@@ -26,12 +27,6 @@ def default_metric(results: Results) -> str:
         if all(f"{metric}_mean" in results.listing(cell).summary for cell in cells):
             return metric
     return "loss"
-
-
-def mean_without_diverged(kept: np.ndarray, design: Design, metric: str) -> Interval:
-    """Returns the mean and its interval, as in a cell's summary. Diverged members are NaN in `kept`."""
-    bounds = (-np.inf if (kept < 0).any() else 0.0, 1.0 if metric.endswith("accuracy") else np.inf)
-    return mean_interval(kept, design, bounds)
 
 
 def member_values(members: pd.DataFrame, metric: str) -> np.ndarray:
@@ -57,7 +52,7 @@ def estimates(results: Results, cells: Sequence[int], metric: str) -> pd.DataFra
 
         def mean(cell: int) -> list[Interval]:
             values = member_values(results.cell_members(cell), metric)
-            return [mean_without_diverged(values, results.design(cell), metric)]
+            return [metric_mean(values, np.isnan(values), results.design(cell), metric)]
 
         for cell in cells:
             if metric in results.cell_members(cell).select_dtypes("number"):

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from basinlab.build.models import model_kind
@@ -90,8 +91,21 @@ def _settled_metrics(job: Job, found: census.Census) -> dict[str, np.ndarray]:
     return columns
 
 
+def minima_table(context: CellContext, found: census.Census) -> pd.DataFrame:
+    """Returns a census's minima, with their metrics and their stability under the cell's training."""
+    from basinlab.measurements.census.stability import sgd_columns
+
+    job = context.job
+    minima = found.minima.assign(**_settled_metrics(job, found))
+    # Where this ratio is above 1, full-batch descent at the cell's learning rate cannot stay in the minimum.
+    if "lr" not in job.hyperparams.per_member:
+        minima["lr_over_stable"] = job.hyperparams.lr / minima["stable_lr"]
+    return minima.assign(**sgd_columns(context, found))
+
+
 def _run(settings: CensusSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis import census
+    from basinlab.measurements.census.stability import trained_share_columns
 
     job, cell, data = context.job, context.number, context.data
     sampled, design = census.sample_members(context.design, settings.sample or job.members, context.spec.seed)
@@ -112,13 +126,10 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
     members = found.members.rename(columns=SETTLED)
     members.insert(0, "member", sampled)
     representatives = found.representatives
-    minima = found.minima.assign(
+    minima = minima_table(context, found).assign(
         representative=sampled[found.minima["representative"].to_numpy(int)],
-        **_settled_metrics(job, found),
+        **trained_share_columns(found, design),
     )
-    # Where this ratio is above 1, full-batch descent at the cell's learning rate cannot stay in the minimum.
-    if "lr" not in job.hyperparams.per_member:
-        minima["lr_over_stable"] = job.hyperparams.lr / minima["stable_lr"]
     barriers = census.barrier_table(job.landscape, representatives.weights[: settings.barriers])
     barriers = barriers.rename(columns={"other": "other_minimum"})
     # A group need not be a single point, so a barrier is that of two members, which the table names.

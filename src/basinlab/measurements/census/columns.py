@@ -14,7 +14,11 @@ CAPTIONS = {
     )
 }
 
-_RANGED = METRICS | {"weight_norm": "Euclidean norm of the weights", "stable_lr": "stable learning rate"}
+_RANGED = METRICS | {
+    "stable_lr": "stable learning rate",
+    "sgd_stability": "factor by which SGD can grow a squared displacement in one update (above 1: unstable)",
+    "sgd_stable_lr": "highest learning rate at which SGD is linearly stable, at the cell's batch size",
+}
 _FLOW = {
     "eigenvalue_min": "The Hessian's smallest eigenvalue, apart from the continuous symmetries.",
     "eigenvalue_max": "The Hessian's largest eigenvalue, which is the sharpness.",
@@ -70,6 +74,7 @@ COLUMNS: ColumnDescriptions = {
         "gradient_norm": "The median norm of the gradient after settling.",
         "stable_lr": "2 / eigenvalue_max. Batch descent at a higher learning rate cannot stay here.",
         "lr_over_stable": "The cell's learning rate divided by stable_lr.",
+        "trained_share": "The share of members that training itself left here, before any settling.",
         "grouped_by": "What the group's members agree in: their weights, their outputs or their loss.",
         "copies": "The number of symmetric copies of the minimum that members reached.",
         "representative": "The member whose settled weights stand for the group.",
