@@ -12,7 +12,8 @@ from pydantic import Field
 from basinlab.build.models import model_kind
 from basinlab.config.schema import Count, NonNegativeInt, changed
 from basinlab.errors import InputError
-from basinlab.measurements.census.columns import CAPTIONS, COLUMNS
+from basinlab.measurements.census.columns import CAPTIONS, COLUMNS, MAIN_COLUMNS
+from basinlab.measurements.census.headline import QUESTION, WORDS, census_headline
 from basinlab.measurements.census.notes import VARYING_DECAY, census_notes
 from basinlab.measurements.census.numbering import number_minima
 from basinlab.measurements.census.results import SETTLED
@@ -153,6 +154,10 @@ MEASUREMENT = Measurement(
     seconds=_seconds,
     columns=COLUMNS,
     captions=CAPTIONS,
+    question=QUESTION,
+    headline=census_headline,
+    words=WORDS,
+    main_columns=MAIN_COLUMNS,
     summary=show_census,
     notes=census_notes,
     finish=number_minima,

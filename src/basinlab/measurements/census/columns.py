@@ -6,12 +6,19 @@ from basinlab.measurements.kit.columns import METRICS, ColumnDescriptions
 CAPTIONS = {
     "minima": (
         "Minima and other ends of the gradient flow",
-        "The verdict gives each row's kind. A fit at infinity (infinite) and a saddle are not minima. "
-        "The losses and accuracies here are measured after the gradient flow, so they can differ widely from "
-        "those of the trained networks in the table of cells. Metrics are medians over a group's members, "
-        "and the columns that end in _min and _max give their range. Upper bounds of shares count all "
-        "unsettled members.",
-    )
+        "Each row is a group of members that settle in the same place. Its metrics are measured "
+        "after the gradient flow, so they can differ widely from those of the trained networks in the table "
+        "of cells. The upper bound of a share counts all unsettled members.",
+    ),
+    "barriers": (
+        "Loss barriers between minima",
+        "How far the loss rises on the straight line between two minima. A curved path can be lower.",
+    ),
+}
+
+MAIN_COLUMNS = {
+    "cells": ("minima_found", "best_share"),
+    "minima": ("minimum", "verdict", "share", "loss", "accuracy", "rmse"),
 }
 
 _RANGED = METRICS | {
@@ -69,7 +76,7 @@ COLUMNS: ColumnDescriptions = {
         "minimum": "The group's number, which holds in every cell with this landscape.",
         "count": "The number of members in the group.",
         "share": "The share of the census's members that are in the group.",
-        "verdict": "The group's kind: minimum, kink, flat, infinite or saddle.",
+        "verdict": "Its kind: a strict minimum, kink, flat valley, fit at infinity (infinite) or saddle.",
         "loss": "The group's lowest training loss after the gradient flow, with any weight decay.",
         "gradient_norm": "The median norm of the gradient after settling.",
         "stable_lr": "2 / eigenvalue_max. Batch descent at a higher learning rate cannot stay here.",

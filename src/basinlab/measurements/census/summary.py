@@ -44,7 +44,8 @@ def _counts(results: Results, cell: Listing) -> Mapping[str, float]:
     return count_kinds(results.cell_table(cell.cell, "minima")["verdict"])
 
 
-def _found(counts: Mapping[str, float]) -> str:
+def found_text(counts: Mapping[str, float]) -> str:
+    """Lists the numbers of groups by kind, as in "2 strict minima, 1 saddle"."""
     found = [(kind, int(counts[kind.column])) for kind in KINDS.values() if counts[kind.column] > 0]
     return ", ".join(f"{count:,} {kind.plural if count > 1 else kind.name}" for kind, count in found)
 
@@ -56,7 +57,7 @@ def _share(cell: Listing, row: Mapping[Any, Any], name: str) -> str:
 
 
 def _cell_row(cell: Listing, counts: Mapping[str, float]) -> list[str]:
-    summary, found = cell.summary, _found(counts)
+    summary, found = cell.summary, found_text(counts)
     shares = [_share(cell, summary, name) for name in ("best_share", "unseen_share")]
     if summary["verdict_unsettled"] and not found:
         found, shares = "–", ["–", "–"]
