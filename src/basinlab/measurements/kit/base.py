@@ -56,10 +56,14 @@ class Resources:
     Attributes:
         workers: The number of threads that it may use.
         report_progress: Takes the fraction of the cell's work that is done, from 0 to 1.
+        sharing_cells: The cells that share work with this one under `Measurement.shared_by`, itself included.
+        shared: Keeps that work from the first of those cells to the others.
     """
 
     workers: int
     report_progress: Callable[[float], None]
+    sharing_cells: Sequence[int] = ()
+    shared: dict[str, Any] = field(default_factory=dict)
 
 
 class Printer(Protocol):
@@ -99,6 +103,9 @@ class Measurement:
         run: Measures a stored cell. It sees the findings of `uses`, with the cell's own numbers for its
             minima. It is None for a measurement that only has settings.
         uses: The measurements that must run before it.
+        needs: Those of them that it turns on, where their `enabled` is `auto`.
+        shared_by: Returns what a cell has in common with the others that share work with it, given the same
+            settings. The findings of each then depend on all of them, and `seconds` is counted once.
         seconds: Estimates the time of `run` on one core.
         columns: For each table, a sentence on each column that it stores. Its summaries are under "cells".
         captions: The report's title and remark for a table whose name does not say enough.
@@ -125,6 +132,8 @@ class Measurement:
     resolve: Callable[[Any, CellContext], Settings]
     run: Callable[[Any, CellContext, Results, Resources], Findings] | None
     uses: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    shared_by: Callable[[CellContext], str] | None = None
     seconds: Callable[[Any, CellContext], float] = lambda settings, context: 0.1
     columns: ColumnDescriptions = field(default_factory=dict)
     captions: Mapping[str, tuple[str, str]] = field(default_factory=dict)
