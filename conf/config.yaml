@@ -76,6 +76,8 @@ order:
   column: null       # for sorted: the column's name
   descending: false  # for sorted
   path: null         # for file
+  fork_epoch: null   # the orders of one initialization are the same before this epoch,
+  rejoin_epoch: null # and again from this one on
 
 init:
   name: normal

@@ -10,7 +10,7 @@ import numpy as np
 from basinlab.build.metrics import build_metrics
 from basinlab.build.models import build_model, model_kind
 from basinlab.build.optimizers import build_optimizer
-from basinlab.build.orders import NO_TABLE, build_order, sequences
+from basinlab.build.orders import NO_TABLE, build_order, build_window, sequences
 from basinlab.build.targets import Targets, blamed
 from basinlab.config.spec import ResolvedSpec
 from basinlab.data import Dataset
@@ -113,7 +113,8 @@ def build_job(
     stops = [rule for rule in ("loss", "grad") if getattr(train, f"stop_{rule}") is not None]
     if own_rule := model_kind(spec.model).stop_rule:
         stops.append(own_rule)
-    order = build_order(spec.order, targets)
+    window = build_window(spec, len(data.inputs))
+    order = build_order(spec.order, targets, window, len(data.inputs))
     table = NO_TABLE if layout else sequences(spec.order, data)
     members, shared = population.inits * (population.orders or 1), order == STORED_ORDER or len(table) == 1
     augmentation = (
@@ -156,4 +157,5 @@ def build_job(
         order_table=table,
         metrics=build_metrics(train.metrics, optimizer, data, None if layout else targets),
         record_every=train.record_every,
+        window=window,
     )

@@ -11,10 +11,11 @@ import numpy as np
 
 from basinlab.build.targets import Targets, blamed
 from basinlab.config.schema import changed, registered
-from basinlab.config.spec import OrderSpec
+from basinlab.config.spec import OrderSpec, ResolvedSpec
 from basinlab.data import Dataset
 from basinlab.data.table import all_integers, listing, normalized_name
 from basinlab.engine.adaptive import ByLoss, GraB
+from basinlab.engine.forks import NEVER, ForkedOrder, Window
 from basinlab.engine.orders import (
     FLIP_FLOP,
     LISTED,
@@ -24,6 +25,7 @@ from basinlab.engine.orders import (
     STORED_ORDER,
     MemberOrder,
     Order,
+    StatelessOrder,
 )
 from basinlab.errors import InputError
 
@@ -41,6 +43,8 @@ class OrderKind:
             (orders, epochs, examples). The engine's `LISTED` reads them.
         permutes: Whether every epoch is sure to visit each example once, as the theory of full batches needs.
         sets_orders: Whether the number of orders in that table becomes `population.orders`.
+        can_fork: Whether it takes `order.fork_epoch` and `order.rejoin_epoch`. For that, its epochs must be
+            independent random draws, so that members can share some of them and not the others.
         full_batch: Whether every update takes all the examples, whatever `order.batch_size` is.
         keys: The keys of the `order` node that only this order uses, each with its value when it is not set.
         resolve: Replaces any `auto` among those keys.
@@ -50,6 +54,7 @@ class OrderKind:
     table: Callable[[OrderSpec, Dataset], np.ndarray] = lambda order, data: NO_TABLE
     permutes: bool = False
     sets_orders: bool = False
+    can_fork: bool = False
     full_batch: bool = False
     keys: Mapping[str, object] = field(default_factory=dict)
     resolve: Callable[[OrderSpec], OrderSpec] = lambda order: order
@@ -140,8 +145,8 @@ def _read(path: str | None, examples: int) -> np.ndarray:
 
 
 ORDERS: dict[str, OrderKind] = {
-    "reshuffle": OrderKind(lambda order: RESHUFFLE, permutes=True),
-    "replacement": OrderKind(lambda order: REPLACEMENT),
+    "reshuffle": OrderKind(lambda order: RESHUFFLE, permutes=True, can_fork=True),
+    "replacement": OrderKind(lambda order: REPLACEMENT, can_fork=True),
     "batch": OrderKind(lambda order: STORED_ORDER, permutes=True, full_batch=True),
     "cyclic": OrderKind(lambda order: STORED_ORDER, permutes=True),
     "shuffle_once": OrderKind(lambda order: SHUFFLE_ONCE, permutes=True),
@@ -203,9 +208,65 @@ def resolve_order(order: OrderSpec, data: Dataset) -> tuple[OrderSpec, int | Non
     return order, len(kind.table(order, data)) if kind.sets_orders else None
 
 
-def build_order(order: OrderSpec, targets: Targets) -> Order:
-    """Returns the engine's order for a resolved `order` node."""
-    return targets.build("order", order, MemberOrder) if order.target else _kind(order).build(order)
+def _check_fork(spec: ResolvedSpec, edges: Mapping[str, float]) -> None:
+    order, epochs = spec.order, spec.train.epochs
+    if order.target or not _kind(order).can_fork:
+        takers = " and ".join(f"order={name}" for name, kind in ORDERS.items() if kind.can_fork)
+        given = f"order._target_={order.target}" if order.target else f"order={order.name}"
+        raise InputError(
+            f"{next(iter(edges))} is not defined for {given}. It is for {takers}, whose epochs are "
+            "independent random draws"
+        )
+    for key, epoch in edges.items():
+        if epoch > epochs:
+            raise InputError(f"{key}={epoch:g} lies outside the training, which has train.epochs={epochs}")
+    if order.rejoin_epoch is not None and order.rejoin_epoch <= (order.fork_epoch or 0):
+        raise InputError(
+            f"order.rejoin_epoch={order.rejoin_epoch:g} must be later than the fork, at "
+            f"order.fork_epoch={order.fork_epoch or 0:g}"
+        )
+    if (spec.population.orders or 1) < 2:
+        raise InputError(
+            f"{next(iter(edges))} needs population.orders of 2 or more. That is the number of copies into "
+            "which each initialization forks"
+        )
+
+
+def build_window(spec: ResolvedSpec, examples: int) -> Window | None:
+    """Returns the updates from `order.fork_epoch` to `order.rejoin_epoch`, or None if neither is set.
+
+    Each edge is rounded to the nearest boundary between two batches, and a tie to the later one.
+
+    Raises:
+        InputError: If the order cannot fork, or the window is empty or lies outside the training.
+    """
+    order, steps = spec.order, -(-examples // spec.order.batch_size)
+    edges = {"order.fork_epoch": order.fork_epoch, "order.rejoin_epoch": order.rejoin_epoch}
+    if not (given := {key: epoch for key, epoch in edges.items() if epoch is not None}):
+        return None
+    _check_fork(spec, given)
+    begin, end = order.fork_epoch or 0, order.rejoin_epoch or spec.train.epochs
+    fork, rejoin = (math.floor(epoch * steps + 0.5) for epoch in (begin, end))
+    if fork == rejoin and begin < end:  # a fork at the very end is a control, in which nothing differs
+        raise InputError(
+            f"the window from epoch {begin:g} to {end:g} holds no update once its edges are rounded to a "
+            f"batch, since one update is {1 / steps:.3g} of an epoch. Widen it with order.fork_epoch and "
+            "order.rejoin_epoch, or lower order.batch_size"
+        )
+    return Window(fork, NEVER if order.rejoin_epoch is None else rejoin)
+
+
+def build_order(order: OrderSpec, targets: Targets, window: Window | None, examples: int) -> Order:
+    """Returns the engine's order for a resolved `order` node, its window and the size of the training set."""
+    if order.target:
+        return targets.build("order", order, MemberOrder)
+    kind, steps = _kind(order), -(-examples // order.batch_size)
+    built = kind.build(order)
+    if window is None:
+        return built
+    assert isinstance(built, StatelessOrder)
+    cuts_an_epoch = any(edge % steps for edge in window if edge != NEVER)
+    return ForkedOrder(built, order.batch_size, kind.permutes, cuts_an_epoch)
 
 
 def sequences(order: OrderSpec, data: Dataset) -> np.ndarray:

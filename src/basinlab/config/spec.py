@@ -76,6 +76,8 @@ class OrderSpec(Component):
     column: Text | None
     descending: bool
     path: Text | None
+    fork_epoch: Size | None = None
+    rejoin_epoch: Size | None = None
 
 
 MAX_MEMBERS = 100_000_000

@@ -52,9 +52,18 @@ class MemberHyperparams(NamedTuple):
     Attributes:
         values: Each member's hyperparameters.
         order_id: Which of the cell's orders each member has.
-        stream: The random stream of that order. An optimizer that draws noise uses it too.
+        stream: The random stream of that order.
+        shared_stream: For a forked order, the stream of the order that is followed outside the window.
+        window: For a forked order, the window's first update and the first update after it.
     """
 
     values: Hyperparams[Array]
     order_id: UInt32[Array, " members"]
     stream: UInt32[Array, "members 2"]
+    shared_stream: UInt32[Array, "members 2"] | None = None
+    window: UInt32[Array, "members 2"] | None = None
+
+    @property
+    def optimizer_stream(self) -> UInt32[Array, "members 2"]:
+        """The stream of an optimizer's own noise. It seeds a state, which forked copies share."""
+        return self.stream if self.shared_stream is None else self.shared_stream

@@ -12,6 +12,7 @@ from jaxtyping import Float, Int, UInt32
 from basinlab.engine import streams
 from basinlab.engine.block import Examples
 from basinlab.engine.compiler import arithmetic
+from basinlab.engine.forks import Window
 from basinlab.engine.hyperparams import Hyperparams, MemberHyperparams
 from basinlab.engine.initializers import Initializer
 from basinlab.engine.landscape import Landscape
@@ -63,6 +64,15 @@ class Population:
         """Returns which of the initializations each of these members has."""
         return members // (self.orders or 1)
 
+    def with_same_init(self, members: MemberIds) -> MemberIds:
+        """Returns all the members that have the initialization of any of these, in ascending order."""
+        orders = self.orders or 1
+        return (np.unique(self.init_ids(members))[:, None] * orders + np.arange(orders)).ravel()
+
+    def one_for_each_init(self, members: MemberIds) -> MemberIds:
+        """Returns the first of these members that has each initialization."""
+        return members[np.unique(self.init_ids(members), return_index=True)[1]]
+
     def order_ids(self, members: MemberIds) -> MemberIds:
         """Returns which of the orders each of these members has."""
         return members if self.orders is None else members % self.orders
@@ -102,6 +112,7 @@ class Job:
         metrics: What is recorded beside the losses and the task's metric.
         record_every: The epochs between the points of the learning curves. With None, they are spaced
             logarithmically.
+        window: For a forked order, the updates in which the members of one initialization can differ.
     """
 
     program: Program
@@ -114,6 +125,7 @@ class Job:
     order_table: UInt32[np.ndarray, "..."] = field(default_factory=lambda: np.zeros(0, np.uint32))
     metrics: tuple[Metric, ...] = ()
     record_every: float | None = None
+    window: Window | None = None
 
     @property
     def members(self) -> int:
@@ -129,6 +141,22 @@ class Job:
     def steps_per_epoch(self) -> int:
         """The number of updates in an epoch."""
         return -(-self.examples // self.program.batch_size)
+
+    @property
+    def shared_epochs(self) -> int:
+        """The number of whole epochs before a fork, in which an initialization's members are equal."""
+        return self.window.fork // self.steps_per_epoch if self.window else 0
+
+    def is_shared_at(self, epoch: int) -> bool:
+        """Returns whether a member after this many epochs can stand for the others of its initialization."""
+        return self.shared_epochs > 0 and epoch <= self.shared_epochs
+
+    @property
+    def has_shared_order(self) -> bool:
+        """Whether any update lies outside a fork's window, and so follows its initialization's own order."""
+        if self.window is None:
+            return False
+        return self.window.fork > 0 or self.window.rejoin < self.epochs * self.steps_per_epoch
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -205,7 +233,12 @@ class Job:
             lambda value: np.broadcast_to(value, self.members)[members].astype(dtype), self.hyperparams
         )
         stream = streams.key_data(self.population.seed, streams.ORDERS, orders)
-        return MemberHyperparams(values, orders.astype(np.uint32), stream)  # type: ignore[arg-type]
+        arrays: list[Any] = [orders.astype(np.uint32), stream]
+        if self.window is not None:
+            inits = self.population.init_ids(members)
+            arrays.append(streams.key_data(self.population.seed, streams.SHARED_ORDERS, inits))
+            arrays.append(np.tile(np.array(self.window, np.uint32), (len(members), 1)))
+        return MemberHyperparams(values, *arrays)
 
     def _arrays(self, convert: Callable[[np.ndarray, Any], Any]) -> Arrays:
         dtype = self.program.dtype

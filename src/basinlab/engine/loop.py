@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float, Int, UInt32
 from basinlab.engine.block import Batch, Block, Examples, row, rows
 from basinlab.engine.columns import make_block
 from basinlab.engine.compiler import lower, on_cpu
+from basinlab.engine.forks import ForkedOrder
 from basinlab.engine.hyperparams import Hyperparams, MemberHyperparams
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.layout import Layout, Tree
@@ -22,8 +23,8 @@ from basinlab.engine.models import BatchModel, Weights, trained, with_trained
 from basinlab.engine.noise import Augmentation, Noise, update_keys
 from basinlab.engine.observers import Observer, Update
 from basinlab.engine.optimizers import Optimizer
-from basinlab.engine.orders import STORED_ORDER, EpochContext, Order
-from basinlab.engine.shapes import EpochIndices, Index, Scalar
+from basinlab.engine.orders import STORED_ORDER, EpochContext, Fork, Order
+from basinlab.engine.shapes import EpochIndices, Index, Scalar, Streams
 
 RUNNING, BAD_INDEX = 0, -1
 
@@ -59,7 +60,8 @@ class Program:
         """Whether dropout, augmentation or the optimizer draws noise, of which each order id has its own."""
         model = self.objective.model
         drops_out = isinstance(model, BatchModel) and model.draws_noise
-        return drops_out or self.augmentation is not None or self.optimizer.random
+        in_optimizer = self.optimizer.random and not isinstance(self.order, ForkedOrder)  # copies share it
+        return drops_out or self.augmentation is not None or in_optimizer
 
     @property
     def block(self) -> Block:
@@ -105,13 +107,20 @@ class Recorder(Protocol):
         """Records the weights before update `step`, whose batch begins at `indices[first]`."""
 
 
-def _epoch_context(
+def _streams(layout: Layout, hyperparams: MemberHyperparams) -> tuple[Streams, Fork | None]:
+    """Returns the streams of a block's own orders, and its fork if it has one."""
+    own, shared, window = layout.from_block(
+        (hyperparams.stream, hyperparams.shared_stream, hyperparams.window)
+    )
+    return own.T, None if window is None else Fork(shared.T, window[0, 0], window[0, 1])
+
+
+def epoch_context(
     program: Program, weights: Weights, hyperparams: MemberHyperparams, shared: SharedArrays, epoch: Index
 ) -> EpochContext:
-    streams = program.layout.from_block(hyperparams.stream).T
-    return EpochContext(
-        program.block, shared.examples, shared.table, epoch, hyperparams.order_id, streams, weights
-    )
+    """Returns what the order is given at the beginning of a block's epoch."""
+    streams, fork = _streams(program.layout, hyperparams)
+    return EpochContext(program.block, *shared, epoch, hyperparams.order_id, streams, weights, fork)
 
 
 def _apply_optimizer(
@@ -126,7 +135,7 @@ def _apply_optimizer(
     optimizer, layout = program.optimizer, program.layout
     if not optimizer.needs_batch(args[2]):
         return layout.vmap(partial(optimizer.update, epochs_done))(
-            hyperparams.values, hyperparams.stream, *args
+            hyperparams.values, hyperparams.optimizer_stream, *args
         )
 
     model = program.objective.model
@@ -148,7 +157,7 @@ def _apply_optimizer(
 
     def on_batch(chosen: Array) -> tuple[Weights, Tree]:
         chosen = layout.to_block(jnp.broadcast_to(chosen.T, (layout.width, len(chosen))))
-        return layout.vmap(member)(chosen, hyperparams.values, hyperparams.stream, *args)
+        return layout.vmap(member)(chosen, hyperparams.values, hyperparams.optimizer_stream, *args)
 
     return batch.on_exact_indices(on_batch)  # an optimizer counts the examples by its arrays' shapes
 
@@ -167,7 +176,7 @@ def _train_epoch(
     block, layout, size = program.block, program.layout, program.batch_size
     steps = -(-len(indices) // size)
     is_full = steps == 1 and program.order == STORED_ORDER
-    streams = layout.from_block(hyperparams.stream).T
+    streams, fork = _streams(layout, hyperparams)
 
     def update(batch_index: Array, carry: tuple[Recorder | None, State]) -> tuple[Recorder | None, State]:
         recorder, (stopped, optimizer, order, seen, weights) = carry
@@ -177,7 +186,9 @@ def _train_epoch(
             iterate = with_trained(
                 weights, layout.vmap(program.optimizer.iterate)(optimizer, trained(weights))
             )
-        noise = Noise(update_keys(streams, step), program.augmentation)
+        noise = Noise(
+            update_keys(fork.streams_at(step, streams) if fork else streams, step), program.augmentation
+        )
         loss, gradient, updated = block.training_gradient(iterate, examples, batch, noise)
 
         if program.order.observes_gradients:
@@ -255,7 +266,7 @@ def train_epochs(
     def run_epoch(carry: tuple[Array, Recorder | None, State]) -> tuple[Array, Recorder | None, State]:
         epoch, recorder, old = carry
         indices, order = program.order.epoch(
-            old.order, _epoch_context(program, old.weights, hyperparams, shared, epoch)
+            old.order, epoch_context(program, old.weights, hyperparams, shared, epoch)
         )
         stopped = jnp.full_like(old.stopped, RUNNING)
         if not in_range:
@@ -295,9 +306,9 @@ def begin(
         weights, hyperparams = layout.to_block((program.objective.unflatten(initial_weights), hyperparams))
         stopped = jnp.full(layout.width, RUNNING, jnp.int32)
         optimizer = layout.vmap(program.optimizer.init)(
-            hyperparams.values, hyperparams.stream, trained(weights)
+            hyperparams.values, hyperparams.optimizer_stream, trained(weights)
         )
-        order = program.order.init(_epoch_context(program, weights, hyperparams, shared, jnp.uint32(0)))
+        order = program.order.init(epoch_context(program, weights, hyperparams, shared, jnp.uint32(0)))
         seen = layout.vmap(lambda _: program.observer.init() if program.observer else {})(stopped)
         return layout.from_block(State(stopped, optimizer, order, seen, weights))
 
@@ -368,7 +379,7 @@ def advance_within_epoch(
         state: State, start: State, hyperparams: MemberHyperparams, shared: SharedArrays, span: Array
     ) -> State:
         def block(old: State, start: State, hyperparams: MemberHyperparams) -> State:
-            context = _epoch_context(program, start.weights, hyperparams, shared, span[1])
+            context = epoch_context(program, start.weights, hyperparams, shared, span[1])
             indices, order = program.order.epoch(start.order, context)
             indices = jnp.minimum(indices, len(shared.examples.inputs) - 1)
             args = (None, old._replace(order=order), hyperparams, shared.examples, indices, span[1])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Int, PRNGKeyArray, UInt32
+from jaxtyping import Bool, Int, PRNGKeyArray, UInt32
 
 from basinlab.engine import keys
 from basinlab.engine.block import Block, Examples, row
@@ -16,6 +16,28 @@ from basinlab.engine.layout import Tree
 from basinlab.engine.models import Weights
 from basinlab.engine.shapes import EpochIndices, FlatWeights, Index, Streams
 from basinlab.engine.shuffles import U32, fold_in, integers_below, permutations
+
+
+class Fork(NamedTuple):
+    """The window of updates in which a block's members follow their own orders, and what they follow outside.
+
+    Attributes:
+        shared: The random stream of the order that each member shares with the others of its initialization.
+        first: The window's first update, counted from 0.
+        end: The first update after the window.
+    """
+
+    shared: Streams
+    first: Index
+    end: Index
+
+    def is_open(self, step: UInt32[Array, "..."]) -> Bool[Array, "..."]:
+        """Returns whether this update, or each of these, lies inside the window."""
+        return (self.first <= step) & (step < self.end)
+
+    def streams_at(self, step: Index, own: Streams) -> Streams:
+        """Returns the members' `own` streams for an update inside the window, and else the shared ones."""
+        return jnp.where(self.is_open(step), own, self.shared)
 
 
 class EpochContext(NamedTuple):
@@ -29,6 +51,7 @@ class EpochContext(NamedTuple):
         order_ids: Which of the cell's orders each member has.
         streams: The random stream of each member's order.
         weights: The block's current weights.
+        fork: For a forked order, its window and its shared streams.
     """
 
     block: Block
@@ -38,6 +61,7 @@ class EpochContext(NamedTuple):
     order_ids: UInt32[Array, " members"]
     streams: Streams
     weights: Weights
+    fork: Fork | None = None
 
     @property
     def size(self) -> int:

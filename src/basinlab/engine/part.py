@@ -96,6 +96,12 @@ def part_from(
     return part
 
 
+def copies_of(job: Job, beginning: Part, members: MemberIds) -> Part:
+    """Returns a part in which each of `members` is a copy of its initialization's member in `beginning`."""
+    rows = np.searchsorted(job.population.init_ids(beginning.members), job.population.init_ids(members))
+    return part_from(job, members, beginning.epoch, jax.tree.leaves(beginning.arrays()), rows)
+
+
 class PartCollector:
     """Collects a cell's finished parts, in any order, into the one `part` that holds all its members."""
 

@@ -6,7 +6,8 @@ Each seed and purpose has its own stream. What an id draws from it does not depe
 import numpy as np
 from jaxtyping import Float, Int, UInt32
 
-INITS, ORDERS, KEYS = range(3)  # the purposes; KEYS is for a model's own `init`
+# The purposes. KEYS is for a model's own `init`, and SHARED_ORDERS for the order outside a fork's window.
+INITS, ORDERS, KEYS, SHARED_ORDERS = range(4)
 
 
 def _bits(seed: int, purpose: int, skip: int) -> np.random.PCG64:

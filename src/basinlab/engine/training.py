@@ -82,7 +82,7 @@ class Training:
                     self._state.weights, splits, target_scale, job.scoring.error_unit
                 )
 
-        pauses = np.union1d(list(checked), job.curve_updates // job.steps_per_epoch)
+        pauses = np.union1d([*checked, job.shared_epochs], job.curve_updates // job.steps_per_epoch)
         for pause in pauses[pauses > part.epoch].tolist():
             running = int(np.count_nonzero(part.status == FINISHED))
             if running:
@@ -201,6 +201,8 @@ def train_for(
 ) -> Part:
     """Trains a part until the time is up or the last epoch is over.
 
+    A part that begins before the end of the job's `shared_epochs` stops there, so that it can be copied.
+
     Args:
         job: The job that the members belong to.
         work: A part to resume, or the ids of members to train from their initial weights.
@@ -210,9 +212,12 @@ def train_for(
     Returns:
         The part as far as it was trained.
     """
-    training = Training(job, work if isinstance(work, Part) else initial_part(job, work))
-    deadline = time.monotonic() + seconds
+    part = work if isinstance(work, Part) else initial_part(job, work)
+    training, deadline = Training(job, part), time.monotonic() + seconds
+    is_shared = max(part.epoch, 0) < job.shared_epochs
     for fraction in training:
         if not keep_going(fraction) or (time.monotonic() > deadline and not training.inside_epoch):
+            break
+        if is_shared and part.epoch == job.shared_epochs:
             break
     return training.part()

@@ -163,7 +163,8 @@ class Planner:
         design = Design(
             job.population.inits,
             job.population.orders,
-            initial.random,
+            # Fixed initializations are no longer a fixed set once each has a random order of its own.
+            initial.random or (job.has_shared_order and job.population.inits > 1),
             job.program.order.random or job.program.draws_noise,
         )
         context = CellContext(number, spec, data, job, design, {})

@@ -20,6 +20,7 @@ from basinlab.runner import keys
 from basinlab.runner.machine import local_threads
 from basinlab.runner.planning import limits
 from basinlab.runner.planning.plan import Cell
+from basinlab.runner.training.beginnings import SweepBeginnings, still_needed
 from basinlab.runner.training.outcome import state_arrays
 from basinlab.store.checkpoints import Checkpoints
 from basinlab.store.files import RunFiles
@@ -100,6 +101,7 @@ class CheckpointManager:
         self._families = store.look_up(FAMILY_TAG, (cell.family for cell in cells))
         self._training = cache(self._read_training)
         self._saved = self.checkpoints.keys()
+        self._beginnings = SweepBeginnings(cells)
         self.resumed: set[int] = set()
         self.built_on: dict[int, str] = {}
 
@@ -112,20 +114,33 @@ class CheckpointManager:
         key, arrays = self._cells[number].key, jax.tree.leaves(part.arrays())
         named = {"members": part.members, "epoch": np.array(part.epoch)}
         name = f"{part.members[0]:09}-{keys.digest(part.members)[:16]}"
+        if self._cells[number].job.is_shared_at(
+            part.epoch
+        ):  # the other copies need it after this one goes on
+            name = f"shared-{name}"
         self._saved.add(key)
         self.checkpoints.save(key, name, named | {str(place): array for place, array in enumerate(arrays)})
+
+    def share(self, number: int, beginning: Part) -> None:
+        self._beginnings.keep(number, beginning)
 
     def forget(self, key: str) -> None:
         """Deletes the checkpoints of a cell, once it is stored."""
         if key in self._saved:
             self.checkpoints.drop(key)
 
-    def _checkpointed(self, number: int, covered: np.ndarray) -> Iterator[Part]:
+    def _checkpointed(self, number: int, covered: np.ndarray, beginnings: list[Part]) -> Iterator[Part]:
+        """Yields the checkpoints, except those from before a fork, which it adds to `beginnings`."""
         cell = self._cells[number]
         for arrays in self.checkpoints.read(cell.key) if cell.key in self._saved else ():
             # Commands that ran side by side may have split the cell differently.
             members, epoch = arrays.pop("members"), int(arrays.pop("epoch"))
-            if (new := ~covered[members]).any():
+            if cell.job.is_shared_at(epoch):
+                self.resumed.add(number)
+                beginnings.append(
+                    part_from(cell.job, members, epoch, arrays.values(), np.arange(len(members)))
+                )
+            elif (new := ~covered[members]).any():
                 self.resumed.add(number)
                 yield part_from(cell.job, members[new], epoch, arrays.values(), new)
 
@@ -153,5 +168,7 @@ class CheckpointManager:
                 yield _restored(job, stored, some[reusable], theirs[reusable])
 
     def recall(self, number: int, covered: np.ndarray, size: int) -> Iterator[Part]:
-        yield from self._checkpointed(number, covered)
+        beginnings = self._beginnings.take(number)
+        yield from self._checkpointed(number, covered, beginnings)
         yield from self._from_stored_cell(number, covered, size)
+        yield from still_needed(self._cells[number].job, beginnings, covered)
