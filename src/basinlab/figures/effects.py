@@ -16,7 +16,8 @@ from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import category_ticks, key_axis, spans_decades
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.estimates import estimates, member_values
-from basinlab.figures.kit.labels import metric_label, minimum_label
+from basinlab.figures.kit.labels import metric_label
+from basinlab.figures.kit.minima import minimum_colour, minimum_label
 from basinlab.figures.kit.options import Key
 from basinlab.measurements.kit.results import Results
 
@@ -125,10 +126,12 @@ def starts_by_orders(ax: Axes, results: Results, cell: int, *, metric: str | Non
     shape = members["init"].nunique(), members["order"].nunique()
     diverged = member_labels(members, "minimum" if metric == "minimum" else "status") == DIVERGED
     if metric == "minimum":
-        colours = [to_rgb(style.minimum_colour(*end)) for end in zip(members[metric], diverged, strict=True)]
+        colours = [
+            to_rgb(minimum_colour(results, cell, *end)) for end in zip(members[metric], diverged, strict=True)
+        ]
         ax.imshow(np.reshape(colours, (*shape, 3)), aspect="auto")
         for minimum in members["minimum"][~diverged].value_counts().index[:MOST_NAMED]:
-            style.swatch(ax, style.minimum_colour(minimum), minimum_label(results, minimum))
+            style.swatch(ax, minimum_colour(results, cell, minimum), minimum_label(results, cell, minimum))
     else:
         values = member_values(members, metric)
         norm = LogNorm() if spans_decades(values) else Normalize()
