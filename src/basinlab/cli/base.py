@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
     from basinlab.measurements.kit.results import Results
 
+STORE_HELP = "a folder, a tracking URI or a bundle (default: MLFLOW_TRACKING_URI, or results)"
+
 
 def write_out(tables: Mapping[str, "pd.DataFrame"], args: Namespace, sweep: "Results | None" = None) -> None:
     """Writes the tables if --out was given, in place of the files of any sweep other than `sweep`."""
@@ -48,9 +50,7 @@ class Commands:
                 metavar="SWEEP",
                 help="a sweep's id, or its first characters (default: the latest)",
             )
-            parser.add_argument(
-                "--store", help="a folder or a tracking URI (default: MLFLOW_TRACKING_URI, or results)"
-            )
+            parser.add_argument("--store", help=STORE_HELP)
         if tables:
             parser.add_argument("--out", type=Path, help="a folder for the tables")
             parser.add_argument("--format", choices=["csv", "parquet"], default="csv")

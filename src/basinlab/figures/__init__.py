@@ -5,6 +5,7 @@
     ax = figures.curves(sweep, ax=ax, metric="accuracy")   # takes and returns axes
     figures.curves.table(sweep)                            # the plotted values
     figures.regions.sheet(sweep).figure                    # all its panels, at a journal's width
+    figures.curves({"SGD": a, "Adam": b}, width="86mm")    # several sweeps, by label
 
 **Adding one.** Any function in a module of this package that has `@figure` is found by itself, under the
 function's name (which must differ from every module's). It draws one panel, and returns the plotted
@@ -24,11 +25,12 @@ training. An option that names a config key has the type `Key`.
 - In `kit`: `style` has the palette, a minimum's colour, log axes, bands and colour bars. `labels` names keys
   and cells, and its `plain` must wrap all text that a user could have written. `series` splits cells into
   lines, `estimates` gives a metric with its interval, and `along` draws those against a config key.
+- `results` may join several sweeps from several stores. Read it by cell, and never through its `store`.
 - Say what a panel left out in `table.attrs["note"]`, which joins the caption.
 - The same sweep must give the same bytes: no run IDs, dates or unseeded draws. Rasterize dense artists.
 
 **Choosing them.** `figures.draw` in an experiment file replaces the defaults. Beside its own options, every
-figure takes those of `Arrangement`: `cells`, `where`, `panels`, `columns`, `width`, `share` and `font`.
+figure takes those of `Arrangement`, such as `cells`, `where`, `panels`, `width`, `font_size` and `ylim`.
 
     figures:
       draw:

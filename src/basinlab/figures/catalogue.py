@@ -50,6 +50,14 @@ def parse(entries: Sequence[str | Mapping[str, Any]], keys: Collection[str] = ()
     return choices
 
 
+def with_defaults(choices: Sequence[Choice], options: Mapping[str, Any]) -> list[Choice]:
+    """Gives each figure these options, unless it has its own."""
+    changed = [each._replace(options={**options, **each.options}) for each in choices]
+    for each in changed:
+        each.plot.checked(each.options)
+    return changed
+
+
 def choose(results: Results) -> list[Choice]:
     """The figures that the sweep's config chose, or else those that apply to it."""
     asked = [each.asked.get("figures", {}).get("draw") for each in results.manifest.cells]

@@ -1,6 +1,5 @@
 """A figure as files. The same sweep gives the same bytes; only the provenance file names its runs."""
 
-import io
 import json
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from basinlab.errors import InputError, StoreError, one_line
+from basinlab.figures.kit.joining import JoinedResults
 from basinlab.measurements.kit.results import Results
 from basinlab.store.export import write_table
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 FORMATS = ("pdf", "svg", "png")
 PRINT_DPI, SCREEN_DPI = 300, 160
-_UNDATED: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 
 @dataclass(frozen=True)
@@ -42,23 +41,14 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
 def draw(results: Results, choice: "Choice", formats: Sequence[str], dpi: int) -> Drawing:
     """Draws a figure, and renders it in each of `formats`."""
-    from basinlab.figures.kit.style import styled  # imports Matplotlib, which stored drawings do not need
-
     sheet = choice.plot.sheet(results, **choice.options)
-    figure, files = sheet.figure, {"csv": csv_bytes(sheet.table)}
-    with styled(choice.options.get("font")):
-        # Laid out once, so that all formats agree and none pays for it again.
-        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-        figure.set_layout_engine(None)
-        for suffix in formats:
-            figure.savefig(file := io.BytesIO(), format=suffix, dpi=dpi, metadata=_UNDATED[suffix])
-            files[suffix] = file.getvalue()
+    files = {"csv": csv_bytes(sheet.table)} | {suffix: sheet.rendered(suffix, dpi) for suffix in formats}
     about = {
         "figure": choice.plot.name,
         "options": choice.options,
         "caption": f"{choice.plot.caption} {sheet.note}".strip(),
         "cells": sheet.cells,
-        "inches": float(figure.get_figwidth()),
+        "inches": float(sheet.figure.get_figwidth()),
         "timed": choice.plot.timed,
     }
     return Drawing(choice.name, about, files)
@@ -79,17 +69,39 @@ def draw_all(
     return drawings, faults
 
 
+def style_files(results: Results) -> list[Path]:
+    """Returns the Matplotlib style files that the sweep's `figures.draw` names."""
+    chosen = (each.asked.get("figures", {}).get("draw") or () for each in results.manifest.cells)
+    options = (
+        each for draw in chosen for entry in draw if isinstance(entry, dict) for each in entry.values()
+    )
+    paths = (Path(name).expanduser() for name in {each.get("style") for each in options if each} - {None})
+    return sorted(path for path in paths if path.is_file())
+
+
 @cache
 def _drawn_with() -> str:
     return ", ".join(f"{name} {version(name)}" for name in ("basinlab", "matplotlib", "pandas"))
 
 
+def _origin(results: Results, cells: Sequence[int]) -> dict[str, Any]:
+    runs = {str(cell): results.listing(cell).run_id for cell in cells}
+    return {"study": results.name, "sweep": results.id, **results.provenance, "run_ids": runs}
+
+
 def provenance(results: Results, drawing: Drawing) -> bytes:
     """Returns the contents of a figure's JSON file, which says how it was made."""
-    runs = {str(cell): results.listing(cell).run_id for cell in drawing.about["cells"]}
     about = {key: value for key, value in drawing.about.items() if key != "cells"}
-    about |= {"study": results.name, "sweep": results.id, **results.provenance, "drawn_with": _drawn_with()}
-    return json.dumps(about | {"run_ids": runs}, indent=1, ensure_ascii=False).encode()
+    cells = drawing.about["cells"]
+    if isinstance(results, JoinedResults):
+        drawn = [results.origins[cell] for cell in cells]
+        about["sweeps"] = {
+            label: _origin(sweep, [cell for source, cell in drawn if source is sweep])
+            for label, sweep in results.sweeps.items()
+        }
+    else:
+        about |= _origin(results, cells)
+    return json.dumps(about | {"drawn_with": _drawn_with()}, indent=1, ensure_ascii=False).encode()
 
 
 def files_of(results: Results, drawings: Sequence[Drawing]) -> dict[str, bytes]:

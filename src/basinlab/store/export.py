@@ -67,7 +67,7 @@ def write_tables(
         The paths of the files.
     """
     files = {f"{name}.{suffix}": partial(write_table, table) for name, table in tables.items()}
-    return write_outputs(folder, files, sweep)
+    return write_outputs(folder, files, sweep, tables=True)
 
 
 def write_table_as(table: pd.DataFrame, path: Path) -> Path:

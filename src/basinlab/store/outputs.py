@@ -32,6 +32,7 @@ _log = logging.getLogger(__name__)
 class _Written(BaseModel):
     sweep: str | None
     sha256: str
+    is_table: bool | None = None  # True for an exported table, and False for a figure's file
 
 
 _RECORD = TypeAdapter(dict[str, _Written])
@@ -92,7 +93,9 @@ def _name_unrecorded(folder: Path, known: Collection[str]) -> None:
         )
 
 
-def write_outputs(folder: Path, files: Files, sweep: "StoredSweep | None") -> list[Path]:
+def write_outputs(
+    folder: Path, files: Files, sweep: "StoredSweep | None", tables: bool = False
+) -> list[Path]:
     """Writes files into a folder, and removes those that basinlab wrote there for another sweep.
 
     A file that basinlab did not write, or that has been changed since, is never removed. If a new file needs
@@ -102,6 +105,8 @@ def write_outputs(folder: Path, files: Files, sweep: "StoredSweep | None") -> li
         folder: The folder, which is created if necessary.
         files: For each file name, a function that writes the file to the path that it is given.
         sweep: The sweep whose results these are. None, for files about no single sweep, removes nothing.
+        tables: Whether these are exported tables. Where a table and a figure's values both want `NAME.csv`,
+            the table keeps it and the figure's go to `NAME.plotted.csv`, whichever was written first.
 
     Returns:
         The paths of the new files.
@@ -122,15 +127,31 @@ def write_outputs(folder: Path, files: Files, sweep: "StoredSweep | None") -> li
                     _name_unrecorded(folder, {*record, *files})
                 outdated = [name for name, old in record.items() if old.sweep not in (None, identity)]
                 _remove(folder, {name: record.pop(name) for name in outdated if name not in files})
-            for name in files:
-                path, new = folder / name, _Written(sweep=identity, sha256=str(_sha256(drafts / name)))
-                if os.path.lexists(path) and _sha256(path) not in (new.sha256, record.get(name, new).sha256):
-                    _set_aside(path)
-                (drafts / name).replace(path)
-                record[name] = new
+            paths = []
+            for draft in files:
+                name, new = (
+                    draft,
+                    _Written(sweep=identity, sha256=str(_sha256(drafts / draft)), is_table=tables),
+                )
+                if (old := record.get(name)) and old.sweep == identity and old.is_table == (not tables):
+                    plotted = Path(name).with_suffix(".plotted.csv").name
+                    if tables:
+                        _place(folder / name, folder / plotted, record.pop(name), record)
+                        _log.warning("The values of the figure in %s are now in %s.", folder / name, plotted)
+                    else:
+                        name = plotted
+                _place(drafts / draft, folder / name, new, record)
+                paths.append(folder / name)
             (drafts / RECORD).write_bytes(_RECORD.dump_json(record, indent=1))
             (drafts / RECORD).replace(folder / RECORD)
-    return [folder / name for name in files]
+    return paths
+
+
+def _place(source: Path, path: Path, new: _Written, record: dict[str, _Written]) -> None:
+    if os.path.lexists(path) and _sha256(path) not in (new.sha256, record.get(path.name, new).sha256):
+        _set_aside(path)
+    source.replace(path)
+    record[path.name] = new
 
 
 def _remove(folder: Path, outdated: dict[str, _Written]) -> None:

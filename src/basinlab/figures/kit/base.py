@@ -4,14 +4,18 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any, Literal
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from pydantic import ValidationError, create_model
 
 from basinlab.errors import InputError
-from basinlab.figures.kit import series, sheets, style
+from basinlab.figures.kit import fonts, series, sheets
+from basinlab.figures.kit.joining import SWEEP, JoinedResults, Sweeps, joined
+from basinlab.figures.kit.labels import cell_label
 from basinlab.figures.kit.options import Arrangement
 from basinlab.figures.kit.pooling import PooledResults, merged_cells, pooled
 from basinlab.measurements.kit.results import Results
@@ -35,6 +39,17 @@ def having(analysis: str) -> Suits:
     return lambda results, cell: analysis in results.listing(cell).analyses
 
 
+def _numbered(results: Results, cells: Sequence[int]) -> list[int]:
+    """Checks the user's numbers of cells. With several sweeps, each stands for that cell of every sweep."""
+    if not isinstance(results, JoinedResults):
+        return [position("cell", cell, len(results.manifest.cells)) for cell in cells]
+    sweeps = results.sweeps.values()
+    firsts = accumulate((len(sweep.manifest.cells) for sweep in sweeps), initial=0)
+    return [
+        first + cell for sweep, first in zip(sweeps, firsts, strict=False) for cell in _numbered(sweep, cells)
+    ]
+
+
 @dataclass(frozen=True, repr=False)
 class Plot:
     """A figure, such as `basinlab.figures.curves`. The decorator `figure` describes its fields."""
@@ -51,6 +66,8 @@ class Plot:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__doc__", self.draw.__doc__)  # so that help() shows the figure's options
+        if taken := self.options.keys() & Arrangement.model_fields.keys():
+            raise TypeError(f"the figure {self.name} has an option {min(taken)}, which every figure takes")
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={each.default}" for name, each in self.options.items())
@@ -116,7 +133,7 @@ class Plot:
         if not cells:
             raise InputError(f"the figure {self.name} needs {self.needs}, which no cell of this sweep has")
         if chosen.cells is not None:
-            asked = [position("cell", cell, len(results.manifest.cells)) for cell in chosen.cells]
+            asked = _numbered(results, chosen.cells)
             if lacking := [cell for cell in asked if cell not in cells]:
                 raise InputError(f"the figure {self.name} needs {self.needs}, which cell {lacking[0]} lacks")
             cells = list(dict.fromkeys(asked))
@@ -144,19 +161,30 @@ class Plot:
             table = table.assign(cell=cells[0])[["cell", *table]]
         return sheets.with_settings(table, results, cells)
 
-    def __call__(
-        self, results: Results, ax: Axes | None = None, cell: int | None = None, **options: Any
-    ) -> Axes:
-        """Draws one panel.
+    def _groups(
+        self, results: Results, cells: list[int], chosen: Arrangement
+    ) -> tuple[list[list[int]], Sequence[str]]:
+        """Returns the cells of each panel, and the keys that tell the panels apart."""
+        keys: Sequence[str] = chosen.panels or ()
+        if self.per_cell:
+            return [[cell] for cell in cells], keys or series.varying(results, cells)
+        if chosen.panels is None and self.panels:
+            wanted = inspect.signature(self.panels).parameters.keys() & self.options.keys()
+            keys = self.panels(results, cells, **{name: getattr(chosen, name) for name in wanted})
+        return series.grouped(results, cells, keys), keys
+
+    def __call__(self, results: Sweeps, ax: Any = None, cell: int | None = None, **options: Any) -> Any:
+        """Draws one panel, or one for each sweep if the figure cannot show several sweeps together.
 
         Args:
-            results: The sweep.
-            ax: The axes to draw on. By default, those of a new pyplot figure.
-            cell: The only cell to draw. By default, a figure of one cell draws the first that it suits.
+            results: A sweep, a list of sweeps, or a dictionary of sweeps by their labels.
+            ax: The axes to draw on, or a list with axes for each sweep. By default, a new pyplot figure's.
+            cell: The only cell to draw, of each sweep. By default, a figure of one cell draws the first that
+                it suits.
             **options: The figure's own options, and those of `Arrangement`.
 
         Returns:
-            The axes.
+            The axes, or a list of them if there is a panel for each sweep.
 
         Example:
             >>> from matplotlib.figure import Figure
@@ -165,29 +193,55 @@ class Plot:
             'mean training accuracy'
         """
         chosen = self.checked(options | ({} if cell is None else {"cells": [cell]}))
-        results, cells = self._shown(results, chosen)
-        shown = cells[:1] if self.per_cell else cells
+        results, cells = self._shown(joined(results), chosen)
+        several = SWEEP in series.varying(results, cells)
+        keys = (
+            [SWEEP] if several and (self.per_cell or SWEEP in self._groups(results, cells, chosen)[1]) else []
+        )
+        groups = [group[:1] if self.per_cell else group for group in series.grouped(results, cells, keys)]
         if ax is None:
             from matplotlib import pyplot  # so that a notebook shows it
 
-            with style.styled(chosen.font):
-                size = style.WIDTHS[chosen.width or "single"]
-                ax = pyplot.subplots(figsize=(size, size * self.aspect + 0.6), layout="constrained")[1]
-                self._panel(ax, cells, results, chosen)
-                sheets.finish_panel(ax, results, shown, "", shown, size)
-                sheets.add_legend(ax.figure, [ax], size)
-                return ax
-        self._panel(ax, cells, results, chosen)
-        sheets.finish_panel(ax, results, shown, "", shown, ax.bbox.width / ax.figure.dpi + 0.5)
-        if entries := sheets.legend_entries([ax]):
-            ax.legend(entries.values(), entries.keys())
+            axes = self._laid_out(results, groups, keys, (), chosen, pyplot.figure).figure.axes[: len(groups)]
+            return axes if keys else axes[0]
+        axes = [ax] if isinstance(ax, Axes) else list(ax)
+        if len(axes) != len(groups):
+            raise InputError(
+                f"the figure {self.name} needs {len(groups)} axes here, and was given {len(axes)}"
+            )
+        for name in ("width", "height", "font", "font_size", "style"):
+            if getattr(chosen, name):
+                raise InputError(f"{name} is for a new figure; your own axes keep their size and style")
+        for each, group in zip(axes, groups, strict=True):
+            self._panel(each, group, results, chosen)
+            label, drawn = cell_label(results, group[0], keys), [cell for group in groups for cell in group]
+            sheets.finish_panel(each, results, group, label, drawn, each.bbox.width / each.figure.dpi + 0.5)
+            sheets.adjust(each, chosen)
+            if chosen.title is not None:
+                each.set_title(chosen.title)
+            if entries := sheets.chosen_entries([each], chosen):
+                each.legend(*zip(*entries, strict=True))
+            fonts.fill_gaps(each)
         return ax
 
-    def sheet(self, results: Results, **options: Any) -> sheets.Sheet:
+    def _laid_out(
+        self,
+        results: Results,
+        groups: list[list[int]],
+        keys: Sequence[str],
+        fixed: Sequence[str],
+        chosen: Arrangement,
+        new_figure: Callable[..., Figure] = Figure,
+    ) -> sheets.Sheet:
+        draw = partial(self._panel, results=results, chosen=chosen)
+        chosen = chosen.model_copy(update={"share": chosen.share or self.share})
+        return sheets.lay_out(draw, results, groups, keys, fixed, self.aspect, chosen, new_figure)
+
+    def sheet(self, results: Sweeps, **options: Any) -> sheets.Sheet:
         """Draws the whole figure, with all its panels, at a journal's width.
 
         Args:
-            results: The sweep.
+            results: A sweep, a list of sweeps, or a dictionary of sweeps by their labels.
             **options: The figure's own options, and those of `Arrangement`.
 
         Returns:
@@ -198,35 +252,29 @@ class Plot:
             >>> [ax.get_title() for ax in figures.shares.sheet(sweep).figure.axes]
             ['learning rate 0.3', 'learning rate 1']
         """
-        chosen = self.checked(options)
-        results, cells = self._shown(results, chosen)
-        keys: Sequence[str] = chosen.panels or ()
-        if self.per_cell:
-            groups, keys = [[cell] for cell in cells], keys or series.varying(results, cells)
-        else:
-            if chosen.panels is None and self.panels:
-                wanted = inspect.signature(self.panels).parameters.keys() & self.options.keys()
-                keys = self.panels(results, cells, **{name: getattr(chosen, name) for name in wanted})
-            groups = series.grouped(results, cells, keys)
+        chosen, whole = self.checked(options), joined(results)
+        results, cells = self._shown(whole, chosen)
+        groups, keys = self._groups(results, cells, chosen)
         fixed = [key for key in series.in_common(results, cells) if key not in keys]
         fixed = [] if self.per_cell and chosen.panels is not None else fixed
-        draw = partial(self._panel, results=results, chosen=chosen)
-        chosen = chosen.model_copy(update={"share": chosen.share or self.share})
-        sheet = sheets.lay_out(draw, results, groups, keys, fixed, self.aspect, chosen)
-        if isinstance(results, PooledResults):
-            merged = [each for cell in sheet.cells for each in merged_cells(results, cell)]
-            sheet = replace(sheet, cells=merged, note=f"{results.note} {sheet.note}".strip())
+        sheet, notes = self._laid_out(results, groups, keys, fixed, chosen), []
         count, suited = len(results.manifest.cells), len(self.suited(results))
         if suited < count and chosen.cells is None and not chosen.where:
-            left_out = f"Only {suited:,} of the {count:,} cells have what it needs: {self.needs}."
-            return replace(sheet, note=f"{left_out} {sheet.note}".strip())
-        return sheet
+            notes.append(f"Only {suited:,} of the {count:,} cells have what it needs: {self.needs}.")
+        if isinstance(whole, JoinedResults):
+            notes.append(whole.note)
+            if "cell" in sheet.table:
+                sheet.table["cell"] = [whole.origins[cell][1] for cell in sheet.table["cell"]]
+        if isinstance(results, PooledResults):
+            notes.append(results.note)
+        merged = [each for cell in sheet.cells for each in merged_cells(results, cell)]
+        return replace(sheet, cells=merged, note=" ".join(filter(None, [*notes, sheet.note])))
 
-    def table(self, results: Results, **options: Any) -> pd.DataFrame:
+    def table(self, results: Sweeps, **options: Any) -> pd.DataFrame:
         """Computes the values that `sheet` plots.
 
         Args:
-            results: The sweep.
+            results: As for `sheet`.
             **options: As for `sheet`.
 
         Returns:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from basinlab.analysis.kinds import group_name
+from basinlab.figures.kit.joining import SWEEP
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import TRAINING_METRICS, metric_words, value_text
@@ -73,8 +74,10 @@ def cell_label(results: Results, cell: int, keys: Sequence[str] | None = None) -
     """Names a cell by `keys`, or else by the swept keys, as in "learning rate 0.1, reshuffle"."""
     config, parts = results.listing(cell).config, []
     for key in results.varied if keys is None else keys:
+        if key not in config:  # such as Adam's b1, in a cell of SGD
+            continue
         value, name = config.get(key), _short_name(results, key)
-        if isinstance(value, str) and (key.endswith(".name") or key in ("model.activation", "name")):
+        if isinstance(value, str) and (key.endswith(".name") or key in ("model.activation", "name", SWEEP)):
             parts.append(plain(value))
         else:
             text = sweep_labels(results, key)[cell]

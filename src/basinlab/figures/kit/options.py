@@ -1,10 +1,16 @@
 """The options that every figure takes, and the type of one that names a config key."""
 
 import difflib
+import re
+from contextlib import AbstractContextManager
 from typing import Annotated, Any, Literal
 
-from matplotlib import font_manager
+from matplotlib.cbook import is_math_text
+from matplotlib.mathtext import MathTextParser
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from basinlab.figures.kit import fonts
+from basinlab.figures.kit.style import WIDTHS, style_settings, styled
 
 Log = Literal["auto", "x", "y", "xy", "none"]
 By = Literal["auto", "minimum", "copy", "status"]
@@ -20,16 +26,58 @@ def _known(key: str, info: ValidationInfo) -> str:
 
 
 def _installed(font: str) -> str:
-    if font not in font_manager.get_font_names():
+    if font not in {each.name for each in fonts.installed()}:
         raise ValueError("should be the family name of an installed font, such as DejaVu Serif")
     return font
 
 
+def _readable(style: str) -> str:
+    try:
+        style_settings(style)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"should be a Matplotlib style file, or a style such as ggplot ({error})") from None
+    return style
+
+
+_PER_INCH = {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27, "": 1}  # a point is TeX's, as in \columnwidth
+
+
+def _inches(size: Any) -> float:
+    if size in tuple(WIDTHS):
+        return WIDTHS[size]
+    found = re.fullmatch(r"(\d+\.?\d*) *(in|cm|mm|pt|)", str(size))
+    if not (found and 1 <= (inches := float(found[1]) / _PER_INCH[found[2]]) <= 40):
+        raise ValueError(
+            "should be from 1 to 40 inches, as in 3.25, 86mm, 8.6cm or 234pt, or else single or double"
+        )
+    return inches
+
+
+def _typeset(text: str) -> str:
+    try:
+        for line in filter(is_math_text, text.splitlines()):
+            MathTextParser("path").parse(line)
+    except ValueError:
+        raise ValueError(
+            r"should have a valid formula between its dollar signs; \$ is a dollar sign"
+        ) from None
+    return text
+
+
+def _apart(limits: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    if limits[0] == limits[1]:
+        raise ValueError("should be two different numbers, of which one may be null")
+    return limits
+
+
 Key = Annotated[str, AfterValidator(_known)]
+Inches = Annotated[float, BeforeValidator(_inches)]
+Label = Annotated[str, AfterValidator(_typeset)]
+Limits = Annotated[tuple[float | None, float | None], AfterValidator(_apart)]
 
 
 class Arrangement(BaseModel):
-    """The options that every figure takes: which cells it shows, and how its panels are laid out."""
+    """The options that every figure takes: which cells it shows, its layout, and its look."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -37,9 +85,22 @@ class Arrangement(BaseModel):
     where: dict[Key, Any] = {}  # the cells that have these config values
     panels: Annotated[list[Key] | None, OneOrMore] = None  # a panel for each value of these keys
     columns: Annotated[int, Field(ge=1, le=8)] | None = None
-    width: Literal["single", "double"] | None = None  # by default, single for one column of panels
+    width: Inches | None = None  # by default, single for one column of panels, and else double
+    height: Inches | None = None  # of the whole figure, with its legend
     share: Literal["x", "y", "xy", "none"] | None = None  # the axes whose limits all panels share
-    font: Annotated[str, AfterValidator(_installed)] | None = None  # DejaVu Sans fills its gaps
+    font: Annotated[str, AfterValidator(_installed)] | None = None  # other fonts fill its gaps
+    font_size: Annotated[float, Field(ge=3, le=48)] | None = None  # in points
+    style: Annotated[str, AfterValidator(_readable)] | None = None
+    title: Label | None = None
+    xlabel: Label | None = None
+    ylabel: Label | None = None
+    xlim: Limits | None = None
+    ylim: Limits | None = None
+    legend: bool | dict[str, Label] = True  # or new text for some entries, by their old text
+
+    def styled(self) -> AbstractContextManager[None]:
+        """Returns the context in which the figure is drawn and saved."""
+        return styled(self.font, self.font_size, self.style)
 
 
 class Reference(BaseModel):

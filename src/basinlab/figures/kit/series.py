@@ -8,6 +8,7 @@ import pandas as pd
 
 from basinlab.errors import InputError
 from basinlab.figures.kit import derived, style
+from basinlab.figures.kit.joining import SWEEP
 from basinlab.figures.kit.labels import cell_label
 from basinlab.measurements.kit.results import Results
 
@@ -75,8 +76,11 @@ def varying(results: Results, cells: Sequence[int]) -> list[str]:
 
 def apart_from(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list[str]:
     """Returns the other swept keys that tell the cells apart, except any that moves in step with `keys`."""
-    others: list[str] = []
-    count = len(grouped(results, cells, keys))
+    # Two sweeps never share a line, even where `keys` alone tell all their cells apart.
+    others = (
+        [SWEEP] if SWEEP not in keys and SWEEP in results.varied and SWEEP in varying(results, cells) else []
+    )
+    count = len(grouped(results, cells, [*keys, *others]))
     for key in results.varied:
         if count < len(cells) and (finer := len(grouped(results, cells, [*keys, *others, key]))) > count:
             others, count = [*others, key], finer
@@ -140,9 +144,9 @@ def by_line(
 def main_key(results: Results, cells: Sequence[int], beside: Sequence[str] = ()) -> str:
     """Chooses the key for the x axis. It prefers a numeric key, then more values, then the learning rate."""
 
-    def rank(key: str) -> tuple[bool, int, bool]:
+    def rank(key: str) -> tuple[bool, bool, int, bool]:
         count = len(grouped(results, cells, [key]))
-        return count > 2 and numeric(values(results, cells, key)), count, key == "optimizer.lr"
+        return key != SWEEP, count > 2 and numeric(values(results, cells, key)), count, key == "optimizer.lr"
 
     keys = apart_from(results, cells, beside) if beside else varying(results, cells)
     return max(keys, key=rank, default="optimizer.lr")
@@ -153,6 +157,7 @@ def crowded(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -
     keys = apart_from(results, cells, along)
     if len(keys) < 2 or len(grouped(results, cells, keys)) <= 6:
         return []
+    keys.sort(key=lambda key: key == SWEEP)  # sweeps are drawn together in order to be compared
     return [key for key in keys if len(grouped(results, cells, [key])) <= 4][:1]
 
 

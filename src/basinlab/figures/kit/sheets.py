@@ -1,27 +1,36 @@
 """Lays panels out on a page of a journal's width."""
 
+import io
 import math
+import os
 import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cbook import is_math_text
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.text import Annotation
 
 from basinlab.analysis.kinds import KINDS
-from basinlab.figures.kit import derived, series, style
+from basinlab.errors import InputError
+from basinlab.figures.kit import derived, fonts, series, style
 from basinlab.figures.kit.labels import cell_label
 from basinlab.figures.kit.options import Arrangement
 from basinlab.measurements.kit.results import Results
 
 CHARACTER, LINE = 0.058, 0.145  # inches that a character and a line of a legend take, measured at 7 points
+_UNDATED: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _NUMBERED = re.compile(rf"(?:minimum|group|{'|'.join(kind.name for kind in KINDS.values())}) (\d+)")
 
 
@@ -34,12 +43,33 @@ class Sheet:
         table: The plotted values.
         cells: The cells that were drawn.
         note: A sentence for the caption that says what was left out, or an empty string.
+        chosen: The options that it was drawn with.
     """
 
     figure: Figure
     table: pd.DataFrame
     cells: list[int]
     note: str
+    chosen: Arrangement
+
+    def rendered(self, suffix: str, dpi: int) -> bytes:
+        """Returns the contents of an image file. The same figure always gives the same bytes."""
+        with self.chosen.styled():
+            if (engine := self.figure.get_layout_engine()) is not None:
+                # Laid out once, so that all formats agree and none pays for it again.
+                engine.execute(self.figure)
+                self.figure.set_layout_engine(None)
+            self.figure.savefig(file := io.BytesIO(), format=suffix, dpi=dpi, metadata=_UNDATED.get(suffix))
+        return file.getvalue()
+
+    def save(self, path: str | os.PathLike[str], dpi: int = 300) -> None:
+        """Writes the figure as `basinlab figures` does, with TrueType fonts in a PDF.
+
+        Args:
+            path: The file, whose suffix gives the format, such as ".pdf", ".svg" or ".png".
+            dpi: The resolution of a PNG, and of what is rasterized in the others.
+        """
+        Path(path).write_bytes(self.rendered(Path(path).suffix.removeprefix(".").lower(), dpi))
 
 
 def with_settings(table: pd.DataFrame, results: Results, cells: Sequence[int]) -> pd.DataFrame:
@@ -57,7 +87,32 @@ def with_settings(table: pd.DataFrame, results: Results, cells: Sequence[int]) -
 
 
 def _wrapped(text: str, inches: float, character: float = 0.07) -> list[str]:
-    return textwrap.wrap(text, int(inches / character))
+    return textwrap.wrap(text, max(int(inches / character), 8))
+
+
+def _scale() -> float:
+    """The size of the current style's text, relative to basinlab's own."""
+    return float(FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points() / 7)
+
+
+def adjust(ax: Axes, chosen: Arrangement) -> None:
+    """Gives a drawn panel the labels and the limits that the user chose."""
+    for name in "xy":
+        limits = getattr(chosen, f"{name}lim")
+        if (
+            limits
+            and getattr(ax, f"get_{name}scale")() == "log"
+            and any(v is not None and v <= 0 for v in limits)
+        ):
+            raise InputError(
+                f"{name}lim={list(limits)}: this axis is logarithmic, so its limits must be positive"
+            )
+    given = {name: getattr(chosen, name) for name in ("xlabel", "ylabel", "xlim", "ylim")}
+    ax.set(**{name: value for name, value in given.items() if value is not None})
+    for text in ax.texts if chosen.font_size else ():
+        if isinstance(text, Annotation) and text.anncoords == "offset points":
+            text.set_position(tuple(np.multiply(text.xyann, chosen.font_size / text.get_fontsize())))  # type: ignore[operator]
+        text.set_fontsize(chosen.font_size)  # type: ignore[arg-type]
 
 
 def finish_panel(
@@ -95,17 +150,33 @@ def legend_entries(axes: Sequence[Axes]) -> dict[str, Artist]:
     return {label: entries[label] for label in sorted(entries, key=rank)}
 
 
-def add_legend(figure: Any, axes: Sequence[Axes], width: float) -> float:
-    """One legend, under the panels. Returns the inches that it takes."""
-    entries = legend_entries([ax for ax in axes if ax.get_legend() is None])
+def chosen_entries(axes: Sequence[Axes], chosen: Arrangement) -> list[tuple[Artist, str]]:
+    """Returns the `legend_entries` with the texts that the option `legend` gives them. "" leaves one out."""
+    entries = legend_entries(axes) if chosen.legend is not False else {}
+    renamed = chosen.legend if isinstance(chosen.legend, dict) else {}
+    if unknown := [label for label in renamed if label not in entries]:
+        raise InputError(
+            f"the legend has no entry {unknown[0]!r}; it has {', '.join(map(repr, entries)) or 'none'}"
+        )
+    return [(handle, text) for label, handle in entries.items() if (text := renamed.get(label, label))]
+
+
+def _add_legend(figure: Any, axes: Sequence[Axes], width: float, chosen: Arrangement) -> float:
+    """One legend, under the panels. Returns the inches that it takes at 7 points."""
+    entries = chosen_entries([ax for ax in axes if ax.get_legend() is None], chosen)
     if not entries:
         return 0.0
-    labels = [_wrapped(label, width - 0.45, CHARACTER) or [label] for label in entries]
+    labels = [
+        [text] if is_math_text(text) else _wrapped(text, width - 0.45, CHARACTER) or [text]
+        for _, text in entries
+    ]
     fitting = max(1, int(width / (0.36 + CHARACTER * max(len(line) for label in labels for line in label))))
     rows = -(-len(entries) // fitting)
     columns = -(-len(entries) // rows)
     texts = ["\n".join(label) for label in labels]
-    legend = figure.legend(entries.values(), texts, loc="outside lower center", ncols=columns)
+    legend = figure.legend(
+        [handle for handle, _ in entries], texts, loc="outside lower center", ncols=columns
+    )
     for handle in legend.legend_handles:
         if isinstance(handle, PathCollection):  # points that are tiny on a crowded panel
             handle.set_sizes([20])
@@ -128,6 +199,7 @@ def lay_out(
     fixed: Sequence[str],
     aspect: float,
     chosen: Arrangement,
+    new_figure: Callable[..., Figure] = Figure,
 ) -> Sheet:
     """A panel for each group of cells, titled with its values of `fixed`, which all share, and `keys`."""
     groups, note = series.thinned(groups, "panels") if chosen.cells is None else (groups, "")
@@ -135,9 +207,10 @@ def lay_out(
     share = chosen.share or "none"
     columns = min(chosen.columns or _columns(results, groups, keys), len(groups))
     rows = -(-len(groups) // columns)
-    width = style.WIDTHS[chosen.width or ("single" if columns == 1 else "double")]
-    with style.styled(chosen.font):
-        figure = Figure(layout="constrained")
+    width = chosen.width or style.WIDTHS["single" if columns == 1 else "double"]
+    with chosen.styled():
+        figure, scale = new_figure(layout="constrained"), _scale()
+        across = width / scale  # the width that would hold as much text at 7 points
         grid = figure.subplots(rows, columns, squeeze=False, sharex="x" in share, sharey="y" in share)
         axes, tables, title_lines = list(grid.flat[: len(groups)]), [], 0
         for spare in grid.flat[len(groups) :]:
@@ -145,8 +218,11 @@ def lay_out(
         for number, (ax, group) in enumerate(zip(axes, groups, strict=True)):
             tables.append(draw(ax, group))
             finish_panel(
-                ax, results, group, cell_label(results, group[0], [*fixed, *keys]), cells, width / columns
+                ax, results, group, cell_label(results, group[0], [*fixed, *keys]), cells, across / columns
             )
+            adjust(ax, chosen)
+            if chosen.title is not None and len(groups) == 1:
+                ax.set_title(chosen.title)
             title_lines = max(title_lines, len(ax.get_title().splitlines()))
             lowest = number + columns >= len(groups)
             if "x" in share:
@@ -154,9 +230,14 @@ def lay_out(
                 ax.xaxis.label.set_visible(lowest)
             if "y" in share:
                 ax.yaxis.label.set_visible(number % columns == 0)
-        row = (width / columns - 0.3 - 0.3 / columns) * aspect + LINE * title_lines + 0.1
-        below = 0.3 + LINE * max(ax.get_xlabel().count("\n") for ax in axes) + add_legend(figure, axes, width)
-        figure.set_size_inches(width, round(rows * row + below, 2))
+        row = (width / columns - (0.3 + 0.3 / columns) * scale) * aspect + (LINE * title_lines + 0.1) * scale
+        beside = 0.3 + LINE * max(ax.get_xlabel().count("\n") for ax in axes)
+        beside += _add_legend(figure, axes, across, chosen)
+        if chosen.title and len(groups) > 1:
+            figure.suptitle(chosen.title, fontsize=rcParams["axes.titlesize"])
+            beside += LINE + 0.05
+        figure.set_size_inches(width, chosen.height or round(max(rows * row, 0.5) + beside * scale, 2))
+        unwritable = fonts.fill_gaps(figure)
     table = pd.concat(tables, ignore_index=True)
-    notes = dict.fromkeys([note, *(each.attrs.get("note", "") for each in tables)])
-    return Sheet(figure, table, cells, " ".join(filter(None, notes)))
+    notes = dict.fromkeys([note, *(each.attrs.get("note", "") for each in tables), unwritable])
+    return Sheet(figure, table, cells, " ".join(filter(None, notes)), chosen)

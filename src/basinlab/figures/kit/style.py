@@ -1,12 +1,15 @@
 """The look that all figures share."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, Literal
 
 import matplotlib.style
 import numpy as np
 from cycler import cycler
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_params_from_file
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
@@ -54,16 +57,55 @@ _RC: dict[Any, Any] = {
 }
 
 
-def styled(font: str | None = None) -> AbstractContextManager[None]:
-    """Returns a context with basinlab's style on top of Matplotlib's defaults, ignoring any matplotlibrc."""
-    families = [font, _RC["font.family"]] if font else _RC["font.family"]
-    return matplotlib.style.context(["default", _RC | {"font.family": families}])
+_SIZES = (
+    "font.size",
+    "axes.titlesize",
+    "axes.labelsize",
+    "xtick.labelsize",
+    "ytick.labelsize",
+    "legend.fontsize",
+)
+_palette = ContextVar[Sequence[Any]]("palette", default=PALETTE)
+
+
+def style_settings(name: str) -> dict[Any, Any]:
+    """Reads one of Matplotlib's own styles, or else a style file. The name is never taken for an address."""
+    if name in matplotlib.style.available:
+        return dict(matplotlib.style.library[name])
+    return dict(rc_params_from_file(Path(name).expanduser(), fail_on_error=True, use_default_template=False))
+
+
+@contextmanager
+def styled(
+    font: str | None = None, font_size: float | None = None, style: str | None = None
+) -> Iterator[None]:
+    """Applies basinlab's style on top of Matplotlib's defaults, ignoring any matplotlibrc.
+
+    Args:
+        font: A family to use before the style's.
+        font_size: The size of all text, in points.
+        style: A Matplotlib style, by name or path, which is applied on top of basinlab's.
+    """
+    own = style_settings(style) if style else {}
+    sizes = dict.fromkeys(_SIZES, own["font.size"]) if "font.size" in own else {}
+    rc = _RC | sizes | own | (dict.fromkeys(_SIZES, font_size) if font_size else {})
+    rc["font.family"] = [
+        *dict.fromkeys([*([font] if font else own.get("font.family", ())), _RC["font.family"]])
+    ]
+    rc["savefig.bbox"] = None  # "tight" would change the size that was asked for
+    before = _palette.set(rc["axes.prop_cycle"].by_key().get("color", PALETTE))
+    try:
+        with matplotlib.style.context(["default", rc]):
+            yield
+    finally:
+        _palette.reset(before)
 
 
 def colour(number: int) -> str:
     """Returns a numbered colour: the palette's, then their lighter tints, then their darker ones."""
-    lap, place = divmod(number % (3 * len(PALETTE)), len(PALETTE))
-    rgb = np.array(to_rgb(PALETTE[place]))
+    palette = _palette.get()
+    lap, place = divmod(number % (3 * len(palette)), len(palette))
+    rgb = np.array(to_rgb(palette[place]))
     return to_hex(tuple((rgb, 0.55 * rgb + 0.45, 0.6 * rgb)[lap]))
 
 

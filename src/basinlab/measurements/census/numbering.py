@@ -26,29 +26,42 @@ def _landscape_key(context: CellContext) -> str:
 
 def number_minima(results: Results, contexts: Sequence[CellContext]) -> None:
     """Matches the minima of cells with the same landscape, and lists their shared numbers."""
-    from basinlab.analysis.census import match_minima
-
     groups: dict[str, list[int]] = defaultdict(list)
     for context in contexts:
         if "census" in results.listing(context.number).analyses:
             groups[_landscape_key(context)].append(context.number)
     for landscape, cells in enumerate(groups.values()):
-        ends = [stored_ends(results, cell) for cell in cells]
-        best, unsettled = (
-            float(np.fmin.reduce([results.listing(cell).summary[name] for cell in cells]))
-            for name in ("best_loss", "unsettled_loss_min")
-        )
-        matched = match_minima(ends)
-        for cell, numbers, found in zip(cells, matched.numbers, ends, strict=True):
-            if not np.isnan(best):
-                _update_best(results, cell, found, matched.representatives.loss[numbers], best, unsettled)
-            listing = results.listing(cell)
-            listing.minima, listing.landscape = numbers.tolist(), landscape
+        for cell, changed in match_cells(results, cells).items():
+            results.listing(cell).landscape = landscape
+            if changed:
+                results.store.log(results.files(cell).run_id, changed)
+
+
+def match_cells(results: Results, cells: Sequence[int]) -> dict[int, dict[str, float]]:
+    """Numbers the minima of cells that share a landscape, in their listings. Nothing is stored.
+
+    Returns:
+        For each cell, the summaries that changed because another cell reached a lower minimum.
+    """
+    from basinlab.analysis.census import match_minima
+
+    ends = [stored_ends(results, cell) for cell in cells]
+    best, unsettled = (
+        float(np.fmin.reduce([results.listing(cell).summary.get(name, np.nan) for cell in cells]))
+        for name in ("best_loss", "unsettled_loss_min")
+    )
+    matched, changed = match_minima(ends), {}
+    for cell, numbers, found in zip(cells, matched.numbers, ends, strict=True):
+        results.listing(cell).minima = None  # so that its tables are read with the cell's own numbers
+        losses = matched.representatives.loss[numbers]
+        changed[cell] = {} if np.isnan(best) else _update_best(results, cell, found, losses, best, unsettled)
+        results.listing(cell).minima = numbers.tolist()
+    return changed
 
 
 def _update_best(
     results: Results, cell: int, found: EndPoints, shared_losses: np.ndarray, best: float, unsettled: float
-) -> None:
+) -> dict[str, float]:
     """Updates a cell's `best_loss` and `best_share`, so that they refer to the best minimum of any cell.
 
     Args:
@@ -58,6 +71,9 @@ def _update_best(
         shared_losses: For each of those groups, the loss of the sweep's minimum that it was matched to.
         best: The lowest loss of a group in any cell of the landscape.
         unsettled: The lowest loss of an unsettled member in any of those cells, or NaN.
+
+    Returns:
+        The summaries that now differ from the stored ones.
     """
     from basinlab.analysis.census import at_best, best_columns, is_tied
 
@@ -67,9 +83,9 @@ def _update_best(
     shared = at_best(minima | {"loss": shared_losses}, scale, best)
     if is_tied(summary["best_loss"], best, scale) and (own == shared).all() and not unsettled < best:
         summary["best_loss"] = best  # the stored share stands, so nothing need be read or logged
-        return
+        return {}
     design = Design(**results.notes(cell, "census")["design"])
     members = members_at_losses(results, cell, shared_losses)
     best_metrics = best_columns(members, design, scale, best, unsettled)
     summary |= best_metrics
-    results.store.log(results.files(cell).run_id, best_metrics)
+    return best_metrics
