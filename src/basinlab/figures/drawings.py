@@ -46,6 +46,7 @@ def draw(results: Results, choice: "Choice", formats: Sequence[str], dpi: int) -
     about = {
         "figure": choice.plot.name,
         "options": choice.options,
+        "shows": "" if isinstance(results, JoinedResults) else choice.plot.shows(results, sheet),
         "caption": f"{choice.plot.caption} {sheet.note}".strip(),
         "cells": sheet.cells,
         "inches": float(sheet.figure.get_figwidth()),

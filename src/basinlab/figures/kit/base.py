@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from pydantic import ValidationError, create_model
 
 from basinlab.errors import InputError
-from basinlab.figures.kit import fonts, series, sheets
+from basinlab.figures.kit import captions, fonts, series, sheets
 from basinlab.figures.kit.joining import SWEEP, JoinedResults, Sweeps, joined
 from basinlab.figures.kit.labels import cell_label
 from basinlab.figures.kit.options import Arrangement
@@ -63,6 +63,7 @@ class Plot:
     share: str
     timed: bool
     pools: bool
+    shows: Callable[[Results, sheets.Sheet], str]
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__doc__", self.draw.__doc__)  # so that help() shows the figure's options
@@ -298,6 +299,7 @@ def figure(
     share: Literal["x", "y", "xy", "none"] = "none",
     timed: bool = False,
     pools: bool = False,
+    shows: Callable[[Results, sheets.Sheet], str] = captions.from_axes,
 ) -> Callable[[DrawPanel], Plot]:
     """Declares a figure. The docstring of `basinlab.figures` describes the function to decorate.
 
@@ -313,6 +315,8 @@ def figure(
         timed: Whether the figure shows measured seconds, and so differs from run to run.
         pools: Whether the cells of a sweep over `data.seed` are merged. The function then gets one cell for
             each setting, whose summary is that of `sweep.pool`; `pooling.over_splits` merges anything else.
+        shows: A function of the sweep and the drawn sheet, which says what this very figure shows. The
+            report's caption begins with it. By default it is made from the axes' labels and plotted values.
 
     Returns:
         A decorator that turns the function into a `Plot`.
@@ -327,4 +331,4 @@ def figure(
         >>> len(final_losses.table(sweep, bins=4))
         16
     """
-    return lambda draw: Plot(draw, suits, needs, default, panels, aspect, share, timed, pools)
+    return lambda draw: Plot(draw, suits, needs, default, panels, aspect, share, timed, pools, shows)

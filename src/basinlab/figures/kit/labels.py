@@ -3,27 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from basinlab.analysis.kinds import group_name
 from basinlab.figures.kit.joining import SWEEP
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.settings import KEY_WORDS, key_words
 from basinlab.measurements.kit.text import TRAINING_METRICS, metric_words, value_text
 
-_KEYS = {
-    "optimizer.lr": "learning rate",
-    "init.scale": "init scale",
-    "model.output": "output unit",
-    "model.hidden": "hidden units",
-    "model.activation": "activation",
-    "order.batch_size": "batch size",
-    "loss.l2": "weight decay",
-    "train.epochs": "epochs",
-    "data.lags": "lags",
-    "data.size": "examples",
-    "data.train_size": "training set size",
-    "data.label_noise": "label noise",
-    "population.inits": "initializations",
-}
 _COUNTS = ("train.epochs", "data.lags", "data.size", "population.inits")  # as in "128 examples"
 LONGEST = 60
 
@@ -37,7 +22,7 @@ def plain(text: object) -> str:
 
 def key_label(key: str) -> str:
     """For an axis: `optimizer.lr` is "learning rate"."""
-    return plain(_KEYS.get(key, key.removesuffix(".name")))
+    return plain(key_words(key))
 
 
 def metric_label(metric: str) -> str:
@@ -67,7 +52,7 @@ def _short_name(results: Results, key: str) -> str:
     """The key's last part, unless that could be another's, as with `data.seed`."""
     last = key.rpartition(".")[2]
     alike = [other for other in {key, "seed", *results.varied} if other.rpartition(".")[2] == last]
-    return _KEYS.get(key) or (last if len(alike) == 1 else key)
+    return KEY_WORDS.get(key) or (last if len(alike) == 1 else key)
 
 
 def cell_label(results: Results, cell: int, keys: Sequence[str] | None = None) -> str:
@@ -85,19 +70,3 @@ def cell_label(results: Results, cell: int, keys: Sequence[str] | None = None) -
                 f"{text} {name}" if key in _COUNTS and value not in (1, None) else f"{plain(name)} {text}"
             )
     return ", ".join(parts)
-
-
-def one_landscape(results: Results) -> bool:
-    """Whether a minimum's number means the same in every cell."""
-    return len({each.landscape for each in results.manifest.cells} - {None}) <= 1
-
-
-def minimum_label(results: Results, minimum: int) -> str:
-    """Returns a label such as "minimum 2 (loss 0.0657)". The loss is left out with several landscapes."""
-    if minimum < 0:
-        return "unsettled"
-    rows = results.minima[results.minima["minimum"] == minimum]
-    verdict = rows["verdict"].iloc[0]
-    if one_landscape(results):
-        return f"{group_name(verdict, minimum)} (loss {rows['loss'].iloc[0]:.3g})"
-    return group_name(verdict, minimum) if rows["verdict"].nunique() == 1 else f"group {minimum}"

@@ -90,7 +90,7 @@ class Arrangement(BaseModel):
     share: Literal["x", "y", "xy", "none"] | None = None  # the axes whose limits all panels share
     font: Annotated[str, AfterValidator(_installed)] | None = None  # other fonts fill its gaps
     font_size: Annotated[float, Field(ge=3, le=48)] | None = None  # in points
-    style: Annotated[str, AfterValidator(_readable)] | None = None
+    style: Annotated[str, BeforeValidator(str), AfterValidator(_readable)] | None = None
     title: Label | None = None
     xlabel: Label | None = None
     ylabel: Label | None = None

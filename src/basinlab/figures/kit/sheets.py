@@ -1,7 +1,6 @@
 """Lays panels out on a page of a journal's width."""
 
 import io
-import math
 import os
 import re
 import textwrap
@@ -31,7 +30,7 @@ from basinlab.measurements.kit.results import Results
 
 CHARACTER, LINE = 0.058, 0.145  # inches that a character and a line of a legend take, measured at 7 points
 _UNDATED: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-_NUMBERED = re.compile(rf"(?:minimum|group|{'|'.join(kind.name for kind in KINDS.values())}) (\d+)")
+_NUMBERED = re.compile(rf"(?:minimum|{'|'.join(kind.name for kind in KINDS.values())}) ([A-Z]*)(\d+)")
 
 
 @dataclass(frozen=True)
@@ -142,10 +141,11 @@ def legend_entries(axes: Sequence[Axes]) -> dict[str, Artist]:
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
             entries.setdefault(label, handle)
 
-    def rank(label: str) -> tuple[bool, bool, float]:
+    def rank(label: str) -> tuple[bool, bool, bool, str, int]:
         handle, minimum = entries[label], _NUMBERED.match(label)
+        letter, number = minimum.groups() if minimum else ("", "0")
         black = isinstance(handle, Line2D) and handle.get_markeredgecolor() == "black"
-        return label.endswith("diverged"), black, int(minimum[1]) if minimum else math.inf
+        return label.endswith("diverged"), black, not minimum, letter, int(number)
 
     return {label: entries[label] for label in sorted(entries, key=rank)}
 

@@ -13,20 +13,17 @@ from matplotlib import colormaps, rc_params_from_file
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
-from matplotlib.colors import LogNorm, to_hex, to_rgb
+from matplotlib.colors import LogNorm, to_hex
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
+from basinlab.figures.kit import palette
+
 WIDTHS = {"single": 3.4, "double": 7.0}  # inches: 86 and 178 mm, a journal's column and page
 
-# Okabe and Ito's colours, then three of Paul Tol's. The tests simulate colour blindness on them.
-PALETTE = (
-    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#f0e442"),
-    *("#332288", "#882255", "#117733"),
-)
+PALETTE, DIVERGED, UNSETTLED = palette.PALETTE, palette.DIVERGED, palette.UNSETTLED
 MARKERS = "osD^vPX<>p"
-DIVERGED, UNSETTLED = "#000000", "#d9d9d9"
 THEORY: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}  # of a predicted line
 SEQUENTIAL = "viridis"
 _BAND = 0.22  # its opacity
@@ -65,7 +62,7 @@ _SIZES = (
     "ytick.labelsize",
     "legend.fontsize",
 )
-_palette = ContextVar[Sequence[Any]]("palette", default=PALETTE)
+_own_colours = ContextVar[Sequence[Any]]("own_colours", default=())  # those of the user's style
 
 
 def style_settings(name: str) -> dict[Any, Any]:
@@ -93,20 +90,20 @@ def styled(
         *dict.fromkeys([*([font] if font else own.get("font.family", ())), _RC["font.family"]])
     ]
     rc["savefig.bbox"] = None  # "tight" would change the size that was asked for
-    before = _palette.set(rc["axes.prop_cycle"].by_key().get("color", PALETTE))
+    before = _own_colours.set(
+        own["axes.prop_cycle"].by_key().get("color", ()) if "axes.prop_cycle" in own else ()
+    )
     try:
         with matplotlib.style.context(["default", rc]):
             yield
     finally:
-        _palette.reset(before)
+        _own_colours.reset(before)
 
 
 def colour(number: int) -> str:
-    """Returns a numbered colour: the palette's, then their lighter tints, then their darker ones."""
-    palette = _palette.get()
-    lap, place = divmod(number % (3 * len(palette)), len(palette))
-    rgb = np.array(to_rgb(palette[place]))
-    return to_hex(tuple((rgb, 0.55 * rgb + 0.45, 0.6 * rgb)[lap]))
+    """Returns a numbered colour: one of the user's style while those last, and else one of the palette."""
+    own = _own_colours.get()
+    return to_hex(own[number]) if 0 <= number < len(own) else palette.colour(number)
 
 
 def marker(number: int) -> str:
@@ -117,11 +114,6 @@ def marker(number: int) -> str:
 def ramp(count: int) -> list[str]:
     """Colours for ordered values, dark to light. The palest yellow is left out, as it fades on white."""
     return [to_hex(tuple(rgba)) for rgba in colormaps[SEQUENTIAL](np.linspace(0, 0.88, count))]
-
-
-def minimum_colour(minimum: int, diverged: bool = False) -> str:
-    """By the sweep's number for the minimum, so the same in every panel. −1 is unsettled, or diverged."""
-    return DIVERGED if diverged else UNSETTLED if minimum < 0 else colour(minimum)
 
 
 def swatch(ax: Axes, face: str, label: str, **look: Any) -> None:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from basinlab.analysis.census import EndPoints
 
 
-def _landscape_key(context: CellContext) -> str:
+def landscape_key(context: CellContext) -> str:
+    """Returns text that is the same for the cells that share a landscape."""
     from basinlab.build.planes import landscape_settings
 
     return json.dumps([landscape_settings(context.spec), context.data.digest], sort_keys=True)
@@ -29,7 +30,7 @@ def number_minima(results: Results, contexts: Sequence[CellContext]) -> None:
     groups: dict[str, list[int]] = defaultdict(list)
     for context in contexts:
         if "census" in results.listing(context.number).analyses:
-            groups[_landscape_key(context)].append(context.number)
+            groups[landscape_key(context)].append(context.number)
     for landscape, cells in enumerate(groups.values()):
         for cell, changed in match_cells(results, cells).items():
             results.listing(cell).landscape = landscape
