@@ -129,9 +129,8 @@ def test_a_style_file_is_applied_on_top_and_a_change_to_it_is_seen(run, tmp_path
     style = tmp_path / "journal.mplstyle"
     for colour in ("#aa0000", "#00aa00"):
         style.write_text(f"font.size: 9\naxes.prop_cycle: cycler('color', ['{colour[1:]}'])\n")
-        sweep = run(
-            f"train.epochs=2 population.inits=2 figures.enabled=true 'figures.draw=[{{curves:{{style:{style}}}}}]'"
-        )
+        draw = f"figures.draw=[{{curves:{{style:{style}}}}}]"
+        sweep = run(f"train.epochs=2 population.inits=2 figures.enabled=true {draw}")
         (ax,) = figures.curves.sheet(sweep, style=style).figure.axes
         assert (ax.lines[0].get_color(), ax.get_xticklabels()[0].get_fontsize()) == (colour, 9)
         pixels = sweep.store.read(sweep.id, "figures/curves.png", pyplot.imread)[..., :3] * 255

@@ -129,10 +129,8 @@ def write_outputs(
                 _remove(folder, {name: record.pop(name) for name in outdated if name not in files})
             paths = []
             for draft in files:
-                name, new = (
-                    draft,
-                    _Written(sweep=identity, sha256=str(_sha256(drafts / draft)), is_table=tables),
-                )
+                new = _Written(sweep=identity, sha256=str(_sha256(drafts / draft)), is_table=tables)
+                name = draft
                 if (old := record.get(name)) and old.sweep == identity and old.is_table == (not tables):
                     plotted = Path(name).with_suffix(".plotted.csv").name
                     if tables:

@@ -60,7 +60,7 @@ class Plot:
     default: bool | OfCells
     panels: Callable[..., list[str]] | None
     aspect: float
-    share: str
+    share: str | OfCells
     timed: bool
     pools: bool
     shows: Callable[[Results, sheets.Sheet], str]
@@ -235,7 +235,9 @@ class Plot:
         new_figure: Callable[..., Figure] = Figure,
     ) -> sheets.Sheet:
         draw = partial(self._panel, results=results, chosen=chosen)
-        chosen = chosen.model_copy(update={"share": chosen.share or self.share})
+        cells = [cell for group in groups for cell in group]
+        share = self.share(results, cells) if callable(self.share) else self.share
+        chosen = chosen.model_copy(update={"share": chosen.share or share})
         return sheets.lay_out(draw, results, groups, keys, fixed, self.aspect, chosen, new_figure)
 
     def sheet(self, results: Sweeps, **options: Any) -> sheets.Sheet:
@@ -296,7 +298,7 @@ def figure(
     default: bool | OfCells = False,
     panels: Callable[..., list[str]] | None = None,
     aspect: float = 0.75,
-    share: Literal["x", "y", "xy", "none"] = "none",
+    share: Literal["x", "y", "xy", "none"] | OfCells = "none",
     timed: bool = False,
     pools: bool = False,
     shows: Callable[[Results, sheets.Sheet], str] = captions.from_axes,
@@ -311,7 +313,7 @@ def figure(
         panels: A function of the sweep and the cells, which returns the config keys that split them into
             panels unless the user names others. It also gets any option that it has a parameter for.
         aspect: A panel's height divided by its width.
-        share: The axes whose limits all panels share.
+        share: The axes whose limits all panels share. It may be a function of the sweep and the cells.
         timed: Whether the figure shows measured seconds, and so differs from run to run.
         pools: Whether the cells of a sweep over `data.seed` are merged. The function then gets one cell for
             each setting, whose summary is that of `sweep.pool`; `pooling.over_splits` merges anything else.

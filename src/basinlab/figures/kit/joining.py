@@ -68,7 +68,7 @@ class JoinedResults(Results):
             [key for key in configs[0] if all(key in each for each in configs)], configs
         ):
             values = [each[key] for each in configs]
-            said = key in (*self._within, "name", "experiment") or key.startswith("executor.")
+            said = key in (*self._within, "name", "question", "experiment") or key.startswith("executor.")
             if not (said or key.endswith("._target_")) and any(value != values[0] for value in values):
                 found.append(
                     f"{key} ({', '.join(shorten(value_text(v, 6), 60, placeholder='…') for v in values)})"
