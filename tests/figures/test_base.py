@@ -85,7 +85,7 @@ def test_many_cells_are_thinned_and_the_caption_says_so(run):
 
 
 def test_the_datas_seed_is_not_labelled_as_the_seed(run):
-    sheet = figures.curves.sheet(run(f"{TINY} data.seed=1,2"))
+    sheet = figures.curves.sheet(run(f"{TINY} data.seed=1,2"), cells=[0, 1])
     assert [line.get_label() for line in sheet.figure.axes[0].lines] == ["data.seed 1", "data.seed 2"]
 
 

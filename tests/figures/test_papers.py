@@ -167,7 +167,7 @@ def test_a_name_in_another_script_uses_a_font_that_has_it(sgd, adam, tmp_path, m
     monkeypatch.setattr(font_manager.fontManager, "ttflist", [*font_manager.fontManager.ttflist])
     sheet = figures.outcome.sheet({f"a {rare}": sgd, "b": adam}, x="sweep")
     assert b"AaaSansMono" in sheet.rendered("pdf", 72) and "No installed font" not in sheet.note
-    assert "No installed font has" in figures.curves.sheet({"\N{NUSHU CHARACTER-1B2F0}": sgd}).note
+    assert "No installed font has" in figures.curves.sheet({"\N{NUSHU CHARACTER-1B2F0}": sgd, "b": adam}).note
 
 
 def test_the_command_draws_sweeps_from_several_stores(sgd, adam, tmp_path):

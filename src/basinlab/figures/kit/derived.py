@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
+from basinlab.figures.kit.joining import SWEEP
 from basinlab.figures.kit.labels import key_label, sweep_labels
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.measurements.kit.results import Results
@@ -31,7 +32,11 @@ def determined_by(results: Results, *swept: str) -> list[str]:
     def count(*names: str) -> int:
         return len({repr([config.get(name) for name in names]) for config in configs})
 
-    return [key for key in keys(results) if key not in swept and count(*swept, key) == count(*swept)]
+    # What differs between sweeps is named beside their labels, even if an axis happens to tell them apart.
+    taken = determined_by(results, SWEEP) if SWEEP in results.varied and SWEEP not in swept else []
+    return [
+        key for key in keys(results) if key not in (*swept, *taken) and count(*swept, key) == count(*swept)
+    ]
 
 
 def _values_text(results: Results, cells: Sequence[int], key: str, ordered: bool) -> str:
