@@ -56,6 +56,7 @@ def measure(function, landscape, flat):
     return function(landscape, flat)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [0, 2**23])
 def test_a_network_in_uneven_chunks_matches_its_dense_hessian(kept, monkeypatch):
     monkeypatch.setattr(curvature, "KEPT_VALUES", kept)
@@ -78,6 +79,7 @@ def dense_hessian(landscape, flat):
     return jax.hessian(landscape.loss)(flat)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [curvature.sharpness, curvature.hessian_trace, curvature.gradient_noise])
 def test_a_large_network_on_a_large_data_set_needs_little_memory(function):
     """Its Hessian would take 265 GiB, its examples' gradients 60 GiB, and its activations 0.5 GiB."""

@@ -1,10 +1,15 @@
 """`train.metrics` and `train.record_every`, against NumPy and against runs that record nothing."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from commands import assert_same_bits, member_epochs
+from jax.flatten_util import ravel_pytree
 from oracle import Net
 
+from basinlab import figures
 from basinlab.errors import InputError
 
 BUILT_IN = "sharpness,hessian_trace,gradient_norm,gradient_noise,weight_norm,distance_from_init"
@@ -69,6 +74,7 @@ def test_the_built_in_metrics_match_numpy_inside_and_between_epochs(run):
         assert sweep.cells[f"{name}_low"][0] < sweep.members[name].mean() < sweep.cells[f"{name}_high"][0]
 
 
+@pytest.mark.slow
 def test_adam_also_gets_the_sharpness_after_its_preconditioner(run):
     sweep = run(f"{IRIS} train.precision=float64 optimizer=adam optimizer.b2=0.9 train.metrics=sharpness")
     state = sweep.state(0)
@@ -83,7 +89,13 @@ def test_adam_also_gets_the_sharpness_after_its_preconditioner(run):
     "overrides",
     [
         "order=grab order.batch_size=1 optimizer=momentum train.stop_loss=0.3",
-        "order=sorted order.by=loss model.hidden=[40] order.batch_size=50 optimizer.schedule=cosine",
+        *(
+            pytest.param(each, marks=pytest.mark.slow)
+            for each in (
+                "order=sorted order.by=loss model.hidden=[40] order.batch_size=50 optimizer.schedule=cosine",
+                "model.hidden=[6,6] model.dropout=0.3 model.norm=layer order.batch_size=50 optimizer=adamw",
+            )
+        ),
     ],
 )
 def test_measuring_leaves_the_same_bits_and_sees_the_path_that_was_trained(run, overrides):
@@ -114,6 +126,7 @@ def test_a_member_that_stops_keeps_its_metrics_and_one_that_diverges_has_none(ru
     assert sweep.curves["epoch"].dtype.kind == "i"
 
 
+@pytest.mark.slow
 def test_checkpoints_and_longer_training_give_the_bits_of_one_run(run, afresh, trained):
     overrides = f"{IRIS} train.metrics=[sharpness,distance_from_init] train.record_every=0.7"
     run(f"{overrides} executor.checkpoint_seconds=0")
@@ -125,8 +138,6 @@ def test_checkpoints_and_longer_training_give_the_bits_of_one_run(run, afresh, t
 
 
 def test_own_metrics_are_columns_like_any_other(run, own):
-    from basinlab import figures
-
     entries = f"{own}.first_norm,{own}.loss_again,{{_target_:{own}.setosa,name:second,column:1}}"
     sweep = run(
         f"{IRIS} 'train.metrics=[{entries}]' train.record_every=0.5 optimizer.lr=0.1,1 population.orders=2 "
@@ -159,9 +170,61 @@ def test_a_changed_metric_is_measured_again(run, own, monkeypatch):
     )
 
 
+@pytest.mark.slow
+def test_a_closure_is_pooled_over_splits_and_measured_again_when_its_value_changes(run):
+    def pooled(factor):
+        metrics = {"scaled": lambda params, landscape: factor * landscape.loss(params)}
+        sweep = run(f"{IRIS} data.test_fraction=0.2 data.seed=0,1,2", metrics=metrics)
+        assert "scaled" in str(sweep)
+        return sweep.pool("data.seed").iloc[0]
+
+    for factor in (1.0, 3.0):
+        row = pooled(factor)
+        assert row["scaled_mean"] == pytest.approx(factor * row["loss_mean"], rel=1e-5)
+        assert row["scaled_low"] < row["scaled_mean"] < row["scaled_high"]
+
+
+@pytest.mark.slow
+def test_a_module_is_measured_in_evaluation_mode_and_without_its_running_statistics(run):
+    from flax import nnx
+
+    rngs = nnx.Rngs(0)
+    layers = nnx.Linear(4, 5, rngs=rngs), nnx.BatchNorm(5, momentum=0.5, rngs=rngs), nnx.tanh
+    module = nnx.Sequential(*layers, nnx.Dropout(0.5, rngs=rngs), nnx.Linear(5, 3, rngs=rngs))
+    common = "data=iris loss=cross_entropy loss.l2=0.01 population.inits=2 train.epochs=2 order.batch_size=30"
+    plain = run(f"{common} optimizer=adam", model=module)
+    sweep = run(f"{common} optimizer=adam train.metrics=[{BUILT_IN}] train.record_every=0.4", model=module)
+    assert sweep.weights(0).tobytes() == plain.weights(0).tobytes()
+
+    module.eval()
+    graph, params, statistics, rest = nnx.split(module, nnx.Param, nnx.BatchStat, ...)
+    (start, as_params), (_, as_statistics) = map(ravel_pytree, (params, statistics))
+    (w, running), data = np.split(sweep.weights(0)[1], [len(start)]), sweep.data(0)
+
+    def losses(w):
+        logits = nnx.merge(graph, as_params(w), as_statistics(running), rest)(jnp.float32(data.inputs))
+        return optax.softmax_cross_entropy(logits, jnp.float32(data.targets)) + 0.005 * w @ w
+
+    gradients = np.asarray(jax.jit(jax.jacobian(losses))(w))
+    hessian = np.asarray(jax.jit(jax.hessian(lambda w: losses(w).mean()))(w))
+    squares = np.concatenate([array[1].ravel() for name, array in sweep.state(0).items() if ".nu." in name])
+    divisor = np.sqrt(squares / (1 - 0.999**10)) + 1e-8
+    expected = {
+        "sharpness": np.linalg.eigvalsh(hessian)[-1],
+        "preconditioned_sharpness": np.linalg.eigvals(hessian / divisor[:, None]).real.max(),
+        "hessian_trace": np.trace(hessian),
+        "gradient_norm": np.linalg.norm(gradients.mean(0)),
+        "gradient_noise": gradients.var(0).sum(),
+        "weight_norm": np.linalg.norm(w),
+        "distance_from_init": np.linalg.norm(w - sweep.weights(0, "start")[1, : len(w)]),
+    }
+    assert sweep.members.loc[1, list(expected)].to_dict() == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_mean_is_blank_where_some_members_have_no_value(run, own):
     sweep = run(f"{IRIS} train.metrics={own}.partly")
     assert 0 < sweep.members["partly"].isna().sum() < 5 and np.isnan(sweep.cells["partly_mean"][0])
+    assert figures.curves.table(sweep, metric="partly")["value"].isna().all()
 
 
 @pytest.mark.parametrize(

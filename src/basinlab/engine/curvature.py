@@ -62,7 +62,7 @@ class Chunks(NamedTuple):
 
 def only_trained(landscape: Landscape, vector: FlatWeights) -> FlatWeights:
     """Returns `vector` with zeros at the entries of the flat weights that no optimizer changes."""
-    trainable = getattr(landscape.objective, "trainable", None)
+    trainable = landscape.objective.trainable
     return vector if trainable is None else jnp.where(trainable, vector, 0)
 
 

@@ -128,7 +128,7 @@ class LandscapeView:
                 landscape = self._on_device if inputs is None else self._in_precision(chosen)
             one = jax.ShapeDtypeStruct((self.size,), self.dtype)
             lowered = lower(_evaluate, function, landscape, *[one] * len(vectors))
-            program = compile_once(lowered, True)
+            program = compile_once(lowered, True, quickly=True)
             rows = [np.broadcast_to(each, shape).reshape(-1, self.size) for each in vectors]
             # One member at a time, so that neither the memory nor a result depends on their number.
             results = np.empty((len(rows[0]), *lowered.out_info.shape), self.dtype)

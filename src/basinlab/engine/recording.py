@@ -154,14 +154,14 @@ def measure_members(
     Returns:
         The values, in the precision of the weights.
     """
-    programs = [compile_once(lower_metric(each, objective, members, examples), True) for each in metrics]
+    lowered = (lower_metric(each, objective, members, examples) for each in metrics)
+    programs = [compile_once(each, True, quickly=True) for each in lowered]
     members, size = jax.tree.map(np.asarray, members), _group_size(objective)
     values = np.empty((len(metrics), len(rows)), members.initial_weights.dtype)
     for first in range(0, len(rows), size):
         some = rows[first : first + size]
         group = jax.tree.map(lambda leaf, some=some: leaf[np.resize(some, size)], members)
         for row, program in zip(values, programs, strict=True):
-            row[first : first + size] = np.asarray(program(group, examples, np.uint32(len(some))))[
-                : len(some)
-            ]
+            measured = np.asarray(program(group, examples, np.uint32(len(some))))
+            row[first : first + size] = measured[: len(some)]
     return values
