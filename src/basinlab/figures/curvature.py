@@ -13,7 +13,7 @@ from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import key_axis, spans_decades
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.estimates import default_metric, estimate_label, estimates
-from basinlab.figures.kit.labels import minimum_label
+from basinlab.figures.kit.minima import minimum_colour, minimum_label
 from basinlab.figures.kit.options import Key, Log
 from basinlab.figures.learning import curves
 from basinlab.measurements.kit.results import Results
@@ -105,9 +105,9 @@ def sgd_stability(ax: Axes, results: Results, cells: list[int], *, most: Most = 
     table = pd.concat([_left_by_training(results, c, shown) for c in sorted(cells, key=places.__getitem__)])
     limits = found.agg({"sgd_stable_lr": "median", "sgd_stable_lr_min": "min", "sgd_stable_lr_max": "max"})
     for minimum, (limit, lowest, highest) in zip(shown, limits.loc[shown].to_numpy(), strict=True):
-        rows, colour = table[table["minimum"] == minimum], style.minimum_colour(minimum)
+        rows, colour = table[table["minimum"] == minimum], minimum_colour(results, cells[0], minimum)
         shares = (rows[f"trained_share{end}"] for end in ("", "_low", "_high"))
-        look = {"label": minimum_label(results, minimum), "marker": style.marker(minimum)}
+        look = {"label": minimum_label(results, cells[0], minimum), "marker": style.marker(minimum)}
         style.bars(ax, rows["cell"].map(places), *shares, colour, **look)  # type: ignore[call-arg]
         if np.isfinite(limit):
             ax.axvline(limit, **style.THEORY | {"color": colour})
