@@ -95,11 +95,8 @@ def variance_components(
         >>> [round(part.value, 6) for part in (parts.init, parts.order, parts.interaction)]
         [8.0, 2.0, 0.0]
     """
-    firsts = first_occurrences(design, init_ids, order_ids)
-    random = design.random_inits, design.random_orders
-    copied = [first.sum() == 1 < first.size for first in firsts]
-    sampled = random[0] and not copied[0], random[1] and not copied[1]
-    table = design.table(values, float)[np.ix_(firsts[0] | sampled[0], firsts[1] | sampled[1])]
+    kept, sampled = _counted_levels(design, init_ids, order_ids)
+    table = design.table(values, float)[kept]
     present = np.isfinite(table)
     table = np.where(present, table, np.nan)[np.ix_(present.any(1), present.any(0))]
     members = int(present.sum())
@@ -125,6 +122,53 @@ def variance_components(
     # Without ids, columns that agree everywhere are taken for copies.
     orders_differ = table.shape[1] > 1 and (order_ids is not None or fit.residuals.any())
     return _with_unseen_inits(components, len(table)) if sampled[0] and orders_differ else components
+
+
+def _counted_levels(
+    design: Design, init_ids: ArrayLike | None, order_ids: ArrayLike | None
+) -> tuple[tuple[NDArray, ...], tuple[bool, bool]]:
+    """Returns an index of the rows and columns that count, and whether each factor is a random sample."""
+    firsts = first_occurrences(design, init_ids, order_ids)
+    copied = [first.sum() == 1 < first.size for first in firsts]
+    sampled = design.random_inits and not copied[0], design.random_orders and not copied[1]
+    return np.ix_(firsts[0] | sampled[0], firsts[1] | sampled[1]), sampled
+
+
+def many_variance_components(
+    values: NDArray, design: Design, init_ids: ArrayLike | None = None, order_ids: ArrayLike | None = None
+) -> Floats:
+    """Computes the estimates of `variance_components` for many metrics at once, without intervals.
+
+    The analysis of variance needs a complete table, so an initialization is left out if any of its members
+    has no values at all.
+
+    Args:
+        values: The metrics, of shape (members, metrics).
+        design: A crossed design.
+        init_ids: One id per initialization, equal for duplicates.
+        order_ids: One id per order, equal for duplicates.
+
+    Returns:
+        The variances due to the initialization, the order and their interaction, of shape (3, metrics). They
+        are NaN if a sampled factor has only one level.
+
+    Example:
+        >>> many_variance_components(np.array([[0], [2], [4], [6]]), Design(inits=2, orders=2)).tolist()
+        [[8.0], [2.0], [0.0]]
+    """
+    kept, sampled = _counted_levels(design, init_ids, order_ids)
+    table = values.reshape(*design.shape, -1)[kept].astype(float)
+    table = table[~np.isnan(table).all(2).any(1)]
+    i, j = table.shape[:2]
+    if i <= sampled[0] or j <= sampled[1]:
+        return np.full((3, values.shape[1]), np.nan)
+    table -= table.mean((0, 1))
+    rows, columns = table.mean(1), table.mean(0)
+    residual = np.square(table - rows[:, None] - columns).sum((0, 1)) / max((i - 1) * (j - 1), 1)
+    init = np.square(rows).sum(0) / max(i - 1, 1) - sampled[1] * residual / j
+    order = np.square(columns).sum(0) / max(j - 1, 1) - sampled[0] * residual / i
+    of_inits, of_orders = _population_factor(i, sampled[0]), _population_factor(j, sampled[1])
+    return np.stack([init * of_inits, order * of_orders, residual * of_inits * of_orders])
 
 
 def _with_unseen_inits(components: VarianceComponents, inits: int) -> VarianceComponents:

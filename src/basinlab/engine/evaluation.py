@@ -1,14 +1,16 @@
 """Evaluates any flat weights, outside training."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from basinlab.engine.compiler import arithmetic, compile_once, lower
 from basinlab.engine.job import Job
 from basinlab.engine.landscape import Objective
+from basinlab.engine.losses import example_loss
 from basinlab.engine.part import padded
 from basinlab.engine.shapes import WeightMatrix
 
@@ -24,6 +26,21 @@ def outputs(
     with arithmetic(weights.dtype):
         args = (weights, inputs.astype(weights.dtype))
         return np.array(compile_once(lower(_predict, objective, *args), True)(*args))
+
+
+def _score(objective: Objective, flat: jax.Array, inputs: jax.Array, targets: jax.Array) -> tuple:
+    logits = objective.logits(flat, inputs)
+    losses = jax.vmap(partial(example_loss, objective.loss, objective.output))(logits, targets)
+    return losses, logits.argmax(1) if objective.outputs > 1 else (logits[:, 0] > 0).astype(np.int32)
+
+
+def example_results(
+    job: Job, flat: Float[np.ndarray, " weights"], split: str
+) -> tuple[Float[np.ndarray, " examples"], Int[np.ndarray, " examples"]]:
+    """Returns one member's loss on each example of a split, and the class that it predicts for each."""
+    with arithmetic(job.program.dtype):
+        args = (flat, *job.on_device()[1][split])
+        return jax.device_get(compile_once(lower(_score, job.program.objective, *args), True)(*args))
 
 
 def evaluate_metrics(job: Job, weights: WeightMatrix) -> dict[str, Float[np.ndarray, " members"]]:

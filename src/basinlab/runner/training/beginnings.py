@@ -29,7 +29,7 @@ def _without_window(cell: Cell) -> Hashable:
     """Returns a key that is equal for cells which make the same computations until one of them forks."""
     training = cell.spec.model_dump(mode="json")
     training["order"] |= {"fork_epoch": None, "rejoin_epoch": None}
-    own = cell.own_code and cell.own_code.digest
+    own = cell.own_code.digest if cell.own_code else None
     return keys.cell_keys(training, cell.data.digest, cell.job, cell.design, own)[0], cell.job.program
 
 

@@ -1,0 +1,6 @@
+# @package _global_
+# docs/config.md describes these keys.
+examples:
+  enabled: false
+  sample: auto  # the number of members that are evaluated
+  bins: 50      # the last epoch is cut into at most this many parts
