@@ -107,6 +107,11 @@ def test_the_orders_example_flips_more_with_the_initialization_than_with_the_ord
     assert 0 < cell["order_flip_rate"] < cell["init_flip_rate"]
 
 
+def test_the_examples_example_has_easy_flowers_and_doubtful_ones(example):
+    accuracy = example("examples")["examples"].groupby("label")["accuracy"].min()
+    assert accuracy.iloc[0] == 1 and accuracy.iloc[1:].max() < 0.9
+
+
 def test_the_census_example_finds_its_four_wells(example):
     assert list(example("census")["census"].minima["verdict"]) == ["minimum"] * 4
 
