@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from basinlab.analysis.basin_measures import basin_areas, basin_entropy, uncertainty_exponent
     from basinlab.api import Sweep, error_surface, load, perturb, run
     from basinlab.measurements.maps.results import basin_map, stored_surface
+    from basinlab.runner.bundling import bundle
+    from basinlab.runner.reproducing import reproduce
     from basinlab.runner.sweeping import dry_run
 
 # Imported on first use, so that `basinlab --help` is quick and the engine works without Hydra or MLflow.
@@ -16,6 +18,8 @@ _HOMES = {
     "run": "api",
     "dry_run": "runner.sweeping",
     "load": "api",
+    "bundle": "runner.bundling",
+    "reproduce": "runner.reproducing",
     "Sweep": "api",
     "basin_map": "measurements.maps.results",
     "stored_surface": "measurements.maps.results",
@@ -36,10 +40,12 @@ __all__ = [
     "basin_areas",
     "basin_entropy",
     "basin_map",
+    "bundle",
     "dry_run",
     "error_surface",
     "load",
     "perturb",
+    "reproduce",
     "run",
     "stored_surface",
     "uncertainty_exponent",

@@ -173,7 +173,7 @@ class Pool:
         trained = {*metrics, *_STATUS_SHARES}
         only_seed = list(self.levels) == [SEED]
         independent = only_seed and all(d.orders is None and d.random_inits for d in self.designs)
-        for stem, column in _estimates(summaries).items():
+        for stem, column in estimate_columns(summaries).items():
             names = (column, f"{stem}_low", f"{stem}_high")
             intervals = [Interval(*(each.get(name, math.nan) for name in names)) for each in summaries]
             if stem in trained and independent:
@@ -190,7 +190,7 @@ def _samples_every_stream(design: Design) -> bool:
     return design.random_inits and design.inits > 1 and design.orders != 1
 
 
-def _estimates(summaries: Sequence[Mapping[str, float]]) -> dict[str, str]:
+def estimate_columns(summaries: Sequence[Mapping[str, float]]) -> dict[str, str]:
     """Finds the results that have an interval in every cell, and gives each one's column by its stem."""
     names = [name for name in summaries[0] if all(name in each for each in summaries)]
     stems = [name.removesuffix("_low") for name in names if name.endswith("_low")]

@@ -3,7 +3,8 @@
 import itertools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,6 +59,10 @@ class Call:
     requests: list[Request]
     passed: Passed
     is_one_command: bool
+
+
+# Is shown each call. `reproduce` takes the objects that a bundle's script passes to `run` in this way.
+WATCHER = ContextVar[Callable[[Call], None]]("watcher", default=lambda call: None)
 
 
 def _metric_entries(metrics: Any, objects: Objects) -> list[Any]:
@@ -231,4 +236,5 @@ def compose_call(
             ]
             if one_command := one_command and len(set(extended)) == 1:
                 lines = _with_metrics(lines, extended[0])
-    return Call(lines, requests, passed, one_command)
+    WATCHER.get()(call := Call(lines, requests, passed, one_command))
+    return call

@@ -15,6 +15,7 @@ from basinlab.analysis.selection import TIE_BREAKER, best_cell, same_validation_
 from basinlab.data import Dataset
 from basinlab.errors import InputError, StoreError, SweepError
 from basinlab.store import records
+from basinlab.store.bundles import open_store
 from basinlab.store.files import RunFiles
 from basinlab.store.records import Listing, Manifest
 from basinlab.store.settings import derived_keys
@@ -41,7 +42,7 @@ class StoredSweep:
     @classmethod
     def open(cls, sweep_id: str | None, store: str | os.PathLike[str] | None) -> Self:
         """Reads the sweep whose id begins with `sweep_id`, or else the latest, from a store."""
-        opened = Store(store)
+        opened = open_store(store)
         found = records.find_sweep(opened, sweep_id)
         return cls(opened, found, records.read_sweep(opened, found))
 

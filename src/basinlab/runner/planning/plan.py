@@ -33,7 +33,7 @@ from basinlab.runner.planning.metrics import check_metrics
 from basinlab.runner.planning.resolve import check_used
 from basinlab.store.settings import derived_keys, training_keys
 
-_SCHEMA = spec_with({key: each.settings for key, each in MEASUREMENTS.items()})
+SCHEMA = spec_with({key: each.settings for key, each in MEASUREMENTS.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +221,7 @@ def plan(
         InputError: For the first cell that cannot be trained.
     """
     planner, cells = Planner(passed if isinstance(passed, Passed) else Passed(passed)), []
-    specs = [parse(each.config, _SCHEMA) for each in composed]
+    specs = [parse(each.config, SCHEMA) for each in composed]
     check_used(specs)
     check_order_keys([spec.order for spec in specs])
     for key in ("store", "executor"):
