@@ -133,7 +133,7 @@ def bundle(
         for name in (name for name in files if name.endswith(".py")):
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(files[name], Path(folder, name))
-        reproducing.check_source(results, Path(folder))
+        reproducing.check_source(results, Path(folder), imported)
     readme = _README.format(
         name=shlex.quote(path.name),
         path=path.name,

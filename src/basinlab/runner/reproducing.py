@@ -5,7 +5,7 @@ import runpy
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -57,9 +57,14 @@ class _StoredCell(Cell):
 
 
 @contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Works in a folder of source files. They hide any loaded modules of the same names, and leave none."""
-    tops = {path.stem for path in folder.iterdir() if path.suffix == ".py" or any(path.glob("**/*.py"))}
+def _importing_from(folder: Path, unloaded: Iterable[str] = ()) -> Iterator[None]:
+    """Works in a folder of source files. They hide any loaded modules of the same names, and leave none.
+
+    The modules in `unloaded` are hidden too, so that they must be found again.
+    """
+    tops = {*unloaded} | {
+        path.stem for path in folder.iterdir() if path.suffix == ".py" or any(path.glob("**/*.py"))
+    }
     tops -= {*sys.stdlib_module_names, "__main__", "basinlab"}
 
     def take_out() -> dict[str, Any]:
@@ -95,9 +100,10 @@ def _context(results: Results, cell: int, targets: Targets) -> CellContext:
     return replace(context, job=replace(context.job, metrics=metrics))
 
 
-def check_source(results: Results, folder: Path) -> None:
-    """Raises an InputError unless a folder's files rebuild each cell whose code can be imported."""
-    with _importing_from(folder):
+def check_source(results: Results, folder: Path, installed: Collection[str]) -> None:
+    """Raises an InputError unless a folder and the `installed` packages rebuild each importable cell."""
+    tops = {name.partition(".")[0] for name in targets_in(results.configs)}
+    with _importing_from(folder, tops - {*installed}):
         targets = Targets()
         for each in _trained(results):
             names = _code_targets(each)

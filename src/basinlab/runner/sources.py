@@ -4,6 +4,7 @@ import ast
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
@@ -52,8 +53,8 @@ def _imported(path: Path, package: str) -> Iterator[str]:
 def _home(top: str, folders: Sequence[Path]) -> Path | None:
     """Returns the folder from which a top-level module or package is imported."""
     spec = PathFinder.find_spec(top, [*map(str, folders), *sys.path])
-    if spec is None and top not in sys.modules:  # a package that is installed as editable may have a finder
-        spec = find_spec(top)
+    with suppress(ValueError):  # which a module that was made in memory raises
+        spec = spec or find_spec(top)  # a package that is installed as editable may have its own finder
     places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
     return Path(places[0]).absolute().parent if places and places[0] else None
 

@@ -14,9 +14,9 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from mlflow.entities import Run, RunData, RunInfo, RunTag
 
 from basinlab.errors import InputError, StoreError
+from basinlab.store.disk import writing_to
 from basinlab.store.faults import faults
 from basinlab.store.location import Location
-from basinlab.store.outputs import writing_to
 from basinlab.store.records import Manifest
 from basinlab.store.tracking import Store
 

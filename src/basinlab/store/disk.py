@@ -2,14 +2,26 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+
+from basinlab.errors import StoreError
 
 # A power cut leaves a small file whole or empty, which is seen; flushing each cost a tiny cell up to 25 ms.
 SMALL_BYTES = 2**16
 
 Writer = Callable[[Path], object]
 Files = Mapping[str, Writer]  # by their path in a folder
+
+
+@contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """Turns what the system refuses into a `StoreError` that names `place`."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"cannot write to {place}: {error}") from error
 
 
 def _write(path: Path, write: Writer, flush: bool) -> None:

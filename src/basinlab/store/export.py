@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from basinlab.store.outputs import write_outputs, writing_to
+from basinlab.store.disk import writing_to
+from basinlab.store.outputs import write_outputs
 
 if TYPE_CHECKING:
     from basinlab.store.results import StoredSweep

@@ -9,16 +9,14 @@ import json
 import logging
 import os
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from basinlab.errors import StoreError
-from basinlab.store.disk import Files
+from basinlab.store.disk import Files, writing_to
 
 if TYPE_CHECKING:
     from basinlab.store.results import StoredSweep
@@ -36,15 +34,6 @@ class _Written(BaseModel):
 
 
 _RECORD = TypeAdapter(dict[str, _Written])
-
-
-@contextmanager
-def writing_to(place: Path) -> Iterator[None]:
-    """Turns what the system refuses into a `StoreError` that names `place`."""
-    try:
-        yield
-    except OSError as error:
-        raise StoreError(f"cannot write to {place}: {error}") from error
 
 
 def _sha256(path: Path) -> str | None:
