@@ -1,5 +1,7 @@
 """`train.metrics` and `train.record_every`, against NumPy and against runs that record nothing."""
 
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -239,6 +241,9 @@ def test_a_mean_is_blank_where_some_members_have_no_value(run, own):
         ("'train.metrics=[{_target_:OWN.partly,name:status}]'", "collide with basinlab's own column status"),
         ("'train.metrics=[{_target_:OWN.partly,name:best}]'", "own column best_"),
         ("'train.metrics=[{_target_:OWN.partly,name:a/b}]'", "letters, digits and underscores"),
+        ("'train.metrics=[{_target_:OWN.partly,name:seed}]'", "own column seed"),
+        ("'train.metrics=[OWN.partly,{_target_:OWN.partly,name:partly_low}]'", "own column partly_low"),
+        ("train.record_every=[1,2]", "it takes one value"),
         ("train.record_every=0", "greater than 0"),
         ("train.record_every=0.1 train.epochs=100000000", "raise train.record_every"),
     ],
@@ -247,3 +252,27 @@ def test_a_bad_request_is_refused_before_training(run, own, trained, overrides, 
     with pytest.raises(InputError, match=message.replace("OWN", own)):
         run(f"{IRIS} {overrides.replace('OWN', own)}")
     assert not trained
+
+
+@pytest.mark.slow
+def test_a_cnn_in_chunks_matches_the_hessian_from_differences_of_its_gradient(run):
+    random = np.random.default_rng(0)
+    sweep = run(
+        "model=cnn model.channels=[4,5] model.activation=gelu model.dropout=0.2 train.precision=float64 "
+        "train.epochs=1 population.inits=1 loss.l2=0.01 train.metrics=[sharpness,hessian_trace]",
+        data=(random.normal(size=(70, 6, 6, 2)), np.array(list("abc"))[np.arange(70) % 3]),
+    )
+    w, gradient = sweep.weights(0)[0], sweep.landscape(0).gradient
+    steps = 1e-5 * np.eye(len(w))
+    dense = (gradient(w + steps) - gradient(w - steps)) / 2e-5
+    assert len(w) > 256  # so the trace is estimated
+    assert sweep.members["sharpness"][0] == pytest.approx(np.linalg.eigvalsh(dense)[-1], rel=1e-3)
+    assert sweep.members["hessian_trace"][0] == pytest.approx(np.trace(dense), rel=0.03)
+
+
+@pytest.mark.slow
+def test_the_manuals_example_runs(store, monkeypatch):
+    monkeypatch.chdir(store.parent)
+    page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert names["curve"].shape == (11, 3) and names["curve"].notna().all(axis=None)

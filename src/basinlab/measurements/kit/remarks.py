@@ -16,6 +16,17 @@ SCORES = {
 }
 
 
+def recorded_metrics(results: Results) -> dict[str, list[int]]:
+    """Returns each metric that `train.metrics` added, with the cells that have it."""
+    cells: dict[str, list[int]] = {}
+    for each in results.manifest.cells:
+        names = [e if isinstance(e, str) else e["name"] for e in each.config.get("train.metrics") or ()]
+        for name in [*names, "preconditioned_sharpness"]:
+            if f"{name}_mean" in each.summary:
+                cells.setdefault(name, []).append(each.cell)
+    return cells
+
+
 def derived_remark(results: Results, cells: Sequence[int] | None = None) -> str:
     """Returns a remark on the settings that differ between the cells but were not swept, or "" if none do."""
     others = [key for key in list(results.settings(cells))[1:] if key not in results.varied]

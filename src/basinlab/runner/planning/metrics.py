@@ -11,7 +11,8 @@ from basinlab.measurements.registry import COLUMNS
 from basinlab.runner import keys
 
 _NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
-_ARGUMENTS_OF_SAVEZ = ("file", "allow_pickle")  # NumPy cannot save a curve under these names
+# NumPy cannot save a curve under the first two, and the others are config keys, which tables have as columns.
+_RESERVED = ("file", "allow_pickle", "name", "seed")
 
 
 def _taken_column(name: str) -> str | None:
@@ -19,7 +20,7 @@ def _taken_column(name: str) -> str | None:
     columns = [(table, name) for table in ("members", "curves", "cells")]
     columns += [("cells", f"{name}_{suffix}") for suffix in ("mean", "low", "high", "share")]
     found = (column for table, column in columns if explanation(COLUMNS, table, column))
-    return name if name in _ARGUMENTS_OF_SAVEZ else next(found, None)
+    return name if name in _RESERVED else next(found, None)
 
 
 def check_metrics(job: Job) -> keys.OwnCode | None:
@@ -43,11 +44,13 @@ def check_metrics(job: Job) -> keys.OwnCode | None:
                 f"the metric {metric.name!r} needs a name of up to 100 letters, digits and underscores, "
                 "which does not begin with a digit"
             )
-        if column := _taken_column(metric.name):
+        stem, _, suffix = metric.name.rpartition("_")
+        summarises = stem in names and suffix in ("mean", "low", "high")
+        if column := metric.name if summarises else _taken_column(metric.name):
             raise InputError(
                 f"the metric {metric.name} would collide with basinlab's own column {column}; give it "
                 "another name"
             )
-        with blamed(f"the metric {metric.name}, which is called as function(params, landscape)"):
+        with blamed(f"the metric {metric.name}, a function(params, landscape) written with jax.numpy"):
             trace_metric(job, metric)
     return keys.metrics_code(job)
