@@ -2,15 +2,16 @@ import base64
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from pages import Page
 from PIL import Image
 
 import basinlab
@@ -21,17 +22,9 @@ from basinlab.store.files import RunFiles
 TINY = "population.inits=8 train.epochs=4 figures.enabled=true"
 
 
-class Page(HTMLParser):
-    def __init__(self, content):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(content.decode())
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, dict(attrs)))
-
-    def handle_data(self, data):
-        self.text += data
+def without_sweep(page):
+    """A report names its sweep and its store once, in the command that draws a member."""
+    return re.sub(rb"basinlab member \w{8} --store \S+", b"", page, count=1)
 
 
 def test_the_command_writes_each_format_with_its_numbers_and_provenance(run, store, tmp_path):
@@ -79,9 +72,9 @@ def test_another_process_folder_day_and_matplotlibrc_give_the_same_bytes(run, st
         for folder in (tmp_path / "first", other / "second")
     )
     assert first.keys() == second.keys() and "regions.svg" in first
-    assert {name for name in first if first[name] != second[name]} == {
-        n for n in first if n.endswith(".json")
-    }
+    differing = {name for name in first if first[name] != second[name]}
+    assert differing == {"report.html", *(name for name in first if name.endswith(".json"))}
+    assert without_sweep(first["report.html"]) == without_sweep(second["report.html"])
 
 
 def test_the_sweeps_run_holds_one_self_contained_report(run):
@@ -89,6 +82,7 @@ def test_the_sweeps_run_holds_one_self_contained_report(run):
     files = RunFiles(sweep.store, sweep.id)
     page = Page(files.bytes("report.html"))
     sources = [attrs[name] for _, attrs in page.tags for name in ("src", "href") if name in attrs]
+    sources = [source for source in sources if not source.startswith("#")]
     images = {base64.b64decode(source.removeprefix("data:image/png;base64,")) for source in sources}
     assert images == {files.bytes(f"figures/{name}.png") for name in ("curves", "regions", "shares")}
     row = sweep.cells.iloc[0]
@@ -102,7 +96,7 @@ def test_a_sweep_run_again_is_not_drawn_again_unless_it_changed(run, monkeypatch
     monkeypatch.setattr(drawings, "draw", lambda *args: drawn.append(args[1].name) or draw(*args))
     second = run(TINY)
     old, new = (RunFiles(sweep.store, sweep.id) for sweep in (first, second))
-    assert not drawn and new.bytes("report.html") == old.bytes("report.html")
+    assert not drawn and without_sweep(new.bytes("report.html")) == without_sweep(old.bytes("report.html"))
     assert new.json("figures/curves.json")["sweep"] == second.id
     second.census(quiet=True)
     assert "shares" in drawn and "figures/shares.png" in second.store.sizes(second.id, "figures")
@@ -133,7 +127,10 @@ def test_a_users_names_stay_text_everywhere(run, store, tmp_path):
     assert main(["figures", "--store", str(store), "--out", str(tmp_path), "--draw", "regions"]) == 0
     page = Page((tmp_path / "report.html").read_bytes())
     assert "<b>one</b> & $two$" in page.text and "<i>a_b</i>" in page.text and classes[1] in page.text
-    assert not {"script", "i"} & {tag for tag, _ in page.tags}
+    assert (
+        "i" not in {tag for tag, _ in page.tags}
+        and b"<script>" not in (tmp_path / "report.html").read_bytes()
+    )
     assert len(basinlab.figures.regions.sheet(sweep).figure.legends[0].texts) == 3
     found = set(pd.read_csv(tmp_path / "regions.csv")[["class", "member_class"]].stack())
     assert "'=1+1" in found and "=1+1" not in found

@@ -11,14 +11,17 @@ from basinlab.analysis.intervals import Design, share_interval
 from basinlab.analysis.kinds import KINDS
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels
 from basinlab.errors import InputError
-from basinlab.figures.kit import series, style
+from basinlab.figures.kit import captions, series, style
 from basinlab.figures.kit.axes import category_ticks, key_axis
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.figures.kit.minima import minimum_colour, minimum_label
 from basinlab.figures.kit.options import Key
+from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.minima import landscapes, minimum_id
 from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.settings import cell_words
+from basinlab.measurements.kit.text import number as number_text
 
 Most = Annotated[int, Field(ge=1, le=30)]
 MOST_IN_LEGEND = 3  # landscapes; with more, the ticks alone name the minima
@@ -71,9 +74,20 @@ def _along_numbers(results: Results, cells: list[int]) -> bool:
     return all(len({results.listing(cell).landscape for cell in group}) == 1 for group in groups)
 
 
+def _shows(results: Results, sheet: Sheet) -> str:
+    title = f"The share of members that settle in each minimum{captions.for_cells(results, sheet)}."
+    if (minima := sheet.table[sheet.table["end"] == "minimum"]).empty:
+        return f"{title} No member could be settled."
+    top = minima.iloc[minima["share"].argmax()]
+    where = f", in {cell_words(results, top['cell'])}" * (len(sheet.cells) > 1)
+    name = minimum_label(results, top["cell"], top["minimum"])
+    return f"{title} The largest share is {number_text(top['share'])}, for {name}{where}."
+
+
 @figure(
     suits=having("census"),
     needs="a census",
+    shows=_shows,
     default=lambda results, cells: not _along_numbers(results, cells),
     share="y",
 )
@@ -108,7 +122,14 @@ def shares(ax: Axes, results: Results, cell: int, *, most: Most = 8) -> pd.DataF
     return table
 
 
-@figure(suits=having("census"), needs="a census", default=_along_numbers, panels=series.all_but, share="xy")
+@figure(
+    suits=having("census"),
+    needs="a census",
+    default=_along_numbers,
+    panels=series.all_but,
+    share="xy",
+    shows=_shows,
+)
 def shares_along(
     ax: Axes, results: Results, cells: list[int], *, x: Key | None = None, most: Most = 6
 ) -> pd.DataFrame:

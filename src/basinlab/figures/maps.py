@@ -17,13 +17,14 @@ from basinlab.analysis.maps import CONVERGED, COPY_BASE, FINISHED
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
 from basinlab.build.models import stored_model_kind
 from basinlab.errors import InputError
-from basinlab.figures.kit import series, style
+from basinlab.figures.kit import captions, series, style
 from basinlab.figures.kit.along import intervals_along
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.copies import shared_labels
 from basinlab.figures.kit.labels import key_label, metric_label
 from basinlab.figures.kit.minima import minimum_colour, minimum_label
 from basinlab.figures.kit.options import By, Key
+from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.minima import landscapes
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.maps import results as stored
@@ -161,7 +162,22 @@ def _certainties(found: stored.BasinMap) -> dict[str, np.ndarray]:
     return {"certainty": found.certainty, "certainty_high": found.certainty_high}
 
 
-@figure(suits=having("maps"), needs="init=plane", default=True, aspect=0.95)
+def _map_shows(results: Results, sheet: Sheet) -> str:
+    subjects = {
+        "minimum": "the minimum that training leads to",
+        "copy": "the symmetric copy of a minimum that training leads to",
+        "epochs": "the epochs to converge",
+    }
+    kinds = sheet.table["by"].unique()
+    title = captions.over_axes(results, sheet, " or ".join(subjects.get(by) or _WORDS[by] for by in kinds))
+    if list(kinds) != ["minimum"]:
+        return title
+    known = sheet.table["label"].where(sheet.table["label"] >= 0)
+    basins = known.groupby(sheet.table["cell"]).nunique().reset_index()
+    return f"{title} {captions.extremes(results, basins, 'label', 'The number of basins in view')}"
+
+
+@figure(suits=having("maps"), needs="init=plane", default=True, aspect=0.95, shows=_map_shows)
 def basin_map(
     ax: Axes,
     results: Results,
@@ -210,6 +226,7 @@ def basin_map(
     needs="init=plane with several population.orders",
     default=True,
     aspect=0.85,
+    shows=lambda results, sheet: captions.over_axes(results, sheet, "the share of orders that agree"),
 )
 def map_certainty(
     ax: Axes, results: Results, cell: int, *, by: Literal["auto", "minimum", "copy", "status"] = "auto"

@@ -19,7 +19,7 @@ TRAINING, VALIDATION = ("loss", "accuracy", "rmse"), ("validation_accuracy", "va
 MADE_BY_0_1 = "basinlab 0.1 made this sweep. The changelog lists results that have been corrected since."
 
 
-def _recorded_metrics(results: Results) -> list[str]:
+def recorded_metrics(results: Results) -> list[str]:
     """Returns the names in any cell's `train.metrics`."""
     entries = (entry for config in results.configs for entry in config.get("train.metrics") or ())
     return list(dict.fromkeys(entry if isinstance(entry, str) else entry["name"] for entry in entries))
@@ -33,7 +33,7 @@ def show_cells(terminal: Printer, results: Results, limit: int | None) -> None:
     listings, best = results.manifest.cells, best_row(results)
     summaries = [results.summary(each.cell) for each in listings]
     columns = {key for summary in summaries for key in summary}
-    shown = (*TRAINING, *VALIDATION, *(TEST if best is None else ()), *_recorded_metrics(results))
+    shown = (*TRAINING, *VALIDATION, *(TEST if best is None else ()), *recorded_metrics(results))
     metrics = [metric for metric in shown if f"{metric}_mean" in columns]
     scores = [score for score in (ACCURACY_SCORE, RMSE_SCORE) if score in columns and len(listings) > 1]
     counts = ["converged"] * any(summary.get("converged") for summary in summaries) + ["diverged"]
@@ -77,11 +77,11 @@ def show_findings(terminal: Printer, results: Results, limit: int | None) -> Non
     for key, measurement in sorted(MEASUREMENTS.items()):
         if cells := [each for each in results.manifest.cells if key in each.analyses][:limit]:
             measurement.summary(terminal, results, cells, limit is None)
-        for note in measurement.notes(results, _arguments(results)):
+        for note in measurement.notes(results, sweep_arguments(results)):
             terminal.line(f"\n{note}")
 
 
-def _arguments(results: Results) -> str:
+def sweep_arguments(results: Results) -> str:
     """Returns the words by which a command selects this sweep."""
     return f"{results.id[:8]} --store {shlex.quote(str(results.store.location))}"
 
@@ -90,7 +90,7 @@ def show_sweep(terminal: Terminal, results: Results, limit: int | None = MAX_ROW
     """Prints the cells and each measurement's summary, for at most `limit` cells in each table."""
     if terminal.out.quiet:
         return
-    where, which = str(results.store.location), _arguments(results)
+    where, which = str(results.store.location), sweep_arguments(results)
     show_cells(terminal, results, limit)
     show_findings(terminal, results, limit)
     if results.manifest.made_by_0_1:

@@ -34,7 +34,7 @@ def over_axes(results: Results, sheet: Sheet, subject: str) -> str:
     """Returns the sentence on a map, which begins with `subject` and names the axes."""
     ax = sheet.figure.axes[0]
     axes = " and ".join(filter(None, map(_as_written, (ax.get_xlabel(), ax.get_ylabel()))))
-    return f"{subject[0].upper()}{subject[1:]} over {axes}{for_cells(results, sheet)}."
+    return f"{subject[0].upper()}{subject[1:]}, over {axes}{for_cells(results, sheet)}."
 
 
 def extremes(results: Results, rows: pd.DataFrame, column: str, subject: str) -> str:

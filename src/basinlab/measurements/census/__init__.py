@@ -13,6 +13,7 @@ from basinlab.build.models import model_kind
 from basinlab.config.schema import Count, NonNegativeInt, changed
 from basinlab.errors import InputError
 from basinlab.measurements.census.columns import CAPTIONS, COLUMNS, MAIN_COLUMNS
+from basinlab.measurements.census.exploring import explore_census
 from basinlab.measurements.census.headline import QUESTION, WORDS, census_headline
 from basinlab.measurements.census.notes import VARYING_DECAY, census_notes
 from basinlab.measurements.census.numbering import number_minima
@@ -158,6 +159,7 @@ MEASUREMENT = Measurement(
     headline=census_headline,
     words=WORDS,
     main_columns=MAIN_COLUMNS,
+    explore=explore_census,
     summary=show_census,
     notes=census_notes,
     finish=number_minima,

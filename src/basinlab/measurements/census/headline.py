@@ -48,7 +48,7 @@ def _of_landscape(results: Results, cells: list[int], place: str) -> list[str]:
     listings = [results.listing(cell) for cell in cells]
     if not (found := found_text(_kinds(results, cells))):
         return [f"No member{place} could be settled in a minimum."]
-    sentences = [f"Followed downhill from where training ended, the members{place} settle in {found}."]
+    sentences = [f"The members{place} settle in {found}."]
     if math.isnan(best := listings[0].summary["best_loss"]):
         return sentences
     if any(map(has_narrow_intervals, listings)):
@@ -59,7 +59,8 @@ def _of_landscape(results: Results, cells: list[int], place: str) -> list[str]:
 
 def census_headline(results: Results, cells: list[Listing], best: Listing | None) -> list[str]:
     """Says what the census found in each landscape, or the range over many, and what it could not settle."""
-    groups, sentences = list(landscapes(results).values()), []
+    groups = list(landscapes(results).values())
+    sentences = ["Each member was followed downhill from where its training ended."]
     if len(groups) > MOST_LANDSCAPES:
         counts = {own[0]: sum(_kinds(results, own)[kind.column] for kind in KINDS.values()) for own in groups}
         few, many = (pick(counts, key=counts.__getitem__) for pick in (min, max))
@@ -78,7 +79,7 @@ def census_headline(results: Results, cells: list[Listing], best: Listing | None
         sentences += _of_landscape(results, own, place)
     tried, members = (sum(int(c.summary[name]) for c in cells) for name in ("census_members", "members"))
     if tried < members:
-        sentences.append(f"This is from a random sample of {tried:,} of the {members:,} members.")
+        sentences[0] = sentences[0].replace("Each member", f"Each of {tried:,} random members of {members:,}")
     if unsettled := sum(int(each.summary["verdict_unsettled"]) for each in cells):
         sentences.append(
             f"{unsettled:,} of {counted(tried, 'member')} could not be settled, and may end elsewhere."

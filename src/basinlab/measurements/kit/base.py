@@ -12,6 +12,7 @@ from basinlab.analysis.intervals import Design
 from basinlab.config.schema import Auto, Node
 from basinlab.config.spec import ResolvedSpec
 from basinlab.data import Dataset
+from basinlab.measurements.kit.charts import Exploration
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import estimate
@@ -117,6 +118,8 @@ class Measurement:
             the terms that it shows.
         main_columns: For a table that the report shows unfolded, the few columns to show. Its other tables
             are folded away. Those under "cells" join the main metrics of training.
+        explore: Returns the charts that a reader of the report can explore in a cell, and the cards that a
+            click on them opens. It reads the store, and needs no model.
         summary: Prints its results, given the cells that have them and whether `basinlab show` asked for all.
         notes: Returns paragraphs on results that are missing or outdated. Its second argument is the
             command-line text that selects the sweep, which is empty in the report.
@@ -141,6 +144,7 @@ class Measurement:
     headline: Headline = lambda results, cells, best: []
     words: Mapping[str, str] = field(default_factory=dict)
     main_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    explore: Callable[[Results, int], Exploration] = lambda results, cell: Exploration()
     summary: Summary = lambda *arguments: None
     notes: Callable[[Results, str], list[str]] = lambda results, sweep_arguments: []
     check: Callable[[Any, CellContext], None] = lambda settings, context: None

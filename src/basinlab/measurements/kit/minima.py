@@ -34,7 +34,7 @@ def landscape_letter(results: Results, cell: int) -> str:
 
 
 def landscape_words(results: Results, cell: int) -> str:
-    """Names a cell's landscape with what sets it apart, as in "landscape B (hidden units [4])"."""
+    """Names a cell's landscape with what sets it apart, as in "landscape B (hidden units 4)"."""
     groups = landscapes(results)
 
     def values(key: str, cells: list[int]) -> set[str]:

@@ -12,6 +12,8 @@ KEY_WORDS = {
     "model.hidden": "hidden units",
     "model.activation": "activation",
     "order.batch_size": "batch size",
+    "order.fork_epoch": "fork epoch",
+    "order.rejoin_epoch": "rejoin epoch",
     "loss.l2": "weight decay",
     "train.epochs": "epochs",
     "data.lags": "lags",
@@ -100,8 +102,10 @@ def key_meaning(key: str) -> str:
 
 
 def settings_words(results: Results, cell: int, keys: Sequence[str]) -> str:
-    """Returns a cell's values of these keys, as in "hidden units [4], learning rate 0.3"."""
-    config = results.listing(cell).config
+    """Returns a cell's values of these keys, as in "hidden units 8-4, learning rate 0.3"."""
+    config = dict(results.listing(cell).config)
+    if isinstance(hidden := config.get("model.hidden"), list):  # in a sentence, brackets are for intervals
+        config["model.hidden"] = "-".join(map(str, hidden)) or "none"
     return ", ".join(f"{key_words(k)} {value_text(config[k], 6)}" for k in keys if config.get(k) is not None)
 
 

@@ -17,6 +17,7 @@ from basinlab.measurements.kit.base import CellContext, Measurement, Resources, 
 from basinlab.measurements.kit.headlines import over_cells
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.maps.columns import CAPTIONS, COLUMNS, RANKED_AREAS, WORDS
+from basinlab.measurements.maps.exploring import explore_map
 from basinlab.store.records import Findings, Listing
 
 if TYPE_CHECKING:
@@ -178,5 +179,6 @@ MEASUREMENT = Measurement(
     question="How are the basins laid out?",
     headline=_headline,
     words=WORDS,
+    explore=explore_map,
     main_columns={"cells": ("basin_entropy",)},
 )
