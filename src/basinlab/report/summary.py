@@ -25,15 +25,25 @@ def recorded_metrics(results: Results) -> list[str]:
     return list(dict.fromkeys(entry if isinstance(entry, str) else entry["name"] for entry in entries))
 
 
-def show_cells(terminal: Printer, results: Results, limit: int | None) -> None:
+def show_cells(terminal: Printer, results: Results, limit: int | None, every_test: bool = False) -> None:
     """Prints the settings that vary and the main metrics, for at most `limit` cells.
 
-    Where validation data chooses a cell, only that cell's test metric is shown, to keep it a test.
+    Where validation data chooses a cell, only that cell's test metric is shown, to keep it a test, unless
+    `every_test` is set.
     """
     listings, best = results.manifest.cells, best_row(results)
     summaries = [results.summary(each.cell) for each in listings]
     columns = {key for summary in summaries for key in summary}
+<<<<<<< ours
     shown = (*TRAINING, *VALIDATION, *(TEST if best is None else ()), *recorded_metrics(results))
+=======
+    shown = (
+        *TRAINING,
+        *VALIDATION,
+        *(TEST if best is None or every_test else ()),
+        *_recorded_metrics(results),
+    )
+>>>>>>> theirs
     metrics = [metric for metric in shown if f"{metric}_mean" in columns]
     scores = [score for score in (ACCURACY_SCORE, RMSE_SCORE) if score in columns and len(listings) > 1]
     counts = ["converged"] * any(summary.get("converged") for summary in summaries) + ["diverged"]
