@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
 from basinlab.data.description import counted
 from basinlab.measurements.kit.base import CellContext, Printer
-from basinlab.measurements.kit.remarks import SCORES, derived_remark, training_remark
+from basinlab.measurements.kit.remarks import SCORES, derived_remark, recorded_metrics, training_remark
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import interval, metric_words, number
 from basinlab.measurements.registry import MEASUREMENTS
@@ -19,12 +19,6 @@ TRAINING, VALIDATION = ("loss", "accuracy", "rmse"), ("validation_accuracy", "va
 MADE_BY_0_1 = "basinlab 0.1 made this sweep. The changelog lists results that have been corrected since."
 
 
-def recorded_metrics(results: Results) -> list[str]:
-    """Returns the names in any cell's `train.metrics`."""
-    entries = (entry for config in results.configs for entry in config.get("train.metrics") or ())
-    return list(dict.fromkeys(entry if isinstance(entry, str) else entry["name"] for entry in entries))
-
-
 def show_cells(terminal: Printer, results: Results, limit: int | None, every_test: bool = False) -> None:
     """Prints the settings that vary and the main metrics, for at most `limit` cells.
 
@@ -34,16 +28,12 @@ def show_cells(terminal: Printer, results: Results, limit: int | None, every_tes
     listings, best = results.manifest.cells, best_row(results)
     summaries = [results.summary(each.cell) for each in listings]
     columns = {key for summary in summaries for key in summary}
-<<<<<<< ours
-    shown = (*TRAINING, *VALIDATION, *(TEST if best is None else ()), *recorded_metrics(results))
-=======
     shown = (
         *TRAINING,
         *VALIDATION,
         *(TEST if best is None or every_test else ()),
-        *_recorded_metrics(results),
+        *recorded_metrics(results),
     )
->>>>>>> theirs
     metrics = [metric for metric in shown if f"{metric}_mean" in columns]
     scores = [score for score in (ACCURACY_SCORE, RMSE_SCORE) if score in columns and len(listings) > 1]
     counts = ["converged"] * any(summary.get("converged") for summary in summaries) + ["diverged"]

@@ -12,12 +12,13 @@ from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
 from basinlab.figures.kit.palette import colour
 from basinlab.measurements.kit.columns import explanation
 from basinlab.measurements.kit.minima import first_colour, minimum_id
+from basinlab.measurements.kit.remarks import recorded_metrics
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.settings import key_meaning, key_words
 from basinlab.measurements.kit.text import TRAINING_METRICS, interval, metric_words, value_text
 from basinlab.measurements.registry import COLUMNS, MEASUREMENTS
 from basinlab.report.pooled import TEST
-from basinlab.report.summary import TRAINING, VALIDATION, recorded_metrics
+from basinlab.report.summary import TRAINING, VALIDATION
 from basinlab.store.settings import training_keys
 
 MOST_CELLS, MOST_ROWS, SHORT_ROWS = 1000, 100, 24
