@@ -124,6 +124,8 @@ class Measurement:
         notes: Returns paragraphs on results that are missing or outdated. Its second argument is the
             command-line text that selects the sweep, which is empty in the report.
         check: Raises InputError for settings that a new cell may not have, though a stored one may.
+        decide: Resolves the settings after training, where `resolve` left `enabled` at None because it
+            depends on the findings of `uses`.
         warnings: Returns what the user should know about the planned cells before they train.
         finish: Joins the findings of a sweep's cells, once every measurement has run.
         when_slow: Advice that is printed with a long estimate.
@@ -148,6 +150,7 @@ class Measurement:
     summary: Summary = lambda *arguments: None
     notes: Callable[[Results, str], list[str]] = lambda results, sweep_arguments: []
     check: Callable[[Any, CellContext], None] = lambda settings, context: None
+    decide: Callable[[Any, CellContext, Results], Settings] = lambda settings, context, results: settings
     warnings: Callable[[Sequence[CellContext]], list[str]] = lambda contexts: []
     finish: Callable[[Results, Sequence[CellContext]], None] = lambda results, contexts: None
     when_slow: str = ""
