@@ -1,6 +1,7 @@
 """Where Hydra looks for group and experiment files: the user's folders first, then the built-in ones."""
 
 import os
+import re
 from pathlib import Path
 
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
@@ -12,6 +13,7 @@ from basinlab.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 HOME = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1]  # in a wheel, or in a checkout
+_QUESTION = re.compile(r"(?:# *@package.*\n)?+((?:#.{1,200}\n){0,3}?#.{1,200}\?) *\n")
 
 
 class ExperimentSource(FileConfigSource):
@@ -24,7 +26,15 @@ class ExperimentSource(FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         loaded = super().load_config(config_path.removeprefix("experiment/"))
         loaded.header["package"] = "_global_"  # a file without that header would set nothing
+        if "question" not in loaded.config and (question := self._opening_question(config_path)):
+            loaded.config["question"] = question.replace("${", r"\${")  # type: ignore[index]
         return loaded
+
+    def _opening_question(self, config_path: str) -> str | None:
+        """Returns the comment that opens a study's file, up to a line that ends in a question mark."""
+        file = Path(self.path, config_path.removeprefix("experiment/").removesuffix(".yaml") + ".yaml")
+        found = _QUESTION.match(file.read_text("utf-8"))
+        return found and " ".join(line.lstrip("#").strip() for line in found[1].splitlines())
 
     def is_group(self, config_path: str) -> bool:
         return config_path in ("", "experiment")

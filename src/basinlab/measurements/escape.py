@@ -7,8 +7,9 @@ from basinlab.config.schema import changed
 from basinlab.errors import InputError
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings, summary_of
 from basinlab.measurements.kit.columns import ColumnDescriptions
+from basinlab.measurements.kit.headlines import as_percent, over_cells
 from basinlab.measurements.kit.results import Results
-from basinlab.store.records import Findings
+from basinlab.store.records import Findings, Listing
 
 
 def _resolve(settings: Settings, context: CellContext) -> Settings:
@@ -79,6 +80,16 @@ def _run(settings: Settings, context: CellContext, results: Results, resources: 
     return Findings(summary, {"escape": curve})
 
 
+def _headline(results: Results, cells: list[Listing], best: Listing | None) -> list[str]:
+    leaving = [each for each in cells if np.isfinite(each.summary["escape_median"])]
+    median = "The median number of updates until then"
+    median += ", in the cells where at least half leave," * (len(leaving) < len(cells))
+    return [
+        *over_cells(results, cells, "The share of members that leave the basin", "escape_share", as_percent),
+        *over_cells(results, leaving, median, "escape_median"),
+    ]
+
+
 HEADINGS = {  # of the columns of `sweep.cells` that the terminal prints
     "escape_share": "share escaped",
     "escape_median": "median",
@@ -113,4 +124,14 @@ COLUMNS: ColumnDescriptions = {
     },
 }
 
-MEASUREMENT = Measurement(Settings, _resolve, _run, summary=SUMMARY, columns=COLUMNS)
+MEASUREMENT = Measurement(
+    Settings,
+    _resolve,
+    _run,
+    summary=SUMMARY,
+    columns=COLUMNS,
+    captions={"escape": ("Survival in the basin", "The share of members that have not left, over time.")},
+    question="How soon does training leave the basin?",
+    headline=_headline,
+    main_columns={"cells": ("escape_share", "escape_median")},
+)

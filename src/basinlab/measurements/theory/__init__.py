@@ -20,9 +20,10 @@ from basinlab.measurements.kit.base import (
     summary_of,
 )
 from basinlab.measurements.kit.columns import LOSS_CURVE, ColumnDescriptions
+from basinlab.measurements.kit.headlines import over_cells
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.theory import stability
-from basinlab.store.records import CURVES, Findings
+from basinlab.store.records import CURVES, Findings, Listing
 
 AUTO_INPUTS = 256  # the work grows as their cube, and is about a second here
 
@@ -117,6 +118,12 @@ def _run(settings: Settings, context: CellContext, results: Results, resources: 
     return found
 
 
+def _headline(results: Results, cells: list[Listing], best: Listing | None) -> list[str]:
+    bound = "The learning rate above which full-batch descent diverges"
+    excess = "The final loss in excess of the least-squares optimum's, as a multiple of the optimum's,"
+    return over_cells(results, cells, bound, "lr_bound") + over_cells(results, cells, excess, "excess_error")
+
+
 HEADINGS = {  # of the columns of `sweep.cells` that the terminal prints
     "lr_bound": "learning rate bound",
     "optimum_loss": "optimum's loss",
@@ -158,6 +165,11 @@ MEASUREMENT = Measurement(
     _resolve,
     _run,
     seconds=lambda settings, context: 0.02,
+    captions={"theory": ("Learning curves and theory", "The measured loss, beside any predicted one.")},
+    question="What does the theory of a linear unit say?",
+    headline=_headline,
+    words={"LMS": "Least mean squares: gradient descent on a linear unit, one example at a time."},
+    main_columns={"cells": ("excess_error",)},
     summary=SUMMARY,
     warnings=stability.lr_warnings,
     columns=COLUMNS,
