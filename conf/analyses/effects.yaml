@@ -3,9 +3,10 @@
 effects:
   enabled: auto  # on where population.orders is 2 or more
   columns: auto  # metrics whose variance is split: the loss and a held-out score. The first ranks orders
-  pairs: auto    # pairs that share an initialization, and as many that share an order: 32 to 200, by cost
-  rows: 2048     # a loss barrier is measured on at most this many training examples
-  align: false   # match two members' hidden units before measuring their distance and barrier
+  pairs: auto    # pairs that share an initialization, and as many that share an order or nothing; by cost
+  rows: 2048     # barriers are measured on at most this many examples of each set
+  align: false   # match two members' hidden units first: weights, activations, or true for every symmetry
+  repair: false  # restore each hidden unit's mean and variance along the line
 escape:
   enabled: auto  # on with train.basin_low or train.basin_high
 theory:

@@ -20,8 +20,10 @@ from basinlab.store.tracking import Store
 if TYPE_CHECKING:
     from basinlab.analysis.census import Barrier
     from basinlab.build.targets import Targets
+    from basinlab.engine.landscape import Landscape
     from basinlab.engine.probe import LandscapeView
     from basinlab.engine.replay import Replay
+    from basinlab.measurements.connectivity.members import End
     from basinlab.measurements.paired import Paired
     from basinlab.runner.network import TrainedNetwork
 
@@ -210,6 +212,71 @@ class Sweep(Results):
         ends = (self.minimum_weights(cell, minimum) for minimum in (first, second))
         return barrier(stored_landscape(self, cell, _targets(self, objects)), *ends)
 
+    def align(self, cell: int, a: "End", b: "End", by: str | bool = "weights", **objects: Any) -> np.ndarray:
+        """Reorders one member's hidden units to match another's. Its function stays the same.
+
+        Args:
+            cell: The cell's number.
+            a: The member to match: its number, a pair (cell, member) from another cell, or flat weights.
+            b: The member to rearrange, in any of the same forms.
+            by: "weights" or "activations", to reorder the units by those. True matches the weights, and also
+                uses the model's other symmetries, such as the sign flips of tanh units.
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
+
+        Returns:
+            The flat weights of `b`, rearranged.
+
+        Raises:
+            InputError: The two have different shapes, one diverged, or the model's symmetries are unknown.
+
+        Example:
+            >>> landscape, matched = sweep.landscape(0), sweep.align(0, 2, 3)
+            >>> np.allclose(landscape.loss(matched), landscape.loss(sweep.weights(0)[3]))
+            True
+        """
+        from basinlab.measurements.connectivity.members import aligned_member
+
+        return aligned_member(self, cell, a, b, by, _landscapes(self, objects))
+
+    def interpolate(
+        self,
+        cell: int,
+        a: "End",
+        b: "End",
+        align: str | bool = False,
+        points: int = 11,
+        repair: bool = False,
+        **objects: Any,
+    ) -> pd.DataFrame:
+        """Evaluates the networks on the straight line from one member to another, on all the cell's data.
+
+        A model's batch statistics are recomputed at every point.
+
+        Args:
+            cell: The cell's number.
+            a: The member at α = 0: its number, a pair (cell, member) from another cell, or flat weights.
+            b: The member at α = 1, in any of the same forms.
+            align: False, or how to match b's hidden units to a's first, as in `align`.
+            points: The number of evenly spaced points, with both ends.
+            repair: Whether to restore each hidden unit's mean and variance between the ends (REPAIR).
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
+
+        Returns:
+            A row for each point, with `alpha`, and the losses and accuracies or errors that `members` has.
+
+        Raises:
+            InputError: The two have different shapes, one diverged, or the model cannot be aligned or
+                repaired.
+
+        Example:
+            >>> line = sweep.interpolate(0, 2, 3, align="weights", points=5)
+            >>> list(line), line["alpha"].tolist()
+            (['alpha', 'loss', 'data_loss', 'accuracy'], [0.0, 0.25, 0.5, 0.75, 1.0])
+        """
+        from basinlab.measurements.connectivity.members import interpolation
+
+        return interpolation(self, cell, a, b, align, points, repair, _landscapes(self, objects))
+
     def compare(self, a: int, b: int) -> "Paired":
         """Compares two cells on the initializations that they share, with paired 95% intervals.
 
@@ -263,6 +330,14 @@ def _targets(sweep: Results, given: Mapping[str, Any]) -> "Targets":
     # The names of built-in components and the values of metrics are stored, so those are never needed.
     own = {group: given[group] for group in COMPONENTS if not isinstance(given.get(group), str | None)}
     return given_targets(sweep, getattr(sweep, "_objects", {}), own)
+
+
+def _landscapes(sweep: Results, given: Mapping[str, Any]) -> "Callable[[int], Landscape]":
+    """Returns a function that rebuilds the landscape of any of a sweep's cells."""
+    from basinlab.runner.rebuilding import stored_landscape
+
+    targets = _targets(sweep, given)
+    return lambda cell: stored_landscape(sweep, cell, targets)
 
 
 def _measured(sweep: Results, cell: int, key: str, options: dict[str, Any]) -> records.Findings:

@@ -14,7 +14,7 @@ SWEEPS = (
     "surface.batch=false",
     "data=and model=soft_threshold loss.l2=0.01 init=plane init.resolution=4 population.orders=2 "
     "census.enabled=true perturb.enabled=true perturb.sizes=0.1 fits.enabled=true fits.resolution=4",
-    "data=and model=perceptron order=all examples.enabled=true",
+    "data=and model=perceptron order=all connectivity.enabled=true examples.enabled=true",
 )
 
 

@@ -71,7 +71,7 @@ def test_orders_that_cannot_differ_have_no_effect_at_all(run):
         "census.enabled=true effects.pairs=5"
     )
     zero = sweep.cells.filter(regex="^(loss_order|loss_interaction|order_flip_rate|same_init)")
-    assert zero.shape == (2, 21) and (zero == 0).all(axis=None)
+    assert zero.shape == (2, 24) and (zero == 0).all(axis=None)
     assert (sweep.cells["distinct_orders"] == 1).all() and (sweep.cells["init_flip_rate"] > 0).all()
 
 

@@ -25,19 +25,24 @@ class CrossedMembers:
         ids: The arrays `init_ids` and `order_ids`. Identical initializations, or orders, have the same id.
         chance_copies: Whether the orders are random but all happen to be the same, so that they show nothing
             about the effect of the order.
+        clusters: A label for each member that takes the place of its minimum, as in `census_labels`.
     """
 
     members: pd.DataFrame
     design: Design
     ids: dict[str, Any]
     chance_copies: bool = False
+    clusters: np.ndarray | None = None
 
     def sample(self, inits: np.ndarray, orders: np.ndarray, design: Design) -> Self:
         """Returns the members of these initializations and orders, under the design of that sample."""
         ids = {"init_ids": self.ids["init_ids"][inits], "order_ids": self.ids["order_ids"][orders]}
         one_order_left = len(set(ids["order_ids"])) == 1 < len(set(self.ids["order_ids"]))
-        members = self.members.iloc[(inits[:, None] * self.design.shape[1] + orders).ravel()]
-        return type(self)(members, design, ids, self.chance_copies or one_order_left)
+        rows = (inits[:, None] * self.design.shape[1] + orders).ravel()
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return type(self)(
+            self.members.iloc[rows], design, ids, self.chance_copies or one_order_left, clusters
+        )
 
     @property
     def not_diverged(self) -> np.ndarray:
@@ -46,7 +51,9 @@ class CrossedMembers:
 
     @property
     def labels(self) -> np.ndarray | None:
-        """Each member's minimum as `census_labels` gives it, or None if the cell has no census."""
+        """Each member's cluster, or else its minimum, or None if the cell has neither."""
+        if self.clusters is not None:
+            return self.clusters
         return census_labels(self.members) if "verdict" in self.members else None
 
     def values(self, column: str | ArrayLike) -> np.ndarray:

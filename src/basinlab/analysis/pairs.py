@@ -1,4 +1,4 @@
-"""Samples pairs of members that share an initialization or an order, and averages a measure over them."""
+"""Samples pairs of members that share an initialization, an order or nothing, and averages over them."""
 
 import math
 from typing import Literal, NamedTuple
@@ -23,10 +23,12 @@ from basinlab.analysis.intervals import (
     student_quantile,
     subtract_error,
     sum_errors,
+    wilson,
 )
 from basinlab.errors import InputError
 
 Factor = Literal["init", "order"]
+Shared = Factor | Literal["nothing"]
 
 
 class Pairs(NamedTuple):
@@ -35,13 +37,13 @@ class Pairs(NamedTuple):
     Attributes:
         first: The index of each pair's first member.
         second: The index of each pair's second member.
-        shared: What the two members of a pair have in common: "init" or "order".
+        shared: What the two members of a pair have in common: "init", "order" or "nothing".
         possible: The number of such pairs in the design.
     """
 
     first: NDArray[np.intp]
     second: NDArray[np.intp]
-    shared: Factor
+    shared: Shared
     possible: int
 
 
@@ -58,7 +60,7 @@ def group_by_factor(table: NDArray, design: Design, shared: Factor) -> tuple[NDA
 
 def sample_pairs(
     design: Design,
-    shared: Factor,
+    shared: Shared,
     count: int,
     seed: int = 0,
     among: ArrayLike | None = None,
@@ -68,8 +70,9 @@ def sample_pairs(
     """Draws pairs of members uniformly, without replacement.
 
     Args:
-        design: A crossed design.
-        shared: Whether the two members of a pair share their "init" or their "order".
+        design: How the members were drawn.
+        shared: Whether the two members of a pair share their "init", their "order" or "nothing". Members
+            that share nothing differ in every factor that has more than one level.
         count: The number of pairs to draw. If there are no more than this, all are taken.
         seed: The seed of the draw.
         among: Which members may be used. By default all may.
@@ -89,13 +92,49 @@ def sample_pairs(
     usable = np.outer(*first_occurrences(design, init_ids, order_ids))
     if among is not None:
         usable &= design.table(among, bool)
+    rng = np.random.default_rng(seed)
+    if shared == "nothing":
+        return _unrelated_pairs(usable, count, rng)
     usable, _ = group_by_factor(usable, design, shared)
     members = group_by_factor(design.table(np.arange(design.members)), design, shared)[0][usable]
-    earlier = (usable.cumsum(1) - 1)[usable]  # each member pairs with those before it in its row
-    ends, possible = earlier.cumsum(), int(earlier.sum())
-    chosen = np.sort(np.random.default_rng(seed).choice(possible, min(count, possible), replace=False))
+    first, second, possible = draw_pairs(usable.sum(1), count, rng)
+    return Pairs(members[first], members[second], shared, possible)
+
+
+def draw_pairs(
+    lengths: NDArray[np.intp], count: int, rng: np.random.Generator, within: bool = True
+) -> tuple[NDArray[np.intp], NDArray[np.intp], int]:
+    """Draws pairs of items, uniformly and without replacement.
+
+    Args:
+        lengths: The number of items in each row. The items are numbered row after row.
+        count: The most pairs to draw.
+        rng: The source of the draw.
+        within: Whether the two items of a pair are from the same row, or from different rows.
+
+    Returns:
+        The earlier and the later item of each pair, and the number of possible pairs.
+    """
+    row_start = np.repeat(lengths.cumsum() - lengths, lengths)
+    stop = np.arange(lengths.sum()) if within else row_start  # an item's partners end just before this
+    partners = stop - row_start * within
+    ends, possible = partners.cumsum(), int(partners.sum())
+    chosen = np.sort(rng.choice(possible, min(count, possible), replace=False))
     later = np.searchsorted(ends, chosen, side="right")
-    return Pairs(members[later - (ends[later] - chosen)], members[later], shared, possible)
+    return stop[later] - (ends[later] - chosen), later, possible
+
+
+def _unrelated_pairs(usable: Mask, count: int, rng: np.random.Generator) -> Pairs:
+    """Draws among all pairs, and rejects those that share a row or a column of the table `usable`."""
+    members, levels = np.flatnonzero(usable), np.nonzero(usable)
+    varying = [level for level, size in zip(levels, usable.shape, strict=True) if size > 1]
+    total = math.comb(len(members), 2)
+    possible = total - sum(math.comb(n, 2) for level in varying for n in np.bincount(level).tolist())
+    enough = math.ceil((2 * count + 50) * total / max(possible, 1))
+    first, second, _ = draw_pairs(np.array([len(members)]), enough, rng)
+    kept = np.flatnonzero(np.all([level[first] != level[second] for level in varying] or [first < 0], axis=0))
+    kept = np.sort(rng.permutation(kept)[:count])
+    return Pairs(members[first[kept]], members[second[kept]], "nothing", possible)
 
 
 def pair_interval(
@@ -133,22 +172,46 @@ def pair_interval(
     mean, n = float(measured.mean()), measured.size
     if not math.isfinite(mean):
         return Interval(mean, math.nan, math.nan)
-    influence, members = (measured - mean) / n, np.concatenate([first, second])
+    influence, members = (measured - mean) / n, np.array([first, second])
+    totals, weights = (
+        design.table(np.bincount(members.ravel(), np.tile(each, 2), design.members))
+        for each in (influence, np.full(n, 1 / n))
+    )
+    levels, sampled = np.unravel_index(members, design.shape), design.sampled
 
-    def by_member(weights: Floats) -> tuple[NDArray, tuple[bool, bool]]:
-        totals = np.bincount(members, np.tile(weights, 2), design.members)
-        return group_by_factor(design.table(totals), design, pairs.shared)
+    def floor(factor: int) -> float:
+        ends = levels[factor]
+        _, kind = np.unique(ends.min(0) * max(design.shape) + ends.max(0), return_inverse=True)
+        return float((np.bincount(kind, influence) ** 2).sum())
 
-    totals, sampled = by_member(influence)
-    levels = np.array(np.unravel_index([first, second], design.shape)[pairs.shared == "init"])
-    _, kind = np.unique(levels.min(0) * max(design.shape) + levels.max(0), return_inverse=True)
-    floor = float((np.bincount(kind, influence) ** 2).sum())
-    error = pair_error(totals, by_member(np.full(n, 1 / n))[0], sampled, floor)
+    if pairs.shared == "nothing":  # each factor is jackknifed, which counts the noise of a pair twice
+        tables = ((totals.T, weights.T), (totals, weights))
+        factors = [factor for factor in (0, 1) if sampled[factor] and design.shape[factor] > 1]
+        error = sum_errors(NO_ERROR, *(pair_error(*tables[f], (False, True), floor(f)) for f in factors))
+    else:
+        totals, sampled = group_by_factor(totals, design, pairs.shared)
+        weights, _ = group_by_factor(weights, design, pairs.shared)
+        error = pair_error(totals, weights, sampled, floor(int(pairs.shared == "init")))
     if not any(sampled) and pairs.first.size < pairs.possible:
         unmeasured = 1 - pairs.first.size / pairs.possible
         error = design_error(influence[:, None] * math.sqrt(unmeasured), np.ones((n, 1), bool), (True, False))
     interval = skewed_interval(mean, error)
     return interval if bounds is None else clip_interval(interval, *bounds)
+
+
+def pair_share_interval(mask: ArrayLike, pairs: Pairs, design: Design) -> Interval:
+    """Estimates the share of pairs that meet a condition. Arguments are as for `pair_interval`.
+
+    Even if all the measured pairs agree, others may not. So the interval is at least Wilson's for as many
+    trials as the pairs have disjoint couples of members.
+    """
+    found = pair_interval(mask, pairs, design, (0, 1))
+    if math.isnan(found.value) or (not any(design.sampled) and pairs.first.size == pairs.possible):
+        return found
+    members = np.unravel_index(np.concatenate([pairs.first, pairs.second]), design.shape)
+    levels = [len(np.unique(each)) for each, sampled in zip(members, design.sampled, strict=True) if sampled]
+    floor = wilson(found.value, min([pairs.first.size, *(count // 2 for count in levels if count > 1)]))
+    return Interval(found.value, float(np.fmin(found.low, floor.low)), float(np.fmax(found.high, floor.high)))
 
 
 def pair_error(influence: Floats, weight: Floats, sampled: tuple[bool, bool], floor: float) -> SamplingError:

@@ -4,6 +4,7 @@ from graphlib import TopologicalSorter
 
 from basinlab.measurements import (
     census,
+    connectivity,
     effects,
     escape,
     examples,
@@ -21,6 +22,7 @@ from basinlab.measurements.kit.columns import TRAINING_COLUMNS, merge_descriptio
 
 _REGISTERED = {
     "census": census.MEASUREMENT,
+    "connectivity": connectivity.MEASUREMENT,
     "effects": effects.MEASUREMENT,
     "escape": escape.MEASUREMENT,
     "examples": examples.MEASUREMENT,

@@ -90,6 +90,11 @@ def _run(
             progress.cell_done()
 
 
+def _use_settings(name: str, settings: Settings, context: CellContext, results: Results) -> None:
+    context.settings[name] = settings
+    results.listing(context.number).config |= dotted(settings.model_dump(mode="json"), f"{name}.")
+
+
 def measure(results: Results, contexts: Sequence[CellContext], workers: int, terminal: Terminal) -> None:
     """Runs each enabled measurement on each cell, or reuses its stored findings.
 
@@ -103,6 +108,14 @@ def measure(results: Results, contexts: Sequence[CellContext], workers: int, ter
     """
     for name in MEASUREMENTS:
         unfailed = [each for each in contexts if not results.listing(each.number).error]
+        for context in unfailed:
+            if context.settings[name].enabled is None:
+                _use_settings(
+                    name,
+                    MEASUREMENTS[name].decide(context.settings[name], context, results),
+                    context,
+                    results,
+                )
         _run(name, results, [each for each in unfailed if each.settings[name].enabled], workers, terminal)
     with terminal.progress("Joining the results of the cells"):
         for measurement in MEASUREMENTS.values():
@@ -150,11 +163,13 @@ def add_measurement(
     results.provenance["command"] = with_measurement(results.provenance["command"], key, recorded, choices)
 
     for listing, context in zip(listings, contexts, strict=True):
-        listing.asked[key] = listing.asked.get(key, {}) | {"enabled": context in possible} | options
+        # A cell that cannot have it keeps its `auto`, on which other measurements can depend.
+        listing.asked[key] = (
+            listing.asked.get(key, {}) | ({"enabled": True} if context in possible else {}) | options
+        )
         for name, measurement in MEASUREMENTS.items():
             asked = _validated_settings(name, defaults[name] | listing.asked.get(name, {}))
-            context.settings[name] = measurement.resolve(asked, context)
-            listing.config |= dotted(context.settings[name].model_dump(mode="json"), f"{name}.")
+            _use_settings(name, measurement.resolve(asked, context), context, results)
         listing.forget_findings(results.files(listing.cell).json(records.CELL)["summary"])
     measure(results, contexts, cores(), terminal)
     records.rewrite_sweep(results.store, results.id, results.manifest)

@@ -1,18 +1,26 @@
 """Aligning the hidden units of one network with those of another, by the symmetries of the landscape."""
 
 from dataclasses import replace
-from itertools import pairwise
+from functools import lru_cache
+from itertools import chain, pairwise, repeat
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy.linalg import orthogonal_procrustes
-from scipy.optimize import linear_sum_assignment
 
 from basinlab.analysis.census.shapes import WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
+from basinlab.analysis.matching import (
+    MAX_PASSES,
+    Codes,
+    Tensor,
+    UnitGroup,
+    layer_tensors,
+    match_weights,
+    rearranged,
+    unit_groups,
+)
 from basinlab.engine.shapes import WeightMatrix
-
-MAX_PASSES = 50  # a limit on coordinate descent, which stops when a pass changes nothing
 
 
 def align(symmetry: Symmetry, reference: WeightVector, weights: WeightVector) -> WeightVector:
@@ -64,50 +72,28 @@ def _matched(symmetry: Symmetry, pair: Float[np.ndarray, "2 weights"]) -> Weight
     return symmetry.centre(aligned / factors[0], -1)
 
 
-def arrangement(
-    symmetry: Symmetry, reference: WeightVector, points: WeightMatrix
-) -> Int[np.ndarray, "members weights"]:
+def arrangement(symmetry: Symmetry, reference: WeightVector, points: WeightMatrix) -> Codes:
     """Finds the reordering and sign flips of units that bring each of `points` nearest to `reference`.
 
     Returns:
-        Codes for `rearranged`. An entry ±(j + 1) says that this position takes ± weight j.
+        Codes for `rearranged`.
     """
-    codes = np.tile(np.arange(1, reference.size + 1), (len(points), 1))
     if symmetry.units.size:
-        order = _assign(reference[symmetry.units] @ points[:, symmetry.units].mT)
-        codes[:, symmetry.units] = symmetry.units[order] + 1
-    if symmetry.activation in ("", "linear"):
-        return codes
-    points, bias = points.copy(), int(symmetry.bias)
-    targets, layers, places = symmetry.layers(reference), symmetry.layers(points), symmetry.layers(codes)
-    hidden = len(targets) - 1
-    for iteration in range(MAX_PASSES if hidden > 1 else 1):
-        before = codes.copy()
-        for depth in range(hidden):
-            score = targets[depth] @ layers[depth].mT
-            target, outgoing = targets[depth + 1][:, bias:], layers[depth + 1][..., bias:]
-            if iteration or depth == hidden - 1:
-                score, unsigned = score + target.T @ outgoing, np.zeros(())
-            else:  # the next layer is not aligned yet, so only the sizes of outgoing weights compare
-                unsigned = np.sort(abs(target), 0).T @ np.sort(abs(outgoing), 1)
-            order = _assign((abs(score) if symmetry.flips else score) + unsigned)[..., None]
-            signs = np.where(symmetry.flips & (np.take_along_axis(score, order, 2) < 0), -1, 1)
-            for arrays in (layers, places):
-                for units in (arrays[depth], arrays[depth + 1][..., bias:].mT):
-                    units[...] = np.take_along_axis(units, order, 1) * signs
-        if iteration and (codes == before).all():
-            break
-    return codes
+        groups = unit_groups([Tensor(symmetry.units, ("units", None))])
+    elif symmetry.activation in ("", "linear"):
+        groups = ()
+    else:
+        groups = _hidden_layers(tuple(symmetry.sizes), symmetry.bias, symmetry.flips)
+    return match_weights(groups, reference, points)
 
 
-def rearranged(points: WeightMatrix, codes: Int[np.ndarray, "members weights"]) -> WeightMatrix:
-    """Applies the codes from `arrangement` to `points`."""
-    return np.take_along_axis(points, abs(codes) - 1, 1) * np.sign(codes)
-
-
-def _assign(scores: np.ndarray) -> np.ndarray:
-    orders = [linear_sum_assignment(score, maximize=True)[1] for score in scores]
-    return np.array(orders, int).reshape(scores.shape[:2])
+@lru_cache(maxsize=4)
+def _hidden_layers(sizes: tuple[int, ...], bias: bool, flips: bool) -> tuple[UnitGroup, ...]:
+    hidden = [str(depth) for depth in range(len(sizes) - 2)]
+    indices = np.arange(sum((before + bias) * after for before, after in pairwise(sizes)))
+    layers = Symmetry(np.array(sizes), bias).layers(indices)
+    tensors = map(layer_tensors, layers, repeat(bias), [*hidden, None], [None, *hidden], sizes)
+    return unit_groups(chain(*tensors), hidden if flips else ())
 
 
 def _balance(symmetry: Symmetry, points: WeightMatrix) -> WeightMatrix:

@@ -15,6 +15,7 @@ from basinlab.analysis.census.settling import checked_weights
 from basinlab.analysis.census.shapes import WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.values import losses
+from basinlab.analysis.chords import refined_peaks
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
@@ -122,19 +123,11 @@ def _barriers(field: Field, firsts: WeightMatrix, seconds: WeightMatrix, points:
         weights = (1 - at[..., None]) * firsts[:, None] + at[..., None] * seconds[:, None]
         return losses(field, weights.reshape(-1, firsts.shape[1])).reshape(len(firsts), -1)
 
-    def chords(at: np.ndarray) -> np.ndarray:
-        return (1 - at) * profiles[:, :1] + at * profiles[:, -1:]
-
     fractions = np.linspace(0, 1, points)
     profiles = along(fractions)
-    peaks = (profiles - chords(fractions)).argmax(1)
-    beside = fractions[np.clip([peaks - 1, peaks + 1], 0, points - 1)]
-    near = np.linspace(beside[0], beside[1], points | 1, axis=1)
-    for row, excess in enumerate(along(near) - chords(near)):
+    for row, (height, at) in enumerate(zip(*refined_peaks(profiles, along), strict=True)):
         distance = float(np.linalg.norm(seconds[row] - firsts[row]))
-        yield Barrier(
-            float(excess.max()), float(near[row, excess.argmax()]), distance, fractions, profiles[row]
-        )
+        yield Barrier(float(height), float(at), distance, fractions, profiles[row])
 
 
 def _finite(landscape: Landscape, weights: ArrayLike) -> WeightMatrix:

@@ -10,10 +10,21 @@ from jaxtyping import Float, Int
 
 from basinlab.analysis.census.scales import standard_units
 from basinlab.analysis.census.shapes import WeightVector
-from basinlab.engine.landscape import Landscape
+from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.models import Network
 from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
+
+
+def declared_units(objective: Objective) -> Int[np.ndarray, "units unit_weights"]:
+    """Returns the flat indices of each unit's weights, for a user's model with a method `units`."""
+    units = np.asarray(objective.model.units(objective.unflatten(np.arange(objective.size))))  # type: ignore[attr-defined]
+    if units.ndim != 2 or len(np.intersect1d(units, np.arange(objective.size))) != units.size:
+        raise InputError(
+            "model.units(weights) must arrange weights, each at most once and unchanged, "
+            "into a matrix with a row for each unit"
+        )
+    return units.astype(int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +73,9 @@ class Symmetry:
             activation = model.activation if model.hidden else ""
             _, first, last = standard_units(landscape)
             return cls(sizes, model.bias, activation, objective.output == "softmax", penalised, first, last)
-        if not hasattr(model, "units"):
+        if not callable(getattr(model, "units", None)):
             return cls(penalised=penalised)
-        units = np.asarray(model.units(objective.unflatten(np.arange(objective.size))))
-        if units.ndim != 2 or len(np.intersect1d(units, np.arange(objective.size))) != units.size:
-            raise InputError(
-                "model.units(weights) must arrange weights, each at most once and unchanged, "
-                "into a matrix with a row for each unit"
-            )
-        return cls(penalised=penalised, units=units.astype(int))
+        return cls(penalised=penalised, units=declared_units(objective))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Returns the fields as arrays that `numpy.savez` can store without pickling."""

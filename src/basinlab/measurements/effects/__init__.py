@@ -1,8 +1,7 @@
 """The effects of the initialization and of the order of examples, in a cell that crosses the two."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -12,24 +11,30 @@ from basinlab.analysis.copies import first_occurrences
 from basinlab.analysis.crossed import SOURCES, CrossedMembers
 from basinlab.analysis.flips import init_flip_rate, order_flip_rate
 from basinlab.analysis.intervals import UNDEFINED, Interval, interval_columns
-from basinlab.analysis.pairs import Factor, pair_interval, sample_pairs
+from basinlab.analysis.pairs import sample_pairs
 from basinlab.analysis.rankings import fragile_starts, rank_orders
 from basinlab.analysis.serial import on_one_thread
+from basinlab.analysis.unplaced import spanning
 from basinlab.config.schema import Auto, Count, NonNegativeInt, changed
 from basinlab.errors import InputError
 from basinlab.measurements.census.results import census_sample
-from basinlab.measurements.effects.columns import COLUMNS
+from basinlab.measurements.connectivity.pairs import (
+    Align,
+    cell_tolerance,
+    check_lines,
+    measure_pairs,
+    pair_meter,
+)
+from basinlab.measurements.connectivity.results import cluster_labels, connectivity_sample, flips_by_cluster
+from basinlab.measurements.effects.columns import COLUMNS, PREFIXES
 from basinlab.measurements.effects.summary import show_effects
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings, stored_inits
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
-if TYPE_CHECKING:
-    from basinlab.analysis.pair_measures import PairMeasures
-
-AUTO_SECONDS, FEWEST_PAIRS, MOST_PAIRS = 5.0, 32, 200
-SHARED: tuple[Factor, ...] = ("init", "order")
+MOST_PAIRS = 200
 LONGEST_SHOWN = 32  # an order of more examples than this is not written out in the table of orders
+BY_CLUSTER = {"minima": "clusters", "commonest": "commonest_cluster", "unsettled": "unplaced"}
 
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
@@ -42,7 +47,8 @@ class EffectsSettings(Settings):
     columns: Annotated[Names | None, Auto]
     pairs: Annotated[Annotated[NonNegativeInt, Field(le=10**6)] | None, Auto]
     rows: Count
-    align: bool
+    align: Align
+    repair: bool
 
 
 def _metric_names(context: CellContext) -> list[str]:
@@ -52,29 +58,27 @@ def _metric_names(context: CellContext) -> list[str]:
 
 
 def _pair_seconds(settings: EffectsSettings, context: CellContext) -> float:
-    """Estimates the time for one pair. The constants fit 2-2-1 and 784-100-10 networks, on one core."""
-    from basinlab.analysis.pair_measures import POINTS
+    """Estimates the time for one pair of each kind."""
+    from basinlab.analysis.connectivity.cost import line_cost
 
-    job, held_out = context.job, context.data.validation or context.data.test
-    examples = 2 * POINTS * min(job.examples, settings.rows) + (len(held_out.inputs) if held_out else 0)
-    return 1e-3 + 5e-11 * examples * (job.program.objective.size + 200)
+    return len(PREFIXES) * line_cost(context.job, settings.rows, settings.align, settings.repair).full
+
+
+def _check(settings: EffectsSettings, context: CellContext) -> None:
+    if settings.enabled is not False:
+        check_lines(context, "effects", settings.align, settings.repair)
+
+
+def _affordable_pairs(settings: EffectsSettings, context: CellContext) -> int:
+    from basinlab.analysis.connectivity.cost import allowance
+
+    return int(np.clip(allowance(context.job) / _pair_seconds(settings, context), 1, MOST_PAIRS))
 
 
 def _can_align(context: CellContext) -> bool:
-    from basinlab.analysis.census import Symmetry
+    from basinlab.analysis.connectivity.symmetries import groups_of
 
-    symmetry = Symmetry.of(context.job.landscape)
-    return bool(symmetry.sizes.size or symmetry.units.size)
-
-
-def _check_alignment(settings: EffectsSettings, context: CellContext) -> None:
-    """Refuses to plan an alignment of a model whose symmetries are unknown, where it would do nothing."""
-    if settings.align and settings.enabled is not False and not _can_align(context):
-        raise InputError(
-            f"effects.align=true needs to know which hidden units are interchangeable, and model._target_="
-            f"{context.spec.model.target} does not say. Give the model a method units(weights) that returns "
-            "a matrix with one row of weights for each unit, or leave effects.align=false"
-        )
+    return groups_of(context.job.program.objective) is not None
 
 
 def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings:
@@ -94,13 +98,13 @@ def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings
         raise InputError(f"effects.columns takes {', '.join(metrics)}, not {unknown[0]}")
     metric = job.scoring.task_metric
     scores = [name for name in (f"validation_{metric}", f"test_{metric}", metric) if name in metrics]
-    affordable = int(np.clip(AUTO_SECONDS / 2 / _pair_seconds(settings, context), FEWEST_PAIRS, MOST_PAIRS))
+    impossible = settings.align and not _can_align(context)  # a stored sweep may ask for that
     return changed(
         settings,
         enabled=True,
-        align=settings.align and _can_align(context),  # a stored sweep may ask for the impossible
+        align=False if impossible else settings.align,
         columns=settings.columns or ("loss", *scores[:1]),
-        pairs=affordable if settings.pairs is None else settings.pairs,
+        pairs=_affordable_pairs(settings, context) if settings.pairs is None else settings.pairs,
     )
 
 
@@ -117,11 +121,14 @@ def _add_variances(
                 found.summary |= interval_columns(f"{column}_{source}_{kind}", interval)
 
 
-def _add_flip_rates(found: Findings, settled: CrossedMembers) -> None:
-    assert settled.labels is not None
+def _add_flip_rates(found: Findings, placed: CrossedMembers, clear: bool) -> None:
+    """Where the clusters are not `clear`, other centres could give any flip rate, as its interval says."""
+    assert placed.labels is not None
     for flip_rate in (order_flip_rate, init_flip_rate):
-        unknown = settled.chance_copies and flip_rate is order_flip_rate
-        share = UNDEFINED if unknown else flip_rate(settled.labels, settled.design, **settled.ids)
+        unknown = placed.chance_copies and flip_rate is order_flip_rate
+        share = UNDEFINED if unknown else flip_rate(placed.labels, placed.design, **placed.ids)
+        if not clear and share != (0, 0, 0):
+            share = spanning(share.value, Interval(0, 0, 1))
         found.summary |= interval_columns(flip_rate.__name__, share)
 
 
@@ -133,64 +140,70 @@ def _add_rankings(
     orders = rank_orders(values, design, column.endswith("accuracy"), **crossed.ids)
     if len(order_table) == design.orders and order_table[0].size <= LONGEST_SHOWN:
         orders.insert(2, "sequence", [" ".join(map(str, order_table[n].flat)) for n in orders["order"]])
-    found.tables["starts"] = inits.rename(columns={"commonest": "commonest_minimum"}).assign(column=column)
+    names = {"commonest": "commonest_minimum"} if crossed.clusters is None else BY_CLUSTER
+    found.tables["starts"] = inits.rename(columns=names).assign(column=column)
     found.tables["orders"] = orders.assign(column=column)
 
 
 def _add_pairs(
     found: Findings,
     crossed: CrossedMembers,
-    meter: PairMeasures,
-    weights: np.ndarray,
-    count: int,
+    settings: EffectsSettings,
+    context: CellContext,
+    results: Results,
     resources: Resources,
 ) -> None:
-    design, tables = crossed.design, []
-    for half, shared in enumerate(SHARED):
-        pairs = sample_pairs(design, shared, count, among=crossed.not_diverged, **crossed.ids)
-        measured = np.empty((len(pairs.first), len(meter.most)))
-        for row, measures in enumerate(meter(weights, np.column_stack([pairs.first, pairs.second]))):
-            measured[row] = measures
-            resources.report_progress((half + row / len(measured)) / 2)
-        table = pd.DataFrame({"shared": shared, "first": pairs.first, "second": pairs.second})
-        tables.append(table.assign(**dict(zip(meter.most, measured.T, strict=True))))
-        # If the other factor's levels are all identical, so are the two members of every pair.
-        other = first_occurrences(design, **crossed.ids)[1 - half]
-        copies = other.sum() == 1 < other.size and crossed.not_diverged.any()
-        copies &= not (crossed.chance_copies and shared == "init")
-        for (name, upper_bound), values in zip(meter.most.items(), measured.T, strict=True):
-            mean = Interval(0, 0, 0) if copies else pair_interval(values, pairs, design, (0, upper_bound))
-            found.summary |= interval_columns(f"same_{shared}_{name}", mean)
-    found.tables["pairs"] = pd.concat(tables, ignore_index=True)
+    assert settings.pairs
+    design, weights = crossed.design, results.weights(context.number)
+    meter = pair_meter(context, weights, settings.align, settings.repair, settings.rows, resources)
+    # If the other factor's levels are all identical, so are the two members of every pair.
+    inits, orders = (each.sum() == 1 < each.size for each in first_occurrences(design, **crossed.ids))
+    copies = {"init": orders and not crossed.chance_copies, "order": inits, "nothing": False}
+    tables: dict[str, list[pd.DataFrame]] = {"pairs": [], "pair_lines": []}
+    for done, (shared, prefix) in enumerate(PREFIXES.items()):
+        # With a single initialization, every pair shares it.
+        among = crossed.not_diverged & (shared != "nothing" or design.inits > 1)
+        pairs = sample_pairs(design, shared, settings.pairs, among=among, **crossed.ids)
+        means, *measured = measure_pairs(
+            meter,
+            pairs,
+            design,
+            prefix,
+            lambda part, done=done: resources.report_progress((done + part) / 3),  # type: ignore[misc]
+        )
+        found.summary |= dict.fromkeys(means, 0.0) if copies[shared] and crossed.not_diverged.any() else means
+        for kept, table in zip(tables.values(), measured, strict=True):
+            kept.append(table.assign(shared=shared)[["shared", *table]])
+    found.tables |= {name: pd.concat(kept, ignore_index=True) for name, kept in tables.items()}
+    found.summary["barrier_tolerance"] = cell_tolerance(meter, results, context.number)
 
 
 @on_one_thread
 def _run(settings: EffectsSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
-    from basinlab.analysis.levels import duplicate_ids, order_ids
-    from basinlab.analysis.pair_measures import PairMeasures
+    from basinlab.analysis.levels import init_ids, order_ids
 
     job, cell = context.job, context.number
     assert settings.columns
-    ids = {
-        "init_ids": duplicate_ids(stored_inits(results, cell)),
-        "order_ids": order_ids(job),
-    }
+    ids = {"init_ids": init_ids(job, stored_inits(results, cell)), "order_ids": order_ids(job)}
     can_differ = context.design.random_orders and job.steps_per_epoch > 1 and job.epochs > 0
-    chance_copies = bool(can_differ and not np.ptp(ids["order_ids"]))
+    chance_copies = bool(can_differ and not job.window and not np.ptp(ids["order_ids"]))
     crossed = CrossedMembers(results.cell_members(cell), context.design, ids, chance_copies)
-    settled = (
-        crossed.sample(*census_sample(results, cell)) if "census" in results.listing(cell).analyses else None
-    )
+    listing, placed = results.listing(cell), None
+    by_cluster = flips_by_cluster(listing)
+    if by_cluster:
+        crossed = replace(crossed, clusters=cluster_labels(crossed.members))
+        placed = crossed.sample(*connectivity_sample(results, cell))
+    elif "census" in listing.analyses:
+        placed = crossed.sample(*census_sample(results, cell))
     found = Findings(arrays=ids, notes={"chance_copies": chance_copies})
-    found.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in SHARED}
+    found.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in ("init", "order")}
     _add_variances(found, crossed, _metric_names(context), settings.columns)
-    some_orders = bool(settled and settled.design.random_orders)
+    some_orders = bool(placed and placed.design.random_orders)
     _add_rankings(found, crossed, settings.columns[0], job.order_table, some_orders)
-    if settled:
-        _add_flip_rates(found, settled)
+    if placed:
+        _add_flip_rates(found, placed, not by_cluster or bool(listing.summary["clusters_clear"]))
     if settings.pairs:
-        meter = PairMeasures(job.landscape, context.data, settings.rows, settings.align)
-        _add_pairs(found, crossed, meter, results.weights(cell), settings.pairs, resources)
+        _add_pairs(found, crossed, settings, context, results, resources)
     return found
 
 
@@ -198,9 +211,9 @@ MEASUREMENT = Measurement(
     EffectsSettings,
     _resolve,
     _run,
-    uses=("census",),
-    seconds=lambda settings, context: 0.1 + 2 * settings.pairs * _pair_seconds(settings, context),
+    uses=("census", "connectivity"),
+    seconds=lambda settings, context: 0.1 + settings.pairs * _pair_seconds(settings, context),
     columns=COLUMNS,
     summary=show_effects,
-    check=_check_alignment,
+    check=_check,
 )

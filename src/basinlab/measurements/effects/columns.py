@@ -1,14 +1,16 @@
 """What each column of the effects of initialization and order means."""
 
+from basinlab.analysis.pairs import Shared
+from basinlab.measurements.connectivity.columns import LINE_COLUMNS, PAIR_COLUMNS, PAIR_MEASURES
 from basinlab.measurements.kit.columns import METRICS, ColumnDescriptions
 
 _SHARED = {"init": "initialization", "order": "order"}
 _SOURCES = _SHARED | {"interaction": "interaction of initialization and order"}
-_PAIR = {
-    "distance": "Euclidean distance between the final weights",
-    "barrier": "loss barrier on the straight line between the final weights",
-    "disagreement": "held-out disagreement (in classes, or the root mean square difference of outputs)",
-}
+# For each thing that a pair can share, how its summary metrics begin, and how its members are described.
+PREFIXES: dict[Shared, str] = {"init": "same_init", "order": "same_order", "nothing": "independent"}
+SHARING = {"init": "an initialization", "order": "an order", "nothing": "nothing"}
+_SHARING_COLUMN = {"shared": "What the two members have in common: init, order or nothing."}
+_PLACES = "minima, or to different clusters where the census did not place most members"
 _RANKED = {
     "column": "The metric that the row describes.",
     "left_out": "The number of members with no value, such as those that diverged.",
@@ -26,13 +28,14 @@ COLUMNS: ColumnDescriptions = {
             for source, words in _SOURCES.items()
             for kind, part in (("variance", "variance"), ("share", "share of the variance"))
         },
-        "order_flip_rate": "The chance that two orders take one initialization to different minima.",
-        "init_flip_rate": "The chance that two initializations reach different minima under one order.",
+        "order_flip_rate": f"The chance that two orders take one initialization to different {_PLACES}.",
+        "init_flip_rate": f"The chance that one order takes two initializations to different {_PLACES}.",
         **{
-            f"same_{key}_{name}": f"The mean {words} of two members with the same {word}."
-            for key, word in _SHARED.items()
-            for name, words in _PAIR.items()
+            f"{prefix}_{name}": f"The mean {words} of two members that share {SHARING[shared]}."
+            for shared, prefix in PREFIXES.items()
+            for name, words in PAIR_MEASURES.items()
         },
+        "barrier_tolerance": "The default height under which a barrier does not count, on this data.",
     },
     "variance": {
         "column": _RANKED["column"],
@@ -47,10 +50,13 @@ COLUMNS: ColumnDescriptions = {
         "sd": "The standard deviation of the metric over the orders.",
         "lowest": "The metric's lowest value over the orders.",
         "highest": "The metric's highest value over the orders.",
-        "flip_rate": "The share of pairs of orders that lead to different minima.",
+        "flip_rate": "The share of pairs of orders that lead to different minima or clusters.",
         "minima": "The number of different minima that the orders led to.",
         "commonest_minimum": "The minimum that most orders led to, or −1 if there is none.",
         "unsettled": "The number of members that the census could not settle.",
+        "clusters": "The number of different clusters that the orders led to.",
+        "commonest_cluster": "The cluster that most orders led to, or −1 if there is none.",
+        "unplaced": "The number of members that were compared but placed in no cluster.",
     },
     "orders": _RANKED
     | {
@@ -60,10 +66,6 @@ COLUMNS: ColumnDescriptions = {
         "mean": "The metric's mean over the initializations.",
         "effect": "The metric's mean difference from each initialization's own mean.",
     },
-    "pairs": {
-        "shared": "What the two members have in common: init or order.",
-        "first": "The number of one member.",
-        "second": "The number of the other.",
-        **{name: f"The {words} of the two members." for name, words in _PAIR.items()},
-    },
+    "pairs": _SHARING_COLUMN | PAIR_COLUMNS,
+    "pair_lines": _SHARING_COLUMN | LINE_COLUMNS,
 }

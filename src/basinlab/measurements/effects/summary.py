@@ -1,6 +1,9 @@
 """The effects of initialization and order, as the terminal shows them."""
 
 from basinlab.measurements.census.notes import has_narrow_intervals
+from basinlab.measurements.connectivity.results import flips_by_cluster
+from basinlab.measurements.connectivity.summary import matching_words
+from basinlab.measurements.effects.columns import PREFIXES, SHARING
 from basinlab.measurements.kit.base import Printer, print_estimates
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import estimate, metric_words
@@ -10,7 +13,12 @@ MOST_RANKED = 3
 
 # The heading of each column of `sweep.cells`.
 FLIPS = {"order_flip_rate": "order flips", "init_flip_rate": "init flips"}
-MEASURES = ("disagreement", "distance", "barrier")
+MEASURES = {
+    "disagreement": "disagreement",
+    "distance": "distance",
+    "barrier": "loss barrier",
+    "error_barrier": "error barrier",
+}
 
 
 def _show_rankings(terminal: Printer, results: Results, cell: Listing) -> None:
@@ -45,11 +53,14 @@ def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_f
         headings |= {f"{metric}_{key}_share": name for key, name in sources.items()} | FLIPS
         alike = [each for each in cells if _split_metric(each) == metric]
         print_estimates(terminal, results, alike, headings, "effects")
-    if any("order_flip_rate" in each.summary for each in cells):
+    if flipping := [each for each in cells if "order_flip_rate" in each.summary]:
+        places = dict.fromkeys("cluster" if flips_by_cluster(each) else "minimum" for each in flipping)
         terminal.line(
             "order flips, init flips: the chance that another order, or another initialization, leads to a "
-            "different minimum."
+            f"different {' or '.join(places)}."
         )
+        if any(flips_by_cluster(each) and not each.summary["clusters_clear"] for each in flipping):
+            terminal.line("Where there are no clear clusters, a flip rate's interval runs from 0 to 1.")
         if any(each.summary.get("verdict_unsettled") and not has_narrow_intervals(each) for each in cells):
             terminal.line("The intervals of flip rates allow for the unsettled members to end anywhere.")
     if len(cells) > 1:
@@ -57,9 +68,12 @@ def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_f
     summary = cells[0].summary
     if measures := [name for name in MEASURES if f"same_init_{name}" in summary]:
         rows = [
-            [text, *(estimate(summary, f"same_{shared}_{name}") for name in measures)]
-            for shared, text in (("init", "an initialization"), ("order", "an order"))
+            [SHARING[shared], *(estimate(summary, f"{prefix}_{name}") for name in measures)]
+            for shared, prefix in PREFIXES.items()
+            if f"{prefix}_distance" in summary
         ]
-        terminal.line()
-        terminal.table(["members that share", *measures], rows)
+        config = cells[0].config
+        matching = matching_words(config["effects.align"], config.get("effects.repair", False))
+        terminal.line(f"\nThese are means over pairs of members, {matching}.")
+        terminal.table(["members that share", *map(MEASURES.__getitem__, measures)], rows)
     _show_rankings(terminal, results, cells[0])
