@@ -14,3 +14,7 @@ online:            # one member's updates, for the figures `signals` and `weight
   enabled: auto    # where one of them is chosen; with figures.draw null, for a series with order=cyclic
   member: 0
   updates: 10000   # how many of the first updates are saved
+
+portraits:         # for the report: what each minimum's network computes, and one training path to it
+  enabled: auto    # where the report has a basin map or a graph of saddles to click
+  minima: 32       # the most minima of a cell: the lowest, and the commonest others

@@ -1,10 +1,9 @@
 """Every stored column has a sentence of explanation, which the report shows."""
 
-import html
+from pages import Page
 
 from basinlab.measurements.kit.columns import explanation
 from basinlab.measurements.registry import COLUMNS, MEASUREMENTS
-from basinlab.report.page import report
 
 TINY = "population.inits=3 train.epochs=2"
 # Between them, these run every measurement.
@@ -13,7 +12,8 @@ SWEEPS = (
     "train.basin_high=0.5 online.enabled=true timing.enabled=true surface.enabled=true surface.resolution=4 "
     "surface.batch=false",
     "data=and model=soft_threshold loss.l2=0.01 init=plane init.resolution=4 population.orders=2 "
-    "census.enabled=true perturb.enabled=true perturb.sizes=0.1 fits.enabled=true fits.resolution=4",
+    "census.enabled=true perturb.enabled=true perturb.sizes=0.1 fits.enabled=true fits.resolution=4 "
+    "portraits.enabled=true",
     "data=and model=perceptron order=all connectivity.enabled=true examples.enabled=true",
 )
 
@@ -34,9 +34,11 @@ def test_no_stored_column_lacks_an_explanation(run):
     assert measured == {key for key, each in MEASUREMENTS.items() if each.run}
     assert [pair for sweep in sweeps for pair in unexplained(sweep)] == []
 
-    page = html.unescape(report(sweeps[0], [], {}, sweeps[0].measured_tables()).decode())
-    for table, column in (("cells", "lr_bound"), ("cells", "loss_mean"), ("escape", "at_risk")):
-        assert f"<dt>{column}</dt><dd>{COLUMNS[table][column]}</dd>" in page
+    pages = [*map(Page.of, sweeps)]
+    for table, column in (("cells", "lr_bound"), ("cells", "validation_loss_mean"), ("escape", "at_risk")):
+        assert pages[0].explained[column] == COLUMNS[table][column]
+    for page in pages:  # the last table is that of the settings, which holds its own explanations
+        assert {header for table in page.tables[:-1] for header in table[0]} <= page.explained.keys()
 
     sweeps[0].cells["novel"] = sweeps[0].cells["novel_low"] = 1
     assert unexplained(sweeps[0]) == [("cells", "novel"), ("cells", "novel_low")]

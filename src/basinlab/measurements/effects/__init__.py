@@ -27,6 +27,7 @@ from basinlab.measurements.connectivity.pairs import (
 )
 from basinlab.measurements.connectivity.results import cluster_labels, connectivity_sample, flips_by_cluster
 from basinlab.measurements.effects.columns import COLUMNS, PREFIXES
+from basinlab.measurements.effects.headline import CAPTIONS, MAIN_COLUMNS, QUESTION, WORDS, effects_headline
 from basinlab.measurements.effects.summary import show_effects
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings, stored_inits
 from basinlab.measurements.kit.results import Results
@@ -214,6 +215,11 @@ MEASUREMENT = Measurement(
     uses=("census", "connectivity"),
     seconds=lambda settings, context: 0.1 + settings.pairs * _pair_seconds(settings, context),
     columns=COLUMNS,
+    captions=CAPTIONS,
+    question=QUESTION,
+    headline=effects_headline,
+    words=WORDS,
+    main_columns=MAIN_COLUMNS,
     summary=show_effects,
     check=_check,
 )
