@@ -117,5 +117,7 @@ def test_the_terminal_and_the_report_name_the_best_setting(tuned, capsys):
     show_sweep(Terminal(), tuned)
     words = "cells 4, 5, 6, 7 have the best score, and best() returns them pooled. Their test accuracy is "
     words += interval(tuned.best(), "test_accuracy")
-    for text in (capsys.readouterr().out, report(tuned, [], {}, {}).decode()):
-        assert words in text and "Pooled over data.seed" in text
+    printed, page = capsys.readouterr().out, report(tuned, [], {}, {}).decode()
+    assert words in printed and "Pooled over data.seed" in printed and "Pooled over data.seed" in page
+    assert "pooled over cells 4, 5, 6, 7" in page
+    assert f"its test accuracy is {100 * tuned.best()['test_accuracy_mean']:.3g}%" in page

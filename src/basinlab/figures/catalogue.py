@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from basinlab.errors import InputError
+from basinlab.figures.kit import series
 from basinlab.figures.kit.base import Plot
+from basinlab.measurements.kit.remarks import recorded_metrics
 from basinlab.measurements.kit.results import Results
 
 
@@ -64,4 +66,11 @@ def choose(results: Results) -> list[Choice]:
     distinct = {repr(entries): entries for entries in asked if entries is not None}
     if distinct:
         return parse([entry for entries in distinct.values() for entry in entries])
-    return parse([name for name, plot in catalogue().items() if plot.applies(results)])
+    entries: list[Any] = [name for name, plot in catalogue().items() if plot.applies(results)]
+    trained = catalogue()["curves"].suited(results)
+    for metric, cells in recorded_metrics(results).items():
+        if having := [cell for cell in trained if cell in cells]:
+            lists = {repr(each): each for each in series.values(results, having, "train.metrics")}
+            some = {} if having == trained else {"where": {"train.metrics": [*lists.values()]}}
+            entries.append({"curves": {"metric": metric} | some})
+    return parse(entries)

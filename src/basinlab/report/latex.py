@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
+from string import ascii_letters
 
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.registry import MEASUREMENTS
@@ -77,9 +78,9 @@ def _character(char: str) -> str:
         return _SPELLED[char]
     if char.isascii() or not char.isprintable():
         return char if char.isprintable() else " "
-    letter, *marks = unicodedata.normalize("NFD", char)
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", char)
+    if parts[0] in ascii_letters and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     # XeLaTeX and LuaLaTeX take any character. pdfLaTeX would stop, so it is given the character's number.
     return rf"\ifdefined\Umathcode {char}\else (U+{ord(char):04X})\fi{{}}"
 

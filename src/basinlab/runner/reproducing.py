@@ -47,7 +47,7 @@ class _StoredCell(Cell):
     listing: Listing
 
     @property
-    def asked(self) -> dict[str, dict[str, Any]]:  # type: ignore[override]
+    def asked(self) -> dict[str, dict[str, Any]]:
         return self.listing.asked
 
     @cached_property

@@ -56,8 +56,8 @@ class Bundle(Store):
             f"reproduce {self.location}` trains it again into a store"
         )
 
-    open_for_writing = _faults = _refuse
-    client = property(_refuse)  # type: ignore[assignment]
+    open_for_writing = _faults = _refuse  # type: ignore[assignment]
+    client = property(_refuse)
 
     def find(self, kind: str, limit: int | None = None) -> list[Run]:
         """Returns the bundle's sweep. Its other runs are reached through that sweep's record."""

@@ -336,7 +336,7 @@ class StoredSweep:
             return [repr([config.get(name) for name in names]) for config in configs]
 
         merged = [f"{key}.name" if f"{key}.name" in self.varied else key for key in keys]
-        for key in merged or [None]:
+        for key in merged or [""]:
             if key not in self.varied or len(set(settings([key]))) < 2:
                 varied = ", ".join(self.varied) or "none"
                 raise InputError(f"pool takes keys that the sweep varied ({varied}), not {key!r}")

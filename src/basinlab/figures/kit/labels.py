@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from basinlab.analysis.kinds import group_name
 from basinlab.figures.kit.joining import SWEEP
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.measurements.kit.results import Results
@@ -71,19 +70,3 @@ def cell_label(results: Results, cell: int, keys: Sequence[str] | None = None) -
                 f"{text} {name}" if key in _COUNTS and value not in (1, None) else f"{plain(name)} {text}"
             )
     return ", ".join(parts)
-
-
-def one_landscape(results: Results) -> bool:
-    """Whether a minimum's number means the same in every cell."""
-    return len({each.landscape for each in results.manifest.cells} - {None}) <= 1
-
-
-def minimum_label(results: Results, minimum: int) -> str:
-    """Returns a label such as "minimum 2 (loss 0.0657)". The loss is left out with several landscapes."""
-    if minimum < 0:
-        return "unsettled"
-    rows = results.minima[results.minima["minimum"] == minimum]
-    verdict = rows["verdict"].iloc[0]
-    if one_landscape(results):
-        return f"{group_name(verdict, minimum)} (loss {rows['loss'].iloc[0]:.3g})"
-    return group_name(verdict, minimum) if rows["verdict"].nunique() == 1 else f"group {minimum}"

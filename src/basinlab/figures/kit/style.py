@@ -116,11 +116,6 @@ def ramp(count: int) -> list[str]:
     return [to_hex(tuple(rgba)) for rgba in colormaps[SEQUENTIAL](np.linspace(0, 0.88, count))]
 
 
-def minimum_colour(minimum: int, diverged: bool = False) -> str:
-    """By the sweep's number for the minimum, so the same in every panel. −1 is unsettled, or diverged."""
-    return DIVERGED if diverged else UNSETTLED if minimum < 0 else colour(minimum)
-
-
 def swatch(ax: Axes, face: str, label: str, **look: Any) -> None:
     """A legend entry for a colour that no labelled artist has, such as an image's."""
     ax.add_artist(Rectangle((0, 0), 0, 0, facecolor=face, label=label, in_layout=False, **look))
