@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from basinlab.data import Dataset
-from basinlab.figures.kit import style
+from basinlab.figures.kit import captions, style
 from basinlab.figures.kit.base import Suits, figure
 from basinlab.figures.kit.labels import plain
+from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.results import Results
 from basinlab.store.results import position
 
@@ -35,11 +36,19 @@ def _training_sample(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return chosen, data.inputs[chosen] * data.input_scale + data.input_offset
 
 
-def class_points(ax: Axes, data: Dataset) -> None:
+def example_points(ax: Axes, data: Dataset, output: int) -> None:
+    """Draws the training examples of a task with one input, against one of their targets."""
+    chosen, inputs = _training_sample(data)
+    targets = data.decode(data.targets[chosen])[:, output]
+    ax.scatter(inputs[:, 0], targets, 4, "#777777", lw=0, label="training examples")
+    ax.set(xlabel=plain(data.input_names[0]), ylabel=plain(data.target_names[output]))
+
+
+def class_points(ax: Axes, data: Dataset, shrink: float = 1.0) -> None:
     """Draws the training examples of a task with two inputs, with a marker and a colour for each class."""
     assert data.classes is not None and data.labels is not None
     chosen, inputs = _training_sample(data)
-    size = 30 if len(chosen) <= 16 else 9 if len(chosen) <= 300 else 4
+    size = shrink * (30 if len(chosen) <= 16 else 9 if len(chosen) <= 300 else 4)
     look: dict[str, Any] = {"edgecolors": "black", "linewidths": 0.2, "zorder": 3}
     for number, name in enumerate(data.classes):
         x, y = inputs[data.labels[chosen] == number].T
@@ -48,8 +57,18 @@ def class_points(ax: Axes, data: Dataset) -> None:
     ax.set(xlabel=plain(data.input_names[0]), ylabel=plain(data.input_names[1]))
 
 
+def _regions_show(results: Results, sheet: Sheet) -> str:
+    title = captions.over_axes(results, sheet, "the class that the trained networks predict")
+    if "agreement" not in sheet.table:
+        return title
+    means = sheet.table.groupby("cell")["agreement"].mean().reset_index()
+    subject = "Averaged over the area, the share of members that agree with the majority"
+    return f"{title} {captions.extremes(results, means, 'agreement', subject)}"
+
+
 @figure(
     suits=_saved("regions"),
+    shows=_regions_show,
     needs="classes over two inputs, and fits.enabled=true",
     default=_enough,
     aspect=0.9,
@@ -100,16 +119,7 @@ def functions(ax: Axes, results: Results, cell: int, *, output: int = 0) -> pd.D
     """
     data, saved = results.data(cell), results.arrays(cell, "fits")
     output = position("output", output, data.targets.shape[1])
-    chosen, inputs = _training_sample(data)
-    ax.scatter(
-        inputs[:, 0],
-        data.decode(data.targets[chosen])[:, output],
-        4,
-        "#777777",
-        lw=0,
-        label="training examples",
-    )
-    ax.set(xlabel=plain(data.input_names[0]), ylabel=plain(data.target_names[output]))
+    example_points(ax, data, output)
     if not len(saved["members"]):
         ax.set_title("all diverged")
         return pd.DataFrame({"cell": []}, dtype=int)

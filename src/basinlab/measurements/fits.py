@@ -11,10 +11,10 @@ from basinlab.errors import InputError
 from basinlab.measurements.figures import any_figure_wanted
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.checks import check_member
+from basinlab.measurements.kit.outputs import input_axes
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
-MARGIN = 0.15  # of the inputs' range, added on each side of a map of regions
 AUTO_MULTIPLICATIONS = 1e9  # the most that `auto` spends on a figure that the user did not ask for
 
 
@@ -49,13 +49,6 @@ def _resolve(settings: FitSettings, context: CellContext) -> FitSettings:
     return changed(settings, enabled=bool(kind and any_figure_wanted(context, [kind], cheap)))
 
 
-def _axes(data: Dataset, resolution: int, margin: float) -> np.ndarray:
-    """Returns the grid along each input, of shape (inputs, resolution), in the user's units."""
-    low, high = data.inputs.min(0), data.inputs.max(0)
-    beyond = np.where(high > low, margin * (high - low), 1.0)
-    return (np.linspace(low - beyond, high + beyond, resolution) * data.input_scale + data.input_offset).T
-
-
 def _run(settings: FitSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis.classes import class_scores, logit_objective
     from basinlab.engine.evaluation import outputs
@@ -66,11 +59,11 @@ def _run(settings: FitSettings, context: CellContext, results: Results, resource
     rng = np.random.default_rng(context.spec.seed)
     chosen = np.sort(rng.permutation(not_diverged["member"].to_numpy(copy=True))[: settings.members])
     if _figure_name(data) == "functions":
-        (x,) = _axes(data, settings.resolution, 0.0)
+        (x,) = input_axes(data, settings.resolution)
         curves = data.decode(outputs(objective, weights[chosen], data.encode(x[:, None])))
         return Findings(arrays={"members": chosen, "x": x, "outputs": curves}, notes={"kind": "functions"})
 
-    x, y = _axes(data, settings.resolution, MARGIN)
+    x, y = input_axes(data, settings.resolution)
     grid = data.encode(np.stack(np.meshgrid(x, y), -1).reshape(-1, 2))
 
     def scores(member: int) -> np.ndarray:

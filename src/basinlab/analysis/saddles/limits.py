@@ -115,7 +115,7 @@ def _gradient_jumps(field: Field) -> bool:
                     abs(np.diff(slope) - (curvature[1:] + curvature[:-1]) / 2 * np.diff(at))
                 )
                 errors.append(error.max())
-                at = np.linspace(*at[error.argmax() :][:2], LINE_POINTS)
+                at = np.linspace(at[error.argmax()], at[error.argmax() + 1], LINE_POINTS)
             if errors[-1] > max(errors[-2] / 5, 1e-7 * (scales.loss + abs(slope).max())):
                 return True
     return False

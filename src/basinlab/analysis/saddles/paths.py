@@ -7,12 +7,13 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from basinlab.analysis.census.alignment import align, arrangement, rearranged
+from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.grouping import coordinates
 from basinlab.analysis.census.shapes import MemberInts, WeightVector
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.values import losses
 from basinlab.analysis.saddles.descents import descend
-from basinlab.analysis.saddles.routes import lowest_routes, merging_saddles
+from basinlab.analysis.saddles.routes import lowest_routes
 from basinlab.analysis.saddles.terrain import Terrain
 from basinlab.analysis.serial import on_one_thread
 from basinlab.engine.landscape import Landscape
@@ -20,6 +21,7 @@ from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError, ReplayError
 
 STANDING = 1e-7  # a point this near to the one before it, in natural units, is left out of a path
+LINE_POINTS, ZOOMS = 33, 5  # each zoom on the highest point of a line makes its loss 256 times as accurate
 
 
 class SaddlePath(NamedTuple):
@@ -76,7 +78,7 @@ def lowest_path(
         >>> round(path.saddle_loss, 3), path.weights[[0, -1], 0].round(2).tolist()
         (1.001, [-1.01, 0.99])
     """
-    route = lowest_routes(merging_saddles(saddles), first).get(second)
+    route = lowest_routes(saddles, first, [second]).get(second)
     if route is None:
         raise InputError(
             f"no known path joins minimum {first} to minimum {second}; a search with more steps may find one"
@@ -101,6 +103,31 @@ def lowest_path(
         np.r_[0, np.linalg.norm(np.diff(weights, axis=0), axis=1).cumsum()],
         profile,
     )
+
+
+def highest_on_line(landscape: Landscape, a: WeightVector, b: WeightVector) -> float:
+    """Finds the highest loss on the straight line between two networks, after aligning their units.
+
+    Args:
+        landscape: The loss.
+        a: The flat weights at one end.
+        b: The flat weights at the other.
+
+    Returns:
+        That loss, to compare with a path's `saddle_loss`. A ridge under 1/32 of the line wide can be missed.
+
+    Example:
+        >>> from basinlab.landscapes import Formula, closed_form
+        >>> wells = closed_form(Formula(lambda w: (w**2 - 1) ** 2, size=1))
+        >>> round(highest_on_line(wells, np.array([-1.0]), np.array([1.2])), 9)
+        1.0
+    """
+    field, points = Field.of(landscape), np.linspace(a, align(Symmetry.of(landscape), a, b), LINE_POINTS)
+    for _ in range(ZOOMS):
+        profile = losses(field, points)
+        before, after = points.take(profile.argmax() + np.array([-1, 1]), 0, mode="clip")
+        points = np.linspace(before, after, LINE_POINTS)
+    return float(profile.max())
 
 
 def _both_sides(terrain: Terrain, saddle: WeightVector) -> WeightMatrix:

@@ -51,11 +51,11 @@ def census_sample(results: Results, cell: int) -> tuple[np.ndarray, np.ndarray, 
     return np.unique(inits), np.unique(orders), Design(**results.notes(cell, "census")["design"])
 
 
-def stored_ends(results: Results, cell: int) -> EndPoints:
-    """Returns the representative of each group that the cell's census found."""
+def stored_ends(results: Results, cell: int, analysis: str = "census") -> EndPoints:
+    """Returns the representative of each group that the cell's census found, or that "saddles" added."""
     from basinlab.analysis.census import EndPoints
 
-    return EndPoints.from_arrays(results.files(cell, "census").arrays(records.ARRAYS, prefix="ends."))
+    return EndPoints.from_arrays(results.files(cell, analysis).arrays(records.ARRAYS, prefix="ends."))
 
 
 def stored_minima(init: InitSpec, objective: Objective, data: Dataset) -> tuple[InitSpec, dict[str, Any]]:

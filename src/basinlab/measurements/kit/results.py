@@ -3,6 +3,7 @@
 A census gives each minimum one number for the whole sweep, and every other topic refers to it by that number.
 """
 
+import re
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +12,13 @@ import pandas as pd
 from basinlab.errors import InputError
 from basinlab.store.results import StoredSweep
 
+_MINIMUM = re.compile(r"(.*_)?minimum|minimum_[ab]")
+
 
 def _with_integer_labels(members: pd.DataFrame) -> pd.DataFrame:
-    """Sets `minimum` and `copy` to −1 for the members that no census settled, so that both hold integers."""
+    """Sets `minimum`, `copy` and `cluster` to −1 where a member has none, so that they hold integers."""
     return members.assign(
-        **{c: members[c].fillna(-1).astype(np.int64) for c in ("minimum", "copy") if c in members}
+        **{c: members[c].fillna(-1).astype(np.int64) for c in ("minimum", "copy", "cluster") if c in members}
     )
 
 
@@ -25,8 +28,9 @@ class Results(StoredSweep):
     def cell_table(self, cell: int, name: str, analysis: str | None = None) -> pd.DataFrame:
         """Reads a table that a measurement made for one cell.
 
-        A column named `minimum` or `…_minimum` is stored with the cell's own numbers for its minima, and is
-        returned with the sweep's.
+        A column named `minimum`, `…_minimum`, `minimum_a` or `minimum_b` is stored with the cell's own
+        numbers for its minima, and is returned with the sweep's. A search for saddles adds rows or columns to
+        the census's tables "minima" and "barriers"; name the analysis "census" to read them without those.
 
         Args:
             cell: The cell's number.
@@ -40,11 +44,12 @@ class Results(StoredSweep):
             >>> sweep.cell_table(0, "members", "census").columns[:3].tolist()
             ['member', 'verdict', 'minimum']
         """
-        table = super().cell_table(cell, name, analysis)
+        extended = "saddles" if name in self.listing(cell).tables.get("saddles", ()) else None
+        table = super().cell_table(cell, name, analysis or extended)
         if (minima := self.listing(cell).minima) is None:
             return table
         numbers = np.array([*minima, -1])
-        return table.assign(**{c: numbers[table[c]] for c in table if c.rpartition("_")[2] == "minimum"})
+        return table.assign(**{c: numbers[table[c]] for c in table if _MINIMUM.fullmatch(c)})
 
     def cell_members(self, cell: int) -> pd.DataFrame:
         """Reads the members of one cell.
@@ -78,6 +83,7 @@ class Results(StoredSweep):
     def minima(self) -> pd.DataFrame:
         """A row for each cell and each minimum that its members reached. Cells without a census have none.
 
+        After a search for saddles, the landscape's other strict minima are listed too, with a `count` of 0.
         Its metrics are those of the settled weights, after the gradient flow, and not those at the end of
         training.
 
@@ -92,7 +98,7 @@ class Results(StoredSweep):
         return self.table("minima").sort_values(["cell", "minimum"], ignore_index=True)
 
     def minimum_weights(self, cell: int, minimum: int) -> np.ndarray:
-        """Reads the weights of a minimum that this cell, or another with the same landscape, reached.
+        """Reads the weights of a minimum that a census, or a search for saddles, found on this landscape.
 
         Args:
             cell: The cell's number.
@@ -111,9 +117,9 @@ class Results(StoredSweep):
         landscape = self.listing(cell).landscape
         for each in (self.listing(cell), *self.manifest.cells):
             if each.landscape == landscape and minimum in (each.minima or ()):
-                return self.arrays(each.cell, "census", "ends.weights")["ends.weights"][
-                    (each.minima or []).index(minimum)
-                ]
+                found = [name for name in ("census", "saddles") if name in each.analyses]
+                weights = [self.arrays(each.cell, name, "ends.weights")["ends.weights"] for name in found]
+                return np.vstack(weights)[(each.minima or []).index(minimum)]
         raise InputError(f"no census of cell {cell}'s landscape found a minimum {minimum!r}")
 
     def weights(self, cell: int = 0, at: str | int = "end") -> np.ndarray:
