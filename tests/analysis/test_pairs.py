@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from basinlab.analysis.intervals import Design, mean_interval
-from basinlab.analysis.pairs import pair_interval, sample_pairs
+from basinlab.analysis.pairs import pair_interval, pair_share_interval, sample_pairs
 from basinlab.errors import InputError
 
 
@@ -63,3 +63,32 @@ def test_too_little_to_go_on():
         pair_interval([1], pairs, design)
     with pytest.raises(InputError, match="'init' or an 'order'"):
         sample_pairs(design, "start", 9)
+
+
+@pytest.mark.parametrize("design", [Design(7), Design(4, 3), Design(1, 5), Design(5, 1)], ids=str)
+def test_pairs_that_share_nothing_differ_in_every_factor_that_varies(design):
+    among, (inits, orders) = np.arange(design.members) != 2, design.shape
+    expected = [
+        (a, b)
+        for a, b in combinations(np.flatnonzero(among).tolist(), 2)
+        if (inits == 1 or a // orders != b // orders) and (orders == 1 or a % orders != b % orders)
+    ]
+    pairs = sample_pairs(design, "nothing", 1000, among=among)
+    assert sorted(zip(pairs.first, pairs.second, strict=True)) == expected and pairs.possible == len(expected)
+    assert len(sample_pairs(design, "nothing", 3, among=among).first) == 3
+
+
+@pytest.mark.parametrize("design", [Design(16), Design(8, 6)], ids=str)
+def test_intervals_cover_the_mean_of_pairs_that_share_nothing(design):
+    """A member is a sum of three normal terms, so the mean of |a − b| is √(12/π), and P(a·b > 0) is ½."""
+    rng, (inits, orders), covered = np.random.default_rng(0), design.shape, []
+    for seed in range(200):
+        by_order = rng.normal(size=(inits, 1) if orders == 1 else orders)
+        values = (rng.normal(size=(inits, 1)) + by_order + rng.normal(size=design.shape)).ravel()
+        pairs = sample_pairs(design, "nothing", design.members, seed)
+        a, b = values[pairs.first], values[pairs.second]
+        mean, share = pair_interval(abs(a - b), pairs, design), pair_share_interval(a * b > 0, pairs, design)
+        covered.append([mean.low < (12 / np.pi) ** 0.5 < mean.high, share.low < 0.5 < share.high])
+        assert mean.high - mean.low < 15
+    assert (np.mean(covered, 0) >= 0.93).all()
+    assert pair_share_interval(np.ones(design.members), pairs, design).low < 0.7

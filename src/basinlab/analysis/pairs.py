@@ -1,6 +1,7 @@
 """Samples pairs of members that share an initialization, an order or nothing, and averages over them."""
 
 import math
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -89,6 +90,8 @@ def sample_pairs(
     """
     if count < 1 or seed < 0:
         raise InputError(f"Sampling pairs needs count ≥ 1 and seed ≥ 0, not {count} and {seed}.")
+    if shared == "nothing" and design.orders is None:
+        design = replace(design, orders=1)
     usable = np.outer(*first_occurrences(design, init_ids, order_ids))
     if among is not None:
         usable &= design.table(among, bool)
