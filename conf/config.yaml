@@ -2,7 +2,7 @@
 # docs/config.md gives the meanings, and the rules behind each `auto`.
 defaults:
   - _self_
-  - analyses: [connectivity, effects, maps, orders, figures]
+  - analyses: [connectivity, effects, maps, orders, saddles, figures]
   - data: xor
   - model: mlp
   - loss: auto

@@ -19,6 +19,7 @@ from basinlab.store.tracking import Store
 
 if TYPE_CHECKING:
     from basinlab.analysis.census import Barrier
+    from basinlab.analysis.saddles import SaddlePath
     from basinlab.build.targets import Targets
     from basinlab.engine.landscape import Landscape
     from basinlab.engine.probe import LandscapeView
@@ -170,23 +171,77 @@ class Sweep(Results):
             >>> len(sweep.minima), int(sweep.census(quiet=True).minima["count"].sum())
             (0, 8)
         """
-        from basinlab.report.summary import show_sweep
-        from basinlab.report.terminal import Terminal
-        from basinlab.runner.measuring import add_measurement
-        from basinlab.runner.publishing import publish
+        return _with_measurement(self, "census", {"sample": sample}, quiet, objects)
 
-        targets = _targets(self, objects)
-        self.store.open_for_writing()
-        before = Results(self.store, self.id, records.read_sweep(self.store, self.id))
-        sweep, terminal = (
-            Sweep(self.store, self.id, copy.deepcopy(self.manifest), targets.objects),
-            Terminal(quiet),
-        )
-        add_measurement(sweep, "census", {"sample": sample}, terminal, targets)
-        show_sweep(terminal, sweep)
-        publish(sweep, terminal, before)
-        sweep.raise_failures()
-        return sweep
+    def saddles(self, steps: int | None = None, quiet: bool = False, **objects: Any) -> "Sweep":
+        """Searches each landscape for the saddles between its minima, and adds them to the store.
+
+        Nothing is trained again. docs/saddles.md describes the results.
+
+        Args:
+            steps: The budget of each search, as `saddles.steps`. By default it follows from the sizes.
+            quiet: Whether to print nothing.
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
+
+        Returns:
+            The sweep with `table("saddles")`. This object is left as it was.
+
+        Raises:
+            InputError: The loss has kinks or minima at infinity, or the model is too large.
+
+        Example:
+            >>> small = ["population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
+            >>> sweep = basinlab.run(small, quiet=True).saddles(steps=5000, quiet=True)
+            >>> float(sweep.table("saddles")["loss"].min().round(6))
+            0.066122
+        """
+        return _with_measurement(self, "saddles", {"steps": steps}, quiet, objects)
+
+    def saddle_weights(self, cell: int, saddle: int) -> np.ndarray:
+        """Reads the weights of a transition state.
+
+        Args:
+            cell: The cell's number.
+            saddle: The saddle's number in `table("saddles")`.
+
+        Returns:
+            The flat weights, of shape (P,).
+
+        Example:
+            >>> small = ["population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
+            >>> sweep = basinlab.run([*small, "saddles.enabled=true", "saddles.steps=5000"], quiet=True)
+            >>> sweep.saddle_weights(0, saddle=0).shape
+            (9,)
+        """
+        from basinlab.measurements.saddles.results import stored_saddle
+
+        return stored_saddle(self, cell, saddle)
+
+    def lowest_path(self, cell: int, first: int, second: int, **objects: Any) -> "SaddlePath":
+        """Traces the lowest known path between two minima, down the gradient flow from each of its saddles.
+
+        Args:
+            cell: A cell that was searched for saddles.
+            first: The number of one minimum, as in `minima`.
+            second: The number of the other.
+            **objects: The sweep's own `model`, `loss`, `optimizer` or `order`, if it was loaded without them.
+
+        Returns:
+            The path's highest loss `saddle_loss`, the `minima` and `saddles` on it, and the `weights`,
+            `distances` and `losses` of its points.
+
+        Raises:
+            InputError: No known path joins the two.
+
+        Example:
+            >>> small = ["population.inits=8", "loss.l2=1e-4", "figures.enabled=false"]
+            >>> sweep = basinlab.run([*small, "saddles.enabled=true", "saddles.steps=5000"], quiet=True)
+            >>> round(sweep.lowest_path(0, first=0, second=1).saddle_loss, 6)
+            0.066209
+        """
+        from basinlab.measurements.saddles.results import stored_path
+
+        return stored_path(self, cell, first, second, _landscapes(self, objects)(cell))
 
     def barrier(self, cell: int, first: int, second: int, **objects: Any) -> "Barrier":
         """Measures the loss along the straight line between two minima, after aligning their hidden units.
@@ -338,6 +393,29 @@ def _landscapes(sweep: Results, given: Mapping[str, Any]) -> "Callable[[int], La
 
     targets = _targets(sweep, given)
     return lambda cell: stored_landscape(sweep, cell, targets)
+
+
+def _with_measurement(
+    stored: Sweep, key: str, options: dict[str, Any], quiet: bool, objects: Mapping[str, Any]
+) -> Sweep:
+    """Adds a measurement to a stored sweep, and returns the sweep with it."""
+    from basinlab.report.summary import show_sweep
+    from basinlab.report.terminal import Terminal
+    from basinlab.runner.measuring import add_measurement
+    from basinlab.runner.publishing import publish
+
+    targets = _targets(stored, objects)
+    stored.store.open_for_writing()
+    before = Results(stored.store, stored.id, records.read_sweep(stored.store, stored.id))
+    sweep, terminal = (
+        Sweep(stored.store, stored.id, copy.deepcopy(stored.manifest), targets.objects),
+        Terminal(quiet),
+    )
+    add_measurement(sweep, key, options, terminal, targets)
+    show_sweep(terminal, sweep)
+    publish(sweep, terminal, before)
+    sweep.raise_failures()
+    return sweep
 
 
 def _measured(sweep: Results, cell: int, key: str, options: dict[str, Any]) -> records.Findings:

@@ -13,7 +13,7 @@ SWEEPS = (
     "surface.batch=false",
     "data=and model=soft_threshold loss.l2=0.01 init=plane init.resolution=4 population.orders=2 "
     "census.enabled=true perturb.enabled=true perturb.sizes=0.1 fits.enabled=true fits.resolution=4 "
-    "portraits.enabled=true",
+    "portraits.enabled=true saddles.enabled=true saddles.steps=500 hops.enabled=true hops.members=2",
     "data=and model=perceptron order=all connectivity.enabled=true examples.enabled=true",
 )
 

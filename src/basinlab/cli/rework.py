@@ -27,6 +27,12 @@ def census(args: Namespace) -> None:
     write_out({"minima": sweep.minima}, args, sweep)
 
 
+def saddles(args: Namespace) -> None:
+    """search a sweep's landscapes for the saddles between their minima"""
+    sweep = basinlab.load(args.sweep, args.store).saddles(args.steps)
+    write_out({name: sweep.table(name) for name in ("saddles", "barriers")}, args, sweep)
+
+
 def add_commands(commands: Commands) -> None:
     """Registers this module's subcommands."""
     parser = commands.add(replay, tables=True)
@@ -38,3 +44,5 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--sample", type=int, metavar="N", help="settle N members of each cell, drawn at random"
     )
+    parser = commands.add(saddles, tables=True)
+    parser.add_argument("--steps", type=int, metavar="N", help="take at most N steps on each landscape")

@@ -1,7 +1,9 @@
 """Every measurement, under its config key."""
 
+from collections.abc import Mapping
 from graphlib import TopologicalSorter
 
+from basinlab.config.schema import changed
 from basinlab.measurements import (
     census,
     connectivity,
@@ -14,12 +16,14 @@ from basinlab.measurements import (
     online,
     perturbation,
     portraits,
+    saddles,
     surfaces,
     theory,
     timing,
 )
-from basinlab.measurements.kit.base import Measurement
+from basinlab.measurements.kit.base import CellContext, Measurement, Settings
 from basinlab.measurements.kit.columns import TRAINING_COLUMNS, merge_descriptions
+from basinlab.measurements.saddles import hops
 
 _REGISTERED = {
     "census": census.MEASUREMENT,
@@ -29,10 +33,12 @@ _REGISTERED = {
     "examples": examples.MEASUREMENT,
     "figures": figures.MEASUREMENT,
     "fits": fits.MEASUREMENT,
+    "hops": hops.MEASUREMENT,
     "maps": maps.MEASUREMENT,
     "online": online.MEASUREMENT,
     "perturb": perturbation.MEASUREMENT,
     "portraits": portraits.MEASUREMENT,
+    "saddles": saddles.MEASUREMENT,
     "surface": surfaces.MEASUREMENT,
     "theory": theory.MEASUREMENT,
     "timing": timing.MEASUREMENT,
@@ -47,3 +53,16 @@ MEASUREMENTS: dict[str, Measurement] = {
 
 # The explanation of every column, by table.
 COLUMNS = merge_descriptions([TRAINING_COLUMNS, *(each.columns for each in MEASUREMENTS.values())])
+
+
+def resolve_settings(asked: Mapping[str, Settings], context: CellContext) -> None:
+    """Fills `context.settings`. An `enabled` of `auto` is true for a measurement that another one needs."""
+    needed = {
+        other
+        for key, each in MEASUREMENTS.items()
+        for other in each.needs
+        if asked[key].enabled and asked[other].enabled is None and not each.why_not(context)
+    }
+    for key, each in MEASUREMENTS.items():
+        settings = changed(asked[key], enabled=True) if key in needed else asked[key]
+        context.settings[key] = each.resolve(settings, context)

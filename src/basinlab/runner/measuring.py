@@ -1,6 +1,8 @@
 """Runs the measurements that a sweep's cells ask for and do not have yet."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from basinlab.config.spec import dotted, validated
 from basinlab.errors import StoreError, one_line
 from basinlab.measurements.kit.base import CellContext, Resources, Settings
 from basinlab.measurements.kit.results import Results
-from basinlab.measurements.registry import MEASUREMENTS
+from basinlab.measurements.registry import MEASUREMENTS, resolve_settings
 from basinlab.report.progress import duration
 from basinlab.report.terminal import Terminal, counted
 from basinlab.runner import keys
@@ -19,14 +21,24 @@ from basinlab.runner.machine import cores
 from basinlab.runner.planning.provenance import with_measurement
 from basinlab.runner.rebuilding import check_own_code, stored_context
 from basinlab.store import records
-from basinlab.store.records import Findings, Listing
+from basinlab.store.records import Findings
 
 LONG_SECONDS = 10
+SHARING_SECONDS = 0.1  # for a cell whose work an earlier one has done
 
 
-def _folder(name: str, context: CellContext, listing: Listing) -> str:
-    """Names the folder for a cell's findings, by a hash of everything that they depend on."""
-    used = [listing.analyses.get(other) for other in MEASUREMENTS[name].uses]
+def _sharing(name: str, contexts: Sequence[CellContext]) -> list[list[CellContext]]:
+    """Groups the cells that share a measurement's work. Without `shared_by`, each is alone."""
+    shared_by, groups = MEASUREMENTS[name].shared_by, defaultdict(list)
+    for each in contexts:
+        groups[(shared_by(each), repr(each.settings[name])) if shared_by else each.number].append(each)
+    return list(groups.values())
+
+
+def _folder(name: str, group: Sequence[CellContext], results: Results) -> str:
+    """Names the folder for the findings of a group's cells, by a hash of everything that they depend on."""
+    context, listings = group[0], [results.listing(each.number) for each in group]
+    used = [[each.key, *map(each.analyses.get, MEASUREMENTS[name].uses)] for each in listings]
     key = keys.digest(context.settings[name].model_dump(mode="json"), keys.code(keys.ANALYSIS_CODE), used)
     return f"{name}/{key[:16]}/"
 
@@ -56,13 +68,21 @@ def _run(
     measurement = MEASUREMENTS[name]
     if measurement.run is None:  # it only has settings
         return
-    folders = {each.number: _folder(name, each, results.listing(each.number)) for each in contexts}
+    folders, resources, paying = dict[int, str](), dict[int, Resources](), set[int]()
+    for group in _sharing(name, contexts):
+        cells = [each.number for each in group]
+        folders |= dict.fromkeys(cells, _folder(name, group, results))
+        resources |= dict.fromkeys(cells, Resources(workers, lambda done: None, cells))
+        paying.add(cells[0])
     missing = [
         each for each in contexts if not _list_if_stored(results, each.number, name, folders[each.number])
     ]
     if not missing:
         return
-    costs = [measurement.seconds(context.settings[name], context) for context in missing]
+    costs = [
+        measurement.seconds(each.settings[name], each) if each.number in paying else SHARING_SECONDS
+        for each in missing
+    ]
     if sum(costs) / workers > LONG_SECONDS:
         hint = f"; {measurement.when_slow}" if measurement.when_slow else ""
         terminal.err.print(
@@ -76,7 +96,8 @@ def _run(
             cell, settings, report = context.number, context.settings[name], progress.share_of(cost)
             if not _list_if_stored(results, cell, name, folders[cell]):  # an earlier cell may share this run
                 try:
-                    findings = measurement.run(settings, context, results, Resources(workers, report))
+                    lent = replace(resources.pop(cell), report_progress=report)
+                    findings = measurement.run(settings, context, results, lent)
                 except StoreError:
                     raise
                 except Exception as error:
@@ -167,9 +188,10 @@ def add_measurement(
         listing.asked[key] = (
             listing.asked.get(key, {}) | ({"enabled": True} if context in possible else {}) | options
         )
-        for name, measurement in MEASUREMENTS.items():
-            asked = _validated_settings(name, defaults[name] | listing.asked.get(name, {}))
-            _use_settings(name, measurement.resolve(asked, context), context, results)
+        asked = {name: defaults[name] | listing.asked.get(name, {}) for name in MEASUREMENTS}
+        resolve_settings({name: _validated_settings(name, values) for name, values in asked.items()}, context)
+        for name, settings in context.settings.items():
+            _use_settings(name, settings, context, results)
         listing.forget_findings(results.files(listing.cell).json(records.CELL)["summary"])
     measure(results, contexts, cores(), terminal)
     records.rewrite_sweep(results.store, results.id, results.manifest)
