@@ -56,7 +56,7 @@ def _preconditioned_sharpness(optimizer: Optimizer) -> PreconditionedSharpness |
     if make not in (optax.adam, optax.adamw):
         return None
     defaults = {name: each.default for name, each in inspect.signature(optimizer.make).parameters.items()}
-    options = defaults | dict(optimizer.fixed)
+    options: dict[str, Any] = defaults | dict(optimizer.fixed)
     return PreconditionedSharpness(options["b2"], options["eps"], options["eps_root"])
 
 
@@ -92,6 +92,6 @@ def build_metrics(
         if isinstance(entry, str):
             metrics += _built_in(entry, optimizer)
         else:
-            function = targets and UserMetric(targets.build("train.metrics", entry), data)
+            function = UserMetric(targets.build("train.metrics", entry), data) if targets else None
             metrics.append(Metric(entry.name, function, is_users=True))
     return tuple(metrics)

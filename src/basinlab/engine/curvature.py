@@ -5,9 +5,8 @@ They all leave out the entries of the flat weights that are not trained, such as
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +26,8 @@ TRACE_CHUNK = 32  # examples that share a random vector in the estimate of the t
 TRACE_ERROR, FEWEST_PASSES, MOST_VECTORS = 0.005, 16, 16384  # when that estimate stops
 
 
-class Chunks(NamedTuple):
+@dataclass(frozen=True)
+class Chunks:
     """The training set as `count` chunks of `length` examples. The last one overlaps the one before."""
 
     landscape: Landscape
@@ -139,9 +139,9 @@ def sharpness(landscape: Landscape, flat: FlatWeights, preconditioner: FlatWeigh
         >>> round(float(sharpness(saddle, jnp.zeros(2))), 4)
         2.0
     """
-    product, scale = hessian_product(landscape, flat), 1.0
-    if preconditioner is not None:  # D^-½ H D^-½ has the same eigenvalues, and is symmetric
-        scale = only_trained(landscape, lax.rsqrt(preconditioner))
+    product = hessian_product(landscape, flat)
+    # D^-½ H D^-½ has the same eigenvalues as D⁻¹H, and is symmetric.
+    scale = 1.0 if preconditioner is None else only_trained(landscape, lax.rsqrt(preconditioner))
     start = only_trained(landscape, jax.random.normal(_random_key(flat), flat.shape, flat.dtype))
     return top_eigenvalue(lambda vector: scale * product(scale * vector), start)
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from basinlab.analysis.intervals import Design
-from basinlab.analysis.unplaced import UNSETTLED, Membership, census_labels
+from basinlab.analysis.unplaced import Membership, census_labels
 from basinlab.figures.census import Most
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import key_axis, spans_decades
@@ -19,6 +19,10 @@ from basinlab.figures.learning import curves
 from basinlab.measurements.kit.results import Results
 
 LEARNING_RATE = "optimizer.lr"
+
+
+def _dashed(colour: str) -> dict[str, Any]:
+    return style.THEORY | {"color": colour}
 
 
 def _sharpness_limit(config: dict[str, Any]) -> float | None:
@@ -58,7 +62,7 @@ def edge_of_stability(ax: Axes, results: Results, cells: list[int], *, log: Log 
     limits = {cell: _sharpness_limit(results.listing(cell).config) or np.nan for cell in set(table["cell"])}
     for line in series.lines(results, cells):
         for cell in limits.keys() & line.cells:
-            ax.axhline(limits[cell], **style.THEORY | {"color": line.colour})
+            ax.axhline(limits[cell], **_dashed(line.colour))
     ax.plot([], [], label="stability limit", **style.THEORY)
     table["limit"] = table["cell"].map(limits)
     return table
@@ -71,7 +75,7 @@ def _has_criterion(results: Results, cell: int) -> bool:
 def _left_by_training(results: Results, cell: int, minima: pd.Index) -> pd.DataFrame:
     """Returns a row for each of `minima`, also for those in which no member of this cell settled."""
     labels = census_labels(results.cell_table(cell, "members", "census"))
-    nobody = Membership(*[np.zeros(len(labels), bool)] * 2, labels == UNSETTLED)
+    nobody = Membership.of(np.zeros(len(labels), bool), labels)
     none = nobody.share(Design(**results.notes(cell, "census")["design"]))
     shares = dict(zip(("trained_share", "trained_share_low", "trained_share_high"), none, strict=True))
     table = results.minima[results.minima["cell"] == cell].set_index("minimum")[[*shares, "sgd_stability"]]
@@ -110,7 +114,7 @@ def sgd_stability(ax: Axes, results: Results, cells: list[int], *, most: Most = 
         look = {"label": minimum_label(results, cells[0], minimum), "marker": style.marker(minimum)}
         style.bars(ax, rows["cell"].map(places), *shares, colour, **look)  # type: ignore[call-arg]
         if np.isfinite(limit):
-            ax.axvline(limit, **style.THEORY | {"color": colour})
+            ax.axvline(limit, **_dashed(colour))
             ax.axvspan(lowest, highest, color=colour, alpha=0.12, linewidth=0)
     ax.set(ylabel="share left there by training", ylim=(-0.02, 1.02))
     table = table.join(limits, "minimum")

@@ -10,7 +10,7 @@ The condition is sufficient. It is also necessary for one weight, but with more 
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,8 @@ from basinlab.analysis.serial import one_thread
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.shapes import WeightMatrix
+
+Example = tuple[Any, Any]  # its inputs and its target
 
 MOST_WEIGHTS = 1000  # the criterion takes dense matrices, and at this size a second or so for each point
 VANISHING = 1e-6  # of a gradient's entries, in natural units: above the rounding of float32 data
@@ -54,13 +56,13 @@ def batch_variance(examples: int, batch_size: int, replacement: bool = False) ->
     return 1 / batch_size if replacement else (examples - batch_size) / (batch_size * max(examples - 1, 1))
 
 
-def _example_gradient(landscape: Landscape, example: tuple[Array, Array], weights: Array) -> Array:
+def _example_gradient(landscape: Landscape, example: Example, weights: Array) -> Array:
     return jax.grad(replace(landscape, inputs=example[0][None], targets=example[1][None]).loss)(weights)
 
 
 @program
 def _steepest_entries(landscape: Landscape, weights: Array) -> Array:
-    def steeper(most: Array, example: tuple[Array, Array]) -> tuple[Array, None]:
+    def steeper(most: Array, example: Example) -> tuple[Array, None]:
         return jnp.maximum(most, abs(_example_gradient(landscape, example, weights))), None
 
     return lax.scan(steeper, jnp.zeros_like(weights), (landscape.inputs, landscape.targets))[0]
@@ -70,7 +72,7 @@ def _steepest_entries(landscape: Landscape, weights: Array) -> Array:
 def _hessian_moments(landscape: Landscape, weights: Array) -> Array:
     """Returns the means of Hᵢ and of Hᵢ². Differentiating twice over is far cheaper than squaring Hᵢ."""
 
-    def add(totals: Array, example: tuple[Array, Array]) -> tuple[Array, None]:
+    def add(totals: Array, example: Example) -> tuple[Array, None]:
         times = jax.vmap(jax.linearize(lambda w: _example_gradient(landscape, example, w), weights)[1])
         hessian = times(jnp.eye(len(weights), dtype=weights.dtype))
         return totals + jnp.stack([hessian, times(hessian)]), None
