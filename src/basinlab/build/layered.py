@@ -13,7 +13,7 @@ from basinlab.errors import InputError
 DEFAULT_CHANNELS = {1: (25, 25, 25), 2: (16, 32, 32)}
 FIRST_KERNEL = {1: 5, 2: 3}
 LATER_KERNEL = 3
-MAX_PATCH_VALUES = 2**26  # in one layer for one example; a chunk of 32 examples then takes 8 GiB
+MAX_PATCH_VALUES = 2**26  # of one channel of one example; a chunk of examples then takes over 8 GiB
 
 
 def _settings(node: ModelSpec) -> LayerSettings:
@@ -83,10 +83,11 @@ def _sized(size: tuple[int, ...]) -> str:
 
 def _convolutions(settings: LayerSettings, data: Dataset) -> list[HiddenLayer]:
     size, layers = _spatial_size(data), list[HiddenLayer]()
-    pools = settings.pool or [1] * len(settings.channels)
+    axes, pools = len(size), settings.pool or [1] * len(settings.channels)
     each = zip(settings.channels, settings.kernel, settings.stride, settings.padding, pools, strict=True)
     for number, (channels, kernel, stride, padding, pool) in enumerate(each, 1):
-        windows = Windows(size, kernel, stride, tuple(_padding(padding, n, kernel, stride) for n in size))
+        zeros = tuple(_padding(padding, length, kernel, stride) for length in size)
+        windows = Windows(size, (kernel,) * axes, (stride,) * axes, zeros)
         if min(windows.out_size) < 1:
             raise InputError(
                 f"model.kernel={kernel} is larger than the input of convolution {number}, which is "
@@ -99,7 +100,7 @@ def _convolutions(settings: LayerSettings, data: Dataset) -> list[HiddenLayer]:
                 f"model.pool={pool} is larger than the output of convolution {number}, which is "
                 f"{_sized(size)}"
             )
-        pooling = Windows(size, pool, pool, ((0, 0),) * len(size)) if pool > 1 else None
+        pooling = Windows(size, (pool,) * axes, (pool,) * axes, ((0, 0),) * axes) if pool > 1 else None
         linked = settings.residual and bool(layers) and layers[-1].units == channels
         layers.append(HiddenLayer(channels, windows, pooling, linked))
         if windows.taps * layers[-1].positions > MAX_PATCH_VALUES:

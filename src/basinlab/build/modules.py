@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,7 +14,14 @@ from basinlab.config.spec import ResolvedModel
 from basinlab.data import Dataset
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.models import Model
-from basinlab.engine.modules import EquinoxModule, LibraryModule, MakeModule, adapter_of, with_its_state
+from basinlab.engine.modules import (
+    ConvolvingModel,
+    EquinoxModule,
+    LibraryModule,
+    MakeModule,
+    adapter_of,
+    with_its_state,
+)
 from basinlab.errors import one_line
 
 _RANDOM_ARGUMENTS = ("rngs", "key", "rng", "rng_key", "prng_key")
@@ -79,13 +87,23 @@ def _adapted(given: UserComponent, shape: tuple[int, ...] | None, inputs: int, o
     with arithmetic("float32"):
         module = make(jax.random.key(0)) if make else with_its_state(module)
         if _has_init_and_apply(module):
-            return UserComponent(module) if make else given
+            model = UserComponent(module) if make else given
+            with suppress(Exception):  # a faulty model is reported when its objective is checked
+                return ConvolvingModel.if_needed(model, inputs, outputs)
+            return model
         if (adapter := adapter_of(module)) is None:
             raise TypeError(
                 "a model must be a Flax NNX module, an Equinox module, or an object with the methods init "
                 f"and apply, and this is a {type(module).__name__}"
             )
-        return _fitted(partial(adapter, module, make), adapter is EquinoxModule, shape, inputs, outputs)
+        fitted = _fitted(partial(adapter, module, make), adapter is EquinoxModule, shape, inputs, outputs)
+        in_evaluation, fitted.couples_examples = fitted.mixes_examples()
+        if in_evaluation:
+            raise TypeError(
+                "in evaluation mode, its outputs for one example depend on the other examples of the batch, "
+                "so it has no loss on a data set. Let its batch normalisation use running statistics there"
+            )
+        return fitted
 
 
 def _fitted(

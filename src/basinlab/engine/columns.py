@@ -12,7 +12,7 @@ from basinlab.engine import layers
 from basinlab.engine.block import Batch, Block, ExampleFn, Examples, rows, with_gradient
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout, Tree
-from basinlab.engine.models import BatchInputs, BatchLogits, BatchModel, Network, Weights
+from basinlab.engine.models import BatchInputs, BatchLogits, BatchModel, Network, Weights, trained
 from basinlab.engine.noise import Noise, subkey
 from basinlab.engine.shapes import KeyData, PerMember, PerOutput
 
@@ -129,6 +129,14 @@ class ColumnBlock(Block):
 
         # Padding a short batch, or splitting a large one, would change its statistics.
         return batch.on_exact_indices(on_batch)
+
+    def squared_norm(self, weights: Weights) -> PerMember:
+        # A row at a time, because this layout's programs add the terms of a sum one after another.
+        rows = [
+            jnp.square(leaf).sum(-1) if leaf.ndim > 1 else leaf**2
+            for leaf in jax.tree.leaves(trained(weights))
+        ]
+        return sum(each.reshape(len(each), -1).sum(1) for each in lax.optimization_barrier(rows))  # type: ignore[return-value]
 
     def metric_sums(
         self, weights: Weights, examples: Examples, target_scale: PerOutput, names: tuple[str, ...]

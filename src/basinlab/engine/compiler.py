@@ -38,8 +38,11 @@ _KERNEL_OPTIONS = _OPTIONS | {
 }
 _MATRIX_OPTIONS = _OPTIONS | {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    "xla_disable_hlo_passes": f"{_SERIAL},transpose-folding",
+    # Without the last pass, an optimization barrier also stops fusion, which `engine.convolution` relies on.
+    "xla_disable_hlo_passes": f"{_SERIAL},transpose-folding,cse_barrier_expander",
 }
+# This pass makes a long sum more accurate, and up to 8 times as slow.
+_LONG_SUMS = "tree_reduction_rewriter"
 
 # The operations that XLA can emit inside one kernel. Sorts, scatters, convolutions and library calls cannot.
 _KERNEL_PRIMITIVES = frozenset(
@@ -233,10 +236,14 @@ def _compile_with(lowered: Lowered, options: dict[str, Any]) -> Compiled:
 
 
 @lru_cache(maxsize=128)
-def _compiled(lowered: Lowered, matrix: bool, llvm_level: int | None, quickly: bool) -> Callable[..., Any]:
+def _compiled(
+    lowered: Lowered, matrix: bool, few_lanes: bool, quickly: bool, short_sums: bool
+) -> Callable[..., Any]:
     options = (_MATRIX_OPTIONS if matrix else _KERNEL_OPTIONS) | (_QUICK_OPTIONS if quickly else {})
-    if llvm_level is not None:
-        options["xla_backend_optimization_level"] = llvm_level
+    # At its highest level LLVM unrolls a loop of up to 32 steps, and then does not vectorize it.
+    options["xla_backend_optimization_level"] = 2 if few_lanes or (matrix and not quickly) else 3
+    if short_sums:
+        options["xla_disable_hlo_passes"] += f",{_LONG_SUMS}"
     program = _compile_with(lowered, options if on_cpu() else {})
     if not _BATCHED_LAPACK.search(lowered.as_text()):
         return program
@@ -249,7 +256,12 @@ def _compiled(lowered: Lowered, matrix: bool, llvm_level: int | None, quickly: b
 
 
 def compile_once(
-    lowered: Lowered, matrix: bool, *, llvm_level: int | None = None, quickly: bool = False
+    lowered: Lowered,
+    matrix: bool,
+    *,
+    few_lanes: bool = False,
+    quickly: bool = False,
+    short_sums: bool = False,
 ) -> Callable[..., Any]:
     """Compiles a lowered program, or returns the executable that an equal call compiled earlier.
 
@@ -258,12 +270,13 @@ def compile_once(
     Args:
         lowered: The result of `lower`.
         matrix: Whether matrix products go to a matrix library. Such a program must not use `one_kernel`.
-        llvm_level: LLVM's optimization level, from 0 to 3. None leaves XLA's default.
+        few_lanes: Whether the innermost loops are over one vector register's lanes.
         quickly: Whether to use the code generator that compiles sooner, where XLA still has it. A program
             without `matrix` always does.
+        short_sums: Whether no sum has so many terms that they must be added as a tree.
 
     Returns:
         A function of the arguments that the program was lowered for, without the static one.
     """
     with _compiling:
-        return _compiled(lowered, matrix, llvm_level, quickly)
+        return _compiled(lowered, matrix, few_lanes, quickly, short_sums)

@@ -1,18 +1,24 @@
-"""Convolutions as a matrix product with the input's patches, for a batch with the examples on the last axis.
+"""Convolution and pooling, for a batch with the examples on the last axis.
 
-Inside a loop, XLA's own convolution is 9 to 15 times slower than outside one, and rounds differently on more
-threads. Here the patches are gathered by a table of positions, which moves a whole row of examples at a time.
+On a CPU, a convolution is one matrix product with the input's patches. Inside a loop, XLA's own convolution is
+9 to 15 times slower than outside one, and it rounds differently on more threads. The patches are gathered by a
+table of positions, which moves a whole row of examples at a time.
 """
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, reduce
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
 from jaxtyping import Float, Int
+
+from basinlab.engine.compiler import on_cpu
+from basinlab.engine.layers import Product
 
 FeatureMaps = Float[Array, "channels positions batch"]  # an image's positions are numbered row by row
 Patches = Float[Array, "channels taps windows batch"]
@@ -22,48 +28,63 @@ PADDING = -1  # in a table of positions
 
 @dataclass(frozen=True)
 class Windows:
-    """The places where a kernel is applied, in one or two dimensions. A tap is one position in the kernel.
+    """The places where a kernel is applied. A tap is one position in the kernel.
 
     Attributes:
         size: The input's length along each spatial axis.
         kernel: The kernel's length along each of them.
-        stride: The distance between neighbouring windows.
-        padding: For each spatial axis, the number of zeros before and after the input.
+        stride: The distance between neighbouring windows along each.
+        padding: For each, the number of zeros before and after the input. A negative number crops it.
+        dilation: For each, the distance between neighbouring taps. By default it is 1.
+        spread: For each, the distance to which zeros move the input's positions apart, as in a transposed
+            convolution. By default it is 1.
 
     Example:
-        >>> Windows((4,), kernel=3, stride=2, padding=((1, 1),)).sources.T.tolist()
+        >>> Windows((4,), kernel=(3,), stride=(2,), padding=((1, 1),)).sources.T.tolist()
         [[-1, 0, 1], [1, 2, 3]]
     """
 
     size: tuple[int, ...]
-    kernel: int
-    stride: int
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
     padding: tuple[tuple[int, int], ...]
+    dilation: tuple[int, ...] | None = None
+    spread: tuple[int, ...] | None = None
 
-    @property
+    def _along(self, axis: int) -> Int[np.ndarray, "taps windows"]:
+        """Returns `sources` for one spatial axis."""
+        dilation, spread = ((each[axis] if each else 1) for each in (self.dilation, self.spread))
+        (before, after), last = self.padding[axis], (self.size[axis] - 1) * spread
+        taps = np.arange(self.kernel[axis]) * dilation
+        places = taps[:, None] + np.arange(-before, last + after - taps[-1] + 1, self.stride[axis])
+        return np.where((places >= 0) & (places <= last) & (places % spread == 0), places // spread, PADDING)
+
+    @cached_property
     def out_size(self) -> tuple[int, ...]:
         """The number of windows along each spatial axis."""
-        pairs = zip(self.size, self.padding, strict=True)
-        return tuple((length + sum(padding) - self.kernel) // self.stride + 1 for length, padding in pairs)
+        return tuple(self._along(axis).shape[1] for axis in range(len(self.size)))
 
     @property
     def taps(self) -> int:
         """The number of positions in the kernel."""
-        return self.kernel ** len(self.size)
+        return math.prod(self.kernel)
 
     @property
-    def centre(self) -> int:
-        """The tap at the centre of the kernel, or just before it where the kernel's length is even."""
-        return (self.kernel - 1) // 2 * sum(self.kernel**axis for axis in range(len(self.size)))
+    def centres(self) -> "Windows":
+        """Windows of one tap, at the centres of these, or just before them where a kernel's length is even."""
+        pairs = zip(self.kernel, self.padding, strict=True)
+        padding = tuple((before - (taps - 1) // 2, after - taps // 2) for taps, (before, after) in pairs)
+        return Windows(self.size, (1,) * len(self.size), self.stride, padding)
 
     @cached_property
     def sources(self) -> Int[np.ndarray, "taps windows"]:
         """The input position that each tap of each window reads, or PADDING."""
-        axes = len(self.size)
-        positions = np.arange(math.prod(self.size)).reshape(self.size)
-        padded = np.pad(positions, self.padding, constant_values=PADDING)
-        windows = np.lib.stride_tricks.sliding_window_view(padded, (self.kernel,) * axes)
-        return windows[(slice(None, None, self.stride),) * axes].reshape(-1, self.taps).T
+        table = np.zeros((1, 1), int)
+        for axis, length in enumerate(self.size):
+            outer, inner = table[:, None, :, None], self._along(axis)[:, None]
+            table = np.where((outer == PADDING) | (inner == PADDING), PADDING, outer * length + inner)
+            table = table.reshape(table.shape[0] * table.shape[1], -1)
+        return table
 
     @cached_property
     def readers(self) -> Int[np.ndarray, "readers positions"]:
@@ -76,28 +97,67 @@ class Windows:
         table[rank, positions] = readers
         return table
 
+    def table(self, backward: bool) -> Int[np.ndarray, "terms rows"]:
+        """Returns the rows that add up to each row of the patches, or `backward`, of the input's gradient."""
+        return self.readers if backward else self.sources.reshape(1, -1)
 
-def _take(x: FeatureMaps, positions: np.ndarray) -> Array:
-    indices = np.maximum(positions, 0).astype(np.uint32)
-    taken = x.at[:, indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    inside = (positions != PADDING).reshape(1, *positions.shape, 1)
-    return taken if inside.all() else jnp.where(inside, taken, 0)
+
+def _gather_rows(x: Float[Array, "*channels rows batch"], *, windows: Windows, backward: bool) -> Array:
+    *channels, length, batch = x.shape
+    table, first = windows.table(backward), jnp.arange(math.prod(channels), dtype=jnp.int32)[:, None] * length
+    indices = [jnp.where(term == PADDING, PADDING, first + term.astype(np.int32)).ravel() for term in table]
+    # XLA vectorizes the copy only if it is a plain gather of a matrix's rows, with nothing fused around it.
+    rows, indices = lax.optimization_barrier((x.reshape(-1, batch), indices))
+
+    def taken(index: Array) -> Array:
+        found = rows.at[jnp.maximum(index, 0)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return jnp.where(index[:, None] == PADDING, 0, found)
+
+    return lax.optimization_barrier(reduce(jnp.add, map(taken, indices))).reshape(*channels, -1, batch)
+
+
+def _gathered_shape(x: Any, *, windows: Windows, backward: bool) -> Any:
+    return x.update(shape=(*x.shape[:-2], windows.table(backward).shape[1], x.shape[-1]))
+
+
+# A primitive, so that its transpose is a gather too. JAX's own would scatter, one entry at a time.
+_gather = Primitive("gather_patches")
+_gather.def_impl(_gather_rows)
+_gather.def_abstract_eval(_gathered_shape)
+mlir.register_lowering(_gather, mlir.lower_fun(_gather_rows, multiple_results=False))
+ad.deflinear2(
+    _gather, lambda g, _, windows, backward: [_gather.bind(g, windows=windows, backward=not backward)]
+)
+batching.primitive_batchers[_gather] = lambda args, axes, **params: (
+    _gather.bind(jnp.moveaxis(args[0], axes[0], 0), **params),
+    0,
+)
 
 
 def patches(windows: Windows, x: FeatureMaps) -> Patches:
-    """Returns the contents of every window."""
-    return _take(x, windows.sources)
+    """Returns the contents of every window, with zeros for the padding."""
+    return _gather.bind(x, windows=windows, backward=False).reshape(len(x), windows.taps, -1, x.shape[-1])
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def gathered_patches(windows: Windows, x: FeatureMaps) -> Patches:
-    """Like `patches`, but the backward pass gathers too. JAX's own would scatter, one entry at a time."""
-    return patches(windows, lax.optimization_barrier(x))  # or XLA computes x again for each tap
+def convolve(
+    windows: Windows, kernel: Float[Array, "units channels*taps"], x: FeatureMaps, product: Product
+) -> FeatureMaps:
+    """Applies a kernel at every window. `product` multiplies two matrices. A GPU uses its own convolution."""
+    batch = x.shape[-1]
+    if on_cpu():
+        columns = patches(windows, x).reshape(kernel.shape[1], -1)
+        return product(kernel, columns).reshape(len(kernel), -1, batch)
+    images = lax.conv_general_dilated(
+        jnp.moveaxis(x, -1, 0).reshape(batch, len(x), *windows.size),
+        kernel.reshape(len(kernel), len(x), *windows.kernel),
+        *(windows.stride, windows.padding, windows.spread, windows.dilation),
+    )
+    return jnp.moveaxis(images.reshape(batch, len(kernel), -1), 0, -1)
 
 
-def _gather_gradient(windows: Windows, _: None, gradient: Patches) -> tuple[FeatureMaps]:
-    gradient = gradient.reshape(len(gradient), -1, gradient.shape[-1])
-    return (lax.optimization_barrier(sum(_take(gradient, readers) for readers in windows.readers)),)
-
-
-gathered_patches.defvjp(lambda windows, x: (gathered_patches.fun(windows, x), None), _gather_gradient)
+def max_pool(windows: Windows, x: FeatureMaps) -> FeatureMaps:
+    """Returns each window's maximum. In a tie, the first of the largest gets the gradient."""
+    taps = patches(windows, x)
+    if (padded := windows.sources == PADDING).any():
+        taps = jnp.where(padded[None, :, :, None], -jnp.inf, taps)
+    return reduce(lambda a, b: jnp.where((a >= b) | jnp.isnan(a), a, b), jnp.unstack(taps, axis=1))

@@ -12,7 +12,6 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from basinlab.engine.layered import LayeredNetwork
 from basinlab.engine.layout import RUN
 from basinlab.engine.losses import OUTPUTS, Loss, example_loss
 from basinlab.engine.models import BatchModel, Model, Network, Weights, WithStatistics, trained
@@ -21,7 +20,7 @@ from basinlab.engine.shapes import FlatWeights, Scalar
 Inputs = Float[ArrayLike, "examples inputs"]
 
 CHUNK_VALUES = 2**19  # activations in one chunk of examples, so that they stay near the L2 cache
-FEWEST_IN_A_CHUNK = 32  # examples, which are the axis that is vectorized
+SMALLEST_CHUNK = 64  # examples, which are the axis that is vectorized; batches of 16 were a quarter slower
 STATISTICS_UPDATES = 1000  # at the libraries' default momentum of 0.99, 4e-5 of the old statistics remains
 
 
@@ -76,20 +75,24 @@ class Objective:
         return np.arange(self.size) < _count(trained(self.template))
 
     @cached_property
+    def _example_sizes(self) -> tuple[int, int]:
+        model = self.model
+        return model.example_sizes(self.inputs, self.outputs) if isinstance(model, BatchModel) else (0, 0)
+
+    @property
     def cost(self) -> int:
         """The multiply-adds of one example's forward pass. Where they are unknown, the number of weights."""
-        return self.model.multiply_adds(self.outputs) if isinstance(self.model, LayeredNetwork) else self.size
+        return max(self._example_sizes[0], self.size)
 
-    @cached_property
+    @property
+    def values(self) -> int:
+        """The activations and values in patches of one example of a `BatchModel`. For other models, 0."""
+        return self._example_sizes[1]
+
+    @property
     def chunk(self) -> int:
         """The most examples that are computed at once. Larger batches and data sets go in chunks."""
-        if not isinstance(self.model, BatchModel):
-            return RUN
-        # A module's activations are unknown. This guess is what the default CNN has on images.
-        values = (
-            self.model.values_per_example() if isinstance(self.model, LayeredNetwork) else 16 * self.inputs
-        )
-        return min(RUN, max(FEWEST_IN_A_CHUNK, CHUNK_VALUES // max(values, 1)))
+        return min(RUN, max(SMALLEST_CHUNK, CHUNK_VALUES // max(self.values, 1)))
 
     def unflatten(self, flat: Any) -> Weights:
         """Turns flat weights (..., weights), from NumPy or JAX, into a pytree with the same leading axes."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jax import Array, lax
 from jaxtyping import Float, PRNGKeyArray
 
 from basinlab.engine import layers, noise
-from basinlab.engine.convolution import FeatureMaps, Windows, gathered_patches, patches
+from basinlab.engine.convolution import FeatureMaps, Windows, convolve, max_pool, patches
 from basinlab.engine.models import ACTIVATIONS, BatchInputs, BatchLogits, BatchModel, Network
 from basinlab.engine.shapes import KeyData
 
@@ -117,18 +116,13 @@ class LayeredNetwork(BatchModel):
             for role in self.roles(outputs)
         ]
 
-    def multiply_adds(self, outputs: int) -> int:
-        """Returns the number of multiplications by a weight in one example's forward pass."""
-        positions = [*(layer.positions for layer in self.layers), 1]
-        return sum(r.units * (r.sources * r.span + 1) * positions[r.layer] for r in self.roles(outputs))
-
-    def values_per_example(self) -> int:
-        """Returns the number of activations, and of values in patches, that one example gives rise to."""
-        widths = [self.shape[-1], *(layer.units for layer in self.layers)]
-        return math.prod(self.shape) + sum(
-            (layer.units + (sources * layer.windows.taps if layer.windows else 0)) * layer.positions
-            for layer, sources in zip(self.layers, widths, strict=False)
-        )
+    def example_sizes(self, inputs: int, outputs: int) -> tuple[int, int]:
+        layers, multiply_adds, values = (*self.layers, HiddenLayer(outputs)), 0, 0
+        for role in self.roles(outputs):
+            layer, terms = layers[role.layer], role.sources * role.span
+            multiply_adds += role.units * (terms + 1) * layer.positions
+            values += (role.units + (terms if layer.windows else 0)) * layer.positions
+        return multiply_adds, values
 
     def forward(
         self,
@@ -153,26 +147,27 @@ class LayeredNetwork(BatchModel):
         """
         batch, matrices = len(x), iter(weights)
         product = layers.columns_product if reverse_only else layers.times
-        patches_of = gathered_patches if reverse_only else patches
 
-        def affine(columns: Array, positions: int) -> FeatureMaps:
+        def affine(x: FeatureMaps, windows: Windows | None) -> FeatureMaps:
             matrix = next(matrices)
-            z = product(matrix[:, self.bias :], columns.reshape(-1, positions * batch))
-            return (z + matrix[:, :1] if self.bias else z).reshape(-1, positions, batch)
+            if windows:
+                z = convolve(windows, matrix[:, self.bias :], x, product)
+            else:
+                z = product(matrix[:, self.bias :], x.reshape(-1, batch))[:, None]
+            return z + matrix[:, :1, None] if self.bias else z
 
         x = x.astype(weights[0].dtype).reshape(batch, -1, self.shape[-1]).T
         for number, layer in enumerate(self.layers):
-            seen = patches_of(layer.windows, x) if layer.windows else x
-            z = affine(seen, layer.positions)
+            z = affine(x, layer.windows)
             if self.norm:
                 z = _layer_norm(next(matrices), z)
             y = ACTIVATIONS[self.activation](hook(number, z) if hook else z)
             if self.dropout and key is not None:
                 y = noise.dropout(noise.subkey(key, number), y, self.dropout)
             if layer.residual:
-                y += seen[:, layer.windows.centre] if layer.windows else x
-            x = _largest(patches_of(layer.pool, y)) if layer.pool else y
-        return affine(x, 1)[:, 0]
+                y += patches(layer.windows.centres, x)[:, 0] if layer.windows else x
+            x = max_pool(layer.pool, y) if layer.pool else y
+        return affine(x, None)[:, 0]
 
     def evaluate(self, weights: Matrices, x: BatchInputs) -> BatchLogits:
         return self.forward(weights, x)
@@ -186,8 +181,3 @@ def _layer_norm(matrix: Float[Array, "units 2"], z: FeatureMaps) -> FeatureMaps:
     centred = z - z.mean(0, keepdims=True)
     unit = centred * lax.rsqrt(jnp.square(centred).mean(0, keepdims=True) + NORM_EPSILON)
     return matrix[:, 0, None, None] + matrix[:, 1, None, None] * unit
-
-
-def _largest(windows: Float[Array, "channels taps windows batch"]) -> FeatureMaps:
-    """Returns each window's maximum. In a tie, the first of the largest gets the gradient."""
-    return reduce(lambda a, b: jnp.where((a >= b) | jnp.isnan(a), a, b), jnp.unstack(windows, axis=1))

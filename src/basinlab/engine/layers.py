@@ -19,6 +19,7 @@ Layer = Float[Array, "fan_out bias+fan_in *members"]
 LayerInput = Float[Array, "fan_in *members"]
 LayerOutput = Float[Array, "fan_out *members"]
 LayerFn = Callable[[Layer, Array, bool], Array]  # (layer, x, bias) -> pre-activations
+Product = Callable[[Array, Array], Array]  # `times` or `columns_product`
 
 SHORT_SUM = 8  # the most terms that LLVM unrolls; it does not vectorize the lanes around a longer sum
 
@@ -98,7 +99,12 @@ def times(left: Array, right: Array) -> Array:
 
 def _times_transposed(left: Array, right: Array) -> Array:
     thin = 1 in (*left.shape, *right.shape)
-    return (left[:, None] * right[None]).sum(2) if thin else jnp.inner(left, right)
+    if thin:
+        return (left[:, None] * right[None]).sum(2)
+    # YNNPACK copies its right operand, and vectorizes over that one's rows. This saves up to 30%.
+    if len(left) < len(right) and len(left) % 8 == 0:
+        return jax.lax.optimization_barrier(jnp.inner(right, left)).T
+    return jnp.inner(left, right)
 
 
 @jax.custom_vjp

@@ -58,8 +58,7 @@ class Layout:
 
     def compile(self, lowered: Lowered) -> Callable[..., Any]:
         """Compiles a lowered program with the options that suit this layout."""
-        # At its highest level LLVM unrolls a loop over so few lanes, and then does not vectorise it.
-        return compile_once(lowered, self.matrix, llvm_level=2 if self.narrow else 3)
+        return compile_once(lowered, self.matrix, few_lanes=self.narrow, short_sums=self.columns)
 
     def vmap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Turns a function of one member into a function of a block."""

@@ -85,6 +85,10 @@ class BatchModel(ABC):
     def train(self, weights: Weights, x: BatchInputs, key: KeyData) -> tuple[BatchLogits, Weights]:
         """Returns them in training mode, and the weights with their running statistics updated."""
 
+    @abstractmethod
+    def example_sizes(self, inputs: int, outputs: int) -> tuple[int, int]:
+        """Returns one example's multiply-adds, and its number of activations and of values in patches."""
+
     def apply(self, weights: Weights, x: Float[Array, " inputs"]) -> PerOutput:
         """Returns the output units' pre-activations for one example, in evaluation mode."""
         return self.evaluate(weights, x[None])[:, 0]

@@ -1,10 +1,11 @@
-"""Trains a Flax NNX or Equinox module as it is. Neither library is imported unless the user's code has."""
+"""Trains a user's Flax NNX module, Equinox module or CNN as it is. Only the user's code imports a library."""
 
 import inspect
 import sys
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -13,13 +14,49 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import PRNGKeyArray
 
-from basinlab.engine.compiler import reads_its_argument
+from basinlab.engine import layers, rewriting
+from basinlab.engine.compiler import compile_once, reads_its_argument
 from basinlab.engine.keys import as_key
 from basinlab.engine.layout import Tree
-from basinlab.engine.models import BatchInputs, BatchLogits, BatchModel, Weights, WithStatistics
+from basinlab.engine.models import BatchInputs, BatchLogits, BatchModel, Model, Weights, WithStatistics
 from basinlab.engine.shapes import KeyData
 
 MakeModule = Callable[[PRNGKeyArray], Any]
+
+
+_TRACED_BATCH = 2  # examples
+
+
+def _traced(model: Model, inputs: int, outputs: int) -> Any:
+    weights = jax.eval_shape(lambda: model.init(jax.random.key(0), inputs, outputs))
+    x = jax.ShapeDtypeStruct((_TRACED_BATCH, inputs), jax.tree.leaves(weights)[0].dtype)
+    return jax.make_jaxpr(jax.vmap(model.apply, (None, 0)))(weights, x).jaxpr
+
+
+@dataclass(frozen=True)
+class ConvolvingModel(BatchModel):
+    """A user's `model` with `init` and `apply` that has convolutions. They are fast only on whole batches."""
+
+    model: Model
+    draws_noise = False
+
+    @classmethod
+    def if_needed(cls, model: Model, inputs: int, outputs: int) -> Model:
+        """Wraps a model if it has a convolution."""
+        return cls(model) if rewriting.convolves(_traced(model, inputs, outputs)) else model
+
+    def init(self, key: PRNGKeyArray, inputs: int, outputs: int) -> Weights:
+        return self.model.init(key, inputs, outputs)
+
+    def example_sizes(self, inputs: int, outputs: int) -> tuple[int, int]:
+        return rewriting.example_sizes(_traced(self.model, inputs, outputs), _TRACED_BATCH)
+
+    def evaluate(self, weights: Weights, x: BatchInputs) -> BatchLogits:
+        return rewriting.rewritten(jax.vmap(partial(self.model.apply, weights)), x, layers.times).T
+
+    def train(self, weights: Weights, x: BatchInputs, key: KeyData) -> tuple[BatchLogits, Weights]:
+        on_batch = jax.vmap(partial(self.model.apply, weights))
+        return rewriting.rewritten(on_batch, x, layers.columns_product).T, weights
 
 
 class LibraryModule(BatchModel):
@@ -34,8 +71,6 @@ class LibraryModule(BatchModel):
         shape: The shape in which the module is given one example.
         channels_first: Whether an example's last axis is then moved to the front.
     """
-
-    couples_examples = True
 
     def __init__(
         self, module: Any, make: MakeModule | None, shape: tuple[int, ...], channels_first: bool = False
@@ -67,15 +102,26 @@ class LibraryModule(BatchModel):
             *jax.tree.unflatten(jax.tree.structure(own), jax.tree.leaves(self._split(self.make(key))))
         )
 
+    def _shaped(self, x: BatchInputs) -> Array:
+        x = x.reshape(len(x), *self.shape)
+        return jnp.moveaxis(x, -1, 1) if self.channels_first else x
+
+    def example_sizes(self, inputs: int, outputs: int) -> tuple[int, int]:
+        def call() -> tuple:
+            x = jnp.zeros((_TRACED_BATCH, inputs), jnp.result_type(*jax.tree.leaves(self._params)))
+            return self._call(self._params, self._state, self._shaped(x), jax.random.key(0), False)
+
+        return rewriting.example_sizes(jax.make_jaxpr(call)().jaxpr, _TRACED_BATCH)
+
     def _run(self, weights: Weights, x: BatchInputs, key: PRNGKeyArray, training: bool) -> tuple:
         params, state = weights if isinstance(weights, WithStatistics) else (weights, self._state)
         state = jax.tree.map(_like, lax.stop_gradient(state), self._state)
-        x = x.astype(jnp.result_type(*jax.tree.leaves(params))).reshape(len(x), *self.shape)
-        x = jnp.moveaxis(x, -1, 1) if self.channels_first else x
-        # The extra axis makes XLA put each weight gradient's product in the standard form that YNNPACK takes.
-        # Without it the product goes to Eigen, whose rounding depends on the number of threads.
-        stacked = jax.vmap(lambda x: self._call(params, state, x, key, training))(x[None])
-        outputs, state = jax.tree.map(lambda leaf: leaf[0], stacked)
+        x = x.astype(jnp.result_type(*jax.tree.leaves(params)))
+        outputs, state = rewriting.rewritten(
+            lambda x: self._call(params, state, self._shaped(x), key, training),
+            x,
+            layers.columns_product if training else layers.times,
+        )
         if not isinstance(outputs, Array) or outputs.shape[:1] != x.shape[:1] or outputs.ndim > 2:
             got = jax.tree.map(jnp.shape, outputs)
             raise TypeError(f"it must return one vector of outputs for each of {len(x)} examples, not {got}")
@@ -95,6 +141,22 @@ class LibraryModule(BatchModel):
             return self.train(weights, x, key)[0]
 
         return reads_its_argument(outputs, np.zeros(2, np.uint32))
+
+    def mixes_examples(self) -> tuple[bool, bool]:
+        """Returns whether an example's outputs depend on the rest of its batch, in evaluation and in training.
+
+        It is seen from whether the NaN inputs of other examples reach them, which zero weights cannot hide.
+        """
+
+        def spoiled(weights: Weights, x: BatchInputs) -> Array:
+            both = self.evaluate(weights, x), self.train(weights, x, np.zeros(2, np.uint32))[0]
+            return jnp.stack([jnp.isnan(logits[:, 1]).any() for logits in both])
+
+        weights, x = self._weights(self._params, self._state), np.ones((3, np.prod(self.shape)), np.float32)
+        program = jax.jit(spoiled).lower(weights, x)
+        run = compile_once(program, True, quickly=True)
+        evaluated, trained = np.asarray(run(weights, x * np.float32([[np.nan], [1], [np.nan]])))
+        return bool(evaluated and not run(weights, x)[0]), bool(trained or jax.tree.leaves(self._state))
 
     def _mode_arguments(self, training: bool) -> dict[str, bool]:
         """Returns the arguments by which the module's own `__call__` asks whether it is being trained."""
