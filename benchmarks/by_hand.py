@@ -36,13 +36,13 @@ class Case(NamedTuple):
         return inputs, rng.integers(0, 2, (self.examples, self.sizes[-1]))
 
 
-def epochs_a_second(trained, seconds):
+def epochs_a_second(trained, seconds, clock=time.perf_counter):
     """From the first call that takes so long. The one that compiles does not count."""
     trained(epochs := 1)
     while True:
-        began = time.perf_counter()
+        began = clock()
         made = trained(epochs)
-        if (taken := time.perf_counter() - began) > seconds:
+        if (taken := clock() - began) > seconds:
             return made / taken
         epochs = math.ceil(epochs * min(30, 1.5 * seconds / taken))
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from oracle import Net
 
 from basinlab.build import job
-from basinlab.engine import adaptive, columns, tuning
+from basinlab.engine import adaptive, landscape, tuning
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout
@@ -48,7 +48,7 @@ def random_cell(rng):
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_a_layout_follows_the_numpy_loop(run, monkeypatch, name, seed):
     monkeypatch.setattr(job, "choose_layout", lambda work: LAYOUTS[name])
-    monkeypatch.setattr(columns, "RUN", 16)  # so that batches are cut into runs
+    monkeypatch.setattr(landscape, "RUN", 16)  # so that batches are cut into runs
     lines, data = random_cell(random.Random(f"{name} {seed}"))
     lines += ["train.precision=float64 train.epochs=2 optimizer.lr=0.05 loss.l2=0.01 population.inits=19"]
     sweep = run(" ".join(lines), data=data)
@@ -63,6 +63,42 @@ def test_a_layout_follows_the_numpy_loop(run, monkeypatch, name, seed):
         )
         np.testing.assert_allclose(path.weights, expected, atol=1e-10, rtol=1e-9)
         assert sweep.members["loss"][member] == pytest.approx(net.loss(expected[-1]), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "model.hidden=[16,3] loss.l2=0.05 optimizer.schedule=inverse optimizer.warmup_epochs=0.5",
+        pytest.param("model.hidden=[] model.bias=false order=cyclic loss=cross_entropy", marks=pytest.mark.slow),
+    ],
+)
+def test_deferred_updates_follow_the_numpy_loop(run, overrides):
+    data = np.random.default_rng(0).normal(size=(43, 150)), np.arange(43) % 8
+    common = "train.precision=float64 train.epochs=2 optimizer.lr=0.02 population.inits=9"
+    sweep = run(f"{overrides} {common} data.task=classification train.record_every=0.25", data=data)
+    assert sweep.files(0).json("cell.json")["layout"]["deferred"] == 16
+
+    def rule(gradient, number):
+        epochs = number / 43
+        scheduled = 2 * epochs if epochs < 0.5 else 1 / (1 + (epochs - 0.5) / 0.3)
+        return 0.02 * (scheduled if "schedule" in overrides else 1) * gradient
+
+    net, path = Net(sweep), sweep.replay(0, 8)
+    expected = net.descend(sweep.weights(0, "start")[8], path.examples, rule)
+    np.testing.assert_allclose(path.weights, expected, atol=1e-11)
+    curve = sweep.cell_curves(0).query("member == 8")
+    assert len(curve) == 9
+    updates = np.round(curve["epoch"] * 43).astype(int)
+    np.testing.assert_allclose(curve["loss"], [net.loss(w) for w in expected[updates]], rtol=1e-10)
+
+
+def test_a_decay_too_weak_for_float32_to_hold_its_factor_still_acts(run):
+    """1 − 2e-8 rounds to 1. The input that is always 0 gives weights that only decay."""
+    inputs = np.random.default_rng(0).normal(size=(640, 1024)) * (np.arange(1024) > 0)
+    settings = "model.hidden=[16] optimizer.lr=0.001 loss.l2=2e-5 train.epochs=3 population.inits=1"
+    sweep = run(settings, data=(inputs, inputs[:, 1] > 0))
+    before, after = (sweep.weights(0, at)[0, 1 : 16 * 1025 : 1025] for at in ("start", "end"))
+    assert (1 - after / before).mean() == pytest.approx(3 * 640 * 2e-8, rel=0.05)
 
 
 @pytest.mark.parametrize("batch_size", [1, 32])

@@ -122,18 +122,20 @@ def build_job(
         if spec.augment and data.shape
         else None
     )
+    observer = _observer(spec, objective)
+    can_defer = optimizer.is_plain_sgd and observer is None and not order.observes_gradients
     program = Program(
         objective,
         layout
         or choose_layout(
-            Workload(objective, members, size, shared, train.precision, augmentation is not None)
+            Workload(objective, members, size, shared, train.precision, augmentation is not None, can_defer)
         ),
         optimizer,
         order,
         size,
         train.precision,
         tuple(stops),
-        _observer(spec, objective),
+        observer,
         augmentation,
     )
     hyperparams = Hyperparams[Any](

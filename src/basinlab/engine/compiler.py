@@ -269,7 +269,7 @@ def compile_once(
 
     Args:
         lowered: The result of `lower`.
-        matrix: Whether matrix products go to a matrix library. Such a program must not use `one_kernel`.
+        matrix: Whether matrix products go to a matrix library. Then no `one_kernel` may hold one.
         few_lanes: Whether the innermost loops are over one vector register's lanes.
         quickly: Whether to use the code generator that compiles sooner, where XLA still has it. A program
             without `matrix` always does.

@@ -97,7 +97,8 @@ def times(left: Array, right: Array) -> Array:
     return (left[:, :, None] * right[None]).sum(1) if thin else left @ right
 
 
-def _times_transposed(left: Array, right: Array) -> Array:
+def times_transposed(left: Array, right: Array) -> Array:
+    """Like `times(left, right.T)`, without a transposed copy."""
     thin = 1 in (*left.shape, *right.shape)
     if thin:
         return (left[:, None] * right[None]).sum(2)
@@ -116,7 +117,7 @@ def columns_product(layer: Array, x: Array) -> Array:
 # JAX's own backward pass would transpose every activation, which took up to two thirds of the time.
 columns_product.defvjp(
     lambda layer, x: (times(layer, x), (layer, x)),
-    lambda residuals, g: (_times_transposed(g, residuals[1]), times(residuals[0].T, g)),
+    lambda residuals, g: (times_transposed(g, residuals[1]), times(residuals[0].T, g)),
 )
 
 

@@ -29,6 +29,8 @@ class Layout:
         lanes: Whether a block's member axis is its last, and not its first.
         matrix: Whether a batch is computed by matrix products, and not one example at a time.
         columns: Whether those products have an example in each column, which is faster for built-in networks.
+        deferred: The number of updates of plain SGD that the first layer takes at once, as `engine.gram`
+            explains. With 0, it takes each by itself.
     """
 
     width: int
@@ -36,6 +38,7 @@ class Layout:
     lanes: bool
     matrix: bool
     columns: bool = False
+    deferred: int = 0
 
     @property
     def narrow(self) -> bool:

@@ -12,9 +12,10 @@ from jax import Array, lax
 from jax.stages import Lowered
 from jaxtyping import Bool, Float, Int, UInt32
 
+from basinlab.engine import gram
 from basinlab.engine.block import Batch, Block, Examples, row, rows
 from basinlab.engine.columns import make_block
-from basinlab.engine.compiler import lower, on_cpu
+from basinlab.engine.compiler import lower, on_cpu, one_kernel
 from basinlab.engine.forks import ForkedOrder
 from basinlab.engine.hyperparams import Hyperparams, MemberHyperparams
 from basinlab.engine.landscape import Landscape, Objective
@@ -123,6 +124,21 @@ def epoch_context(
     return EpochContext(program.block, *shared, epoch, hyperparams.order_id, streams, weights, fork)
 
 
+def _choose_examples(
+    program: Program, state: State, hyperparams: MemberHyperparams, shared: SharedArrays, epoch: Index
+) -> tuple[EpochIndices, Tree]:
+    """Returns an epoch's sequence of examples, and the order's new state."""
+    order = program.order
+
+    def choose() -> tuple[EpochIndices, Tree]:
+        return order.epoch(state.order, epoch_context(program, state.weights, hyperparams, shared, epoch))
+
+    # In the other layouts a shuffle is part of a larger kernel. Outside one, it takes 20 times as long.
+    return (
+        one_kernel(choose) if program.layout.matrix and order.random and order.fits_one_kernel else choose()
+    )
+
+
 def _apply_optimizer(
     program: Program,
     examples: Examples,
@@ -172,11 +188,17 @@ def _train_epoch(
     epoch: Index,
     only: tuple[Index, Index] | None = None,
 ) -> tuple[Recorder | None, State]:
-    """Makes one epoch's updates of a block on the examples `indices`, or `only` a range of those updates."""
+    """Makes one epoch's updates of a block on the examples `indices`, or `only` a range of those updates.
+
+    If the layout defers updates, that range must begin at 0.
+    """
     block, layout, size = program.block, program.layout, program.batch_size
     steps = -(-len(indices) // size)
     is_full = steps == 1 and program.order == STORED_ORDER
     streams, fork = _streams(layout, hyperparams)
+
+    def epochs_done(batch_index: Array) -> Array:
+        return epoch.astype(program.dtype) + batch_index.astype(program.dtype) / steps
 
     def update(batch_index: Array, carry: tuple[Recorder | None, State]) -> tuple[Recorder | None, State]:
         recorder, (stopped, optimizer, order, seen, weights) = carry
@@ -201,10 +223,16 @@ def _train_epoch(
             last = jnp.minimum(first + size, len(indices))
             order = observe(first, order) if size == 1 else lax.fori_loop(first, last, observe, order)
 
-        epochs_done = epoch.astype(program.dtype) + batch_index.astype(program.dtype) / steps
         penalized = block.add_penalty(loss, trained(gradient), trained(iterate), hyperparams.values.l2)
         params, optimizer = _apply_optimizer(
-            program, examples, batch, epochs_done, hyperparams, *penalized, optimizer, trained(iterate)
+            program,
+            examples,
+            batch,
+            epochs_done(batch_index),
+            hyperparams,
+            *penalized,
+            optimizer,
+            trained(iterate),
         )
         after = with_trained(updated, params)
 
@@ -217,10 +245,43 @@ def _train_epoch(
             recorder = recorder.write(step, weights, indices, first)
         return recorder, State(stopped, optimizer, order, seen, after)
 
-    # XLA would inline a loop of one step and fuse it with what surrounds it, which differs in a replay.
-    # A GPU needs to know the length of a longer loop, or it waits for the host at every step.
-    bound = jnp.uint32(steps) + (epoch >> 31) if on_cpu() or steps == 1 else np.uint32(steps)
-    return lax.fori_loop(*(only or (np.uint32(0), bound)), update, (recorder, state))
+    def deferred_run(
+        number: Array, carry: tuple[Recorder | None, Weights]
+    ) -> tuple[Recorder | None, Weights]:
+        (recorder, weights), first = carry, number * layout.deferred
+        last = jnp.minimum(first + layout.deferred, steps)
+        if (
+            recorder is not None
+        ):  # the weights within a run are never formed, so a replay works them out apart
+            recorder, _ = lax.fori_loop(
+                first, last, update, (recorder, state._replace(weights=gram.joined(weights)))
+            )
+        positions = jnp.minimum(first + jnp.arange(layout.deferred, dtype=first.dtype), steps - 1)
+        of_member = jax.vmap(program.optimizer.learning_rate, (None, 0))
+        rates = jax.vmap(of_member, (0, None))(hyperparams.values, epochs_done(positions))
+        return recorder, gram.train_run(
+            program.objective,
+            weights,
+            examples,
+            indices[positions],
+            last - first,
+            rates,
+            hyperparams.values.l2,
+        )
+
+    def whole(count: int) -> tuple[Index, Index]:
+        # XLA would inline a loop of one step and fuse it with what surrounds it, which differs in a replay.
+        # A GPU needs to know the length of a longer loop, or it waits for the host at every step.
+        return np.uint32(0), jnp.uint32(count) + (epoch >> 31) if on_cpu() or count == 1 else np.uint32(count)
+
+    if not layout.deferred:
+        return lax.fori_loop(*(only or whole(steps)), update, (recorder, state))
+    runs = (only[0], only[1] // layout.deferred) if only else whole(-(-steps // layout.deferred))
+    recorder, weights = lax.fori_loop(
+        *runs, deferred_run, (recorder, gram.split(program.objective, state.weights))
+    )
+    carry = recorder, state._replace(weights=gram.joined(weights))
+    return lax.fori_loop(runs[1] * layout.deferred, only[1], update, carry) if only else carry
 
 
 def _met_a_stop_rule(
@@ -265,9 +326,7 @@ def train_epochs(
 
     def run_epoch(carry: tuple[Array, Recorder | None, State]) -> tuple[Array, Recorder | None, State]:
         epoch, recorder, old = carry
-        indices, order = program.order.epoch(
-            old.order, epoch_context(program, old.weights, hyperparams, shared, epoch)
-        )
+        indices, order = _choose_examples(program, old, hyperparams, shared, epoch)
         stopped = jnp.full_like(old.stopped, RUNNING)
         if not in_range:
             stopped = jnp.where((indices >= count).any(0), BAD_INDEX, stopped)
@@ -379,11 +438,12 @@ def advance_within_epoch(
         state: State, start: State, hyperparams: MemberHyperparams, shared: SharedArrays, span: Array
     ) -> State:
         def block(old: State, start: State, hyperparams: MemberHyperparams) -> State:
-            context = epoch_context(program, start.weights, hyperparams, shared, span[1])
-            indices, order = program.order.epoch(start.order, context)
+            indices, order = _choose_examples(program, start, hyperparams, shared, span[1])
             indices = jnp.minimum(indices, len(shared.examples.inputs) - 1)
-            args = (None, old._replace(order=order), hyperparams, shared.examples, indices, span[1])
-            train, only = partial(_train_epoch, program), (span[2], span[3])
+            # Deferred updates round as in training only if they are grouped alike, from the epoch's beginning.
+            origin, first = (start, jnp.uint32(0)) if layout.deferred else (old, span[2])
+            args = (None, origin._replace(order=order), hyperparams, shared.examples, indices, span[1])
+            train, only = partial(_train_epoch, program), (first, span[3])
             _, new = (
                 train(*args, only) if program.order.fits_one_kernel else layout.kernel(train, *args, only)
             )

@@ -106,8 +106,13 @@ class Optimizer:
         """Whether the optimizer draws noise. Each order id then has its own noise."""
         return "key" in inspect.signature(self.make).parameters
 
-    def _learning_rate(self, hyperparams: Hyperparams[Array], epochs: Array) -> Array:
-        """The learning rate rises linearly from 0 during any warm-up, and then the schedule begins."""
+    @property
+    def is_plain_sgd(self) -> bool:
+        """Whether an update only subtracts the learning rate times the gradient."""
+        return self.make is optax.sgd and not (self.fixed or self.varying)
+
+    def learning_rate(self, hyperparams: Hyperparams[Array], epochs: Array) -> Array:
+        """Returns the learning rate. It rises linearly from 0 during any warm-up; then the schedule begins."""
         schedule, warmup = SCHEDULES[self.schedule], hyperparams.warmup_epochs
         if warmup is None:
             return hyperparams.lr * schedule(epochs / hyperparams.decay_epochs)
@@ -197,7 +202,7 @@ class Optimizer:
         scheduled = (self.schedule != "constant" or warms_up) and not self.verbatim
 
         def step(epochs: Array) -> tuple[Weights, Tree]:
-            learning_rate = self._learning_rate(hyperparams, epochs)
+            learning_rate = self.learning_rate(hyperparams, epochs)
             optimizer = self._transformation(hyperparams, key_data, learning_rate)
             unpacked = keys.unpack(state, jax.eval_shape(optimizer.init, iterate))
             if scheduled and _find_states(unpacked, _INJECTED):

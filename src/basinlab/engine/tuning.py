@@ -39,6 +39,7 @@ class Workload:
         shared: Whether all members see the same examples in the same sequence.
         dtype: "float32" or "float64".
         augmented: Whether the examples are changed at random.
+        can_defer: Whether the updates are plain SGD's, and nothing looks at their gradients.
     """
 
     objective: Objective
@@ -47,6 +48,7 @@ class Workload:
     shared: bool
     dtype: str
     augmented: bool = False
+    can_defer: bool = False
 
     @property
     def size(self) -> int:
@@ -127,6 +129,17 @@ def _in_batches(work: Workload) -> Layout:
     return layout if layout.width > 1 else replace(layout, blocks=1)
 
 
+def _deferring(work: Workload) -> Layout | None:
+    """Returns the layout of `engine.gram`, if the first layer is large enough and holds most of the weights."""
+    first = work.objective.template[0]
+    least = 2**10 if work.members >= 8 else 2**12  # in a smaller layer, only a block makes up for the overhead
+    large = first.size >= least and first.shape[0] >= 8 and 3 * first.size >= 2 * work.objective.size
+    if not (large and work.can_defer and work.batch_size == 1):
+        return None
+    layout = work.layout(work.even_width(min(1 + 2**15 // first.size, 10)), matrix=True, columns=True)
+    return replace(layout, deferred=16 if first.size < 2**14 else 32)
+
+
 def choose_layout(work: Workload) -> Layout:
     """Returns the layout that is expected to train this workload fastest."""
     weights, batched = work.objective.size, work.batch_size >= MATRIX_BATCH
@@ -136,7 +149,7 @@ def choose_layout(work: Workload) -> Layout:
         width = min(power_of_two(work.members), power_of_two(GPU_WEIGHTS // weights + 1), 2**18)
         return Layout(width, 1, work.objective.is_vectorized and weights <= 1024 and not batched, batched)
     if work.objective.is_vectorized:
-        return min(
+        return _deferring(work) or min(
             (estimate(work) for estimate in (_in_lanes, _one_by_one, _in_columns)), key=lambda pair: pair[0]
         )[1]
     if batched:

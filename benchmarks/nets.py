@@ -1,6 +1,7 @@
-"""The CNNs of networks.py as a user writes them: with `lax.conv`, in Flax, in Equinox and in PyTorch."""
+"""The networks of the benchmarks as a user writes them: with `lax.conv`, in Flax, in Equinox and in PyTorch."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import equinox as eqx
@@ -8,6 +9,40 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import lax
+
+CLASSES = 10
+
+
+def _drawn(key, shapes):
+    keys, draw = jax.random.split(key, len(shapes)), jax.nn.initializers.he_normal()
+    return [(draw(own, shape), jnp.zeros(shape[-1])) for own, shape in zip(keys, shapes, strict=True)]
+
+
+class Mlp(NamedTuple):
+    """ReLU layers, then a linear one."""
+
+    shape: tuple[int]
+    hidden: tuple[int, ...]
+
+    def __str__(self):
+        return "-".join(map(str, (*self.shape, *self.hidden, CLASSES)))
+
+    def overrides(self):
+        return [f"model.hidden={list(self.hidden)}", "model.activation=relu", "init=he"]
+
+    def init(self, key, inputs, outputs):
+        return _drawn(key, list(pairwise((inputs, *self.hidden, outputs))))
+
+    def on_batch(self, weights, x):
+        for depth, (matrix, bias) in enumerate(weights):
+            x = (jax.nn.relu(x) if depth else x) @ matrix + bias
+        return x
+
+    def in_pytorch(self, outputs):
+        from torch import nn
+
+        sizes = pairwise((*self.shape, *self.hidden, outputs))
+        return nn.Sequential(*[layer for n, m in sizes for layer in (nn.Linear(n, m), nn.ReLU())][:-1])
 
 
 class Cnn(NamedTuple):
@@ -18,6 +53,11 @@ class Cnn(NamedTuple):
     kernels: tuple[int, ...]
     stride: int = 2
     pool: int = 1
+
+    def __str__(self):
+        layers = ", ".join(f"{units}@{kernel}" for _, units, kernel in self.layers)
+        step = f"pool {self.pool}" if self.pool > 1 else f"stride {self.stride}"
+        return f"{'×'.join(map(str, self.shape))} CNN {layers}, {step}"
 
     @property
     def axes(self):
@@ -39,9 +79,8 @@ class Cnn(NamedTuple):
         return [*lines, f"model.stride={self.stride}", "model.padding=1", f"model.pool={self.pool}"]
 
     def init(self, key, inputs, outputs):
-        shapes = [(*(kernel,) * self.axes, n, m) for n, m, kernel in self.layers] + [(self.features, outputs)]
-        keys, draw = jax.random.split(key, len(shapes)), jax.nn.initializers.he_normal()
-        return [(draw(own, shape), jnp.zeros(shape[-1])) for own, shape in zip(keys, shapes, strict=True)]
+        kernels = [(*(kernel,) * self.axes, n, m) for n, m, kernel in self.layers]
+        return _drawn(key, [*kernels, (self.features, outputs)])
 
     def on_batch(self, weights, x):
         form = ("NWC", "WIO", "NWC") if self.axes == 1 else ("NHWC", "HWIO", "NHWC")
