@@ -69,7 +69,9 @@ def test_a_layout_follows_the_numpy_loop(run, monkeypatch, name, seed):
     "overrides",
     [
         "model.hidden=[16,3] loss.l2=0.05 optimizer.schedule=inverse optimizer.warmup_epochs=0.5",
-        pytest.param("model.hidden=[] model.bias=false order=cyclic loss=cross_entropy", marks=pytest.mark.slow),
+        pytest.param(
+            "model.hidden=[] model.bias=false order=cyclic loss=cross_entropy", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_deferred_updates_follow_the_numpy_loop(run, overrides):

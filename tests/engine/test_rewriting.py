@@ -16,8 +16,16 @@ from basinlab.engine.rewriting import convolves, rewritten
 CHANNELS_LAST = ("NHWC", "HWIO", "NHWC")
 
 
-@given(st.integers(1, 9), st.integers(1, 4), st.integers(1, 3), *[st.integers(-1, 3)] * 2, *[st.integers(1, 3)] * 2)
-def test_the_tables_hold_the_windows_of_a_padded_signal(size, kernel, stride, before, after, dilation, spread):
+@given(
+    st.integers(1, 9),
+    st.integers(1, 4),
+    st.integers(1, 3),
+    *[st.integers(-1, 3)] * 2,
+    *[st.integers(1, 3)] * 2,
+)
+def test_the_tables_hold_the_windows_of_a_padded_signal(
+    size, kernel, stride, before, after, dilation, spread
+):
     signal = np.full((size - 1) * spread + 1, PADDING)
     signal[::spread] = range(size)
     signal = np.pad(signal, 3, constant_values=PADDING)[3 - before : len(signal) + 3 + after]
@@ -78,7 +86,9 @@ def test_values_and_derivatives_are_those_of_the_model_as_written(model):
     flat, x = random.normal(size=900) / 2, random.normal(size=(5, 6 * 7 * 4))
 
     def as_written(flat, x):
-        return model(lambda shape: flat[sum(shape) :][: np.prod(shape)].reshape(shape), x.reshape(-1, 6, 7, 4))
+        return model(
+            lambda shape: flat[sum(shape) :][: np.prod(shape)].reshape(shape), x.reshape(-1, 6, 7, 4)
+        )
 
     def fast(flat, x, product=layers.times):
         return rewritten(lambda x: as_written(flat, x), x, product)

@@ -21,7 +21,6 @@ Inputs = Float[ArrayLike, "examples inputs"]
 
 CHUNK_VALUES = 2**19  # activations in one chunk of examples, so that they stay near the L2 cache
 SMALLEST_CHUNK = 64  # examples, which are the axis that is vectorized; batches of 16 were a quarter slower
-STATISTICS_UPDATES = 1000  # at the libraries' default momentum of 0.99, 4e-5 of the old statistics remains
 
 
 def _count(weights: Weights) -> int:
@@ -133,35 +132,6 @@ class Objective:
         return jnp.concatenate(
             [computed[:-1].reshape(-1, self.outputs), computed[-1, chunks * length - len(x) :]]
         )
-
-    def with_statistics(
-        self, flat: FlatWeights, inputs: Inputs, batch_size: int = 32, updates: int = STATISTICS_UPDATES
-    ) -> FlatWeights:
-        """Recomputes the running statistics of flat weights, such as those on the line between two members.
-
-        The model runs in training mode on random batches, and its own momentum forgets the old statistics.
-        That takes `updates` forward passes. With a momentum above 0.99, raise their number.
-
-        Args:
-            flat: One member's flat weights.
-            inputs: The examples that the batches are drawn from, with a fixed seed.
-            batch_size: The number of examples in a batch.
-            updates: The number of batches.
-
-        Returns:
-            The flat weights with new statistics, or `flat` itself if the model keeps none.
-        """
-        model, x = self.model, jnp.asarray(inputs)
-        if self.trainable is None or not isinstance(model, BatchModel):
-            return flat
-
-        def update(weights: Weights, key: Array) -> tuple[Weights, None]:
-            choice, dropout = jax.random.split(key)
-            batch = x[jax.random.randint(choice, (batch_size,), 0, len(x))]
-            return model.train(weights, batch, jax.random.key_data(dropout))[1], None
-
-        keys = jax.random.split(jax.random.key(0, impl="threefry2x32"), updates)
-        return self.flatten(lax.scan(update, self.unflatten(jnp.asarray(flat)), keys)[0])
 
     def predict(self, flat: FlatWeights, inputs: Inputs) -> Float[Array, "examples outputs"]:
         """Returns one member's outputs, after the output activation."""

@@ -18,7 +18,15 @@ from basinlab.engine import layers, rewriting
 from basinlab.engine.compiler import compile_once, reads_its_argument
 from basinlab.engine.keys import as_key
 from basinlab.engine.layout import Tree
-from basinlab.engine.models import BatchInputs, BatchLogits, BatchModel, Model, Weights, WithStatistics
+from basinlab.engine.models import (
+    BatchInputs,
+    BatchLogits,
+    BatchModel,
+    Model,
+    Weights,
+    WithStatistics,
+    trained,
+)
 from basinlab.engine.shapes import KeyData
 
 MakeModule = Callable[[PRNGKeyArray], Any]
@@ -27,9 +35,13 @@ MakeModule = Callable[[PRNGKeyArray], Any]
 _TRACED_BATCH = 2  # examples
 
 
+def _dtype(params: Tree) -> np.dtype:
+    return jnp.result_type(*jax.tree.leaves(params))
+
+
 def _traced(model: Model, inputs: int, outputs: int) -> Any:
     weights = jax.eval_shape(lambda: model.init(jax.random.key(0), inputs, outputs))
-    x = jax.ShapeDtypeStruct((_TRACED_BATCH, inputs), jax.tree.leaves(weights)[0].dtype)
+    x = jax.ShapeDtypeStruct((_TRACED_BATCH, inputs), _dtype(weights))
     return jax.make_jaxpr(jax.vmap(model.apply, (None, 0)))(weights, x).jaxpr
 
 
@@ -84,14 +96,15 @@ class LibraryModule(BatchModel):
         """Returns a module's parameters, and its state that is not trained."""
 
     @abstractmethod
-    def _call(self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool) -> tuple:
-        """Returns the outputs for a batch, with an example in each row, and the new state."""
+    def _call(
+        self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool, method: str
+    ) -> tuple:
+        """Returns the method's outputs for a batch, with an example in each row, and the new state."""
 
     def _weights(self, params: Tree, state: Tree) -> Weights:
         if not jax.tree.leaves(state):
             return params
-        dtype = jnp.result_type(*jax.tree.leaves(params))
-        return WithStatistics(params, jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), state))
+        return WithStatistics(params, jax.tree.map(lambda leaf: jnp.asarray(leaf, _dtype(params)), state))
 
     def init(self, key: PRNGKeyArray, inputs: int, outputs: int) -> Weights:
         """Returns the weights of a new module, or those of the given one if no other can be made."""
@@ -108,25 +121,35 @@ class LibraryModule(BatchModel):
 
     def example_sizes(self, inputs: int, outputs: int) -> tuple[int, int]:
         def call() -> tuple:
-            x = jnp.zeros((_TRACED_BATCH, inputs), jnp.result_type(*jax.tree.leaves(self._params)))
-            return self._call(self._params, self._state, self._shaped(x), jax.random.key(0), False)
+            x = jnp.zeros((_TRACED_BATCH, inputs), _dtype(self._params))
+            return self._call(
+                self._params, self._state, self._shaped(x), jax.random.key(0), False, "__call__"
+            )
 
         return rewriting.example_sizes(jax.make_jaxpr(call)().jaxpr, _TRACED_BATCH)
 
-    def _run(self, weights: Weights, x: BatchInputs, key: PRNGKeyArray, training: bool) -> tuple:
+    def _apply(
+        self, weights: Weights, x: BatchInputs, key: PRNGKeyArray, training: bool, method: str
+    ) -> tuple:
         params, state = weights if isinstance(weights, WithStatistics) else (weights, self._state)
         state = jax.tree.map(_like, lax.stop_gradient(state), self._state)
-        x = x.astype(jnp.result_type(*jax.tree.leaves(params)))
-        outputs, state = rewriting.rewritten(
-            lambda x: self._call(params, state, self._shaped(x), key, training),
-            x,
+        return rewriting.rewritten(
+            lambda x: self._call(params, state, self._shaped(x), key, training, method),
+            x.astype(_dtype(params)),
             layers.columns_product if training else layers.times,
         )
+
+    def call_method(self, name: str, weights: Weights, x: BatchInputs) -> Tree:
+        """Calls another method of the module in evaluation mode, just as `__call__` would be called."""
+        return self._apply(weights, x, jax.random.key(0), False, name)[0]
+
+    def _run(self, weights: Weights, x: BatchInputs, key: PRNGKeyArray, training: bool) -> tuple:
+        params, (outputs, state) = trained(weights), self._apply(weights, x, key, training, "__call__")
         if not isinstance(outputs, Array) or outputs.shape[:1] != x.shape[:1] or outputs.ndim > 2:
             got = jax.tree.map(jnp.shape, outputs)
             raise TypeError(f"it must return one vector of outputs for each of {len(x)} examples, not {got}")
         state = jax.tree.unflatten(jax.tree.structure(self._state), jax.tree.leaves(state))
-        return outputs.reshape(len(x), -1).T.astype(x.dtype), self._weights(params, state)
+        return outputs.reshape(len(x), -1).T.astype(_dtype(params)), self._weights(params, state)
 
     def evaluate(self, weights: Weights, x: BatchInputs) -> BatchLogits:
         return self._run(weights, x, jax.random.key(0), False)[0]
@@ -179,7 +202,9 @@ class FlaxModule(LibraryModule):
 
         return nnx.state(module, nnx.Param, nnx.Not(nnx.Any(nnx.RngState, nnx.Intermediate)), ...)[:2]
 
-    def _call(self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool) -> tuple:
+    def _call(
+        self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool, method: str
+    ) -> tuple:
         from flax import nnx
 
         graph, keys, counts, sown, _ = nnx.split(self.module, nnx.RngKey, nnx.RngCount, nnx.Intermediate, ...)
@@ -196,7 +221,7 @@ class FlaxModule(LibraryModule):
             arguments["rngs"] = nnx.Rngs(jax.random.fold_in(key, 0))
         elif "key" in self._arguments:
             arguments["key"] = jax.random.fold_in(key, 0)
-        return module(x, **arguments), self._split(module)[1]
+        return getattr(module, method)(x, **arguments), self._split(module)[1]
 
 
 class EquinoxModule(LibraryModule):
@@ -209,7 +234,9 @@ class EquinoxModule(LibraryModule):
         module, state = eqx.nn.make_with_state(lambda: module)()
         return eqx.filter(module, eqx.is_inexact_array), state
 
-    def _call(self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool) -> tuple:
+    def _call(
+        self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool, method: str
+    ) -> tuple:
         import equinox as eqx
 
         module = eqx.combine(params, eqx.nn.make_with_state(lambda: self.module)()[0])
@@ -218,8 +245,8 @@ class EquinoxModule(LibraryModule):
         def one(x: Array, key: PRNGKeyArray) -> tuple:
             arguments = self._mode_arguments(training) | ({"key": key} if "key" in self._arguments else {})
             if jax.tree.leaves(state):
-                return module(x, state, **arguments)
-            return module(x, **arguments), state
+                return getattr(module, method)(x, state, **arguments)
+            return getattr(module, method)(x, **arguments), state
 
         nodes = jax.tree.leaves(module, is_leaf=lambda node: isinstance(node, eqx.nn.BatchNorm))
         axis = next((node.axis_name for node in nodes if isinstance(node, eqx.nn.BatchNorm)), "batch")

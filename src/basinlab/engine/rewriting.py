@@ -179,7 +179,8 @@ def _while_transposed(equation: JaxprEqn, values: list[_Stored], product: Produc
     if name == "squeeze" or (name == "reshape" and params["dimensions"] is None):
         return _reshaped(x, before, shape)
     if name == "broadcast_in_dim" and math.prod(before) == math.prod(shape):
-        return _reshaped(x, before, shape)
+        kept = list(params["broadcast_dimensions"])
+        return _reshaped(x, before, shape) if kept == sorted(kept) else None
     return None
 
 

@@ -132,7 +132,9 @@ def _in_batches(work: Workload) -> Layout:
 def _deferring(work: Workload) -> Layout | None:
     """Returns the layout of `engine.gram`, if the first layer is large enough and holds most of the weights."""
     first = work.objective.template[0]
-    least = 2**10 if work.members >= 8 else 2**12  # in a smaller layer, only a block makes up for the overhead
+    least = (
+        2**10 if work.members >= 8 else 2**12
+    )  # in a smaller layer, only a block makes up for the overhead
     large = first.size >= least and first.shape[0] >= 8 and 3 * first.size >= 2 * work.objective.size
     if not (large and work.can_defer and work.batch_size == 1):
         return None
@@ -149,9 +151,13 @@ def choose_layout(work: Workload) -> Layout:
         width = min(power_of_two(work.members), power_of_two(GPU_WEIGHTS // weights + 1), 2**18)
         return Layout(width, 1, work.objective.is_vectorized and weights <= 1024 and not batched, batched)
     if work.objective.is_vectorized:
-        return _deferring(work) or min(
-            (estimate(work) for estimate in (_in_lanes, _one_by_one, _in_columns)), key=lambda pair: pair[0]
-        )[1]
+        return (
+            _deferring(work)
+            or min(
+                (estimate(work) for estimate in (_in_lanes, _one_by_one, _in_columns)),
+                key=lambda pair: pair[0],
+            )[1]
+        )
     if batched:
         return work.layout(work.even_width(min(1 + 2**18 // (weights * work.batch_size), 16)), matrix=True)
     return work.layout(1 if weights > 2**14 else work.even_width(4 if weights > 2**10 else 16))
