@@ -1,4 +1,4 @@
-"""The networks of the benchmarks as a user writes them: with `lax.conv`, in Flax, in Equinox and in PyTorch."""
+"""The benchmarks' networks as a user writes them: with `lax.conv`, in Flax, in Equinox and in PyTorch."""
 
 import math
 from itertools import pairwise

@@ -3,8 +3,8 @@
 taskset -c 0 python benchmarks/networks.py             all rows, in about three minutes
 taskset -c 0 python benchmarks/networks.py cnn own     some of the groups cnn, own, wide and mlp
 
-Times are processor times, without imports and compilation. The last case of `cnn` and of `wide` played no part
-in the tuning.
+Times are processor times, without imports and compilation. The last case of `cnn` and of `wide` played no
+part in the tuning.
 """
 
 import sys

@@ -11,8 +11,8 @@ import math
 import random
 import statistics
 import sys
-import time
 import tempfile
+import time
 from itertools import count, pairwise
 
 from by_hand import Case, by_hand, epochs_a_second
@@ -139,9 +139,7 @@ def main():
             rates = f"{hand / 1e6:.3g}", f"{ours / 1e6:.3g}", f"{ours / hand:.2f}"
             row(net, f"{case.examples:,}", f"{case.members:,}", training, *rates)
     mean, slower = statistics.geometric_mean(ratios), sum(ratio < 0.9 for ratio in ratios)
-    print(
-        f"Millions of examples a second. The ratios' geometric mean is {mean:.2f}, and the least {min(ratios):.2f}."
-    )
+    print(f"Millions of examples a second. Ratios: geometric mean {mean:.2f}, least {min(ratios):.2f}.")
     sys.exit(f"Missed: {slower} of {len(ratios)} are under 0.9 of by hand" if slower or mean < 2 else 0)
 
 

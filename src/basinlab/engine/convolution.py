@@ -1,8 +1,8 @@
 """Convolution and pooling, for a batch with the examples on the last axis.
 
-On a CPU, a convolution is one matrix product with the input's patches. Inside a loop, XLA's own convolution is
-9 to 15 times slower than outside one, and it rounds differently on more threads. The patches are gathered by a
-table of positions, which moves a whole row of examples at a time.
+On a CPU, a convolution is one matrix product with the input's patches. Inside a loop, XLA's own convolution
+is 9 to 15 times slower than outside one, and it rounds differently on more threads. The patches are gathered
+by a table of positions, which moves a whole row of examples at a time.
 """
 
 import math
@@ -71,7 +71,7 @@ class Windows:
 
     @property
     def centres(self) -> "Windows":
-        """Windows of one tap, at the centres of these, or just before them where a kernel's length is even."""
+        """Windows of one tap, at the centres of these, or just before them for a kernel of even length."""
         pairs = zip(self.kernel, self.padding, strict=True)
         padding = tuple((before - (taps - 1) // 2, after - taps // 2) for taps, (before, after) in pairs)
         return Windows(self.size, (1,) * len(self.size), self.stride, padding)

@@ -28,7 +28,7 @@ from basinlab.engine.shapes import Index, PerMember, Scalar
 
 
 def split(objective: Objective, weights: list[Layer]) -> list[Array]:
-    """Separates a block's first layer into its weights and its column of biases, which is empty without any."""
+    """Separates a block's first layer into its weights and its column of biases, which may be empty."""
     first, *later_layers = weights
     return [first[..., -objective.inputs :], first[..., : -objective.inputs], *later_layers]
 
@@ -42,7 +42,7 @@ class _Pending(NamedTuple):
     """A block during a run.
 
     Attributes:
-        preactivations: The first layer's, at the current weights and without its biases, for every example of the run.
+        preactivations: The first layer's current ones, without its biases, for each example of the run.
         changes: The aᵢ of the updates so far.
         others: Those biases and the other layers, which take each update at once.
     """
@@ -93,7 +93,7 @@ def train_run(
     objective: Objective,
     weights: list[Array],
     examples: Examples,
-    chosen: UInt32[Array, "run *members"],
+    chosen: UInt32[Array, " run *members"],
     count: Index,
     learning_rates: Float[Array, "members run"],
     l2: PerMember,

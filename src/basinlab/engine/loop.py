@@ -440,7 +440,7 @@ def advance_within_epoch(
         def block(old: State, start: State, hyperparams: MemberHyperparams) -> State:
             indices, order = _choose_examples(program, start, hyperparams, shared, span[1])
             indices = jnp.minimum(indices, len(shared.examples.inputs) - 1)
-            # Deferred updates round as in training only if they are grouped alike, from the epoch's beginning.
+            # Deferred updates round as in training only if they are grouped alike, from the epoch's start.
             origin, first = (start, jnp.uint32(0)) if layout.deferred else (old, span[2])
             args = (None, origin._replace(order=order), hyperparams, shared.examples, indices, span[1])
             train, only = partial(_train_epoch, program), (first, span[3])

@@ -166,7 +166,7 @@ class LibraryModule(BatchModel):
         return reads_its_argument(outputs, np.zeros(2, np.uint32))
 
     def mixes_examples(self) -> tuple[bool, bool]:
-        """Returns whether an example's outputs depend on the rest of its batch, in evaluation and in training.
+        """Returns whether an example's outputs depend on the rest of its batch, in evaluation and training.
 
         It is seen from whether the NaN inputs of other examples reach them, which zero weights cannot hide.
         """

@@ -112,7 +112,7 @@ class Optimizer:
         return self.make is optax.sgd and not (self.fixed or self.varying)
 
     def learning_rate(self, hyperparams: Hyperparams[Array], epochs: Array) -> Array:
-        """Returns the learning rate. It rises linearly from 0 during any warm-up; then the schedule begins."""
+        """Returns the learning rate. It rises linearly from 0 in any warm-up; then the schedule begins."""
         schedule, warmup = SCHEDULES[self.schedule], hyperparams.warmup_epochs
         if warmup is None:
             return hyperparams.lr * schedule(epochs / hyperparams.decay_epochs)

@@ -23,9 +23,9 @@ from basinlab.engine.convolution import Windows, convolve, max_pool, patches
 from basinlab.engine.layers import Product
 
 _ELEMENTWISE = frozenset(
-    """abs add and clamp convert_element_type copy cos div eq erf erfc exp expm1 ge gt integer_pow le log log1p
-    logistic lt max min mul ne neg not or pow rsqrt select_n sign sin sqrt square stop_gradient sub tanh
-    """.split()  # noqa: SIM905
+    """abs add and clamp convert_element_type copy cos div eq erf erfc exp expm1 ge gt integer_pow le log
+    log1p logistic lt max min mul ne neg not or pow rsqrt select_n sign sin sqrt square stop_gradient sub
+    tanh""".split()  # noqa: SIM905
 )
 _REDUCTIONS = frozenset(("reduce_sum", "reduce_max", "reduce_min"))
 _MOST_POOLED = 64  # taps; the maximum of a window is unrolled

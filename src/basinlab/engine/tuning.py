@@ -130,7 +130,7 @@ def _in_batches(work: Workload) -> Layout:
 
 
 def _deferring(work: Workload) -> Layout | None:
-    """Returns the layout of `engine.gram`, if the first layer is large enough and holds most of the weights."""
+    """Returns the layout of `engine.gram`, if the first layer is large and holds most of the weights."""
     first = work.objective.template[0]
     least = (
         2**10 if work.members >= 8 else 2**12
