@@ -33,7 +33,8 @@ Corrected = Callable[[float], Flat]  # from α to that point's flat weights
 def calibration_batch(objective: Objective, inputs: np.ndarray, dtype: str) -> np.ndarray:
     """Returns the training examples on which the statistics of hidden units are measured."""
     network = as_layered(objective)
-    fitting = MOST_VALUES // network.values_per_example() if network else CALIBRATION_EXAMPLES
+    values = network.example_sizes(objective.inputs, objective.outputs)[1] if network else objective.values
+    fitting = MOST_VALUES // (objective.inputs + values)
     rows = np.random.default_rng(0).permutation(len(inputs))[: np.clip(fitting, 32, CALIBRATION_EXAMPLES)]
     return inputs[np.sort(rows)].astype(dtype)
 
