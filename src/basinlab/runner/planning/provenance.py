@@ -91,7 +91,7 @@ def _code(cell: Cell) -> str | None:
 
 def _settings(cell: Cell) -> list[Any]:
     """Returns a cell's settings, except those that change no result and those that `_later_part` holds."""
-    apart = {"name", "experiment", "executor", *MEASUREMENTS}
+    apart = {"name", "question", "experiment", "executor", *MEASUREMENTS}
     training = {
         key: value
         for key, value in cell.config.items()
