@@ -11,7 +11,6 @@ from basinlab import InputError, figures
 from basinlab.cli import main
 from basinlab.report.page import report
 from basinlab.store import records
-from basinlab.store.naming import complete_run_names
 from basinlab.store.settings import derived_keys
 
 SMALL = "data=iris population.inits=4 train.epochs=2"
@@ -55,7 +54,7 @@ def test_an_automatic_learning_rate_is_shown_wherever_cells_are_compared(run, st
         "optimizer.momentum": [0, 0.99],
         "optimizer.lr": [0.4, 0.004],
     }
-    assert runs(sweep)[2].info.run_name == "optimizer.momentum=0.99 optimizer.lr=0.004"
+    assert runs(sweep)[2].info.run_name.startswith("momentum=0.99 lr=0.004 #")
     page = report(sweep, [], {}, {}).decode()
     assert (
         "<th>optimizer.momentum</th><th>optimizer.lr</th>" in page and "<td>0.99</td><td>0.004</td>" in page
@@ -78,9 +77,9 @@ def test_an_automatic_learning_rate_is_shown_wherever_cells_are_compared(run, st
 
 def test_a_run_is_named_in_full_although_a_job_saw_it_alone(run):
     alone = run(f"{SMALL} optimizer=momentum optimizer.momentum=0.9,0.9")
-    assert runs(alone)[0].info.run_name == "optimizer.momentum=0.9"
-    complete_run_names(run(MOMENTUM))
-    assert runs(alone)[0].info.run_name == "optimizer.momentum=0.9 optimizer.lr=0.04"
+    assert runs(alone)[0].info.run_name.startswith("momentum=0.9 #")
+    run(MOMENTUM)
+    assert runs(alone)[0].info.run_name.startswith("momentum=0.9 lr=0.04 #")
     assert run(f"{SMALL} optimizer.lr=auto,0.1").listing(0).name == "optimizer.lr=auto optimizer.lr=0.4"
 
 

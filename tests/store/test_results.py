@@ -33,7 +33,7 @@ def test_a_run_holds_its_config_summary_curve_files_and_provenance(run, store, t
     client, runs = cell_runs(store)
     found = client.get_run(sweep.cells["run_id"][1])
     assert len(runs) == 2 and client.get_experiment(found.info.experiment_id).name == "mine"
-    assert (found.info.run_name, found.info.status) == ("model.hidden=[10,3]", "FINISHED")
+    assert (found.info.run_name, found.info.status) == (f"[10,3] #{sweep.listing(1).key[:4]}", "FINISHED")
     assert found.data.params["optimizer.momentum"] == "0.9" and found.data.metrics["width"] == 10
 
     members = pd.read_parquet(client.download_artifacts(found.info.run_id, "members.parquet"))

@@ -3,14 +3,11 @@
 import os
 import shutil
 import signal
-import socket
-import subprocess
-import sys
-from contextlib import suppress
 
 import numpy as np
 import pytest
-from commands import Command, assert_same_bits, at_call, statuses, until
+from commands import Command, assert_same_bits, at_call, statuses
+from servers import mlflow_server
 
 import basinlab
 from basinlab.runner.training import running
@@ -20,37 +17,11 @@ from basinlab.store.tracking import Entry, Store
 TINY = "population.inits=8 train.epochs=10"
 
 
-def listening(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
-        return True
-    return False
-
-
 @pytest.fixture(scope="module")
 def serving(tmp_path_factory, _empty_store):
     folder = shutil.copytree(_empty_store, tmp_path_factory.mktemp("server") / "its own")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
-    process = subprocess.Popen(
-        [*command, "--workers", "1", "--backend-store-uri", "sqlite:///mlflow.db"],
-        cwd=folder,
-        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-
-    def kill():
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-
-    try:
-        until(lambda: listening(port))
-        yield f"http://127.0.0.1:{port}", kill, folder / "mlartifacts"
-    finally:
-        kill()
+    with mlflow_server(folder) as (address, kill):
+        yield address, kill, folder / "mlartifacts"
 
 
 @pytest.fixture

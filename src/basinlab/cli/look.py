@@ -45,13 +45,20 @@ def export(args: Namespace) -> None:
 
 
 def ui(args: Namespace) -> None:
-    """open the MLflow UI on a sweep's study"""
+    """open the MLflow UI on a sweep's cells; SWEEP can also be a study's name, for its latest sweep"""
     import webbrowser
 
-    from basinlab.store.ui import serving
+    from basinlab.measurements.kit.results import Results
+    from basinlab.report.overview import overview
+    from basinlab.store.records import read_sweep
+    from basinlab.store.tracking import Store
+    from basinlab.store.ui import find_sweep_or_study, serving
 
+    store = Store(args.store)
+    found = find_sweep_or_study(store, args.sweep)
+    sweep = Results(store, found, read_sweep(store, found))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server goes when this does
-    with serving(basinlab.load(args.sweep, args.store), args.port) as (address, server):
+    with serving(sweep, lambda: overview(sweep, labelled=False), args.port) as (address, server):
         print(address + ("\nCtrl-C stops the server." if server else ""), flush=True)
         if args.browser and sys.stdout.isatty():
             webbrowser.open(address)

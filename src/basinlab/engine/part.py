@@ -46,6 +46,7 @@ class Part:
         epochs: The number of epochs that each member has trained for.
         curves: The metrics at each of the job's `curve_epochs`.
         snapshots: The weights at each of the job's `snapshots`.
+        worked: The times, by `time.time`, at which the `train_for` that returned it began and ended.
     """
 
     members: MemberIds
@@ -56,6 +57,7 @@ class Part:
     epochs: Int[np.ndarray, " members"]
     curves: Float[np.ndarray, "metrics members points"]
     snapshots: Float[np.ndarray, "snapshots members weights"]
+    worked: tuple[float, ...] = ()
 
     def arrays(self) -> Tree:
         """Returns views of all the per-member arrays, each with the member axis first."""

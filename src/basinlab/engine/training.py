@@ -212,6 +212,7 @@ def train_for(
     Returns:
         The part as far as it was trained.
     """
+    began = time.time()
     part = work if isinstance(work, Part) else initial_part(job, work)
     training, deadline = Training(job, part), time.monotonic() + seconds
     is_shared = max(part.epoch, 0) < job.shared_epochs
@@ -220,4 +221,6 @@ def train_for(
             break
         if is_shared and part.epoch == job.shared_epochs:
             break
-    return training.part()
+    part = training.part()
+    part.worked = (began, time.time())
+    return part

@@ -10,10 +10,12 @@ from basinlab.errors import StoreError
 from basinlab.figures import drawings
 from basinlab.figures.drawings import Drawing
 from basinlab.measurements.kit.results import Results
+from basinlab.report.overview import overview
 from basinlab.report.terminal import Terminal
 from basinlab.store.disk import Writer
 from basinlab.store.export import write_table
 from basinlab.store.files import RunFiles, json_file
+from basinlab.store.labels import label
 from basinlab.store.outputs import write_outputs
 from basinlab.store.records import provenance_tags
 
@@ -93,16 +95,22 @@ def _published(results: Results) -> set[str]:
     return paths | {f"{name}.csv" for name in results.table_names}
 
 
-def publish(results: Results, terminal: Terminal, before: Results | None = None) -> None:
-    """Puts a sweep's tables, figures and report into its own run.
+def publish(
+    results: Results, terminal: Terminal, before: Results | None = None, commands: Sequence[str] = ()
+) -> None:
+    """Puts a sweep's tables, figures and report into its own run, and prepares its view in the MLflow UI.
 
     Args:
         results: The sweep.
         terminal: Where a figure that cannot be drawn is reported.
         before: The same sweep before its measurements changed. Its tables and figures are removed.
+        commands: For each cell, a command that trains it alone.
     """
+    has_report = any(each.config.get("figures.enabled") for each in results.manifest.cells)
+    with terminal.progress("Preparing the view in MLflow"):
+        label(results, overview(results), REPORT if has_report else None, commands)
     files: dict[str, Writer] = {"cells.csv": partial(write_table, results.cells)}
-    if any(each.config.get("figures.enabled") for each in results.manifest.cells):
+    if has_report:
         files |= _drawn(results, terminal)
     if before:
         results.store.remove(results.id, _published(before) - files.keys())

@@ -19,7 +19,6 @@ from basinlab.runner.planning.plan import Cell, check_figure_keys, plan
 from basinlab.runner.planning.provenance import Invocation
 from basinlab.runner.publishing import publish
 from basinlab.runner.training.running import run_cells, stored_keys
-from basinlab.store.naming import complete_run_names
 from basinlab.store.settings import derived_keys
 
 
@@ -93,12 +92,10 @@ def run_sweep(call: Call, quiet: bool) -> Results:
 
     launched = bool(search) or any(plugins.chosen(request, "launcher") for request in requests)
     sweep = run_cells(cells, _varied(composed, cells), origin, terminal, launched=launched)
-    if launched:
-        complete_run_names(sweep)
     show_sweep(terminal, sweep)
     if search:
         terminal.line(search.objective.verdict(sweep))
-    publish(sweep, terminal)
+    publish(sweep, terminal, commands=[*map(invocation.cell_command, composed, cells)])
     sweep.raise_failures()
     return sweep
 

@@ -15,8 +15,9 @@ from basinlab.data import Dataset
 from basinlab.errors import StoreError
 from basinlab.store.disk import Writer
 from basinlab.store.files import RunFiles, arrays_file, json_file, table_file
+from basinlab.store.markdown import escaped
 from basinlab.store.old_commands import EXPECT, UNCHECKED, pinned
-from basinlab.store.tracking import KEY_TAG, TAG_LENGTH, Entry, Store
+from basinlab.store.tracking import KEY_TAG, NOTE_TAG, TAG_LENGTH, Entry, Store
 
 DATA_STUDY = "basinlab data"
 CELL, MEMBERS, WEIGHTS = "cell.json", "members.parquet", "weights.npz"
@@ -142,7 +143,7 @@ def write_data(store: Store, datasets: Iterable[Dataset]) -> dict[str, str]:
     stored, runs = store.look_up(KEY_TAG, distinct), {}
     for digest, data in distinct.items():
         found = next((run.run_id for run in stored[digest] if intact(store, run.run_id, DATA)), None)
-        entry = Entry("data", digest, digest[:12], tags={"mlflow.note.content": data.describe()})
+        entry = Entry("data", digest, digest[:12], tags={NOTE_TAG: escaped(data.describe())})
         runs[digest] = found or store.write(DATA_STUDY, entry, {DATA: partial(_save_data, data)})
         if data.inputs.nbytes > 2**25:
             _LARGE_DATA[runs[digest]] = data
@@ -195,8 +196,8 @@ def read_sweep(store: Store, run_id: str) -> Manifest:
     return manifest
 
 
-def find_sweep(store: Store, sweep_id: str | None) -> str:
-    """The sweep whose id begins with `sweep_id`, or the latest."""
+def find_sweep(store: Store, sweep_id: str | None, what: str = "sweep") -> str:
+    """The sweep whose id begins with `sweep_id`, or the latest. An error says that it is no `what`."""
     runs = store.find("sweep", limit=None if sweep_id else 1)
     ids = [run.info.run_id for run in runs if run.info.run_id.startswith(sweep_id or "")]
     if len(ids) > 1:
@@ -204,7 +205,7 @@ def find_sweep(store: Store, sweep_id: str | None) -> str:
             f"{len(ids)} sweeps in {store.location} begin with {sweep_id!r}; give more of the id"
         )
     if not ids:
-        which = f"sweep {sweep_id!r}; `basinlab ls` lists them" if sweep_id else "finished sweep"
+        which = f"{what} {sweep_id!r}; `basinlab ls` lists them" if sweep_id else "finished sweep"
         raise StoreError(f"the store {store.location} has no {which}")
     return ids[0]
 

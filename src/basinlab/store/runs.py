@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunInfo, RunTag
+from mlflow.entities import DatasetInput, Metric, Param, Run, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
 
 from basinlab.store import writers
 
-WRITER_TAG = "basinlab.writer"
+WRITER_TAG, WRITTEN_TAG = "basinlab.writer", "basinlab.written"
 PAGE = 1000  # runs in one answer to a search
 FEW = 50  # digests that are always asked for one by one
 STALE_SECONDS = 600  # after which a run is closed though its writer cannot be seen to have ended
@@ -32,6 +32,8 @@ class NewRun:
     tags: dict[str, str]
     params: dict[str, str]
     metrics: list[Metric]
+    datasets: list[DatasetInput]
+    seconds: float  # that its work took, which has just ended
 
 
 class StudyDeletedError(Exception):
@@ -78,6 +80,14 @@ class Runs:
         for test in tests:
             yield from (run for run in self.search(experiments, tag, test) if run.data.tags[tag] in digests)
 
+    def with_ids(self, experiments: list[str], run_ids: Sequence[str]) -> Iterator[Run]:
+        """Those of these runs that have not been deleted."""
+        for first in range(0, len(run_ids) if experiments else 0, PAGE):
+            listed = ", ".join(f"'{run_id}'" for run_id in run_ids[first : first + PAGE])
+            yield from self._client.search_runs(
+                experiments, f"attributes.run_id IN ({listed})", max_results=PAGE
+            )
+
     def add(
         self, experiment: str, run: NewRun, put: Callable[[RunInfo], None], clear: Callable[[RunInfo], None]
     ) -> str:
@@ -95,13 +105,16 @@ class Runs:
         Raises:
             StudyDeletedError: If the experiment has been deleted.
         """
-        client, tags, info = self._client, run.tags | {WRITER_TAG: writers.this_process()}, None
+        client, info, now = self._client, None, round(1000 * time.time())
+        tags = run.tags | {WRITER_TAG: writers.this_process(), WRITTEN_TAG: str(now)}
         try:
-            info = client.create_run(experiment, tags=tags, run_name=run.name).info
+            info = client.create_run(experiment, now - round(1000 * run.seconds), tags, run.name).info
             put(info)
             params = [Param(*pair) for pair in run.params.items()]
             client.log_batch(info.run_id, run.metrics, params, synchronous=True)
-            client.set_terminated(info.run_id, run.status)
+            if run.datasets:
+                self._log_datasets(info.run_id, run.datasets)
+            client.set_terminated(info.run_id, run.status, now)
         except BaseException as error:
             if info:
                 self._discard(info, clear)
@@ -109,6 +122,12 @@ class Runs:
                 raise StudyDeletedError from error
             raise
         return info.run_id
+
+    def _log_datasets(self, run_id: str, datasets: list[DatasetInput]) -> None:
+        try:
+            self._client.log_inputs(run_id, datasets)
+        except MlflowException:  # MLflow fails if another command adds the same data set at that moment
+            self._client.log_inputs(run_id, datasets)
 
     def log(self, run_id: str, metrics: Sequence[Metric] = (), tags: Sequence[RunTag] = ()) -> None:
         """Adds metrics and tags to a run, unless it was deleted."""
@@ -121,9 +140,10 @@ class Runs:
     def tidy(self, experiments: list[str], clear: Callable[[RunInfo], None]) -> None:
         """Discards the runs that killed commands were adding, and leaves alone those of live commands."""
         for run in list(self.search(experiments, WRITER_TAG, "!= ''", status="RUNNING")):
+            written = int(run.data.tags.get(WRITTEN_TAG, run.info.start_time))
             if writers.has_ended(run.data.tags[WRITER_TAG]):
                 self._discard(run.info, clear)
-            elif time.time() - run.info.start_time / 1000 > STALE_SECONDS:
+            elif time.time() - written / 1000 > STALE_SECONDS:
                 # Its files stay, so that a writer that was only slow still finishes the run afterwards.
                 with suppress(MlflowException):
                     if self._unfinished(run.info):

@@ -1,5 +1,6 @@
 """Runs in MLflow. A run counts only once it is FINISHED, which comes last, so it is whole or absent."""
 
+import json
 import logging
 import math
 import os
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from filelock import FileLock
-from mlflow.entities import Experiment, Metric, Run, RunInfo, RunTag, ViewType
+from mlflow.entities import Dataset, DatasetInput, Experiment, Metric, Run, RunInfo, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
@@ -33,6 +34,7 @@ from basinlab.store.schema import FORMAT_TAG
 
 FORMAT = 1
 KIND_TAG, KEY_TAG, FAMILY_TAG = "basinlab.kind", "basinlab.key", "basinlab.family"
+NOTE_TAG = "mlflow.note.content"  # a run's description, in Markdown
 TAG_LENGTH = 8000  # the most characters that MLflow keeps
 RECENT_RUNS = 10  # of a study. If none of them has a file in sight, the study's files are out of reach
 
@@ -43,7 +45,18 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Entry:
-    """What a run shows in MLflow. A metric is one value, or a value for each step."""
+    """What a run shows in MLflow.
+
+    Attributes:
+        kind: "data", "cell" or "sweep".
+        key: The digest under which it is looked up.
+        name: Its name.
+        params: Its parameters.
+        metrics: Each is one value, or a value for each step.
+        tags: Its tags.
+        data: The name, the digest and the description of its data set, if it has one.
+        seconds: Its duration.
+    """
 
     kind: str
     key: str
@@ -51,13 +64,16 @@ class Entry:
     params: Mapping[str, object] = field(default_factory=dict)
     metrics: Mapping[str, float | Mapping[int, float]] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
+    data: tuple[str, str, str] | None = None
+    seconds: float = 0
 
 
 class Found(NamedTuple):
-    """A stored run, and its experiment."""
+    """A stored run, its experiment and its duration."""
 
     run_id: str
     experiment_id: str
+    seconds: float
 
 
 def _safe(key: str) -> str:
@@ -73,6 +89,11 @@ def _metrics(values: Mapping[str, float | Mapping[int, float]]) -> list[Metric]:
         for step, value in (steps.items() if isinstance(steps, Mapping) else [(0, steps)])
         if math.isfinite(value)
     ]
+
+
+def _dataset(name: str, digest: str, description: str) -> DatasetInput:
+    source = json.dumps({"tags": {KEY_TAG: digest}})
+    return DatasetInput(Dataset(name[:250], digest[:8], "code", source, profile=description))
 
 
 class Store:
@@ -153,7 +174,9 @@ class Store:
 
     def _create_study(self, title: str) -> str:
         root = self.location.artifact_root
-        study = self.client.create_experiment(title, root, {FORMAT_TAG: str(FORMAT)})
+        # The UI would otherwise guess the experiment's kind, and offer to store its guess.
+        tags = {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
+        study = self.client.create_experiment(title, root, tags)
         if root and self.location.remote and not os.environ.get(ARTIFACT_ROOT):
             _log.warning(
                 "The files of the experiment %r go to %s. To share them between machines, set %s before an "
@@ -199,15 +222,41 @@ class Store:
         found = defaultdict(list)
         with self._faults("read"):
             for run in self._runs.with_digests(self._experiments, tag, set(digests)):
-                found[run.data.tags[tag]].append(Found(self._noted(run.info), run.info.experiment_id))
+                seconds = (run.info.end_time - run.info.start_time) / 1000
+                found[run.data.tags[tag]].append(
+                    Found(self._noted(run.info), run.info.experiment_id, seconds)
+                )
         return found
+
+    def runs(self, run_ids: Iterable[str]) -> dict[str, Run]:
+        """Those of these runs that have not been deleted, by id."""
+        with self._faults("read"):
+            found = self._runs.with_ids(self._experiments, list(dict.fromkeys(run_ids)))
+            return {self._noted(run.info): run for run in found}
+
+    def study_named(self, name: str) -> Experiment | None:
+        """The experiment with this name, if there is one. Unlike `study`, it creates none."""
+        with self._faults("read"):
+            return self.client.get_experiment_by_name(name)
+
+    def study_tags(self, experiment_id: str) -> dict[str, str]:
+        """The tags of a study's experiment."""
+        with self._faults("read"):
+            return dict(self.client.get_experiment(experiment_id).tags)
+
+    def tag_study(self, experiment_id: str, tags: Mapping[str, str]) -> None:
+        """Sets tags of a study's experiment."""
+        with self._writing():
+            for name, text in tags.items():
+                self.client.set_experiment_tag(experiment_id, name, text)
 
     def write(self, study: str, entry: Entry, files: Files, status: str = "FINISHED") -> str:
         """Adds a run with these files to a study, and returns the run's id."""
         tags = {name: text[:TAG_LENGTH] for name, text in entry.tags.items()}
         tags |= {FORMAT_TAG: str(FORMAT), KIND_TAG: entry.kind, KEY_TAG: entry.key}
         params = {_safe(name): str(value)[:6000] for name, value in entry.params.items()}
-        run = NewRun(entry.name[:250], status, tags, params, _metrics(entry.metrics))
+        datasets = [_dataset(*entry.data)] if entry.data else []
+        run = NewRun(entry.name[:250], status, tags, params, _metrics(entry.metrics), datasets, entry.seconds)
 
         def put(info: RunInfo) -> None:
             self._put(self._noted(info), files, seen=False)
@@ -246,15 +295,15 @@ class Store:
             self.log(run_id, metrics)
             self._put(run_id, dict([last]))
 
-    def log(self, run_id: str, metrics: Mapping[str, float]) -> None:
-        """A deleted run takes no metrics. The sweeps that list it read its files, and so miss nothing."""
+    def log(self, run_id: str, metrics: Mapping[str, float], tags: Mapping[str, str] | None = None) -> None:
+        """A deleted run takes nothing. The sweeps that list it read its files, and so miss nothing."""
+        cut = [RunTag(name, text[:TAG_LENGTH]) for name, text in (tags or {}).items()]
         with self._writing():
-            self._runs.log(run_id, _metrics(metrics))
+            self._runs.log(run_id, _metrics(metrics), cut)
 
     def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
         """Set tags of a stored run. A deleted run takes none."""
-        with self._writing():
-            self._runs.log(run_id, tags=[RunTag(name, text[:TAG_LENGTH]) for name, text in tags.items()])
+        self.log(run_id, {}, tags)
 
     def remove(self, run_id: str, names: Iterable[str]) -> None:
         """Remove files from a run."""

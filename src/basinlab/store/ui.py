@@ -1,18 +1,22 @@
 """The MLflow UI on a store, on loopback."""
 
+import json
 import logging
 import os
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
 
 from basinlab.errors import InputError, StoreError
+from basinlab.store import records, views
 from basinlab.store.results import StoredSweep
+from basinlab.store.tracking import Store
+from basinlab.store.views import PASSING_VIEW, VIEW_TAG, Overview
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
@@ -32,18 +36,46 @@ def _listening(port: int) -> bool:
     return False
 
 
+def find_sweep_or_study(store: Store, name: str | None) -> str:
+    """The latest sweep of the study with this name, or else the sweep whose id begins with it."""
+    study = store.study_named(name) if name else None
+    for run in store.find("sweep") if name else ():
+        # A sweep over several studies has its own run in the first of them, and its view in each.
+        shown = study and (
+            run.info.experiment_id == study.experiment_id or VIEW_TAG + run.info.run_id in study.tags
+        )
+        if shown or run.data.tags["basinlab.study"] == name:
+            return run.info.run_id
+    return records.find_sweep(store, name, "sweep or study")
+
+
 @contextmanager
 def serving(
-    results: StoredSweep, port: int | None = None
+    results: StoredSweep, overview: Callable[[], Overview], port: int | None = None
 ) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
-    """The address of the study's runs, and the server, unless the store is a server already."""
-    store = results.store
-    study = store.client.get_run(results.id).info.experiment_id
-    page = (
-        f"/#/experiments/{study}/runs?workflowType=machine_learning"  # without it, a new browser shows none
+    """Serves the MLflow UI, unless the store is a server already. It writes nothing to the store.
+
+    Args:
+        results: The sweep to open.
+        overview: Says what to show, for a sweep that was stored without a view.
+        port: The port. By default MLflow's usual one, or else a free one.
+
+    Yields:
+        The address of the sweep's view, and the server that was started.
+    """
+    store, key = results.store, VIEW_TAG + results.id
+    run_ids = [*dict.fromkeys(each.run_id for each in results.manifest.cells if each.run_id)]
+    in_each_study = {each.config["name"]: each.run_id for each in results.manifest.cells if each.run_id}
+    studies = sorted(
+        {run.info.experiment_id for run in store.runs([results.id, *in_each_study.values()]).values()}
+    )
+    has_view, page = (
+        key in store.study_tags(studies[0]),
+        views.runs_page(studies, viewStateShareKey=results.id),
     )
     if store.location.remote.startswith(("http://", "https://")):
-        yield str(store.location).rstrip("/") + page, None
+        page = page if has_view else views.runs_page(studies, **views.search_by_ids(run_ids, overview()))
+        yield f"{str(store.location).rstrip('/')}/{page}", None
         return
 
     port = _free_port(port)
@@ -56,17 +88,20 @@ def serving(
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": (store.copy or store).location.uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "PYTHONWARNINGS": "ignore",  # MLflow's own use of its libraries, which the user cannot change
     }
-    server = subprocess.Popen(
-        [*command, "--uvicorn-opts", "--log-level warning"], env=environment, stdout=subprocess.DEVNULL
-    )
+    if not has_view:
+        view = json.dumps(views.passing_view(run_ids, overview()))
+        environment[PASSING_VIEW] = json.dumps({"key": key, "value": view})
+    command += ["--app-name=basinlab", "--uvicorn-opts", "--log-level warning"]
+    server = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     try:
         deadline = time.monotonic() + START_SECONDS
         while not _listening(port):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise StoreError("the MLflow UI did not start; its messages are above")
             time.sleep(0.1)
-        yield f"http://{HOST}:{port}{page}", server
+        yield f"http://{HOST}:{port}/{page}", server
     finally:
         with suppress(psutil.NoSuchProcess):
             for child in psutil.Process(server.pid).children(recursive=True):

@@ -10,13 +10,15 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
 from basinlab.config.compose import Composed
 from basinlab.config.grammar import parsed, values_of
 from basinlab.config.quoting import quoted
+from basinlab.config.spec import dotted
+from basinlab.config.spelling import override
 from basinlab.engine.initializers import FixedInit
 from basinlab.errors import InputError
 from basinlab.measurements.kit.text import value_text
@@ -105,6 +107,19 @@ def _later_part(key: str, asked: Iterable[Mapping[str, Any]]) -> str:
     return _short(sorted({repr([each[name] for name in _LATER[key]]) for each in asked}))
 
 
+def _unused(cell: Cell) -> dict[str, str]:
+    """Returns the keys that only other cells use, each with any override that clears it."""
+    groups = {"model", "optimizer", "order", "train"}
+    asked, used = (
+        dotted(each.model_dump(mode="json", include=groups)) for each in (cell.requested, cell.spec)
+    )
+    return {
+        key: override(key, used[key]) if key in used else ""
+        for key, value in asked.items()
+        if value and not used.get(key)
+    }
+
+
 @dataclass(frozen=True)
 class Invocation:
     """A call of `run`, as the user made it.
@@ -157,6 +172,14 @@ class Invocation:
             or any(_has_own_code(c) or any(map(c.config.get, (*_PATHS, "init.sweep"))) for c in cells)
         )
 
+    def _parts(self, cells: Sequence[Cell], search_settings: Any = None) -> list[str]:
+        return [
+            _short([_inputs(cell, self.call.passed.has_held_out) for cell in cells]),
+            _short([_code(cell) for cell in cells]),
+            _short([search_settings, *map(_settings, cells)]),
+            *(_later_part(key, [cell.asked[key] for cell in cells]) for key in _LATER),
+        ]
+
     def checked_fingerprint(self, cells: Sequence[Cell], search_settings: Any = None) -> str | None:
         """Compute the fingerprint of the planned cells, and compare it with any that the command holds.
 
@@ -172,12 +195,7 @@ class Invocation:
         """
         if not (self._expected or self._needs_more_than_its_words(cells)):
             return None
-        parts = [
-            _short([_inputs(cell, self.call.passed.has_held_out) for cell in cells]),
-            _short([_code(cell) for cell in cells]),
-            _short([search_settings, *map(_settings, cells)]),
-            *(_later_part(key, [cell.asked[key] for cell in cells]) for key in _LATER),
-        ]
+        parts = self._parts(cells, search_settings)
         expected = [part for part in self._expected if part not in (FROM_PYTHON, _GRIDS)]
         for wanted, found, cause in zip(expected, parts, _CAUSES, strict=False):
             if wanted != found:
@@ -199,6 +217,41 @@ class Invocation:
             fingerprint: What `checked_fingerprint` returned.
             repeatable: False for a search that would choose other cells the next time.
         """
+        command = self._command(composed, cells, fingerprint if repeatable else _UNSEEDED)
+        versions = [f"python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
+        return {
+            "command": command,
+            **({"directory": os.getcwd()} if fingerprint else {}),
+            "versions": ", ".join(versions),
+            "backend": backend(),
+            **_git_commit(),
+        }
+
+    def cell_command(self, composed: Composed, cell: Cell) -> str:
+        """Returns a command that trains one of the cells alone, with the same bits, or refuses."""
+        request = next(
+            each
+            for each in self.call.requests
+            if all(line in composed.overrides for line in each.lines if line.startswith("experiment="))
+        )
+        folder, unused = request.composer.experiments, _unused(cell)
+        lines = []
+        for line in composed.overrides:
+            key = parsed(line).key_or_group
+            if key == "experiment" and folder:
+                lines.append(f"experiment={quoted(str(folder / f'{cell.requested.experiment}.yaml'))}")
+            elif not (key in unused or key.startswith(("hydra/", "hydra.sweep", "hydra.launcher", "sweep."))):
+                lines.append(line)
+        lines += filter(None, unused.values())
+        alone = Invocation(replace(self.call, overrides=lines, requests=[request], is_one_command=True))
+        parts = (
+            [FROM_PYTHON] * self._has_data + alone._parts([cell])
+            if alone._needs_more_than_its_words([cell])
+            else []
+        )
+        return alone._command([composed], [cell], "-".join(parts))
+
+    def _command(self, composed: Sequence[Composed], cells: Sequence[Cell], expect: str | None) -> str:
         composer = self.call.requests[0].composer
         words = ["basinlab", "run", "-m"]
         words += ["--config-dir", os.fspath(composer.config_dir)] if composer.config_dir else []
@@ -210,16 +263,7 @@ class Invocation:
         earlier, *others = {cell.spec.init.sweep for cell in cells}
         if earlier and not others and not any(each.config["init"].get("sweep") for each in composed):
             words.append(f"init.sweep={quoted(earlier)}")
-        if expect := fingerprint if repeatable else _UNSEEDED:
-            words.append(EXPECT + expect)
-        versions = [f"python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
-        return {
-            "command": shlex.join(words),
-            **({"directory": os.getcwd()} if fingerprint else {}),
-            "versions": ", ".join(versions),
-            "backend": backend(),
-            **_git_commit(),
-        }
+        return shlex.join([*words, EXPECT + expect] if expect else words)
 
 
 def with_measurement(command: str, key: str, settings: Mapping[str, Any], choices: Mapping[str, int]) -> str:

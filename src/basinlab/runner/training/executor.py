@@ -120,10 +120,11 @@ class _OpenCell:
     waiting: np.ndarray  # marks the members that are to be copied from a shared beginning
     unsaved: list[np.ndarray] = field(default_factory=list)  # the members of parts finished since `since`
     since: float = field(default_factory=time.monotonic)
+    worked: list[float] = field(default_factory=list)  # when workers began and ended its parts
     failed: bool = False
 
 
-class _Task(NamedTuple):
+class _PartTask(NamedTuple):
     """A part to train, and whether it is a shared beginning, with one member for each initialization."""
 
     cell: _OpenCell
@@ -153,6 +154,9 @@ class Trainer:
         seconds: The time between checkpoints.
         share_of: Given the `work` of a part, returns the function to which its progress is reported.
         stop: Says when the user has asked to stop.
+
+    Attributes:
+        durations: For each job that has ended, the seconds from the start of its first part to its end.
     """
 
     def __init__(
@@ -165,20 +169,21 @@ class Trainer:
     ) -> None:
         self._pool, self._checkpoints, self._seconds = pool, checkpoints, seconds
         self._share_of, self._stop = share_of, stop
-        self._running: dict[Future[Part], tuple[_Task, ReportProgress]] = {}
-        self._branches: deque[Iterator[_Task]] = deque()  # of the shared beginnings that are finished
+        self._running: dict[Future[Part], tuple[_PartTask, ReportProgress]] = {}
+        self._branches: deque[Iterator[_PartTask]] = deque()  # of the shared beginnings that are finished
         self._open: dict[int, _OpenCell] = {}
+        self.durations: dict[int, float] = {}
 
-    def _pieces(self, cell: _OpenCell) -> Iterator[_Task]:
+    def _pieces(self, cell: _OpenCell) -> Iterator[_PartTask]:
         job, covered = cell.job, np.zeros(cell.job.members, bool)
 
-        def task(item: WorkItem, is_beginning: bool) -> _Task:
+        def task(item: WorkItem, is_beginning: bool) -> _PartTask:
             members = item.members if isinstance(item, Part) else item
             if is_beginning:
                 members = job.population.with_same_init(members)
                 cell.waiting[members] |= ~covered[members]
             covered[members] = True
-            return _Task(cell, item, is_beginning)
+            return _PartTask(cell, item, is_beginning)
 
         size = part_size(job, job.members, self._pool.workers)
         for part in self._checkpoints.recall(cell.number, covered, size):
@@ -193,28 +198,28 @@ class Trainer:
             size = part_size(job, len(members), self._pool.workers)
             yield from (members[first : first + size] for first in range(0, len(members), size))
 
-    def _tasks(self, jobs: Sequence[Job]) -> Iterator[_Task]:
+    def _tasks(self, jobs: Sequence[Job]) -> Iterator[_PartTask]:
         for number, job in enumerate(jobs):
             cell = self._open[number] = _OpenCell(
                 number, job, PartCollector(job), np.zeros(job.members, bool)
             )
             yield from takewhile(lambda task: not task.cell.failed, self._pieces(cell))
 
-    def _branch(self, cell: _OpenCell, beginning: Part) -> Iterator[_Task]:
+    def _branch(self, cell: _OpenCell, beginning: Part) -> Iterator[_PartTask]:
         """Yields copies of a finished shared beginning, for the members that wait for it."""
         members = cell.job.population.with_same_init(beginning.members)
         for some in self._split(cell.job, members[cell.waiting[members]]):
             if not cell.failed:
-                yield _Task(cell, copies_of(cell.job, beginning, some))
+                yield _PartTask(cell, copies_of(cell.job, beginning, some))
 
-    def _reporter(self, task: _Task) -> ReportProgress:
+    def _reporter(self, task: _PartTask) -> ReportProgress:
         """Returns the function that takes the share of the job's epochs that the task has reached."""
         job, epochs = task.cell.job, task.epochs
         members = task.item.members if isinstance(task.item, Part) else task.item
         report = self._share_of(len(members) * max(len(epochs), 1) * _epoch_work(job))
         return lambda share: report((share * job.epochs - epochs.start) / len(epochs) if epochs else 1.0)
 
-    def _submit(self, task: _Task, report: ReportProgress) -> None:
+    def _submit(self, task: _PartTask, report: ReportProgress) -> None:
         future: Future[Part] = Future()
         if isinstance(task.item, Part) and task.item.epoch == task.epochs.stop:
             future.set_result(task.item)
@@ -225,13 +230,14 @@ class Trainer:
                 future.set_exception(error)
         self._running[future] = task, report
 
-    def _take(self, future: Future[Part], task: _Task, report: ReportProgress) -> Part | Exception | None:
+    def _take(self, future: Future[Part], task: _PartTask, report: ReportProgress) -> Part | Exception | None:
         """Handles a returned part. Returns the finished cell, its exception, or None while parts remain."""
         if future.cancelled():
             raise BasinlabError(LOST)
         cell = task.cell
         try:
             part = future.result()
+            cell.worked += part.worked
             report(max(part.epoch, 0) / cell.job.epochs if cell.job.epochs else 1.0)
             finished = part.epoch == task.epochs.stop
             if finished and not task.is_beginning and cell.whole.add(part):
@@ -259,14 +265,14 @@ class Trainer:
                     self._checkpoints.save(cell.number, cell.whole.piece(cell.unsaved.pop()))
                 cell.since = time.monotonic()
 
-    def _next(self, tasks: Iterator[_Task]) -> _Task | None:
+    def _next(self, tasks: Iterator[_PartTask]) -> _PartTask | None:
         while self._branches:  # these go first, so that few beginnings are held at a time
             if task := next(self._branches[0], None):
                 return task
             self._branches.popleft()
         return next(tasks, None)
 
-    def _fill(self, tasks: Iterator[_Task]) -> None:
+    def _fill(self, tasks: Iterator[_PartTask]) -> None:
         # Submitting only a few parts at a time bounds the memory.
         while not self._stop.asked and len(self._running) < 2 * self._pool.workers:
             if (task := self._next(tasks)) is None:
@@ -286,6 +292,7 @@ class Trainer:
                 cell = task.cell
                 if not cell.failed and (end := self._take(future, task, report)) is not None:
                     del self._open[cell.number]
+                    self.durations[cell.number] = float(np.ptp(cell.worked or [0]))
                     self._fill(tasks)  # so that the workers train while the caller stores this cell
                     yield cell.number, end
                     del cell.whole, task, end  # before the next cell takes as much memory

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from pathlib import PurePath
 
 from basinlab.engine.part import Part
 from basinlab.errors import StoreError, one_line
@@ -19,9 +21,17 @@ from basinlab.runner.training.signals import Stop, deferred_signals
 from basinlab.store import records
 from basinlab.store.checkpoints import Checkpoints
 from basinlab.store.files import RunFiles
+from basinlab.store.labels import run_name
 from basinlab.store.records import Listing, Manifest, Outcome
 from basinlab.store.schema import NoStoreError
 from basinlab.store.tracking import KEY_TAG, Entry, Store
+
+
+def _shown(entry: Entry, cell: Cell, seconds: float) -> Entry:
+    """Gives a cell's run its short name, its data set and its duration."""
+    source = PurePath(cell.config.get("data.path") or "").name or cell.config["data.name"]
+    data = ("from Python" if source == "file" else source, cell.data.digest, cell.data.describe())
+    return replace(entry, name=run_name(cell.name, cell.key), data=data, seconds=seconds)
 
 
 class _Recorder:
@@ -40,9 +50,10 @@ class _Recorder:
         self._runs[cell.key, cell.requested.name] = run_id
         self.listings[cell.number].run_id, self.listings[cell.number].summary = run_id, dict(summary)
 
-    def write(self, cell: Cell, outcome: Outcome, built_on: str | None = None) -> None:
+    def write(self, cell: Cell, outcome: Outcome, seconds: float, built_on: str | None = None) -> None:
         if (run_id := self._runs.get((cell.key, cell.requested.name))) is None:
-            run_id = self.store.write(cell.requested.name, entry_of(cell, outcome, built_on), outcome.files())
+            entry = _shown(entry_of(cell, outcome, built_on), cell, seconds)
+            run_id = self.store.write(cell.requested.name, entry, outcome.files())
         self._list(cell, run_id, outcome.about["summary"])
 
     def reuse(self, cell: Cell) -> bool:
@@ -56,14 +67,14 @@ class _Recorder:
                 else:
                     outcome = Outcome.read(files)
                     outcome.about |= {"config": cell.config, "provenance": self._origin}
-                    self.write(cell, outcome)
+                    self.write(cell, outcome, run.seconds)
                 return True
         return False
 
     def fail(self, cell: Cell, error: Exception) -> None:
         message = self.listings[cell.number].error = one_line(error)
         entry = Entry("cell", cell.key, cell.name, cell.config, tags={"basinlab.error": message})
-        self.store.write(cell.requested.name, entry, {}, "FAILED")
+        self.store.write(cell.requested.name, _shown(entry, cell, 0), {}, "FAILED")
 
 
 def _pool(cells: Sequence[Cell], terminal: Terminal) -> AbstractContextManager[Pool]:
@@ -94,7 +105,7 @@ def _train(
             outcome = error
         for cell in groups[number]:
             if isinstance(outcome, Outcome):
-                recorder.write(cell, outcome, checkpoints.built_on.get(number))
+                recorder.write(cell, outcome, trainer.durations[number], checkpoints.built_on.get(number))
             else:
                 terminal.err.print(f"Cell {cell.number} ({cell.name}) failed: {one_line(outcome)}")
                 recorder.fail(cell, outcome)
