@@ -12,10 +12,10 @@ from basinlab.cli.base import Commands, write_out
 def ls(args: Namespace) -> None:
     """list the stored sweeps"""
     from basinlab.report.terminal import Terminal
+    from basinlab.store.bundles import open_store
     from basinlab.store.records import list_sweeps
-    from basinlab.store.tracking import Store
 
-    sweeps = list_sweeps(Store(args.store))
+    sweeps = list_sweeps(open_store(args.store))
     rows = [
         [sweep[:8], f"{time.to_pydatetime().astimezone():%Y-%m-%d %H:%M}", study, str(cells), command]
         for sweep, time, study, cells, command in sweeps.itertuples(index=False)
@@ -38,10 +38,15 @@ def show(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    """write a sweep's tables as CSV or Parquet, by default into sweep-ID"""
+    """write a sweep's tables as CSV or Parquet, or its summary as LaTeX, by default into sweep-ID"""
     sweep = basinlab.load(args.sweep, args.store)
     args.out = args.out or Path(f"sweep-{sweep.id[:8]}")
-    write_out(sweep.tables(), args, sweep)
+    if args.format == "latex":
+        from basinlab.report.latex import write_latex
+
+        print(*write_latex(sweep, args.out), sep="\n")
+    else:
+        write_out(sweep.tables(), args, sweep)
 
 
 def ui(args: Namespace) -> None:
@@ -50,11 +55,11 @@ def ui(args: Namespace) -> None:
 
     from basinlab.measurements.kit.results import Results
     from basinlab.report.overview import overview
+    from basinlab.store.bundles import open_store
     from basinlab.store.records import read_sweep
-    from basinlab.store.tracking import Store
     from basinlab.store.ui import find_sweep_or_study, serving
 
-    store = Store(args.store)
+    store = open_store(args.store)
     found = find_sweep_or_study(store, args.sweep)
     sweep = Results(store, found, read_sweep(store, found))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server goes when this does
@@ -70,7 +75,9 @@ def add_commands(commands: Commands) -> None:
     """Registers this module's subcommands."""
     commands.add(ls, tables=True)
     commands.add(show, tables=True)
-    commands.add(export, tables=True)
+    parser = commands.add(export)
+    parser.add_argument("--out", type=Path, help="a folder for the tables")
+    parser.add_argument("--format", choices=["csv", "parquet", "latex"], default="csv")
     parser = commands.add(ui)
     parser.add_argument("--port", type=int, help="default: 5000, or a free one")
     parser.add_argument("--no-browser", dest="browser", action="store_false", help="only print the address")

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from basinlab.errors import StoreError
 from basinlab.figures import drawings
 from basinlab.figures.drawings import Drawing
+from basinlab.figures.kit.joining import JoinedResults
 from basinlab.measurements.kit.results import Results
 from basinlab.report.overview import overview
 from basinlab.report.terminal import Terminal
@@ -32,7 +33,8 @@ def _key(results: Results) -> str:
 
     cells = [vars(each) for each in results.manifest.cells]
     code = keys.code(keys.FIGURE_CODE)
-    return keys.digest(results.varied, cells, code, version("matplotlib"))
+    styles = [path.read_text() for path in drawings.style_files(results)]
+    return keys.digest(results.varied, cells, code, version("matplotlib"), styles)
 
 
 def _stored(results: Results, key: str) -> list[Drawing] | None:
@@ -118,28 +120,31 @@ def publish(
 
 
 def write_figures(
-    results: Results, folder: Path, entries: Sequence[str] = ()
+    results: Results, folder: Path, entries: Sequence[str] = (), options: Mapping[str, Any] | None = None
 ) -> tuple[list[Path], dict[str, str]]:
     """Writes the figures in every format, and the report, in place of the files of any other sweep.
 
     Nothing is written if no figure could be drawn, or if a faulty entry would cost the folder its report.
 
     Args:
-        results: The sweep.
+        results: The sweep, or several that are joined, which have no report.
         folder: The output folder.
         entries: Figures to draw instead of the sweep's own choice. Each is YAML, as in `figures.draw`.
+        options: Options for every figure that does not set them itself.
 
     Returns:
         The paths of the files, and the reason for each figure that could not be drawn.
     """
     from basinlab.config.grammar import figure_entry
-    from basinlab.figures.catalogue import choose, parse
+    from basinlab.figures.catalogue import choose, parse, with_defaults
     from basinlab.report.page import report
 
     choices = parse([*map(figure_entry, entries)]) if entries else choose(results)
+    choices = with_defaults(choices, options or {})
     drawn, faults = _draw(results, choices, drawings.FORMATS, drawings.PRINT_DPI, Terminal())
     if faults and (not drawn or (entries and (folder / REPORT).exists())):
         return [], faults
     contents = drawings.files_of(results, drawn)
-    contents[REPORT] = report(results, drawn, faults, results.measured_tables())
+    if not isinstance(results, JoinedResults):
+        contents[REPORT] = report(results, drawn, faults, results.measured_tables())
     return write_outputs(folder, _writers(contents), results), faults

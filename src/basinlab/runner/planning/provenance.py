@@ -26,6 +26,7 @@ from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.runner.arguments import Call
 from basinlab.runner.keys import backend, digest
 from basinlab.runner.planning.plan import Cell
+from basinlab.runner.sources import running_script
 from basinlab.store.location import redacted
 from basinlab.store.old_commands import EXPECT, FROM_PYTHON, UNCHECKED
 
@@ -60,6 +61,12 @@ def _git_commit() -> dict[str, str]:
         return {}
     dirty = any(not line.startswith(b"#") for line in lines)
     return {"git_commit": lines[0].split()[-1].decode(), "git_dirty": str(dirty).lower()}
+
+
+def environment() -> dict[str, str]:
+    """Returns the versions of Python and of the main packages, and the backend."""
+    versions = [f"python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
+    return {"versions": ", ".join(versions), "backend": backend()}
 
 
 def _short(value: Any) -> str:
@@ -218,12 +225,11 @@ class Invocation:
             repeatable: False for a search that would choose other cells the next time.
         """
         command = self._command(composed, cells, fingerprint if repeatable else _UNSEEDED)
-        versions = [f"python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
         return {
             "command": command,
             **({"directory": os.getcwd()} if fingerprint else {}),
-            "versions": ", ".join(versions),
-            "backend": backend(),
+            **(running_script() if self._has_data or self.call.passed.objects else {}),
+            **environment(),
             **_git_commit(),
         }
 
