@@ -114,10 +114,9 @@ def check_charts(page, sweep):
     page.locator(".js-plotly-plot").first.hover()
     page.mouse.wheel(0, 500)
     curves = sweep.curves.groupby(["cell", "epoch"])["validation_accuracy"].mean().unstack().to_numpy()
-    drawn = [y for _, y, _ in traces("Step") if len(y)]
-    np.testing.assert_allclose(
-        sorted(np.round(drawn, 5).tolist()), sorted(curves.round(5).tolist()), atol=2e-5
-    )
+    drawn = np.array([y for _, y, _ in traces("Step") if len(y)])  # each twice: as it is, and smoothed
+    matches = np.abs(drawn[:, None] - curves).max(axis=2) < 1e-6
+    assert matches.any(axis=0).all() and matches.any(axis=1).all()
 
 
 def follow(page, name):
