@@ -334,12 +334,12 @@ function exploreCells() {
   const scripts = [...document.querySelectorAll("script[data-cell]")], chooser = byId("cell");
   byId("choice").oninput = writeCommand;
   byId("choice").hidden = false;
+  byId("unexplored").hidden = scripts.length === sweep.members.filter(Boolean).length;
   if (!scripts.length) return;
   chooser.append(...scripts.toSorted((a, b) => a.dataset.cell - b.dataset.cell).map(({ dataset }) => new Option(dataset.name.replace("cell ", ""), dataset.cell)));
   chooser.value = scripts[0].dataset.cell;
   chooser.onchange = () => exploreCell(scripts.find((script) => script.dataset.cell === chooser.value));
   byId("explorer").hidden = false;
-  byId("unexplored").hidden = scripts.length === sweep.members.filter(Boolean).length;
   return chooser.onchange();
 }
 
