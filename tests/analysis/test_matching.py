@@ -23,8 +23,8 @@ PAD = ((1, 1), (1, 1))
 
 def cnn(activation="relu", norm=True, pool=True):
     """Two convolutions and two dense layers on 4 × 4 × 2 images. Each second one has a residual link."""
-    window = Windows((4, 4), 3, 1, PAD)
-    pooling = Windows((4, 4), 2, 2, ((0, 0), (0, 0))) if pool else None
+    window = Windows((4, 4), (3, 3), (1, 1), PAD)
+    pooling = Windows((4, 4), (2, 2), (2, 2), ((0, 0), (0, 0))) if pool else None
     layers = (
         HiddenLayer(5, window),
         HiddenLayer(5, window, pooling, True),

@@ -30,11 +30,15 @@ Moments = list[Float[Array, "2 units"]]  # for each hidden layer, its units' mea
 Corrected = Callable[[float], Flat]  # from α to that point's flat weights
 
 
+def values_per_example(objective: Objective) -> int:
+    """Returns the number of activations, and of values in patches, that one example gives rise to."""
+    network = as_layered(objective)
+    return network.example_sizes(objective.inputs, objective.outputs)[1] if network else objective.values
+
+
 def calibration_batch(objective: Objective, inputs: np.ndarray, dtype: str) -> np.ndarray:
     """Returns the training examples on which the statistics of hidden units are measured."""
-    network = as_layered(objective)
-    values = network.example_sizes(objective.inputs, objective.outputs)[1] if network else objective.values
-    fitting = MOST_VALUES // (objective.inputs + values)
+    fitting = MOST_VALUES // (objective.inputs + values_per_example(objective))
     rows = np.random.default_rng(0).permutation(len(inputs))[: np.clip(fitting, 32, CALIBRATION_EXAMPLES)]
     return inputs[np.sort(rows)].astype(dtype)
 

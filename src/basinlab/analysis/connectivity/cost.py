@@ -4,16 +4,12 @@ The times are those of one core of the machine in docs/performance.md. `benchmar
 checks the constants.
 """
 
-import math
 from dataclasses import dataclass
-from functools import lru_cache
 
-import jax
 import numpy as np
-from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from basinlab.analysis.connectivity.aligning import Alignment
-from basinlab.analysis.connectivity.corrections import CALIBRATION_EXAMPLES
+from basinlab.analysis.connectivity.corrections import CALIBRATION_EXAMPLES, values_per_example
 from basinlab.analysis.connectivity.lines import POINTS, first_layer_is_linear
 from basinlab.analysis.connectivity.symmetries import as_layered, groups_of
 from basinlab.engine.compiler import on_cpu
@@ -24,37 +20,12 @@ SHARE = 0.08  # of the training time, for each of the two analyses that measure 
 SHORT_TRAINING = 10.0  # seconds; a shorter training gets the allowance of one this long
 COMPILE_SECONDS = 0.3
 MULTIPLY_ADD, VALUE, CALL = 1e-11, 1e-10, 8e-5  # seconds
-PASSES = 12  # of weight matching, where groups share weights
-TRACED_EXAMPLES = 16
+PASSES = 6  # of weight matching, where groups share weights
 
 
-def _work(jaxpr: Jaxpr) -> np.ndarray:
-    """Counts a program's multiply-adds, and the other values that it computes."""
-    total = np.zeros(2)
-    for equation in jaxpr.eqns:
-        name, params = equation.primitive.name, equation.params
-        shapes = [getattr(each.aval, "shape", ()) for each in (*equation.invars, *equation.outvars)]
-        size = math.prod(shapes[-1]) if shapes else 0
-        if inner := list(jaxprs_in_params(params)):
-            total += params.get("length", 1) * sum(map(_work, inner))
-        elif name == "dot_general":
-            total += size * math.prod(shapes[0][axis] for axis in params["dimension_numbers"][0][0]), size
-        elif name == "conv_general_dilated":
-            total += size * math.prod(shapes[1]) / shapes[1][params["dimension_numbers"].rhs_spec[0]], size
-        elif name not in ("reshape", "squeeze", "broadcast_in_dim"):
-            total[1] += size
-    return total
-
-
-@lru_cache(maxsize=64)
 def forward_seconds(objective: Objective) -> float:
-    """Estimates the time of one example's forward pass, from the operations that the model traces to."""
-    flat = jax.ShapeDtypeStruct((objective.size,), "float32")
-    few, twice = (
-        _work(jax.make_jaxpr(objective.logits)(flat, np.zeros((n, objective.inputs), "float32")).jaxpr)
-        for n in (TRACED_EXAMPLES, 2 * TRACED_EXAMPLES)
-    )
-    return float((twice - few) @ [MULTIPLY_ADD, VALUE]) / TRACED_EXAMPLES
+    """Estimates the time of one example's forward pass."""
+    return MULTIPLY_ADD * objective.cost + VALUE * values_per_example(objective)
 
 
 def allowance(job: Job) -> float:
@@ -100,12 +71,13 @@ def line_cost(job: Job, examples: int, by: Alignment, repair: bool) -> LineCost:
     corrected = repair or objective.trainable is not None
     once = 0.0  # for the part of a forward pass that is computed only at the ends
     if network and first_layer_is_linear(network) and not corrected:
-        once = min(MULTIPLY_ADD * objective.inputs * network.layers[0].units, forward)
+        first = network.layers[0]
+        once = 0 if first.windows else MULTIPLY_ADD * objective.inputs * first.units
     words = np.dtype(job.program.dtype).itemsize / 4
 
     def on(split: str) -> float:
         count = min(len(job.splits[split][0]), examples)
-        calls = -(-count // objective.chunk) * (1 if network and not corrected else POINTS)
+        calls = -(-count // objective.chunk) * (POINTS if corrected else 1)
         per_example = 2 * once + POINTS * (forward - once + 2e-9 * objective.outputs)
         return (1 + calls) * CALL + words * (count * per_example + 1e-9 * objective.size * calls)
 

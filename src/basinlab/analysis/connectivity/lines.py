@@ -45,8 +45,8 @@ def _classes(logits: Float[Array, "outputs examples"]) -> Array:
 
 
 def first_layer_is_linear(network: LayeredNetwork) -> bool:
-    """Returns whether a dense layer's pre-activations are linear in α, so that only its ends are computed."""
-    return bool(network.layers) and not network.norm and not network.layers[0].windows
+    """Returns whether the first pre-activations are linear in α, so that only their ends are computed."""
+    return bool(network.layers) and not network.norm
 
 
 def _logits_along(objective: Objective, a: Array, b: Array, x: Array) -> Callable[[Array], Array]:
@@ -56,10 +56,13 @@ def _logits_along(objective: Objective, a: Array, b: Array, x: Array) -> Callabl
         return lambda alpha: objective.logits((1 - alpha) * a + alpha * b, x).T
     ends = objective.unflatten(a), objective.unflatten(b)
     first: list[Array] = []
-    if first_layer_is_linear(network):
-        for matrix, *_ in ends:
-            z = jnp.inner(matrix[:, network.bias :], x)
-            first.append((z + matrix[:, :1] if network.bias else z)[:, None])
+
+    def keep_first(layer: int, z: Array) -> Array:
+        first.extend([z] * (layer == 0))
+        return z
+
+    for end in ends if first_layer_is_linear(network) else ():
+        network.forward(end, x, hook=keep_first)  # XLA drops whatever is computed here or below but not used
 
     def logits(alpha: Array) -> Array:
         def between(p: Array, q: Array) -> Array:
@@ -88,9 +91,6 @@ def _chunk(
         losses = (jax.vmap(loss, 1) if callable(objective.loss) else loss)(logits, targets)
         return losses, _classes(logits) if classify else OUTPUTS[objective.output](logits)
 
-    if len(alphas) == 1:
-        return jax.tree.map(lambda value: value[None], point(alphas[0]))
-
     def visit(row: Array, found: Any) -> Any:
         return jax.tree.map(lambda table, value: table.at[row].set(value), found, point(alphas[row]))
 
@@ -111,8 +111,6 @@ class LineEvaluator:
     def __init__(self, objective: Objective, splits: dict[str, Split], dtype: str) -> None:
         self.objective, self.splits, self.dtype = objective, splits, dtype
         self._classify = all(split.labels is not None for split in splits.values())
-        # XLA's own convolution is ten times slower inside a loop, so a user's model takes a point a call.
-        self._points = POINTS if as_layered(objective) else 1
         longest = max(len(split.inputs) for split in splits.values())
         self._length = min(objective.chunk, 1 << (longest - 1).bit_length())
 
@@ -133,22 +131,21 @@ class LineEvaluator:
     @cached_property
     def _program(self) -> Callable[..., tuple[Array, Array]]:
         flat = jax.ShapeDtypeStruct((self.objective.size,), self.dtype)
-        alphas, examples = np.zeros(self._points, self.dtype), next(iter(self._chunks.values()))[0]
-        static = self.objective, self._classify
-        return compile_once(
-            lower(_chunk, static, flat, flat, alphas, np.int32(0), *examples), True, quickly=True
-        )
+        alphas, examples = np.zeros(POINTS, self.dtype), next(iter(self._chunks.values()))[0]
+        lowered = lower(_chunk, (self.objective, self._classify), flat, flat, alphas, np.int32(0), *examples)
+        # XLA's newer code generator takes longer, but makes a CNN's line a third faster.
+        return compile_once(lowered, True, quickly=not self.objective.values)
 
     def __call__(self, a: Flat, b: Flat, alphas: Alphas, split: str) -> LineValues:
         """Evaluates the points `alphas` of the line from `a` to `b` on one of the sets."""
         examples, losses, predictions = len(self.splits[split].inputs), [], []
         with arithmetic(self.dtype):
             ends = [np.asarray(end, self.dtype) for end in (a, b)]
-            if len(self._chunks[split]) > 1 or len(alphas) > self._points:  # copy them once for all the calls
+            if len(self._chunks[split]) > 1 or len(alphas) > POINTS:  # copy them once for all the calls
                 ends = jax.device_put(ends)
-            for first in range(0, len(alphas), self._points):
-                some = alphas[first : first + self._points]
-                padded, count = np.resize(some, self._points).astype(self.dtype), np.int32(len(some))
+            for first in range(0, len(alphas), POINTS):
+                some = alphas[first : first + POINTS]
+                padded, count = np.resize(some, POINTS).astype(self.dtype), np.int32(len(some))
                 found = [self._program(*ends, padded, count, *chunk) for chunk in self._chunks[split]]
                 loss, predicted = (
                     np.concatenate([np.asarray(part) for part in parts], -1)[:count, ..., :examples]

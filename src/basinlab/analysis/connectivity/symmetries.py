@@ -14,7 +14,7 @@ from basinlab.engine.evaluation import outputs
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layered import LayeredNetwork
 from basinlab.engine.models import Network, WithStatistics
-from basinlab.engine.modules import LibraryModule
+from basinlab.engine.modules import ConvolvingModel, LibraryModule
 from basinlab.errors import InputError
 
 ODD_ACTIVATIONS = ("tanh", "linear")
@@ -30,7 +30,7 @@ def as_layered(objective: Objective) -> LayeredNetwork | None:
 
 def declared(objective: Objective, name: str) -> Any:
     """Returns an attribute of a user's own model or module, or None."""
-    model = objective.model
+    model = objective.model.model if isinstance(objective.model, ConvolvingModel) else objective.model
     return getattr(model.module if isinstance(model, LibraryModule) else model, name, None)
 
 
@@ -141,13 +141,11 @@ def _unflattened(path: str, indices: np.ndarray, axes: tuple, units: Mapping[str
 def _check_function(objective: Objective, groups: tuple[UnitGroup, ...]) -> None:
     """Refuses groups whose reordering changes the logits of a network with random weights."""
     rng = np.random.default_rng(0)
-    spreads = [
-        np.full(
-            leaf.size, (max(leaf.shape, default=1) / leaf.size) ** 0.5 / max(leaf.shape, default=1) ** 0.25
-        )
-        for leaf in jax.tree.leaves(objective.template)
+    # No axis is known to be the fan-in. This scale neither saturates the units nor lets the signal vanish.
+    scales = [
+        np.full(leaf.size, leaf.size**-0.25) for leaf in jax.tree.leaves(objective.template) if leaf.size
     ]
-    weights = rng.normal(size=objective.size) * np.concatenate(spreads)
+    weights = rng.normal(size=objective.size) * np.concatenate(scales)
     if objective.trainable is not None:  # variances and counters must be positive
         weights = np.where(objective.trainable, weights, rng.uniform(0.6, 1.4, objective.size))
     copies = np.tile(weights, (1 + len(groups), 1))
