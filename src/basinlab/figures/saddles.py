@@ -24,7 +24,7 @@ from basinlab.measurements.kit.results import Results
 from basinlab.measurements.saddles.graph import graph_segments, hides_a_branch, stretched_levels
 from basinlab.store.results import position
 
-WHOLE_LEAF, SMALLEST_LEAF = 19.0, 1.5  # diameters in points: of a share of 1, and of any share above 0
+WHOLE_LEAF, SMALLEST_LEAF = 17.0, 2.0  # diameters in points: of a share of 1, and of any share above 0
 MOST_TICKS = 14
 _HOLLOW: dict[str, Any] = {"marker": "o", "markersize": 3, "markerfacecolor": "white", "markeredgewidth": 0.7}
 _BARRIERS = LinearSegmentedColormap.from_list("barriers", ["#ffffff", "#a6a6a6"])
@@ -156,7 +156,7 @@ def _thumbnails(ax: Axes, count: int) -> list[Axes]:
     rows = -(-count // columns)
     ax.set(xticks=[], yticks=[], frame_on=False)
     corners = ((place % columns / columns, 1 - (place // columns + 1) / rows) for place in range(count))
-    small = [ax.inset_axes((x + 0.04 / columns, y, 0.92 / columns, 1 / rows - 0.055)) for x, y in corners]
+    small = [ax.inset_axes((x + 0.04 / columns, y, 0.92 / columns, 1 / rows - 0.07)) for x, y in corners]
     for each in small:
         each.set(xticks=[], yticks=[])
         each.spines[:].set(visible=True, linewidth=1.5)
@@ -223,7 +223,7 @@ def _has_hops(results: Results, cell: int) -> bool:
     return bool(results.listing(cell).tables.get("hops"))
 
 
-@figure(suits=_has_hops, needs="hops.enabled=true", default=True, aspect=0.85)
+@figure(suits=_has_hops, needs="hops.enabled=true", default=True, aspect=0.9)
 def hop_matrix(
     ax: Axes, results: Results, cell: int, *, when: Literal["first", "final"] = "first"
 ) -> pd.DataFrame:

@@ -23,9 +23,9 @@ class Crossing(NamedTuple):
 
 def _crossings(saddles: pd.DataFrame) -> list[Crossing]:
     """Lists the saddles that have a known minimum on both sides, from the lowest."""
-    rows = saddles[(saddles["minimum_a"] >= 0) & (saddles["minimum_b"] >= 0)].sort_values(
-        "loss", kind="stable"
-    )
+    rows = saddles[(saddles["minimum_a"] >= 0) & (saddles["minimum_b"] >= 0)].sort_values("loss")
+    level = (rows["loss"].diff() > TIED_LOSS * rows["loss"].abs()).cumsum()
+    rows = rows.iloc[np.lexsort((rows["saddle"], level))]  # so that rounding errors order no tie
     return [*map(Crossing, *(rows[name].tolist() for name in ("saddle", "loss", "minimum_a", "minimum_b")))]
 
 
