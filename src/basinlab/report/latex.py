@@ -97,7 +97,9 @@ def escaped(text: str) -> str:
 
 def _typeset(number: re.Match[str]) -> str:
     factor, _, exponent = number[0].replace("inf", r"\infty").partition("e")
-    return rf"${factor}\times10^{{{int(exponent)}}}$" if exponent else f"${factor}$"
+    if exponent:
+        return rf"${factor}\times10^{{{int(exponent)}}}$"
+    return factor if factor[0].isdigit() else f"${factor}$"
 
 
 def _entry(text: str) -> str:

@@ -78,7 +78,7 @@ def own_files(
         top, *_ = parts = waiting.pop().split(".")
         if top in (*sys.stdlib_module_names, "__main__", "basinlab") or not (home := _home(top, folders)):
             continue
-        if _is_installed(home):
+        if _is_installed(home) or any(home.glob("*.dist-info")):  # which pip --target leaves
             installed.add(top)
             continue
         for stem in ("/".join(parts[: n + 1]) for n in range(len(parts))):
