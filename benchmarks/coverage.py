@@ -16,7 +16,7 @@ from basinlab.analysis.flips import init_flip_rate, order_flip_rate
 from basinlab.analysis.intervals import Design, Interval, mean_interval, share_interval, student_quantile
 from basinlab.analysis.paired import paired_difference, paired_share_difference, transitions
 from basinlab.analysis.pairs import pair_interval, sample_pairs
-from basinlab.analysis.pooling import Overlap, Pool, between_margin
+from basinlab.analysis.pooling import CellPool, Overlap, between_margin
 from basinlab.analysis.survival import escape_times
 from basinlab.analysis.variance import variance_components
 from basinlab.data import DataSpec
@@ -261,7 +261,7 @@ def splits(
 
     def pooled(name: str, cells: list[Interval]) -> Interval:
         numbers = list(range(len(cells)))
-        pool = Pool(numbers, {"data.seed": list(map(str, numbers))}, [design] * len(cells), overlaps)
+        pool = CellPool(numbers, {"data.seed": list(map(str, numbers))}, [design] * len(cells), overlaps)
         return pool.interval(name, cells)
 
     mean, margin = scores[1].mean(), between_margin(scores[1].mean(1))

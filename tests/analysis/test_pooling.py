@@ -6,14 +6,14 @@ import pytest
 from scipy import stats
 
 from basinlab.analysis.intervals import UNDEFINED, Design, Interval
-from basinlab.analysis.pooling import Overlap, Pool, split_overlaps
+from basinlab.analysis.pooling import CellPool, Overlap, split_overlaps
 from basinlab.analysis.summary import summarise
 
 OVERLAPS = {"train": Overlap(120, 150), "test": Overlap(30, 150)}
 
 
 def pool(count, key="data.seed", design=Design(10)):  # noqa: B008
-    return Pool(list(range(count)), {key: list(map(str, range(count)))}, [design] * count, OVERLAPS)
+    return CellPool(list(range(count)), {key: list(map(str, range(count)))}, [design] * count, OVERLAPS)
 
 
 @pytest.mark.parametrize(

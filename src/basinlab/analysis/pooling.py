@@ -84,7 +84,7 @@ def between_margin(values: Sequence[float] | np.ndarray, ratio: float = 0.0) -> 
 
 
 @dataclass(frozen=True)
-class Pool:
+class CellPool:
     """Cells that are merged into one result.
 
     Attributes:

@@ -131,10 +131,10 @@ def _lines(settings: Overrides, objects: Objects) -> list[str]:
     return list(settings)
 
 
-Axes = dict[str, list[tuple[str, Any]]]  # for each key of a grid, the `_setting` of each of its values
+GridAxes = dict[str, list[tuple[str, Any]]]  # for each key of a grid, the `_setting` of each of its values
 
 
-def _grids(grid: ParamGrid, objects: Objects) -> list[Axes]:
+def _grids(grid: ParamGrid, objects: Objects) -> list[GridAxes]:
     parts = [] if grid is None else [grid] if isinstance(grid, Mapping) else grid
     if not (is_listed(parts) and all(isinstance(part, Mapping) for part in parts)):
         raise InputError(
@@ -175,7 +175,7 @@ def _metrics_line(request: Request, entries: list[Any], own_data: bool) -> str:
     return override(METRICS, *values)
 
 
-def _cell_requests(composer: Composer, lines: list[str], grids: list[Axes]) -> list[Request]:
+def _cell_requests(composer: Composer, lines: list[str], grids: list[GridAxes]) -> list[Request]:
     """Returns the requests for each point of these grids in turn."""
     requests = []
     for axes in grids:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.analysis.intervals import Design
-from basinlab.analysis.pooling import DATA_SEED, SEED, Pool, split_overlaps
+from basinlab.analysis.pooling import DATA_SEED, SEED, CellPool, split_overlaps
 from basinlab.analysis.selection import TIE_BREAKER, best_cell, same_validation_set, selection_scores
 from basinlab.data import Dataset
 from basinlab.errors import InputError, StoreError, SweepError
@@ -328,7 +328,7 @@ class StoredSweep:
         swept = [key for key in seeds if len({config[key] for config in self.configs}) > 1]
         return swept if DATA_SEED in swept else []
 
-    def pools(self, *keys: str) -> list[Pool]:
+    def pools(self, *keys: str) -> list[CellPool]:
         """Groups the trained cells that differ only in these keys. `pool` describes the arguments."""
         configs = self.configs
 
@@ -355,7 +355,7 @@ class StoredSweep:
             if self.listing(cell).run_id:
                 groups.setdefault(setting, []).append(cell)
         return [
-            Pool(
+            CellPool(
                 cells,
                 {key: [repr(configs[cell].get(key)) for cell in cells] for key in merged},
                 [self.design(cell) for cell in cells],
@@ -364,12 +364,12 @@ class StoredSweep:
             for cells in groups.values()
         ]
 
-    def pooled_summary(self, pool: Pool) -> dict[str, float]:
+    def pooled_summary(self, pool: CellPool) -> dict[str, float]:
         """Returns the summary metrics of one of the `pools`."""
         members = self._stacked(lambda cell: self.files(cell).table(records.MEMBERS), pool.cells)
         return pool.summary([self.summary(cell) for cell in pool.cells], members)
 
-    def _pooled_row(self, pool: Pool) -> dict[str, Any]:
+    def _pooled_row(self, pool: CellPool) -> dict[str, Any]:
         configs = [self.listing(cell).config for cell in pool.cells]
         row: dict[str, Any] = {"cell": pool.cells[0], "cells": pool.cells}
         for key in dict.fromkeys(key for config in configs for key in config if key not in pool.levels):

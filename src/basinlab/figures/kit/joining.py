@@ -7,12 +7,13 @@ from copy import deepcopy
 from dataclasses import replace
 from textwrap import shorten
 
-from basinlab.analysis.pooling import Pool
+from basinlab.analysis.pooling import CellPool
 from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.measurements.census.numbering import match_cells
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import value_text
+from basinlab.measurements.saddles.numbering import match_unreached
 from basinlab.store import records
 from basinlab.store.files import RunFiles
 from basinlab.store.records import Manifest
@@ -91,6 +92,7 @@ class JoinedResults(Results):
             cells = [cell for group in groups for cell in group]
             if len(groups) > 1:
                 match_cells(self, cells)
+                match_unreached(self, cells)
             for cell in cells:
                 self.listing(cell).landscape = landscape
         shared = any(len(groups) > 1 for groups in across.values())
@@ -110,9 +112,9 @@ class JoinedResults(Results):
         """The keys that any of the sweeps is pooled over."""
         return list(dict.fromkeys(key for sweep in self.sweeps.values() for key in sweep.pooled_keys))
 
-    def pools(self, *keys: str) -> list[Pool]:
+    def pools(self, *keys: str) -> list[CellPool]:
         """Returns each sweep's own pools over those of these keys that it is pooled over."""
-        pools, first = list[Pool](), 0
+        pools, first = list[CellPool](), 0
         for sweep in self.sweeps.values():
             if own := [key for key in keys if key in sweep.pooled_keys]:
                 pools += [replace(each, cells=[first + c for c in each.cells]) for each in sweep.pools(*own)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from basinlab.analysis.intervals import Interval
-from basinlab.analysis.pooling import Pool
+from basinlab.analysis.pooling import CellPool
 from basinlab.data import Dataset
 from basinlab.figures.kit.joining import JoinedResults
 from basinlab.figures.kit.memo import per_sweep
@@ -73,7 +73,7 @@ def pooled(results: Results) -> PooledResults:
     return PooledResults(results)
 
 
-def _pool(results: Results, cell: int) -> Pool | None:
+def _pool(results: Results, cell: int) -> CellPool | None:
     return results.by_cell.get(cell) if isinstance(results, PooledResults) else None
 
 
@@ -91,7 +91,7 @@ def over_splits(
     Args:
         results: The sweep, or its pooled view.
         cell: The cell.
-        name: The name of the metric, as `Pool.interval` takes it.
+        name: The name of the metric, as `CellPool.interval` takes it.
         intervals: Gives one cell's estimates, such as one for each epoch. Every cell must give as many.
 
     Returns:
