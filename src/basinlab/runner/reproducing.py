@@ -23,7 +23,7 @@ from basinlab.engine.part import trace
 from basinlab.errors import BasinlabError, InputError, one_line
 from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.results import Results
-from basinlab.measurements.registry import MEASUREMENTS
+from basinlab.measurements.registry import MEASUREMENTS, resolve_settings
 from basinlab.report.agreement import Agreement, agreement, show_agreement
 from basinlab.report.terminal import Terminal
 from basinlab.runner import keys
@@ -124,11 +124,12 @@ def _cells(results: Results, targets: Targets, store: str) -> list[Cell]:
     for number, listing in enumerate(_trained(results)):
         requested: Spec = parse(defaults | {"name": listing.config["name"], "store": store}, SCHEMA)
         context = replace(_context(results, listing.cell, targets), number=number)
-        for name, each in MEASUREMENTS.items():
-            asked = listing.asked.get(name, {"enabled": False})  # a measurement may be newer than the bundle
-            context.settings[name] = each.resolve(
-                validated(each.settings, defaults[name] | asked, f"{name}."), context
-            )
+        # A measurement that is newer than the bundle stays off.
+        asked = {name: defaults[name] | listing.asked.get(name, {"enabled": False}) for name in MEASUREMENTS}
+        resolve_settings(
+            {name: validated(each.settings, asked[name], f"{name}.") for name, each in MEASUREMENTS.items()},
+            context,
+        )
         key = keys.digest(os.urandom(16).hex())  # so that no stored result can stand in for the training
         own = _own_code(context.job, listing)
         cells.append(

@@ -89,6 +89,15 @@ def _wrapped(text: str, inches: float, character: float = 0.07) -> list[str]:
     return textwrap.wrap(text, max(int(inches / character), 8))
 
 
+def _title_lines(title: str, inches: float) -> list[str]:
+    """Breaks a title between its settings, and inside one only if that is too long for a line."""
+    lines: list[str] = []
+    for part in re.split("(?<=,) ", title):
+        joined = lines and len(_wrapped(f"{lines[-1]} {part}", inches)) == 1
+        lines += _wrapped(f"{lines.pop()} {part}" if joined else part, inches)
+    return lines
+
+
 def _scale() -> float:
     """The size of the current style's text, relative to basinlab's own."""
     return float(FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points() / 7)
@@ -126,7 +135,7 @@ def finish_panel(
     names = derived.unnamed(ax, results, drawn)
     title = derived.beside(label, results, series.in_order(results, cells, keys), names, len(keys) == 1)
     if title:
-        ax.set_title("\n".join([*_wrapped(title, width), *ax.get_title().splitlines()]))
+        ax.set_title("\n".join([*_title_lines(title, width), *ax.get_title().splitlines()]))
     for axis, inches in ((ax.xaxis, width), (ax.yaxis, 0.75 * width)):
         name, bracket, settings = axis.get_label_text().partition(" (")
         if bracket and derived.keys(results) and len(_wrapped(axis.get_label_text(), inches)) > 1:

@@ -23,7 +23,7 @@ from basinlab.errors import InputError
 from basinlab.measurements.census.results import stored_minima
 from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.text import value_text
-from basinlab.measurements.registry import MEASUREMENTS
+from basinlab.measurements.registry import MEASUREMENTS, resolve_settings
 from basinlab.runner import keys
 from basinlab.runner.arguments import Passed
 from basinlab.runner.machine import local_threads
@@ -171,7 +171,7 @@ class Planner:
         _check_figures(requested.figures.draw)  # type: ignore[attr-defined]
         for key, measurement in MEASUREMENTS.items():
             measurement.check(getattr(requested, key), context)
-            context.settings[key] = measurement.resolve(getattr(requested, key), context)
+        resolve_settings({key: getattr(requested, key) for key in MEASUREMENTS}, context)
         training = spec.model_dump(mode="json")
         own_key = code.with_metrics.digest + self._nonce * code.with_metrics.opaque if code else None
         key, family = keys.cell_keys(training, data.digest, job, design, own_key)
