@@ -39,8 +39,10 @@ MORE = {
 }
 TRAININGS = {
     "MLP, MNIST-1D, 32 members": "data=mnist1d",
-    "CNN, MNIST-1D, 4 × 4 members, 75 epochs": "data=mnist1d model=cnn population.inits=4 population.orders=4 train.epochs=75",
-    "CNN, Fashion-MNIST, 2 × 2 members, 3 epochs": "data=fashion_mnist model=cnn population.inits=2 population.orders=2 train.epochs=3",
+    "CNN, MNIST-1D, 4 × 4 members": "data=mnist1d model=cnn population.inits=4 population.orders=4",
+    "CNN, Fashion-MNIST, 2 × 2 members, 3 epochs": (
+        "data=fashion_mnist model=cnn population.inits=2 population.orders=2 train.epochs=3"
+    ),
 }
 
 

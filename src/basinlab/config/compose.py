@@ -30,7 +30,10 @@ from basinlab.config.quoting import quoted
 from basinlab.config.schema import Node, Text
 from basinlab.config.search_path import search_path
 from basinlab.config.spec import dotted, unknown_key, validated
+from basinlab.data.standard import installed_or
 from basinlab.errors import InputError
+
+OmegaConf.register_new_resolver("installed_or", installed_or, replace=True)  # for a study's choice of data
 
 ONE_CHOICE = ("data", "model", "loss", "optimizer", "order", "init", "executor", "experiment")  # groups
 

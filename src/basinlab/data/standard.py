@@ -134,6 +134,19 @@ def _idx_arrays(source: IdxSet, spec: DataSpec) -> tuple[list[np.ndarray], tuple
     return arrays, () if published else (f"the files in data.path are not the published {source.title}",)
 
 
+def _usual_folders(name: str) -> list[Path]:
+    debian = IDX_SETS[name].debian
+    return [*([DEBIAN_FOLDER / debian] if debian else []), user_cache_path("basinlab") / name]
+
+
+def installed_or(name: str, other: str) -> str:
+    """Returns the name of a data set, or `other` if it would have to be downloaded first."""
+    if name not in IDX_SETS:
+        return name
+    found = (all(idx.find(folder, file) for file in IDX_FILES) for folder in _usual_folders(name))
+    return name if any(found) else other
+
+
 def _folder(source: IdxSet, spec: DataSpec) -> Path:
     """Returns the first folder that has all the files, or else the one to download them into, if asked."""
     if spec.path is not None:
@@ -141,8 +154,7 @@ def _folder(source: IdxSet, spec: DataSpec) -> Path:
         if folders[0].is_file():
             raise InputError(f"data.path: {folders[0]} is a file; give the folder that holds the IDX files")
     else:
-        debian = [DEBIAN_FOLDER / source.debian] if source.debian else []
-        folders = [*debian, user_cache_path("basinlab") / spec.name]
+        folders = _usual_folders(spec.name)
     for folder in folders:
         if not (missing := [name for name in IDX_FILES if idx.find(folder, name) is None]):
             return folder

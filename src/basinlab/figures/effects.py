@@ -19,6 +19,7 @@ from basinlab.figures.kit.estimates import estimates, member_values
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.minima import minimum_colour, minimum_label
 from basinlab.figures.kit.options import Key
+from basinlab.measurements.connectivity.results import flips_by_cluster
 from basinlab.measurements.kit.results import Results
 
 MOST_INITS, MOST_ORDERS, MOST_NAMED = 200, 60, 8
@@ -84,19 +85,21 @@ def _flips(results: Results, cell: int) -> bool:
 
 @figure(
     suits=_flips,
-    needs="a census with several initializations and several orders",
+    needs="a census or clusters, with several initializations and several orders",
     default=True,
     panels=series.all_but,
     share="xy",
 )
 def flip_rates(ax: Axes, results: Results, cells: list[int], *, x: Key | None = None) -> pd.DataFrame:
     """The probability that another initialization, or another order of the examples, leads to a different
-    minimum. The 95% intervals allow for the unsettled members to end anywhere.
+    minimum, or without a census to a different cluster. The 95% intervals allow for the unsettled members to
+    end anywhere.
 
     Args:
         x: The config key on the x axis. By default, a numeric swept key with the most values.
     """
-    ax.set(ylabel="probability of another minimum", ylim=(-0.02, 1.02))
+    places = dict.fromkeys("cluster" if flips_by_cluster(results.listing(c)) else "minimum" for c in cells)
+    ax.set(ylabel=f"probability of another {' or '.join(places)}", ylim=(-0.02, 1.02))
     flips = {f"another {SOURCES[name]}": f"{name}_flip_rate" for name in ("init", "order")}
     return _side_by_side(ax, results, cells, x, {k: estimates(results, cells, v) for k, v in flips.items()})
 

@@ -112,7 +112,8 @@ class LineEvaluator:
         self.objective, self.splits, self.dtype = objective, splits, dtype
         self._classify = all(split.labels is not None for split in splits.values())
         longest = max(len(split.inputs) for split in splits.values())
-        self._length = min(objective.chunk, 1 << (longest - 1).bit_length())
+        # Both ends' first layers stay in the cache too. Half of training's chunk made a CNN a tenth faster.
+        self._length = min(objective.chunk // (2 if objective.values else 1), 1 << (longest - 1).bit_length())
 
     @cached_property
     def _chunks(self) -> dict[str, list[tuple[Array, Array]]]:

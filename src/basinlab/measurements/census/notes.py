@@ -31,6 +31,31 @@ def has_narrow_intervals(cell: Listing) -> bool:
     return bool(cell.summary.get("verdict_unsettled")) and "unsettled_loss_min" not in cell.summary
 
 
+def _answer(cell: Listing) -> str:
+    """Says whether the members of a cell with a census ended in one place."""
+    groups, unsettled = len(cell.minima or ()), cell.summary["verdict_unsettled"]
+    if groups > 1:
+        return "the members did not end in one place"
+    if not groups:
+        return "no member's end is known" if unsettled else "every member diverged"
+    which = (
+        " that could be settled"
+        if unsettled
+        else " that did not diverge" * bool(cell.summary["verdict_diverged"])
+    )
+    return f"the members{which} ended in one place"
+
+
+def census_verdict(results: Results, cells: list[Listing]) -> str:
+    """Says in one sentence whether the members of these cells ended in one place, up to symmetry."""
+    answers: dict[str, list[int]] = {}
+    for each in cells:
+        answers.setdefault(_answer(each), []).append(each.cell)
+    where = "" if len(results.manifest.cells) == 1 else " in {}"
+    parts = [answer + where.format(cells_text(found)) for answer, found in answers.items()]
+    return f"By the census, {'; and '.join(parts)}."
+
+
 def census_notes(results: Results, sweep_arguments: str = "") -> list[str]:
     """Says which cells lack a census that the user did not turn off, or have an outdated one.
 

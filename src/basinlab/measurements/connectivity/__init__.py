@@ -221,7 +221,6 @@ def _run(
     notes = {
         "design": asdict(design),
         "measure": measure,
-        "split": meter.split,
         "clusters": len(found.clusters),
         "guessing_error": None if judged is None else guessing_error(judged),
         "units": "unknown" if groups is None else "known" if groups else "none",

@@ -22,6 +22,11 @@ def flips_by_cluster(cell: Listing) -> bool:
     return "connectivity" in cell.analyses and not census_places_most(cell)
 
 
+def held_out_words(cell: Listing) -> str:
+    """Names the set on which a cell's members are compared: "validation", "test" or "training"."""
+    return next((name for name in ("validation", "test") if f"{name}_loss_mean" in cell.summary), "training")
+
+
 def cluster_labels(members: pd.DataFrame) -> np.ndarray:
     """Labels members by cluster, as `census_labels` does by minimum.
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from basinlab.data.description import counted
+from basinlab.measurements.connectivity.results import held_out_words
 from basinlab.measurements.kit.base import Printer
 from basinlab.measurements.kit.headlines import as_percent
 from basinlab.measurements.kit.results import Results
@@ -114,9 +115,8 @@ def connectivity_headline(results: Results, cells: list[Listing], best: Listing 
     return sentences
 
 
-def _barrier_words(notes: Mapping[str, Any]) -> str:
-    split = "training" if notes["split"] == "train" else notes["split"]
-    return f"{split} {'error' if notes['measure'] == 'error_barrier' else 'loss'}"
+def _barrier_words(cell: Listing, notes: Mapping[str, Any]) -> str:
+    return f"{held_out_words(cell)} {'error' if notes['measure'] == 'error_barrier' else 'loss'}"
 
 
 def _row(cell: Listing, notes: Mapping[str, Any]) -> list[str]:
@@ -162,7 +162,7 @@ def _cautions(cells: list[Listing], notes: list[dict[str, Any]]) -> list[str]:
         ):
             advice = " To match them, give the model permutation_axes." * (note["units"] == "unknown")
             cautions.append(
-                f"Unmatched members can be apart only because their units are in another order.{advice}"
+                f"Unmatched members may be apart merely because their units are in another order.{advice}"
             )
         if summary["connectivity_tolerance"] > (note["guessing_error"] or 1) and verdict != "unknown":
             cautions.append(
@@ -186,7 +186,7 @@ def show_connectivity(terminal: Printer, results: Results, cells: list[Listing],
     headers = ["clusters", "connected", "barrier", "tolerance", "intransitivity", "compared"]
     terminal.cell_table(results, cells, headers, list(map(_row, cells, notes)), "connectivity")
     terminal.line(
-        f"barrier: how far the {' or '.join(dict.fromkeys(map(_barrier_words, notes)))} rises on the "
+        f"barrier: how far the {' or '.join(dict.fromkeys(map(_barrier_words, cells, notes)))} rises on the "
         "straight line between a random pair of members. connected: the share of such pairs under the "
         "tolerance."
     )

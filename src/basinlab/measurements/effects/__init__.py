@@ -176,6 +176,8 @@ def _add_pairs(
         for kept, table in zip(tables.values(), measured, strict=True):
             kept.append(table.assign(shared=shared)[["shared", *table]])
     found.tables |= {name: pd.concat(kept, ignore_index=True) for name, kept in tables.items()}
+    if found.tables["pair_lines"].empty:
+        del found.tables["pair_lines"]
     found.summary["barrier_tolerance"] = cell_tolerance(meter, results, context.number)
 
 

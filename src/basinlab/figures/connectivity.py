@@ -1,0 +1,157 @@
+"""The lines between trained networks, their barriers, and the clusters that they form."""
+
+from typing import Literal
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from basinlab.errors import InputError
+from basinlab.figures.kit import series, style
+from basinlab.figures.kit.axes import category_ticks, key_axis
+from basinlab.figures.kit.base import figure, having
+from basinlab.figures.kit.estimates import estimates
+from basinlab.figures.kit.options import Key
+from basinlab.measurements.connectivity.results import AT_CHANCE, UNPLACED, held_out_words
+from basinlab.measurements.effects.columns import SHARING
+from basinlab.measurements.kit.results import Results
+
+MOST_PANELS, MOST_CLUSTERS = 4, 10
+MATCHING_KEYS = ("connectivity.align", "connectivity.repair")
+NEEDS = "connectivity.enabled=true"
+
+LineMetric = Literal["error", "train_error", "loss", "held_out_loss"]
+
+
+def _matching_label(results: Results, cell: int, node: str = "connectivity") -> str:
+    config = results.listing(cell).config
+    align = config[f"{node}.align"]
+    label = {False: "unmatched", True: "matched by every symmetry"}.get(align, f"matched by {align}")
+    return label + ", with REPAIR" * config[f"{node}.repair"]
+
+
+def _metric_label(results: Results, cell: int, metric: str) -> str:
+    split = "training" if metric in ("loss", "train_error") else held_out_words(results.listing(cell))
+    return f"{split} {metric.rpartition('_')[2]}"
+
+
+def _stored_lines(results: Results, cell: int) -> dict[str, str]:
+    """Returns the names of the cell's tables of lines, by their measurement."""
+    listing, names = results.listing(cell), {"effects": "pair_lines", "connectivity": "lines"}
+    return {node: name for node, name in names.items() if name in listing.tables.get(node, ())}
+
+
+def _few_cells(results: Results, cells: list[int]) -> bool:
+    return len(cells) <= MOST_PANELS
+
+
+@figure(
+    suits=lambda results, cell: bool(_stored_lines(results, cell)),
+    needs=f"{NEEDS} and two members that learnt, or population.orders of 2 or more",
+    default=_few_cells,
+    share="xy",
+)
+def interpolation(ax: Axes, results: Results, cell: int, *, metric: LineMetric | None = None) -> pd.DataFrame:
+    """The error or the loss along the straight line between two members' final weights, for a few random
+    pairs. A flat line means that the two are in one basin, and a hump is a barrier.
+
+    Args:
+        metric: "error" (on held-out data if there is any), "train_error", "loss" or "held_out_loss". By
+            default the first of error, held-out loss and training loss that the cell has.
+    """
+    tables = []
+    for node, name in _stored_lines(results, cell).items():
+        table, matching = results.cell_table(cell, name), _matching_label(results, cell, node)
+        if node == "effects":
+            labels = [f"sharing {SHARING[shared]}, {matching}" for shared in table["shared"]]
+            tables.append(table.drop(columns="shared").assign(pairs=labels))
+        else:
+            tables.append(table.assign(pairs=f"random pairs, {matching}"))
+    table = pd.concat(tables, ignore_index=True)
+    known = [name for name in ("error", "held_out_loss", "loss", "train_error") if name in table]
+    if (chosen := metric or known[0]) not in known:
+        raise InputError(f"metric={metric}: the lines of cell {cell} have {', '.join(known)}")
+    kinds = dict.fromkeys(table["pairs"])
+    for number, label in enumerate(kinds):
+        lines = table[table["pairs"] == label].groupby(["first", "second"])
+        for row, (_, line) in enumerate(lines):
+            look = {"color": style.colour(number), "alpha": 0.7, "linewidth": 0.8}
+            ax.plot(line["alpha"], line[chosen], label=label if len(kinds) > 1 and not row else "", **look)
+    along = "α, from one member to the other"
+    ax.set_xlabel(along if len(kinds) > 1 else f"{along}\n({next(iter(kinds)).partition(', ')[2]})")
+    ax.set_ylabel(_metric_label(results, cell, chosen))
+    return table[["pairs", "first", "second", "alpha", chosen]]
+
+
+def _along(results: Results, cells: list[int], x: str | None) -> str:
+    others = [key for key in series.varying(results, cells) if key not in MATCHING_KEYS]
+    return x or series.main_key(results, cells, MATCHING_KEYS if others else ())
+
+
+def _other_keys(results: Results, cells: list[int], x: str | None = None) -> list[str]:
+    return series.apart_from(results, cells, [_along(results, cells, x), *MATCHING_KEYS])
+
+
+@figure(suits=having("connectivity"), needs=NEEDS, default=series.varying, panels=_other_keys, share="xy")
+def matched_barriers(ax: Axes, results: Results, cells: list[int], *, x: Key | None = None) -> pd.DataFrame:
+    """The mean barrier on the straight line between a random pair of members, with 95% intervals, for each
+    way of matching their hidden units. Two members whose barrier is under the tolerance count as connected.
+
+    Args:
+        x: The config key on the x axis. By default, a numeric swept key with the most values.
+    """
+    key, measure = _along(results, cells, x), results.notes(cells[0], "connectivity")["measure"]
+    series.check_alike(results, cells, [key, *MATCHING_KEYS])
+    places = key_axis(ax, results, cells, key)
+    table = estimates(results, cells, f"connectivity_{measure}").assign(
+        matching=[_matching_label(results, cell) for cell in cells],
+        tolerance=[results.listing(cell).summary["connectivity_tolerance"] for cell in cells],
+    )
+    drawn = table.assign(x=table["cell"].map(places)).sort_values("x", kind="stable")
+    for number, label in enumerate(dict.fromkeys(table["matching"])):
+        rows, look = drawn[drawn["matching"] == label], {"marker": style.marker(number), "label": label}
+        style.bars(ax, rows["x"], rows["value"], rows["low"], rows["high"], style.colour(number), **look)
+    if drawn["tolerance"].nunique() == 1:
+        ax.axhline(drawn["tolerance"].iloc[0], label="tolerance", **style.THEORY)
+    else:
+        ax.plot(drawn["x"], drawn["tolerance"], "k_", label="tolerance")
+    ax.update_datalim([(drawn["x"].iloc[0], 0)])
+    metric = {"error_barrier": "error", "held_out_barrier": "held_out_loss", "barrier": "loss"}[measure]
+    ax.set_ylabel(f"barrier in the {_metric_label(results, cells[0], metric)}")
+    return table
+
+
+def _has_clear_clusters(results: Results, cell: int) -> bool:
+    summary = results.listing(cell).summary
+    return bool(summary.get("clusters_clear") and summary["lines_connected"])
+
+
+def _several_clusters(results: Results, cells: list[int]) -> bool:
+    shares = (results.listing(cell).summary["largest_cluster_share"] for cell in cells)
+    return _few_cells(results, cells) and any(share < 1 for share in shares)
+
+
+@figure(
+    suits=_has_clear_clusters, needs=f"clear clusters, from {NEEDS}", default=_several_clusters, share="y"
+)
+def cluster_shares(ax: Axes, results: Results, cell: int) -> pd.DataFrame:
+    """The share of members in each of the ten largest clusters of linearly connected members, with 95%
+    intervals. Grey bars hold the other members. Clusters are numbered within each cell.
+    """
+    clusters, members = (
+        results.cell_table(cell, "clusters"),
+        results.cell_table(cell, "members", "connectivity"),
+    )
+    table = clusters.head(MOST_CLUSTERS)[["cluster", "share", "share_low", "share_high"]].astype(
+        {"cluster": str}
+    )
+    others = {"smaller": (members["cluster"] >= MOST_CLUSTERS).mean()} | {
+        status: (members["cluster_status"] == status).mean() for status in (UNPLACED, AT_CHANCE, "diverged")
+    }
+    rest = [{"cluster": name, "share": share} for name, share in others.items() if share]
+    colours = [style.colour(0)] * len(table) + [style.UNSETTLED] * len(rest)
+    table = pd.DataFrame([*table.to_dict("records"), *rest])
+    ax.bar(table.index, table["share"], color=colours)
+    ax.vlines(table.index, table["share_low"], table["share_high"], color="black", linewidth=0.9)
+    category_ticks(ax.xaxis, list(table["cluster"]))
+    ax.set(xlabel="cluster", ylabel="share of members", ylim=(0, 1.02))
+    return table
