@@ -5,11 +5,11 @@ import sys
 
 import numpy as np
 import pytest
+from pages import Page
 
 import basinlab
 from basinlab import InputError, figures
 from basinlab.cli import main
-from basinlab.report.page import report
 from basinlab.store import records
 from basinlab.store.settings import derived_keys
 
@@ -55,10 +55,8 @@ def test_an_automatic_learning_rate_is_shown_wherever_cells_are_compared(run, st
         "optimizer.lr": [0.4, 0.004],
     }
     assert runs(sweep)[2].info.run_name.startswith("momentum=0.99 lr=0.004 #")
-    page = report(sweep, [], {}, {}).decode()
-    assert (
-        "<th>optimizer.momentum</th><th>optimizer.lr</th>" in page and "<td>0.99</td><td>0.004</td>" in page
-    )
+    page = Page.of(sweep)
+    assert page.column("learning rate") == page.column("optimizer.lr") == list(map(str, RATES))
 
     curves = figures.curves.sheet(sweep)
     assert [text.get_text() for text in curves.figure.legends[0].texts] == [
@@ -121,7 +119,7 @@ def test_metrics_say_which_data_they_are_of(run, printed):
     assert "no data is held out" not in text and "variance of the test accuracy" in text
     total = sweep.variance(0, scores).set_index("source")["variance"]["total"]
     assert float(columns(text, "variance")[0][0]) == pytest.approx(total, rel=0.01)
-    assert "<th>training accuracy_mean</th>" in report(sweep, [], {}, {}).decode()
+    assert {"training accuracy", "training accuracy_mean"} <= Page.of(sweep).explained.keys()
 
     run(
         f"{SMALL} data.test_fraction=0.3 population.orders=3 effects.pairs=0 effects.columns=[loss,test_loss]"

@@ -74,7 +74,9 @@ def _on_map(results: Results, cell: int, member: int, path: np.ndarray) -> tuple
 
 
 def _explore(results: Results, cell: int) -> Exploration:
-    saved, listing, cards = results.arrays(cell, "portraits"), results.listing(cell), {}
+    saved, listing = results.arrays(cell, "portraits"), results.listing(cell)
+    unsaved = f"Only {len(saved['minima'])} minima of this cell have their function and a path saved."
+    cards = dict.fromkeys(listing.minima or (), Card(remarks=[unsaved]))
     paths = dict(zip(saved["path_members"].tolist(), saved["paths"], strict=True))
     for row, (own, member) in enumerate(zip(saved["minima"], saved["members"].tolist(), strict=True)):
         charts = [outputs_chart(results.data(cell), saved["outputs"][row])] if "outputs" in saved else []
@@ -105,7 +107,7 @@ MEASUREMENT = Measurement(
     PortraitSettings,
     _resolve,
     _run,
-    uses=("census", "figures", "maps"),
+    uses=("census", "figures", "maps", "saddles"),
     seconds=_seconds,
     explore=_explore,
 )

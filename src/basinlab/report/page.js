@@ -45,8 +45,8 @@ function plot(target, traces, layout, listeners = {}) {
   return drawn;
 }
 
-function axisLayout({ label, log, ticks }) {
-  const named = ticks && { tickvals: [...ticks.keys()], ticktext: ticks.map((tick) => shortened(tick)) };
+function axisLayout({ label, log, ticks, places }) {
+  const named = ticks && { tickvals: places ?? [...ticks.keys()], ticktext: ticks.map((tick) => shortened(tick)) };
   const title = { text: shortened(label, 48), standoff: 6 };
   const scale = log ? { type: "log", tickformat: ".4~g", minorloglabels: "complete", nticks: 4 } : { type: "linear", exponentformat: "e" };
   return { title, ...scale, tickmode: ticks ? "array" : "auto", automargin: true, zeroline: false, ...named };
@@ -68,17 +68,17 @@ function errorBars(values, { low, high }) {
 
 function markTraces(marks, chart) {
   const { kind, x, y, low, high } = marks, color = colour(marks.colour);
-  const hovertext = x.map((_, i) => [
-    marks.text ? plain(marks.text[i]) : plain(marks.name),
+  const hovertext = marks.text?.map(plain) ?? x.map((_, i) => [
+    plain(marks.name),
     marks.members ? `member ${marks.members[i]}` : "",
     reading(chart.x, x[i]),
     reading(chart.y, y[i]) + interval(marks, i),
   ].filter(Boolean).join("<br>"));
-  const trace = { x, y, hovertext, hoverinfo: "text", name: shortened(marks.name), showlegend: Boolean(marks.name) };
+  const trace = { x, y, hovertext, hoverinfo: hovertext.some(Boolean) ? "text" : "skip", name: shortened(marks.name), showlegend: Boolean(marks.name) };
   trace.customdata = x.map((_, i) => ({ card: marks.cards?.[i], member: marks.members?.[i] }));
   if (kind === "bars") return [{ ...trace, type: "bar", marker: { color }, error_y: errorBars(y, marks) }];
   if (kind === "points") {
-    const marker = { color, size: x.length > 50 ? 6 : 11, line: { color: "white", width: x.length > 300 ? 0 : 1 } };
+    const marker = { color, opacity: 1, size: marks.size ?? (x.length > 50 ? 6 : 11), line: { color: "white", width: x.length > 300 ? 0 : 1 } };
     return [{ ...trace, mode: "markers", marker, cliponaxis: chart.images.length > 0 }];
   }
   const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false };

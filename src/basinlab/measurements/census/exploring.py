@@ -53,7 +53,10 @@ def explore_census(results: Results, cell: int) -> Exploration:
         (shown["minimum"] + first_colour(results, cell)).tolist(),
         low=shown["share_low"],
         high=shown["share_high"],
-        text=[f"{cards[each].title}, loss {cards[each].facts['training loss']}" for each in numbers],
+        text=[
+            f"{cards[row['minimum']].title}, loss {number(row['loss'], 6)}: {as_percent(row, 'share')}"
+            for row in shown.to_dict("records")
+        ],
         cards=numbers,
     )
     caption = "The share of members that settle in each minimum, with 95% intervals. Click a bar."

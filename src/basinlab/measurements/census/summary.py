@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from basinlab.analysis.kinds import KINDS, count_kinds
-from basinlab.measurements.census.notes import has_narrow_intervals
+from basinlab.measurements.census.notes import census_verdict, has_narrow_intervals
 from basinlab.measurements.kit.base import Printer
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import interval, number
@@ -72,7 +72,8 @@ def _cell_row(cell: Listing, counts: Mapping[str, float]) -> list[str]:
 
 def _show_cells(terminal: Printer, results: Results, cells: list[Listing]) -> None:
     counts = [_counts(results, each) for each in cells]
-    terminal.line("\nThe census follows the gradient flow from where each member's training ended.")
+    terminal.line(f"\n{census_verdict(results, cells)}")
+    terminal.line("The census follows the gradient flow from where each member's training ended.")
     headers = ["found", "best loss", "share at best", "unseen", "unsettled", "moved", "lowered"]
     rows = [_cell_row(each, found) for each, found in zip(cells, counts, strict=True)]
     terminal.cell_table(results, cells, headers, rows, "census")

@@ -17,11 +17,12 @@ GREY, BLACK = UNSETTLED, DIVERGED  # so that these two labels are their own colo
 
 @dataclass(frozen=True)
 class ChartAxis:
-    """An axis. With `ticks`, its values are positions in that list of names."""
+    """An axis. With `ticks`, these names stand at the values `places`, or else at 0, 1, 2, and so on."""
 
     label: str
     log: bool = False
     ticks: Sequence[str] | None = None
+    places: ArrayLike | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,10 @@ class Marks:
         name: The entry in the legend, if any.
         low: With `high`, a band around a line, or an interval on each bar.
         high: The upper edge.
-        text: What the pointer shows for each mark, beside its values.
+        text: What the pointer shows for each mark, in place of its values.
         cards: For each mark, the key of the card that a click opens.
         members: For each mark, the member that a click chooses.
+        size: The diameter of the points in pixels, or of each. By default it suits their number.
     """
 
     kind: Literal["line", "points", "bars"]
@@ -51,6 +53,7 @@ class Marks:
     text: Sequence[str] | None = None
     cards: Sequence[int] | None = None
     members: ArrayLike | None = None
+    size: float | Sequence[float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
