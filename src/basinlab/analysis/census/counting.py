@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.grouping import EndPoints, group, members_of, symmetric_copies
 from basinlab.analysis.census.scales import scales_of
-from basinlab.analysis.census.settling import Progress, Settled, settle
+from basinlab.analysis.census.settling import Settled, settle
 from basinlab.analysis.census.shapes import MemberFloats, MemberInts
 from basinlab.analysis.census.shares import share_columns, summarise
 from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.values import outputs
 from basinlab.analysis.classes import class_scores, logit_objective
 from basinlab.analysis.intervals import Design
+from basinlab.analysis.parallel import Progress
 from basinlab.analysis.unplaced import census_labels
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape

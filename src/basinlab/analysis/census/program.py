@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
+from basinlab.analysis.parallel import stop_if_abandoned
 from basinlab.engine.compiler import compile_once, lower
 
 Result = TypeVar("Result")
@@ -14,6 +15,7 @@ def program(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @wraps(function)
     def run(*args: Any) -> Result:
+        stop_if_abandoned()
         return compile_once(lower(_call, function, *args), True, quickly=True)(*args)
 
     return run

@@ -1,9 +1,6 @@
 """Settles a population: follows the gradient flow from each member's weights, and gives a verdict."""
 
-import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +17,7 @@ from basinlab.analysis.census.symmetry import Symmetry
 from basinlab.analysis.census.twins import split_by_ties
 from basinlab.analysis.census.values import losses, margins
 from basinlab.analysis.census.verdict import PLATEAU, UNBOUNDED, VERDICT_TYPE, VerdictRules
-from basinlab.analysis.serial import one_thread
+from basinlab.analysis.parallel import Progress, map_rows
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.shapes import WeightMatrix
@@ -28,8 +25,6 @@ from basinlab.errors import InputError
 
 ROUNDINGS = (3e-4, 1e-5, 3e-7)  # the widths over which ReLU's corner is rounded, in turn
 PART_WORK = 2**21  # members × P² × max(P, D) in a thread's part: 0.02 to 0.2 s, between reports of progress
-
-Progress = Callable[[int, int], None]  # (members done, members in all)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,27 +115,18 @@ def settle(
         raise InputError(f"loss.l2 must be finite and at least 0, not {landscape.l2}")
     size = landscape.objective.size
     longest = max(PART_WORK // (size**2 * max(size, np.shape(landscape.inputs)[0])), 1)
-    # Two parts for each thread even out the work. A part under an eighth of the longest is mostly overhead.
-    length = min(max(math.ceil(count / (2 * workers)), longest // 8, 1), longest)
     with arithmetic("float64"):
         settler = _Settler(landscape)
-
-    def work(first: int) -> Settled:
-        with arithmetic("float64"), np.errstate(all="ignore"):
-            return settler(weights[first : first + length], skip[first : first + length])
-
-    parts, pool = [], ThreadPoolExecutor(workers)
-    with one_thread():
-        try:
-            for part in pool.map(work, range(0, max(count, 1), length)):
-                parts.append(part)
-                if progress:
-                    progress(min(len(parts) * length, count), count)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    # A part under an eighth of the longest is mostly overhead.
+    lengths = {"most": longest, "least": longest // 8}
     return Settled(
-        *(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(Settled))
+        *map_rows(_settle_part, settler, weights, skip, **lengths, workers=workers, progress=progress)
     )
+
+
+def _settle_part(settler: "_Settler", weights: WeightMatrix, skip: MemberMask) -> list[np.ndarray]:
+    with arithmetic("float64"), np.errstate(all="ignore"):
+        return list(vars(settler(weights, skip)).values())
 
 
 def checked_weights(landscape: Landscape, weights: ArrayLike) -> WeightMatrix:

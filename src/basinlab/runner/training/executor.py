@@ -87,7 +87,7 @@ def threads(workers: int) -> Iterator[Pool]:
         yield pool
     finally:
         pool.halt()
-        executor.shutdown(cancel_futures=True)
+        executor.shutdown(wait=False, cancel_futures=True)  # a second Ctrl-C must not wait for them
 
 
 def _epoch_work(job: Job) -> int:
