@@ -38,9 +38,11 @@ _KERNEL_OPTIONS = _OPTIONS | {
 }
 _MATRIX_OPTIONS = _OPTIONS | {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    # Without the last pass, an optimization barrier also stops fusion, which `engine.convolution` relies on.
-    "xla_disable_hlo_passes": f"{_SERIAL},transpose-folding,cse_barrier_expander",
+    "xla_disable_hlo_passes": f"{_SERIAL},transpose-folding",
 }
+# Without the first of these passes, an optimization barrier also stops fusion, which `engine.convolution`
+# relies on. The second makes a kernel of any small loop, and XLA aborts on a kernel that holds a barrier.
+_AGAINST_BARRIERS = "cse_barrier_expander,small-while-loop-hoisting"
 # This pass makes a long sum more accurate, and up to 8 times as slow.
 _LONG_SUMS = "tree_reduction_rewriter"
 
@@ -239,13 +241,17 @@ def _compile_with(lowered: Lowered, options: dict[str, Any]) -> Compiled:
 def _compiled(
     lowered: Lowered, matrix: bool, few_lanes: bool, quickly: bool, short_sums: bool
 ) -> Callable[..., Any]:
-    options = (_MATRIX_OPTIONS if matrix else _KERNEL_OPTIONS) | (_QUICK_OPTIONS if quickly else {})
+    options: dict[str, Any] = dict(_MATRIX_OPTIONS if matrix else _KERNEL_OPTIONS)
+    options |= _QUICK_OPTIONS if quickly else {}
     # At its highest level LLVM unrolls a loop of up to 32 steps, and then does not vectorize it.
     options["xla_backend_optimization_level"] = 2 if few_lanes or (matrix and not quickly) else 3
+    text = lowered.as_text()
+    if matrix and "stablehlo.optimization_barrier" in text:
+        options["xla_disable_hlo_passes"] += f",{_AGAINST_BARRIERS}"
     if short_sums:
         options["xla_disable_hlo_passes"] += f",{_LONG_SUMS}"
     program = _compile_with(lowered, options if on_cpu() else {})
-    if not _BATCHED_LAPACK.search(lowered.as_text()):
+    if not _BATCHED_LAPACK.search(text):
         return program
 
     def one_at_a_time(*args: Any) -> Any:
