@@ -83,7 +83,7 @@ def place(page, chart, x, y, axis="yaxis"):
 def point_at(page, chart, x, y, axis="yaxis"):
     page.mouse.move(0, 0)
     expect(page.locator(f"{chart} .hovertext")).to_have_count(0)
-    page.mouse.move(*place(page, chart, x, y, axis), steps=2)
+    page.mouse.move(*place(page, chart, x, y, axis))  # once: Plotly drops a click while a hover is pending
     expect(label := page.locator(f"{chart} .hovertext")).to_be_visible()
     return label
 
@@ -252,3 +252,29 @@ def test_maps_of_512_by_512_stay_under_10_mb_and_can_be_clicked(run, opened, mon
     expect(page.locator("#unexplored")).to_be_visible()
     page.locator("#any-member").fill("262143")
     expect(page.locator("#command")).to_contain_text("--member 262143")
+
+
+@pytest.mark.slow
+def test_a_leaf_of_the_disconnectivity_graph_shows_its_minimum(run, opened):
+    sweep = run(
+        "loss.l2=1e-4 init.scale=2 population.inits=12 census.enabled=auto saddles.enabled=true "
+        "saddles.steps=30000 figures.enabled=true figures.draw=[disconnectivity]"
+    )
+    page, minima = opened(stored(sweep)), sweep.minima.set_index("minimum")
+    reached = minima.index[minima["count"] > 0]
+    assert 1 < len(reached) < len(minima)
+    expect(page.locator("header")).to_contain_text(f"settle in {len(reached)} strict minima")
+    names = page.locator("#chart .xtick").all_text_contents()
+    assert sorted(map(int, names)) == minima.index.tolist()
+    leaves = page.locator("#chart").evaluate("chart => chart.data[2].y")
+    for place, number in enumerate(map(int, names)):
+        click(page, place, leaves[place])
+        expect(page.locator("#card h3")).to_have_text(f"Minimum {number}")
+        expect(page.locator("#card")).to_contain_text(f"{minima['loss'][number]:.6g}")
+        more = ["Training path.", "Learning curve."] * (number in reached)
+        expect(page.locator("#small b")).to_have_text(["What it computes.", *more])
+        if abs(minima["loss"][number] - 0.06568453) < 1e-7:  # SciPy's LSODA puts its lowest saddle here
+            expect(page.locator("#card")).to_contain_text(f"lower leaf{0.066121899 - 0.06568453:.4g}")
+        if more:
+            member = int(page.locator("#any-member").input_value())
+            assert sweep.members["minimum"][member] == number

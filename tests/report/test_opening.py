@@ -103,3 +103,15 @@ def test_a_wide_table_is_cut_into_parts_that_fit_and_lose_no_column(widths):
     parts = ReportTable(columns, 2, [0], 1).parts
     assert [column for part in parts for column in part[2:]] == columns[2:]
     assert all(part[:2] == columns[:2] and sum(each.width for each in part) <= PAGE_WIDTH for part in parts)
+
+
+def test_a_caption_gives_its_own_figures_axes_and_values(run):
+    sweep = run(f"{IRIS} optimizer.lr=0.3,0.001")
+    accuracy, loss = sweep.members.groupby("cell")["accuracy"].mean(), sweep.members.groupby("cell")["loss"]
+    assert figures.curves.shows(sweep, figures.curves.sheet(sweep, metric="accuracy")) == (
+        "Mean training accuracy against epoch, for 2 cells that differ in learning rate. At the last epoch "
+        f"it runs from {accuracy[1]:.3g} (learning rate 0.001) to {accuracy[0]:.3g} (learning rate 0.3)."
+    )
+    assert figures.spread.shows(sweep, figures.spread.sheet(sweep, cells=[1])).endswith(
+        f"for learning rate 0.001. The median is {loss.quantile(0.5, 'lower')[1]:.3g}."
+    )

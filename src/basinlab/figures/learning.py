@@ -9,14 +9,16 @@ from matplotlib.axes import Axes
 from basinlab.analysis.intervals import Interval, share_interval
 from basinlab.analysis.summary import metric_mean
 from basinlab.errors import InputError
-from basinlab.figures.kit import series, style
+from basinlab.figures.kit import captions, series, style
 from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import figure
 from basinlab.figures.kit.estimates import member_values, positive_throughout
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.options import Log
 from basinlab.figures.kit.pooling import merged_cells, over_splits
+from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.text import metric_words
 from basinlab.store import records
 
 
@@ -105,7 +107,14 @@ def _few_populations(results: Results, cells: list[int]) -> bool:
     return len(cells) <= 6 and several and not any("minima_found" in s for s in summaries)
 
 
-@figure(default=_few_populations, panels=series.crowded, share="xy", pools=True)
+def _spread_shows(results: Results, sheet: Sheet) -> str:
+    name = metric_words(sheet.table["metric"].iloc[0]) if len(sheet.table) else "metric"
+    title = f"How the final {name} is spread over the members{captions.for_cells(results, sheet)}."
+    halves = sheet.table[sheet.table["share"] >= 0.5].groupby("cell").head(1)
+    return f"{title} {captions.extremes(results, halves, 'value', 'The median')}".strip()
+
+
+@figure(default=_few_populations, panels=series.crowded, share="xy", pools=True, shows=_spread_shows)
 def spread(ax: Axes, results: Results, cells: list[int], *, metric: str = "loss") -> pd.DataFrame:
     """The share of members whose final metric is at most each value, with its 95% interval. A step marks a
     value that many members reached. If a line stops short of 1, the other members diverged.

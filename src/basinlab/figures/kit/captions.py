@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.collections import QuadMesh
 
 from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.settings import key_words, settings_words
 from basinlab.measurements.kit.text import number
+
+MOST_SERIES = 4  # that each get a sentence
 
 
 def _as_written(label: str) -> str:
@@ -52,18 +53,33 @@ def extremes(results: Results, rows: pd.DataFrame, column: str, subject: str) ->
     return f"{subject} runs from {least} ({first}) to {most} ({second})."
 
 
+def _title(results: Results, sheet: Sheet) -> str:
+    ax = sheet.figure.axes[0]
+    x, y = _as_written(ax.get_xlabel()), _as_written(ax.get_ylabel())
+    if ax.child_axes and (bar := _as_written(ax.child_axes[0].get_ylabel())):  # type: ignore[attr-defined]
+        return over_axes(results, sheet, bar)
+    title = " against ".join(filter(None, (y, x)))
+    title = f"a map of {title}" if ax.images and title else title
+    return f"{title[0].upper()}{title[1:]}{for_cells(results, sheet)}." if title else ""
+
+
+def _values(results: Results, table: pd.DataFrame) -> list[str]:
+    """Returns sentences on the column `value`, if each cell has one, a curve of them, or a few named ones."""
+    if table["cell"].is_unique:
+        return [extremes(results, table, "value", "It")]
+    if "epoch" in table and not table.duplicated(["cell", "epoch"]).any():
+        return [extremes(results, table.groupby("cell").tail(1), "value", "At the last epoch it")]
+    for name in table:
+        few = isinstance(table[name].iloc[0], str) and table[name].nunique() <= MOST_SERIES
+        if few and not table.duplicated(["cell", name]).any():
+            return [
+                extremes(results, rows, "value", f"For {str(label).replace('_', ' ')} it")
+                for label, rows in table.groupby(name, sort=False)
+            ]
+    return []
+
+
 def from_axes(results: Results, sheet: Sheet) -> str:
     """Says what any figure shows, from the labels of its axes and the column `value` of its table."""
-    ax, table = sheet.figure.axes[0], sheet.table
-    x, y = _as_written(ax.get_xlabel()), _as_written(ax.get_ylabel())
-    if ax.images or any(isinstance(each, QuadMesh) for each in ax.collections) or ax.child_axes:
-        bar = _as_written(ax.child_axes[0].get_ylabel()) if ax.child_axes else ""  # type: ignore[attr-defined]
-        title = over_axes(results, sheet, bar or "a map")
-    else:
-        title = f"{y[:1].upper()}{y[1:]} against {x}{for_cells(results, sheet)}." if x and y else ""
-    if not {"cell", "value"} <= set(table):
-        return title
-    subject = "It"
-    if "epoch" in table and not table.duplicated(["cell", "epoch"]).any():
-        table, subject = table.groupby("cell").tail(1), "At the last epoch it"
-    return f"{title} {extremes(results, table, 'value', subject) if table['cell'].is_unique else ''}".strip()
+    values = _values(results, sheet.table) if {"cell", "value"} <= set(sheet.table) else []
+    return " ".join(filter(None, [_title(results, sheet), *values]))

@@ -40,7 +40,9 @@ WORDS = {
 
 
 def _kinds(results: Results, cells: list[int]) -> dict[str, int]:
-    groups = results.minima[results.minima["cell"].isin(cells)].drop_duplicates("minimum")
+    """Counts the groups that members of these cells reached. A search for saddles can list other minima."""
+    reached = results.minima[results.minima["cell"].isin(cells) & (results.minima["count"] > 0)]
+    groups = reached.drop_duplicates("minimum")
     return count_kinds(groups["verdict"])
 
 
@@ -53,7 +55,7 @@ def _of_landscape(results: Results, cells: list[int], place: str) -> list[str]:
         return sentences
     if any(map(has_narrow_intervals, listings)):
         listings = [replace(each, summary={"best_share": each.summary["best_share"]}) for each in listings]
-    subject = f"The share of them that reach the lowest loss, {number(best)},"
+    subject = f"The share of them that end at the lowest loss that any reached, {number(best)},"
     return sentences + over_cells(results, listings, subject, "best_share", as_percent)
 
 
