@@ -94,6 +94,20 @@ def test_this_xla_has_every_option_that_the_bits_or_the_speed_depend_on():
     assert compiler._removed_options <= compiler._QUICK_OPTIONS.keys()
 
 
+@pytest.mark.parametrize(
+    "wrap", [compiler.one_kernel, lambda function, x: function(x)], ids=["asked", "unasked"]
+)
+def test_a_barrier_in_a_small_loop_never_ends_up_in_a_kernel(wrap):
+    """XLA would abort the process."""
+
+    def loop(x):
+        return jax.lax.fori_loop(0, 5, lambda _, x: jnp.add(*jax.lax.optimization_barrier((x, 2 * x))), x)
+
+    program = compiler.compile_once(jax.jit(lambda x: wrap(loop, x)).lower(jnp.ones(3)), True)
+    assert program(jnp.arange(3.0)).tolist() == [0, 243, 486]
+    assert "opt-barrier" in program.as_text()
+
+
 def test_one_module_names_xlas_options():
     files = Path(basinlab.__file__).parent.rglob("*.py")
     assert [file.name for file in files if "xla_" in file.read_text("utf-8")] == ["compiler.py"]

@@ -84,7 +84,7 @@ def _sized(size: tuple[int, ...]) -> str:
 def _convolutions(settings: LayerSettings, data: Dataset) -> list[HiddenLayer]:
     size, layers = _spatial_size(data), list[HiddenLayer]()
     axes, pools = len(size), settings.pool or [1] * len(settings.channels)
-    each = zip(settings.channels, settings.kernel, settings.stride, settings.padding, pools, strict=True)
+    each: Any = zip(settings.channels, settings.kernel, settings.stride, settings.padding, pools, strict=True)
     for number, (channels, kernel, stride, padding, pool) in enumerate(each, 1):
         zeros = tuple(_padding(padding, length, kernel, stride) for length in size)
         windows = Windows(size, (kernel,) * axes, (stride,) * axes, zeros)

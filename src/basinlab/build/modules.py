@@ -118,7 +118,7 @@ def _fitted(
     They are `data.shape`, with the channels where the library's convolutions want them; `data.shape` as it
     is; that without a single channel; and a flat vector.
     """
-    arrangements = [((inputs,), False)]
+    arrangements: list[tuple[tuple[int, ...], bool]] = [((inputs,), False)]
     if shape is not None:
         bare = shape[:-1] if shape[-1] == 1 else shape
         arrangements = [(shape, channels_first), (shape, False), (bare, False), *arrangements]

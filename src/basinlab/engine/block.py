@@ -240,13 +240,14 @@ class Block:
             def of_chunk(first: Array) -> Tree:
                 # The last chunk ends with the last example, and does not count those of the chunk before it.
                 begin = jnp.minimum(first, count - length)
-                data = [lax.dynamic_slice_in_dim(array, begin, length) for array in examples]
+                inputs, targets = (lax.dynamic_slice_in_dim(array, begin, length) for array in examples)
                 counted = (begin + jnp.arange(length) >= first).astype(dtype)
 
                 def member(weights: Weights) -> Tree:
                     return _weighted_sum(
                         lambda x, target: example_metrics(self._logits(weights, x, True), target),
-                        *data,
+                        inputs,
+                        targets,
                         counted,
                     )
 

@@ -58,7 +58,8 @@ class ColumnBlock(Block):
         index: Array,
         separate_bias: bool = False,
     ) -> Tree:
-        values = self._per_example(example_fn, weights, *(rows(array, index[None]) for array in examples))
+        x, target = (rows(array, index[None]) for array in examples)
+        values = self._per_example(example_fn, weights, x, target)
         return jax.tree.map(lambda value: value[:, 0], values)
 
     def _sum_over_chunks(

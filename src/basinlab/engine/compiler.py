@@ -46,12 +46,13 @@ _AGAINST_BARRIERS = "cse_barrier_expander,small-while-loop-hoisting"
 # This pass makes a long sum more accurate, and up to 8 times as slow.
 _LONG_SUMS = "tree_reduction_rewriter"
 
-# The operations that XLA can emit inside one kernel. Sorts, scatters, convolutions and library calls cannot.
+# The operations that XLA can emit inside one kernel. Sorts, scatters, convolutions, library calls and
+# optimization barriers cannot.
 _KERNEL_PRIMITIVES = frozenset(
     """abs acos add add_any and argmax argmin asin atan atan2 broadcast_in_dim ceil clamp concatenate cond
     convert_element_type copy cos cosh custom_jvp_call custom_vjp_call div dot_general dynamic_slice
     dynamic_update_slice eq erf erf_inv exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le
-    log log1p logistic lt max min mul mulhi ne neg not one_minus_square optimization_barrier or pad pow
+    log log1p logistic lt max min mul mulhi ne neg not one_minus_square or pad pow
     reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan
     select_n shift_left shift_right_arithmetic shift_right_logical sign sin sinh slice split sqrt square
     squeeze stack stop_gradient sub tan tanh transpose unstack while xor""".split()  # noqa: SIM905

@@ -187,7 +187,7 @@ class Landscape:
         """Returns (l2/2)‖w‖² of the weights that are trained."""
         if (trainable := self.objective.trainable) is not None:
             flat = flat[: trainable.sum()]
-        return 0.5 * self.l2 * (flat @ flat)
+        return 0.5 * jnp.asarray(self.l2, flat.dtype) * (flat @ flat)
 
     def loss(self, flat: FlatWeights) -> Scalar:
         """Returns the mean loss of the examples plus the penalty, which is what training minimizes."""

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.stages import Lowered
+from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, UInt32
 
 from basinlab.engine import gram
@@ -269,7 +270,7 @@ def _train_epoch(
             hyperparams.values.l2,
         )
 
-    def whole(count: int) -> tuple[Index, Index]:
+    def whole(count: int) -> tuple[ArrayLike, ArrayLike]:
         # XLA would inline a loop of one step and fuse it with what surrounds it, which differs in a replay.
         # A GPU needs to know the length of a longer loop, or it waits for the host at every step.
         return np.uint32(0), jnp.uint32(count) + (epoch >> 31) if on_cpu() or count == 1 else np.uint32(count)

@@ -158,7 +158,7 @@ class LibraryModule(BatchModel):
         return self._run(weights, x, as_key(key), True)
 
     @cached_property
-    def draws_noise(self) -> bool:  # type: ignore[override]
+    def draws_noise(self) -> bool:
         def outputs(key: KeyData) -> BatchLogits:
             weights, x = self._weights(self._params, self._state), jnp.zeros((2, np.prod(self.shape)))
             return self.train(weights, x, key)[0]
@@ -172,13 +172,13 @@ class LibraryModule(BatchModel):
         """
 
         def spoiled(weights: Weights, x: BatchInputs) -> Array:
-            both = self.evaluate(weights, x), self.train(weights, x, np.zeros(2, np.uint32))[0]
+            both = self.evaluate(weights, x), self.train(weights, x, jnp.zeros(2, np.uint32))[0]
             return jnp.stack([jnp.isnan(logits[:, 1]).any() for logits in both])
 
         weights, x = self._weights(self._params, self._state), np.ones((3, np.prod(self.shape)), np.float32)
         program = jax.jit(spoiled).lower(weights, x)
         run = compile_once(program, True, quickly=True)
-        evaluated, trained = np.asarray(run(weights, x * np.float32([[np.nan], [1], [np.nan]])))
+        evaluated, trained = np.asarray(run(weights, x * np.array([[np.nan], [1], [np.nan]], np.float32)))
         return bool(evaluated and not run(weights, x)[0]), bool(trained or jax.tree.leaves(self._state))
 
     def _mode_arguments(self, training: bool) -> dict[str, bool]:
@@ -200,18 +200,21 @@ class FlaxModule(LibraryModule):
     def _split(self, module: Any) -> tuple[Tree, Tree]:
         from flax import nnx
 
-        return nnx.state(module, nnx.Param, nnx.Not(nnx.Any(nnx.RngState, nnx.Intermediate)), ...)[:2]
+        states = nnx.state(module, nnx.Param, nnx.Not(nnx.Any(nnx.RngState, nnx.Intermediate)), ...)
+        return states[0], states[1]
 
     def _call(
         self, params: Tree, state: Tree, x: Array, key: PRNGKeyArray, training: bool, method: str
     ) -> tuple:
         from flax import nnx
 
-        graph, keys, counts, sown, _ = nnx.split(self.module, nnx.RngKey, nnx.RngCount, nnx.Intermediate, ...)
+        graph, keys, counts, sown, *_ = nnx.split(
+            self.module, nnx.RngKey, nnx.RngCount, nnx.Intermediate, ...
+        )
         old, structure = jax.tree.flatten(keys)
-        keys = structure.unflatten(
-            jax.random.split(jax.random.fold_in(key, number + 1), each.shape)
-            for number, each in enumerate(old)
+        keys = jax.tree.unflatten(
+            structure,
+            [jax.random.split(jax.random.fold_in(key, n + 1), each.shape) for n, each in enumerate(old)],
         )
         counts = jax.tree.map(jnp.zeros_like, counts)
         module = nnx.merge(graph, params, state, keys, counts, sown, copy=True)

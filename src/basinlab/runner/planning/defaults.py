@@ -16,11 +16,11 @@ from basinlab.build.targets import Targets
 from basinlab.config.schema import changed
 from basinlab.config.spec import ResolvedSpec, Spec
 from basinlab.data import Dataset, Source
+from basinlab.data.standard import STANDARD_SETS
 from basinlab.engine.landscape import Objective
 from basinlab.engine.modules import LibraryModule
 from basinlab.runner.planning.resolve import output_activation, resolve
 
-BENCHMARKS = ("mnist1d", "fashion_mnist", "mnist")
 BATCH_SIZE, EXAMPLES_SEEN = 100, 600_000  # MNIST-1D's authors make 6,000 updates of 100 examples
 HIDDEN = (100, 100)  # their MLP
 FEW_INPUTS = 200  # with more, members take longer, and Adam needs smaller steps
@@ -98,7 +98,7 @@ def resolve_cell(
         return spec, data, build_objective(spec, data, targets)
 
     kind = model_kind(requested.model)
-    deep = kind.is_deep or (requested.data.name in BENCHMARKS and not kind.is_single_layer)
+    deep = kind.is_deep or (requested.data.name in STANDARD_SETS and not kind.is_single_layer)
     spec, data, objective = build(deep)
     if isinstance(objective.model, LibraryModule):
         # Only now is it known that the model is a module. Batch normalisation needs batches.

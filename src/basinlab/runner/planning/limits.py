@@ -12,7 +12,7 @@ from basinlab.config.spec import MAX_MEMBERS, ResolvedSpec
 from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job, curve_epochs
 from basinlab.engine.layout import RUN
-from basinlab.engine.models import Network
+from basinlab.engine.models import BatchModel, Network
 from basinlab.errors import InputError, StoreError
 from basinlab.runner import machine
 from basinlab.store.location import Location
@@ -23,6 +23,7 @@ PART_COPIES = 5  # of a part's state: on the host, padded, on the device before 
 MAX_POINTS = 1_000_000  # of a learning curve
 METRIC_BYTES = 2**28  # the chunks and kept activations of a built-in metric, beside its vectors of weights
 METRIC_VECTORS = 16
+ACTIVATION_COPIES = 2  # the forward pass's, and their gradients
 
 _memory = cache(machine.memory)
 
@@ -96,6 +97,11 @@ def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
             * sum(model.hidden)
             * (layout.width * min(rows, RUN) if job.program.objective.is_vectorized else rows)
         )
+    objective = job.program.objective
+    at_once = min(objective.chunk, max(len(inputs) for inputs, _ in job.splits.values()))
+    if isinstance(model, BatchModel) and model.couples_examples:
+        at_once = max(at_once, job.program.batch_size)
+    part += ACTIVATION_COPIES * item * objective.values * at_once * layout.width
     return data + whole + min(workers, -(-job.members // layout.width)) * part
 
 
@@ -132,6 +138,7 @@ def check_job(job: Job, state_bytes: int, workers: int) -> None:
         memory_needed(job, state_bytes, workers),
         f"{job.members:,} members of {job.program.objective.size:,} weights",
         "population.inits, population.orders, init.resolution, model.hidden or the number of train.snapshots"
+        + ", or the model's channels or order.batch_size" * bool(job.program.objective.values)
         + ", or raise train.record_every" * bool(job.record_every),
     )
 
