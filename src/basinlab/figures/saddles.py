@@ -14,11 +14,12 @@ from pydantic import Field
 from basinlab.data import Dataset
 from basinlab.errors import InputError
 from basinlab.figures.fits import class_points, example_points
-from basinlab.figures.kit import series, style
+from basinlab.figures.kit import captions, series, style
 from basinlab.figures.kit.axes import category_ticks
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.labels import plain
 from basinlab.figures.kit.minima import minimum_colour, minimum_label
+from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.minima import minimum_id
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.saddles.graph import graph_segments, hides_a_branch, stretched_levels
@@ -79,7 +80,23 @@ def _shared_axes(results: Results, cells: list[int]) -> str:
     return "y" if len({results.listing(cell).landscape for cell in cells}) == 1 else "none"
 
 
-@figure(suits=_has_graph, needs="saddles.enabled=true", default=True, aspect=1.15, share=_shared_axes)
+def _graph_shows(results: Results, sheet: Sheet) -> str:
+    title = f"The minima, and the saddles that join them{captions.for_cells(results, sheet)}."
+    branches = sheet.table.query("minimum >= 0 and saddle >= 0")
+    if (barriers := branches["y1"] - branches["y0"]).empty:
+        return f"{title} No two are known to be joined."
+    heights = " to ".join(dict.fromkeys(f"{each:.3g}" for each in (barriers.min(), barriers.max())))
+    return f"{title} The barrier to a lower minimum is {heights}."
+
+
+@figure(
+    suits=_has_graph,
+    needs="saddles.enabled=true",
+    default=True,
+    aspect=1.15,
+    share=_shared_axes,
+    shows=_graph_shows,
+)
 def disconnectivity(
     ax: Axes,
     results: Results,
@@ -168,6 +185,7 @@ def _thumbnails(ax: Axes, count: int) -> list[Axes]:
     needs="one or two numeric inputs, and saddles.enabled=true",
     default=True,
     panels=_landscape_keys,
+    shows=lambda results, sheet: f"The output of each minimum's network{captions.for_cells(results, sheet)}.",
     aspect=1.0,
 )
 def minimum_functions(ax: Axes, results: Results, cells: list[int], *, output: int = 0) -> pd.DataFrame:

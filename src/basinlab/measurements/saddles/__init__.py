@@ -19,6 +19,7 @@ from basinlab.measurements.kit.base import CellContext, Measurement, Resources, 
 from basinlab.measurements.kit.outputs import input_axes
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.saddles.columns import CAPTIONS, COLUMNS, MAIN_COLUMNS, WORDS
+from basinlab.measurements.saddles.exploring import explore_graph
 from basinlab.measurements.saddles.numbering import continued_numbers, number_unreached, strict_ends
 from basinlab.measurements.saddles.summary import headline, show_saddles
 from basinlab.store.records import Findings
@@ -175,6 +176,7 @@ MEASUREMENT = Measurement(
     headline=headline,
     words=WORDS,
     main_columns=MAIN_COLUMNS,
+    explore=explore_graph,
     summary=show_saddles,
     finish=number_unreached,
     when_slow="saddles.steps=N shortens the search",
