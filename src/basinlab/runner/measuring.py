@@ -21,6 +21,7 @@ from basinlab.runner.machine import cores
 from basinlab.runner.planning.provenance import with_measurement
 from basinlab.runner.rebuilding import check_own_code, stored_context
 from basinlab.store import records
+from basinlab.store.files import IncompleteError, RunFiles
 from basinlab.store.records import Findings
 
 LONG_SECONDS = 10
@@ -45,10 +46,11 @@ def _folder(name: str, group: Sequence[CellContext], results: Results) -> str:
 
 def _list_if_stored(results: Results, cell: int, name: str, folder: str) -> bool:
     """Adds the findings in `folder` to the cell's listing if they are stored. Returns whether they are."""
-    listing, files = results.listing(cell), results.files(cell)
-    if not files.whole(folder + records.FINDINGS):
+    listing = results.listing(cell)
+    try:
+        record = RunFiles(results.store, results.files(cell).run_id, folder).record(records.FINDINGS)
+    except IncompleteError:
         return False
-    record = files.json(folder + records.FINDINGS)
     listing.analyses[name], listing.tables[name] = folder, record["tables"]
     listing.summary |= record["summary"]
     return True

@@ -17,6 +17,9 @@ OPENING = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT"
 IN_USE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "60"}
 _QUIET = {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false", "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}
 
+# The packages of those drivers whose modules have another name.
+_DRIVERS = {"MySQLdb": "mysqlclient", "psycopg": "'psycopg[binary]'", "psycopg2": "psycopg2-binary"}
+
 # These log a traceback, or each retry, before the error is raised.
 _LOGGERS = ("mlflow.store.db.utils", "urllib3.connectionpool")
 
@@ -32,6 +35,15 @@ def _cause(error: BaseException) -> str:
 
 class DamageError(OSError):
     """A stored file cannot be parsed."""
+
+
+class DeniedError(StoreError):
+    """A server does not allow this user to do that."""
+
+
+def is_denied(error: BaseException) -> bool:
+    """Whether this is a server's answer that the user lacks a permission."""
+    return isinstance(error, MlflowException) and error.error_code == "PERMISSION_DENIED"
 
 
 @contextmanager
@@ -58,6 +70,10 @@ def faults(verb: str, location: Location) -> Iterator[None]:
     try:
         with _settings(server if location.remote else {}):
             yield
-    # A missing module is the driver of a database or of an artifact store.
-    except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError, ModuleNotFoundError) as error:
-        raise StoreError(f"cannot {verb} the store {location}: {_cause(error)}") from error
+    except ImportError as error:  # of a database's driver, or of an artifact store's
+        package = _DRIVERS.get(error.name or "", error.name)
+        advice = f". Its driver is missing: pip install {package}" if package else ""
+        raise StoreError(f"cannot {verb} the store {location}: {_cause(error)}{advice}") from error
+    except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
+        kind = DeniedError if is_denied(error) else StoreError
+        raise kind(f"cannot {verb} the store {location}: {_cause(error)}") from error

@@ -7,7 +7,7 @@ the run's tags and description, and keeps what other sweeps and the user have pu
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from mlflow.entities import Run
 
@@ -24,7 +24,7 @@ MOST_LINKS = 20  # to sweeps, in a run's description
 NAMED_VIEWS = 20  # in a study's menu of views. MLflow allows 40, and the user may want the others
 
 _SETTING = re.compile(r"(?:^| )([+~]*[\w./@]+)=")
-_LINK = re.compile(r"^- Cells? [\d, ]+ of \[sweep (\w+).*\n?", re.MULTILINE)
+_LINK = re.compile(r"^- Cells? ([\d, ]+) of \[sweep (\w+).*\n?", re.MULTILINE)
 
 
 def _short_value(text: str) -> str:
@@ -153,3 +153,18 @@ def label(results: StoredSweep, overview: Overview, report: str | None, commands
         NOTE_TAG: before.replace(ours, note, 1) if ours and ours in before else f"{note}\n\n{before}".strip()
     }
     store.log(results.id, {}, tags | {"basinlab.description": note} | ({} if ours else {NAME_TAG: name}))
+
+
+def unlabel(store: Store, sweep_ids: Sequence[str], runs: Iterable[Run], studies: Iterable[str]) -> None:
+    """Removes the views of some sweeps from these experiments, and what the sweeps added to these runs."""
+    names = [tag(each) for each in sweep_ids for tag in (views.cell_tag, views.rank_tag)]
+    starts = {each[:8] for each in sweep_ids}
+    for run in runs:
+        if own := [name for name in names if name in run.data.tags]:
+            store.untag(run.info.run_id, own)
+            note = _LINK.sub(lambda link: link[0] * (link[2] not in starts), run.data.tags.get(NOTE_TAG, ""))
+            latest = _LINK.search(note)
+            store.tag(run.info.run_id, {NOTE_TAG: note} | ({CELL_TAG: latest[1]} if latest else {}))
+    for study in studies:
+        for each in sweep_ids:
+            store.untag_study(study, VIEW_TAG + each)

@@ -10,6 +10,7 @@ from urllib.parse import urlparse
 from mlflow import MlflowClient
 from sqlalchemy import URL, make_url
 
+from basinlab.errors import InputError
 from basinlab.store.artifacts import ROOT
 
 DATABASE = "mlflow.db"
@@ -35,6 +36,12 @@ class Location:
         text = os.fspath(store or os.environ.get("MLFLOW_TRACKING_URI") or "results")
         if text.startswith("sqlite:"):
             return cls(Path(make_url(text).database or DATABASE).resolve())
+        if text.startswith("file:"):
+            raise InputError(
+                f"the store {text} is one of MLflow's file stores, which basinlab does not use. Give a "
+                "folder without file:, where basinlab keeps a SQLite database, or a server's or a database's "
+                "URI"
+            )
         if "://" in text or text == "databricks":
             return cls(None, text)
         path = Path(text).expanduser().resolve()
@@ -61,6 +68,11 @@ class Location:
             data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
             root = str(data / "basinlab" / "artifacts" / self._digest)
         return root if urlparse(root).scheme else Path(root).expanduser().absolute().as_uri()
+
+    @property
+    def workspace(self) -> str | None:
+        """The workspace of a tracking server that `MLFLOW_WORKSPACE` or `mlflow.set_workspace` chose."""
+        return None if self.is_database else os.environ.get("MLFLOW_WORKSPACE")
 
     @property
     def _digest(self) -> str:

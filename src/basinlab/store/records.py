@@ -1,6 +1,7 @@
 """What is stored for a data set, a cell and a sweep. docs/store.md describes the format."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,18 +14,17 @@ from mlflow.entities import Run
 
 from basinlab.data import Dataset
 from basinlab.errors import StoreError
-from basinlab.store.disk import Writer
-from basinlab.store.files import RunFiles, arrays_file, json_file, table_file
+from basinlab.store.disk import Files, Writer
+from basinlab.store.faults import DeniedError
+from basinlab.store.files import IncompleteError, RunFiles, arrays_file, json_file, table_file, with_record
 from basinlab.store.markdown import escaped
 from basinlab.store.old_commands import EXPECT, UNCHECKED, pinned
-from basinlab.store.tracking import KEY_TAG, NOTE_TAG, TAG_LENGTH, Entry, Store
+from basinlab.store.tracking import DATA_STUDY, KEY_TAG, NOTE_TAG, TAG_LENGTH, Entry, Store
 
-DATA_STUDY = "basinlab data"
 CELL, MEMBERS, WEIGHTS = "cell.json", "members.parquet", "weights.npz"
 CURVES, STATE, GIVEN = "curves.npz", "state.npz", "given.npz"
-CELL_FILES = (CELL, MEMBERS, WEIGHTS, CURVES, STATE, GIVEN)
 FINDINGS, ARRAYS = "findings.json", "arrays.npz"
-SWEEP, DATA = "sweep.json", "data.npz"
+SWEEP, DATA, DATA_RECORD = "sweep.json", "data.npz", "data.json"
 
 
 @dataclass
@@ -40,14 +40,14 @@ class Outcome:
 
     def files(self) -> dict[str, Writer]:
         """Returns a writer for each file of the cell's run."""
-        return {
-            CELL: json_file(self.about),
+        files = {
             MEMBERS: table_file(self.members),
             WEIGHTS: arrays_file(self.weights),
             CURVES: arrays_file(self.curves),
             STATE: arrays_file(self.state),
             GIVEN: arrays_file(self.given),
         }
+        return with_record(files, CELL, self.about)
 
     @classmethod
     def read(cls, files: RunFiles) -> "Outcome":
@@ -79,7 +79,7 @@ class Findings:
             "notes": self.notes,
         }
         files = {f"{name}.parquet": table_file(table) for name, table in self.tables.items()}
-        files |= {ARRAYS: arrays_file(self.arrays), FINDINGS: json_file(about)}
+        files = with_record(files | {ARRAYS: arrays_file(self.arrays)}, FINDINGS, about)
         return {folder + name: write for name, write in files.items()}
 
 
@@ -122,19 +122,37 @@ class Manifest:
         return "init.grid" not in self.cells[0].config
 
 
-def intact(store: Store, run_id: str, *names: str) -> bool:
-    """Whether a run has these files.
+def cell_record(store: Store, run_id: str, retire: bool = True) -> dict[str, Any] | None:
+    """Returns what a cell's run says `about` itself, or None unless all its files are whole.
 
-    A run that has lost a file, as in half a copy, is marked as FAILED. A run whose whole folder is out of
-    sight is left as it is, because its files may be there for others, or later.
+    With `retire`, a run that has lost a file or part of one, as in half a copy, is marked as FAILED. A run
+    whose whole folder is out of sight is left as it is, because its files may be there for others, or later.
     """
-    if (lost := RunFiles(store, run_id).missing(*names)) and store.in_sight(run_id):
-        store.retire(run_id, f"{lost[0]} is missing or empty")
-    return not lost
+    try:
+        return RunFiles(store, run_id).record(CELL)
+    except IncompleteError as error:
+        if retire and store.in_sight(run_id):
+            with suppress(DeniedError):  # it is another user's
+                store.retire(run_id, str(error))
+        return None
 
 
 # By run id. A sweep's report and figures read its data while the cells still hold it, which would double it.
 _LARGE_DATA: WeakValueDictionary[str, Dataset] = WeakValueDictionary()
+
+
+def _mended(store: Store, run_id: str, files: Files) -> bool:
+    """Whether a data set's run is whole, or could be written again. That mends the sweeps that use it."""
+    try:
+        RunFiles(store, run_id).record(DATA_RECORD)
+    except IncompleteError:  # or it is from basinlab 0.2 or earlier, which kept no sizes
+        if not store.in_sight(run_id):
+            return False
+        try:
+            store.attach(run_id, files, {})
+        except DeniedError:
+            return False
+    return True
 
 
 def write_data(store: Store, datasets: Iterable[Dataset]) -> dict[str, str]:
@@ -142,9 +160,10 @@ def write_data(store: Store, datasets: Iterable[Dataset]) -> dict[str, str]:
     distinct = {data.digest: data for data in datasets}
     stored, runs = store.look_up(KEY_TAG, distinct), {}
     for digest, data in distinct.items():
-        found = next((run.run_id for run in stored[digest] if intact(store, run.run_id, DATA)), None)
+        files = with_record({DATA: partial(_save_data, data)}, DATA_RECORD, {})
+        found = next((run.run_id for run in stored[digest] if _mended(store, run.run_id, files)), None)
         entry = Entry("data", digest, digest[:12], tags={NOTE_TAG: escaped(data.describe())})
-        runs[digest] = found or store.write(DATA_STUDY, entry, {DATA: partial(_save_data, data)})
+        runs[digest] = found or store.write(DATA_STUDY, entry, files)
         if data.inputs.nbytes > 2**25:
             _LARGE_DATA[runs[digest]] = data
     return runs
@@ -155,9 +174,18 @@ def _save_data(data: Dataset, path: Path) -> None:
         data.write(file)
 
 
+def _load_data(path: Path) -> Dataset:
+    try:
+        return Dataset.read(path)
+    except StoreError as error:
+        if error.__cause__:  # damage, which the caller reports with the file's name
+            raise ValueError(error.__cause__) from error
+        raise
+
+
 def read_data(store: Store, run_id: str) -> Dataset:
     """Reads a stored data set, unless it is a large one that this process still holds."""
-    return _LARGE_DATA.get(run_id) or store.read(run_id, DATA, Dataset.read)
+    return _LARGE_DATA.get(run_id) or RunFiles(store, run_id).read(DATA, _load_data)
 
 
 def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:

@@ -12,30 +12,32 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from filelock import FileLock
 from mlflow.entities import Dataset, DatasetInput, Experiment, Metric, Run, RunInfo, RunTag, ViewType
+from mlflow.environment_variables import MLFLOW_ENABLE_WORKSPACES
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
-from basinlab.errors import StoreError
+from basinlab.errors import InputError, StoreError
 from basinlab.store import schema
 from basinlab.store.artifacts import FOLDER, ROOT
 from basinlab.store.disk import Files, write_new, write_whole
-from basinlab.store.faults import faults
+from basinlab.store.faults import faults, is_denied
 from basinlab.store.location import ARTIFACT_ROOT, Location, redacted
 from basinlab.store.runs import NewRun, Runs, StudyDeletedError, pages
 from basinlab.store.schema import FORMAT_TAG
 
 FORMAT = 1
+DATA_STUDY = "basinlab data"
 KIND_TAG, KEY_TAG, FAMILY_TAG = "basinlab.kind", "basinlab.key", "basinlab.family"
 NOTE_TAG = "mlflow.note.content"  # a run's description, in Markdown
 TAG_LENGTH = 8000  # the most characters that MLflow keeps
+MOST_SUCCESSORS = 1000  # of an experiment
 RECENT_RUNS = 10  # of a study. If none of them has a file in sight, the study's files are out of reach
 
 _log = logging.getLogger(__name__)
@@ -112,6 +114,12 @@ class Store:
         self._connect(create)
 
     def _connect(self, writing: bool) -> None:
+        if self.location.is_database and MLFLOW_ENABLE_WORKSPACES.get():
+            raise InputError(
+                f"MLFLOW_ENABLE_WORKSPACES is set, and the store {self.location} has no tracking server. "
+                "basinlab uses MLflow's workspaces only through a server: give its address as the store, or "
+                "unset the variable"
+            )
         with self._faults("open"):
             if writing:
                 schema.prepare_for_writing(self.location)
@@ -146,7 +154,7 @@ class Store:
             )
 
     def study(self, name: str) -> str:
-        """The experiment's id. A deleted experiment keeps its name, so its successor is "name (2)"."""
+        """The experiment's id. Where that of this name is deleted or another user's, it is "name (2)"."""
         if name not in self._studies:
             database = self.location.database
             with self._writing(), FileLock(f"{database}.lock") if database else nullcontext():
@@ -155,22 +163,39 @@ class Store:
         return self._studies[name]
 
     def _find_or_create(self, name: str) -> str:
-        for title in (name if number == 1 else f"{name} ({number})" for number in count(1)):
-            experiment = self.client.get_experiment_by_name(title)
-            if experiment is None:
-                try:
-                    return self._create_study(title)
-                except MlflowException as error:
-                    if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                        raise
-                    return self._find_or_create(name)
-            # An experiment made elsewhere, such as "Default", would keep a local store's files outside it.
-            if experiment.lifecycle_stage == "active" and (
-                FORMAT_TAG in experiment.tags or self.location.remote
-            ):
+        denied: MlflowException | None = None
+        for number in range(1, MOST_SUCCESSORS):
+            title = name if number == 1 else f"{name} ({number})"
+            try:
+                experiment = self.client.get_experiment_by_name(title)
+                if experiment and not self._takes_runs(experiment):
+                    continue
+            except MlflowException as error:
+                if not is_denied(error):
+                    raise
+                denied = error
+                continue
+            if denied and name != DATA_STUDY:
+                _log.warning("You may not add runs to the experiment %r, so yours go to %r.", name, title)
+            if experiment:
                 self._check_reach(experiment)
                 return experiment.experiment_id
-        raise AssertionError
+            try:
+                return self._create_study(title)
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                    raise
+                return self._find_or_create(name)
+        raise denied or OSError(f"too many experiments called {name!r} are deleted; choose another name")
+
+    def _takes_runs(self, experiment: Experiment) -> bool:
+        """Raises what a server answers if this user may not change the experiment."""
+        if experiment.lifecycle_stage != "active":
+            return False
+        if not self.location.is_database:  # MLflow's client cannot ask for a permission, but it can try
+            self.client.set_experiment_tag(experiment.experiment_id, FORMAT_TAG, str(FORMAT))
+        # An experiment made elsewhere, such as "Default", would keep a local store's files outside it.
+        return FORMAT_TAG in experiment.tags or bool(self.location.remote)
 
     def _create_study(self, title: str) -> str:
         root = self.location.artifact_root
@@ -204,7 +229,7 @@ class Store:
         if runs:
             raise StoreError(
                 f"the files of the experiment {experiment.name!r} in the store {self.location} cannot be "
-                f"seen from here, such as those in {self._place(runs[0].info.run_id)}. Make them available. "
+                f"seen from here, such as those in {self.place(runs[0].info.run_id)}. Make them available. "
                 "If they are gone for good, delete the experiment in MLflow or choose another store"
             )
 
@@ -274,7 +299,7 @@ class Store:
             self._runs.tidy(self._experiments, self._clear)
 
     def _clear(self, info: RunInfo) -> None:
-        """Removes the files of a run that was never completed."""
+        """Removes all of a run's files."""
         repository = self._repository(self._noted(info))
         repository.delete_artifacts()
         if isinstance(repository, LocalArtifactRepository):
@@ -311,6 +336,25 @@ class Store:
             for name in names:
                 self._repository(run_id).delete_artifacts(name)
 
+    def delete(self, run_id: str) -> None:
+        """Deletes a run in MLflow, and then its files, so that no run that counts is left without them."""
+        with self._writing():
+            info = self.client.get_run(run_id).info
+            self.client.delete_run(run_id)
+            self._clear(info)
+
+    def untag(self, run_id: str, names: Iterable[str]) -> None:
+        """Removes tags that a run has."""
+        with self._writing():
+            for name in names:
+                self.client.delete_tag(run_id, name)
+
+    def untag_study(self, experiment_id: str, name: str) -> None:
+        """Removes a tag of a study's experiment, if it has it."""
+        if name in self.study_tags(experiment_id):
+            with self._writing():
+                self.client.delete_experiment_tag(experiment_id, name)
+
     def _noted(self, info: RunInfo) -> str:
         """The run's id. Its files' address is remembered, which saves asking for it."""
         self._artifacts[info.run_id] = info.artifact_uri
@@ -326,7 +370,7 @@ class Store:
                 self._noted(self.client.get_run(run_id).info)
         return get_artifact_repository(self._artifacts[run_id], tracking_uri=self.location.uri)
 
-    def _place(self, run_id: str) -> str:
+    def place(self, run_id: str) -> str:
         """Where a run's files are, for messages."""
         repository = self._repository(run_id)
         if isinstance(repository, LocalArtifactRepository):
@@ -364,7 +408,7 @@ class Store:
             repository = self._repository(run_id)
             if isinstance(repository, LocalArtifactRepository):
                 if not self.in_sight(run_id):
-                    raise OSError(f"the files in {self._place(run_id)} cannot be seen from here")
+                    raise OSError(f"the files in {self.place(run_id)} cannot be seen from here")
                 return parse(Path(repository.get_local_path(name)))
             with tempfile.TemporaryDirectory() as folder:
                 return parse(Path(repository.download_artifacts(name, folder)))

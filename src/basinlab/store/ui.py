@@ -75,6 +75,7 @@ def serving(
     )
     if store.location.remote.startswith(("http://", "https://")):
         page = page if has_view else views.runs_page(studies, **views.search_by_ids(run_ids, overview()))
+        page += f"&workspace={store.location.workspace}" if store.location.workspace else ""
         yield f"{str(store.location).rstrip('/')}/{page}", None
         return
 

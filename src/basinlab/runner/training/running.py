@@ -20,6 +20,7 @@ from basinlab.runner.training.resuming import CheckpointManager
 from basinlab.runner.training.signals import Stop, deferred_signals
 from basinlab.store import records
 from basinlab.store.checkpoints import Checkpoints
+from basinlab.store.faults import DamageError, DeniedError
 from basinlab.store.files import RunFiles
 from basinlab.store.labels import run_name
 from basinlab.store.records import Listing, Manifest, Outcome
@@ -60,12 +61,11 @@ class _Recorder:
         """Lists the cell if it is stored, and returns whether it is. One from another study is copied."""
         study, runs = self.store.study(cell.requested.name), self._stored[cell.key]
         for run in sorted(runs, key=lambda run: run.experiment_id != study):
-            if records.intact(self.store, run.run_id, *records.CELL_FILES):
-                files = RunFiles(self.store, run.run_id)
+            if about := records.cell_record(self.store, run.run_id):
                 if run.experiment_id == study:
-                    self._list(cell, run.run_id, files.json(records.CELL)["summary"])
+                    self._list(cell, run.run_id, about["summary"])
                 else:
-                    outcome = Outcome.read(files)
+                    outcome = Outcome.read(RunFiles(self.store, run.run_id))
                     outcome.about |= {"config": cell.config, "provenance": self._origin}
                     self.write(cell, outcome, run.seconds)
                 return True
@@ -150,7 +150,7 @@ def stored_keys(cells: Sequence[Cell]) -> set[str]:
     return {
         key
         for key, runs in store.look_up(KEY_TAG, (cell.key for cell in cells)).items()
-        if any(not RunFiles(store, run.run_id).missing(*records.CELL_FILES) for run in runs)
+        if any(records.cell_record(store, run.run_id, retire=False) for run in runs)
     }
 
 
@@ -211,6 +211,8 @@ def run_cells(
         with deferred_signals():
             sweep_id = records.write_sweep(store, manifest) if write_sweep else ""
     except StoreError as error:
+        if isinstance(error, DeniedError) or isinstance(error.__cause__, DamageError):  # it would fail again
+            raise
         raise StoreError(
             f"{error}. Finished work is kept, and the same command goes on from there"
         ) from error
