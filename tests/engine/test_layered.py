@@ -1,13 +1,22 @@
 """CNNs and MLPs with layer norm, residual links and dropout, against XLA's convolution and plain loops."""
 
 import math
+import os
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from commands import PLAIN, assert_same_bits
 from jax import lax
+from scipy import stats
+
+import basinlab
+from basinlab.engine import noise
+from basinlab.engine.layered import HiddenLayer, LayeredNetwork
 
 UNITS = {"relu": jax.nn.relu, "tanh": jnp.tanh, "gelu": lambda x: jax.nn.gelu(x, approximate=False)}
 
@@ -74,6 +83,7 @@ SLOW = pytest.mark.slow
             "model=cnn model.channels=4 model.residual=true model.norm=layer model.activation=gelu "
             "optimizer=adamw optimizer.weight_decay=0.3 optimizer.warmup_epochs=1 optimizer.schedule=cosine",
             optax.adamw(WARM_COSINE, weight_decay=0.3),
+            marks=SLOW,
         ),
         pytest.param(
             (9, 8, 3),
@@ -126,3 +136,125 @@ def test_training_follows_a_plain_loop_on_the_documented_layout(run, shape, over
     np.testing.assert_allclose(sweep.weights(0)[2], flat, atol=1e-6)  # Optax's schedules are in float32
     assert sweep.members["loss"][2] == pytest.approx(float(value), rel=1e-5)
     np.testing.assert_allclose(sweep.landscape(0).gradient(np.asarray(flat)), gradient, atol=1e-10)
+
+
+SIGNALS = "data=digits data.shape=[64] data.train_size=230 population.inits=3"
+NOISY = (
+    f"{SIGNALS} model=cnn model.channels=[8,8] model.dropout=0.2 data.augment=[shift,flip] optimizer=adamw"
+)
+
+
+def test_dropout_drops_its_share_independently_and_keeps_the_mean():
+    network = LayeredNetwork((1,), (HiddenLayer(40),), dropout=0.25)
+    weights = [jnp.ones((40, 2)), jnp.eye(40, 41, 1)]  # every hidden unit is 2, and is an output
+    keys = noise.update_keys(np.array([[5, 6], [7, 7]], np.uint32), np.uint32(3))
+    first, second = (np.asarray(network.train(weights, jnp.ones((500, 1)), key)[0]) for key in keys)
+    np.testing.assert_allclose(np.unique(first), [0, 2 / 0.75])
+    assert stats.binomtest(int((first == 0).sum()), first.size, 0.25).pvalue > 1e-3
+    for a, b in ((first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])):
+        assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 3.5 / a.size**0.5
+    assert (network.evaluate(weights, jnp.ones((5, 1))) == 2).all()
+
+
+def test_augmentation_draws_every_shift_and_flip_equally_often():
+    image = np.arange(5 * 6 * 2.0).reshape(5, 6, 2)
+    padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), mode="edge")
+    possible = [
+        each[i : i + 5, j : j + 6] for each in (padded, padded[:, ::-1]) for i in range(3) for j in range(3)
+    ]
+    drawn = jax.jit(noise.Augmentation((5, 6, 2), 1, True))(
+        np.uint32([1, 2]), np.tile(image.ravel(), (1800, 1))
+    )
+    counts = [(np.asarray(drawn) == each.ravel()).all(1).sum() for each in possible]
+    assert sum(counts) == 1800 and stats.chisquare(counts).pvalue > 1e-3
+
+
+@SLOW
+@pytest.mark.parametrize("source", ["model.dropout=0.5", "data.augment=shift"])
+def test_the_noise_goes_with_the_order_and_is_new_in_every_update(run, tmp_path, source):
+    """Under full batches and with a tiny learning rate, only the noise tells one update from another."""
+    settings = "order=batch population.orders=2 train.epochs=2 optimizer.lr=1e-7 train.precision=float64"
+    np.save(tmp_path / "same.npy", np.tile(np.random.default_rng(0).normal(size=760) / 4, (3, 1)))
+    sweep = run(f"{SIGNALS} {source} {settings} model.hidden=[10] init=file init.path={tmp_path}/same.npy")
+    weights, steps = sweep.weights(0), np.diff(sweep.replay(0, 0).weights, axis=0)
+    np.testing.assert_array_equal(weights[:2], weights[2:4])
+    assert (weights[0] != weights[1]).any()
+    assert np.linalg.norm(steps[0] - steps[1]) > 0.01 * np.linalg.norm(steps[0])
+    assert sweep.members["loss"][0] == pytest.approx(sweep.landscape(0).loss(weights[0]), rel=1e-10)
+
+
+@SLOW
+@pytest.mark.parametrize(
+    "settings",
+    [
+        f"{NOISY} optimizer.warmup_epochs=1.5",
+        "data=digits data.shape=[8,8] model=cnn model.channels=[32,64] model.pool=2 model.norm=layer "
+        "population.inits=2 order.batch_size=600",
+        "data=digits model.hidden=[600] optimizer.lr=1 population.inits=2",
+    ],
+    ids=["noise", "large products", "deferred updates"],
+)
+def test_resuming_replay_and_threads_change_no_bit(run, trained, tmp_path, settings):
+    run(f"{settings} train.epochs=2")
+    resumed = run(f"{settings} train.epochs=4")
+    assert {stretch[1:] for stretch in trained} == {(0, 2), (2, 4)}
+    lines = [*settings.split(), *PLAIN, "train.epochs=4", f"store={tmp_path}/many"]
+    command = [sys.executable, "-m", "basinlab", "run", "-q", *lines]
+    subprocess.run(command, env=os.environ | {"PJRT_NPROC": "12"}, check=True)
+    assert_same_bits(resumed, basinlab.load(store=tmp_path / "many"))
+    np.testing.assert_array_equal(resumed.replay(0, 1, every=500).weights[-1], resumed.weights(0)[1])
+
+
+@SLOW
+def test_the_code_for_a_gpu_gives_the_same_cnn(run, monkeypatch, tmp_path):
+    settings = f"{NOISY} model.residual=true model.pool=[2,1] train.epochs=2 train.precision=float64"
+    here = run(settings)
+    for module in ("tuning", "loop", "shuffles", "metrics", "convolution"):
+        monkeypatch.setattr(f"basinlab.engine.{module}.on_cpu", lambda: False)
+    there = run(f"{settings} store={tmp_path}/other")
+    assert there.files(0).json("cell.json")["layout"] != here.files(0).json("cell.json")["layout"]
+    np.testing.assert_allclose(there.weights(0), here.weights(0), atol=1e-9)
+    np.testing.assert_allclose(there.curves["loss"], here.curves["loss"], rtol=1e-9)
+
+
+@SLOW
+def test_a_cnn_is_initialized_by_its_fan_in(run):
+    cnn = "data=digits data.shape=[8,8] model=cnn model.channels=[6,9] model.norm=layer"
+    sweep = run(f"{cnn} init=he,glorot train.epochs=0")
+    for cell, variances in enumerate([(2 / 9, 2 / 54, 2 / 36), (2 / 63, 2 / 135, 2 / 46)]):
+        first, norm, second, _, last = sweep.landscape(cell).unflatten(sweep.weights(cell, "start"))
+        assert (norm == [0, 1]).all()
+        for matrix, variance in zip((first, second, last), variances, strict=True):
+            assert not matrix[..., 0].any() and matrix[..., 1:].var() == pytest.approx(variance, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("data=iris model=cnn", r"how the 4 inputs of an example are arranged. Set data.shape"),
+        (
+            "model=cnn model.kernel=11",
+            r"model.kernel=11 is larger than the input of convolution 1, which is 8 × 8",
+        ),
+        (
+            "model=cnn model.pool=3",
+            r"model.pool=3 is larger than the output of convolution 2, which is 2 × 2",
+        ),
+        ("model=cnn model.channels=[4,4] model.kernel=[3]", "model.channels has 2 and model.kernel has 1"),
+        ("model=cnn model.channels=0", "model.channels"),
+        ("model=cnn model.padding=full", "should be a whole number from 0, same or valid"),
+        ("model=cnn model.channels=[4,5] model.residual=true", "this network has none"),
+        ("model=cnn census.enabled=true", "a CNN has no census"),
+        ("model.kernel=3", "model.kernel is for model=cnn, and this is model=mlp"),
+        ("model=adaline model.dropout=0.1", "model.dropout is for model=mlp and model=cnn"),
+        ("model.dropout=1", "model.dropout=1: should be less than 1"),
+        ("model.norm=batch", "model.norm=batch: should be 'layer'"),
+        ("data=iris data.augment=flip", "set data.shape"),
+        ("data.augment=shift data.max_shift=8", "out of sight"),
+        ("optimizer.warmup_epochs=5 train.epochs=3", "is longer than train.epochs=3"),
+    ],
+)
+def test_a_network_that_cannot_be_built_is_refused(settings, message):
+    digits = [] if "data=" in settings else ["data=digits", "data.shape=[8,8]"]
+    with pytest.raises(basinlab.InputError, match=message):
+        basinlab.dry_run([*digits, *settings.split()])

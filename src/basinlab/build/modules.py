@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from basinlab.build.targets import Targets, UserComponent, blamed
+from basinlab.build.targets import Targets, UserComponent, blamed, signature_of
 from basinlab.config.spec import ResolvedModel
 from basinlab.data import Dataset
 from basinlab.engine.compiler import arithmetic
@@ -53,7 +53,7 @@ def _random_argument(found: Any) -> str | None:
     bare = found.func if isinstance(found, partial) else found
     if not (inspect.isclass(bare) or inspect.isroutine(bare)) or _has_init_and_apply(bare):
         return None
-    parameters, given = inspect.signature(found).parameters, getattr(found, "keywords", {})
+    parameters, given = signature_of(found).parameters, getattr(found, "keywords", {})
     unset = [name for name, each in parameters.items() if each.default is each.empty and name not in _SIZES]
     if len(unset) == 1 and getattr(bare, "__name__", "") == "<lambda>":  # whatever it calls its one argument
         return unset[0]
@@ -65,7 +65,7 @@ def _has_init_and_apply(model: Any) -> bool:
 
 
 def _maker(factory: Callable[..., Any], argument: str, sizes: dict[str, int]) -> MakeModule:
-    parameters = inspect.signature(factory).parameters
+    parameters = signature_of(factory).parameters
     sizes = {name: size for name, size in sizes.items() if name in parameters}
     takes_rngs = argument in ("rngs", "r") or "Rngs" in str(parameters[argument].annotation)
 

@@ -68,9 +68,18 @@ def _is_factory(group: str, found: Any) -> bool:
     return callable(found) and (inspect.isclass(found) or not hasattr(found, "init"))
 
 
+def signature_of(factory: Any) -> inspect.Signature:
+    """Like `inspect.signature`, but also for a class whose metaclass hides its arguments, as Flax's does."""
+    bare = factory.func if isinstance(factory, partial) else factory
+    if not (inspect.isclass(bare) and inspect.isfunction(bare.__init__)):
+        return inspect.signature(factory)
+    args, keywords = (factory.args, factory.keywords) if isinstance(factory, partial) else ((), {})
+    return inspect.signature(partial(bare.__init__, None, *args, **keywords))
+
+
 def _open_arguments(factory: Any) -> set[str]:
     """Returns the names of a factory's arguments, without those that `functools.partial` has given values."""
-    return set(inspect.signature(factory).parameters) - set(getattr(factory, "keywords", ()))
+    return set(signature_of(factory).parameters) - set(getattr(factory, "keywords", ()))
 
 
 class Targets:
@@ -131,7 +140,7 @@ class Targets:
                 self.taken[node.target] = named
                 options = {name: getattr(node, name) for name in sorted(named - _SET_BY_THE_ENGINE)} | options
                 call = call and not options.pop("_partial_", False)
-                inspect.signature(found).bind_partial(**options)  # names an option that it does not take
+                signature_of(found).bind_partial(**options)  # names an option that it does not take
                 call = call and (
                     group in ("model", "data") or inspect.isclass(found) or _is_complete(found, options)
                 )
