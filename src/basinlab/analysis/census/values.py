@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -42,6 +43,18 @@ def losses(field: Field, weights: WeightMatrix) -> MemberFloats:
     return _each_member(_losses, field, weights)
 
 
+def derivatives(
+    field: Field, weights: WeightMatrix
+) -> tuple[MemberFloats, WeightMatrix, Float[np.ndarray, "members weights weights"]]:
+    """Returns each member's loss, gradient and Hessian, for at most `DENSE_LIMIT` weights.
+
+    On iris 4-3-3 this takes 27 µs for a member where `flow.expand` takes 71, but 0.7 s more to compile.
+    """
+    size = weights.shape[1]
+    packed = _each_member(_derivatives, field, weights).reshape(len(weights), size + 2, size)
+    return packed[:, 0, 0], packed[:, 1], packed[:, 2:]
+
+
 def margins(field: Field, weights: WeightMatrix) -> MemberFloats:
     """Returns each member's distance to its nearest kink, in the units of the field's `rounding`."""
     if not has_kinks(field.landscape.objective):
@@ -74,6 +87,13 @@ def _over_blocks(function: Callable[[Field, Array], Array]) -> Callable[[Field, 
     return program(lambda field, blocks: jax.lax.map(partial(function, field), blocks))
 
 
+def _packed_expansion(field: Field, block: Array) -> Array:
+    loss, gradient, hessian = field.expand(block)
+    assert hessian is not None
+    return jnp.concatenate([jnp.broadcast_to(loss, gradient.shape)[None], gradient[None], hessian])
+
+
+_derivatives = _over_blocks(_packed_expansion)
 _losses = _over_blocks(Field.loss)
 _margins = _over_blocks(Field.margin)
 _pre_activations = _over_blocks(Field.pre_activations)
