@@ -189,9 +189,9 @@ def _thumbnails(ax: Axes, count: int) -> list[Axes]:
     aspect=1.0,
 )
 def minimum_functions(ax: Axes, results: Results, cells: list[int], *, output: int = 0) -> pd.DataFrame:
-    """What each minimum computes, with the training examples on top. With two inputs, each minimum has a
-    map that is framed in its colour and titled with its number and loss. A class's colour fades where the
-    network is undecided.
+    """What each minimum computes. Dots are training examples. With two inputs, each minimum has a map that
+    is framed in its colour and titled with its number and loss. A class's colour fades where the network is
+    undecided, and the colours of a real output span the range of the targets.
 
     Args:
         output: The index of the output to draw, unless the figure shows classes over two inputs.
@@ -206,19 +206,21 @@ def minimum_functions(ax: Axes, results: Results, cells: list[int], *, output: i
     losses = results.cell_table(cell, "minima").set_index("minimum")["loss"]
     if len(axes) == 1:
         example_points(ax, data, output)
+        ax.locator_params(nbins=5)
         for minimum, curve in zip(minima, values, strict=True):
             label = minimum_label(results, cell, minimum)
             ax.plot(axes[0], curve, color=minimum_colour(results, cell, minimum), linewidth=1, label=label)
     else:
         look: dict[str, Any] = {"extent": axes[:, [0, -1]].ravel(), "origin": "lower", "aspect": "auto"}
-        norm = Normalize(values.min(), values.max())
+        targets = data.decode(data.targets)[:, output]
+        norm = Normalize(targets.min(), targets.max())
         for place, small in enumerate(_thumbnails(ax, len(minima))):
             minimum, picture = minima[place], saved["outputs"][place]
             image = small.imshow(
                 _class_image(data, picture) if data.classes else values[place], norm=norm, **look
             )
             if data.classes:
-                class_points(small, data, shrink=0.3)
+                class_points(small, data, shrink=len(minima) ** -0.5)
             small.spines[:].set_color(minimum_colour(results, cell, minimum))
             small.set(xlabel="", ylabel="")
             small.set_title(f"{minimum_id(results, cell, minimum)}: {losses[minimum]:.3g}", size=6, pad=2.5)

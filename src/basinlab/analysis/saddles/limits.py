@@ -3,9 +3,9 @@
 import numpy as np
 
 from basinlab.analysis.census.field import Field, has_kinks
-from basinlab.analysis.census.flow import expand
 from basinlab.analysis.census.scales import scales_of
 from basinlab.analysis.census.symmetry import Symmetry
+from basinlab.analysis.census.values import derivatives
 from basinlab.analysis.census.verdict import ASYMPTOTES
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
@@ -108,8 +108,7 @@ def _gradient_jumps(field: Field) -> bool:
             line, errors = 2 * (last - first), []
             at = np.linspace(-0.25, 0.75, LINE_POINTS)
             for _ in range(ZOOMS):
-                _, gradient, hessian = expand(field, first + at[:, None] * line)
-                assert hessian is not None
+                _, gradient, hessian = derivatives(field, first + at[:, None] * line)
                 slope, curvature = gradient @ line, hessian @ line @ line
                 error = np.nan_to_num(
                     abs(np.diff(slope) - (curvature[1:] + curvature[:-1]) / 2 * np.diff(at))

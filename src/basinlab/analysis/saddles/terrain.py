@@ -7,13 +7,12 @@ import numpy as np
 from jaxtyping import Float
 
 from basinlab.analysis.census.field import Field
-from basinlab.analysis.census.flow import expand
 from basinlab.analysis.census.grouping import SAME_WEIGHTS, EndPoints, group
 from basinlab.analysis.census.scales import Scales, scales_of
 from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask
 from basinlab.analysis.census.spectrum import symmetry_directions
 from basinlab.analysis.census.symmetry import Symmetry
-from basinlab.analysis.census.values import losses
+from basinlab.analysis.census.values import derivatives, losses
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.shapes import WeightMatrix
@@ -55,9 +54,7 @@ class Terrain:
         """Diagonalizes the Hessian at each point, in the `natural` units or else in the user's."""
         size = points.shape[1]
         scale, loss_scale = (self.scales.weights, self.scales.loss) if natural else (np.ones(size), 1.0)
-        with arithmetic("float64"):
-            loss, gradient, hessian = expand(self.field, points)
-        assert hessian is not None
+        loss, gradient, hessian = derivatives(self.field, points)
         gradient, hessian = gradient * (scale / loss_scale), hessian * np.outer(scale, scale / loss_scale)
         finite = np.isfinite(loss + gradient.sum(1) + hessian.sum((1, 2)))
         hessian[~finite] = 0
