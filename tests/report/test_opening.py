@@ -115,3 +115,13 @@ def test_a_caption_gives_its_own_figures_axes_and_values(run):
     assert figures.spread.shows(sweep, figures.spread.sheet(sweep, cells=[1])).endswith(
         f"for learning rate 0.001. The median is {loss.quantile(0.5, 'lower')[1]:.3g}."
     )
+
+
+@pytest.mark.slow
+def test_a_sweep_over_splits_opens_with_pooled_results_and_not_the_luckiest_split(run):
+    sweep = run(f"{IRIS} data.validation_fraction=0.2 data.seed=0,1,2 optimizer.lr=0.001,0.3")
+    members = sweep.members.merge(sweep.settings(), on="cell")
+    low, high = members.groupby("optimizer.lr")["validation_accuracy"].mean() * 100
+    found = opening(sweep)
+    assert re.search(rf"from {low:.3g}% .* to {high:.3g}% .* setting learning rate 0.3\.", found.sentences[1])
+    assert found.best_cells == [1, 3, 5] and Page.of(sweep).column("cells") == ["0, 2, 4", "1, 3, 5"]

@@ -8,7 +8,7 @@ import gzip
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from functools import cache
 from importlib.metadata import distribution
@@ -131,7 +131,7 @@ def _training_charts(members: pd.DataFrame, curves: Mapping[str, np.ndarray]) ->
     points = Marks("points", ranks + 1, shown["loss"], cards=minima, members=shown["member"])
     some = f" Only {len(shown):,} evenly spaced members are shown." * (len(shown) < len(alive))
     return [
-        along_training("Learning curves", caption, "loss", bands, log),
+        *([along_training("Learning curves", caption, "loss", bands, log)] * (len(curves["epoch"]) > 1)),
         Chart(
             "Members",
             f"The final training loss of each member, from the lowest.{left_out}{some} Click a member.",
@@ -153,15 +153,19 @@ def _joined(first: Card, second: Card) -> Card:
     )
 
 
+def _explorers(results: Results, cell: int) -> list[Callable[[Results, int], Exploration]]:
+    analyses = results.listing(cell).analyses
+    return [each.explore for key, each in MEASUREMENTS.items() if each.explore and key in analyses]
+
+
 def exploration(results: Results, cell: int) -> Exploration:
     """Returns all that can be explored in a cell. The charts of the measurements that ran last come first."""
     curves, cards = results.files(cell).arrays(records.CURVES), dict[int, Card]()
     charts = _training_charts(results.cell_members(cell), curves)
-    for key, measurement in MEASUREMENTS.items():
-        if key in results.listing(cell).analyses:
-            offered = measurement.explore(results, cell)
-            charts = [*offered.charts, *charts]
-            cards |= {n: _joined(cards.get(n, Card()), card) for n, card in offered.cards.items()}
+    for explore in _explorers(results, cell):
+        offered = explore(results, cell)
+        charts = [*offered.charts, *charts]
+        cards |= {n: _joined(cards.get(n, Card()), card) for n, card in offered.cards.items()}
     for number, card in sorted(cards.items(), key=lambda item: not item[1].charts)[:MOST_CARDS]:
         if card.member is not None:
             cards[number] = replace(card, charts=[*card.charts, loss_chart(curves, card.member)])
@@ -169,10 +173,15 @@ def exploration(results: Results, cell: int) -> Exploration:
 
 
 def packed_explorations(results: Results, first: Sequence[int], room: int) -> dict[int, str]:
-    """Returns the `exploration` of the cells `first` and then of others, while they fit in `room` bytes."""
+    """Returns the `exploration` of as many cells as fit in `room` bytes, by cell.
+
+    Those with the most measurements to explore come first, and among them the cells `first`.
+    """
     trained = [each.cell for each in results.manifest.cells[:MOST_CELLS] if each.run_id]
     packed = {}
-    for cell in list(dict.fromkeys([*first, *trained]))[:MOST_EXPLORED]:
+    for cell in sorted(dict.fromkeys([*first, *trained]), key=lambda c: -len(_explorers(results, c)))[
+        :MOST_EXPLORED
+    ]:
         text = _packed_json(exploration(results, cell))
         if (room := room - len(text)) < 0:
             break

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from basinlab.analysis.selection import ACCURACY_SCORE
@@ -70,20 +71,32 @@ def _trained(results: Results) -> list[Listing]:
     return [each for each in results.manifest.cells if each.run_id]
 
 
+def _pool_words(results: Results, cell: int) -> str:
+    """Names the setting that a cell shares with those of the other splits."""
+    keys = [key for key in results.varied if key not in results.pooled_keys]
+    return f"the setting {settings_words(results, cell, keys)}" if keys else "the only setting"
+
+
 def _on_training(results: Results) -> list[str]:
     cells, sentences = _trained(results), []
     members, diverged, converged = (
         sum(int(each.summary[name]) for each in cells) for name in ("members", "diverged", "converged")
     )
     if cells:
-        each = f", in {len(cells):,} cells (configurations)" if len(cells) > 1 else ""
+        each = f" in {len(cells):,} cells (configurations)" if len(cells) > 1 else ""
         ends = f"{diverged:,} diverged" if diverged else "none diverged"
         ends = f"{converged:,} met a stopping rule, and {ends}" if converged else ends
-        sentences.append(f"Of {counted(members, 'member')} (training runs){each}, {ends}.")
+        runs = f"{counted(members, 'member')} (training run{'s' * (members > 1)})"
+        sentences.append(f"Of {runs}{each}, {ends}.")
+        words = cell_words
+        if results.pooled_keys:  # so that the sentence does not pick the luckiest split
+            pools, words = results.pools(*results.pooled_keys), _pool_words
+            cells = [replace(results.listing(p.cells[0]), summary=results.pooled_summary(p)) for p in pools]
         main = next(m for m in MAIN_METRICS if all(f"{m}_mean" in each.summary for each in cells))
         for metric in dict.fromkeys([main, "loss"] if len(cells) == 1 else [main]):
             subject = f"The mean final {metric_words(metric)}" + " of the others" * bool(diverged)
-            sentences += over_cells(results, cells, subject, f"{metric}_mean", _metric_text)
+            subject += ", pooled over the splits of the data," * bool(results.pooled_keys)
+            sentences += over_cells(results, cells, subject, f"{metric}_mean", _metric_text, words)
     if failed := [each.cell for each in results.manifest.cells if each.error]:
         sentences.append(f"The results of {cells_text(failed)} are missing or incomplete, after an error.")
     return sentences
@@ -93,8 +106,7 @@ def _by_validation(results: Results, best: Mapping[str, Any]) -> tuple[str, list
     metric = "validation_accuracy" if ACCURACY_SCORE in best else "validation_rmse"
     cells = best.get("cells", [int(best["cell"])])
     if results.pooled_keys:
-        keys = [key for key in results.varied if key not in results.pooled_keys]
-        which = f"the setting {settings_words(results, cells[0], keys)}, pooled over {cells_text(cells)}"
+        which = f"{_pool_words(results, cells[0])}, pooled over {cells_text(cells)}"
         others = results.pool(*results.pooled_keys)
     else:
         which, others = cell_words(results, cells[0]), results.cells
@@ -120,7 +132,7 @@ def _by_validation(results: Results, best: Mapping[str, Any]) -> tuple[str, list
 def _on_best(results: Results) -> tuple[str, list[int]]:
     if (row := best_row(results)) is not None:
         return _by_validation(results, row.dropna().to_dict())
-    if len(cells := _trained(results)) < 2:
+    if len(cells := _trained(results)) < 2 or set(results.varied) == set(results.pooled_keys):
         return "", []
 
     def differ(*prefixes: str) -> bool:

@@ -63,7 +63,7 @@ const interval = ({ low, high }, i) => (low && low[i] !== high[i] ? ` [${number(
 
 function errorBars(values, { low, high }) {
   const distances = (ends) => ends.map((end, i) => (end === null ? null : Math.abs(end - values[i])));
-  return low && { array: distances(high), arrayminus: distances(low), color: "#555", thickness: 1, width: 0 };
+  return low && { array: distances(high), arrayminus: distances(low), color: "#222", thickness: 1, width: 0 };
 }
 
 function markTraces(marks, chart) {
@@ -166,6 +166,7 @@ function sortBy(header) {
 for (const header of document.querySelectorAll(".table th")) {
   Object.assign(header, { tabIndex: 0, onclick: () => sortBy(header), onkeydown: ({ key }) => key === "Enter" && sortBy(header) });
 }
+for (const row of document.querySelectorAll("#cells > .cells tr.best")) row.closest(".scroll").scrollTop = row.offsetTop - 300;
 for (const form of document.forms) form.onsubmit = (event) => event.preventDefault();
 
 // Comparing the cells

@@ -24,6 +24,7 @@ from basinlab.store.settings import training_keys
 MOST_CELLS, MOST_ROWS, SHORT_ROWS = 1000, 100, 24
 # In characters of a printed table. A text that is longer than LONGEST is broken.
 PAGE_WIDTH, PADDING, LONGEST = 112, 2, 24
+_COUNTS = ("members", "converged", "diverged")
 
 
 class ReportColumn(NamedTuple):
@@ -171,10 +172,15 @@ def main_metrics(results: Results, with_test: bool) -> list[str]:
     """Returns the columns of `sweep.cells` that training and each measurement put forward."""
     metrics = (*TRAINING, *VALIDATION, *(TEST if with_test else ()), *recorded_metrics(results))
     names, cells = [f"{metric}_mean" for metric in metrics], results.cells
-    counts = [name for name in ("converged", "diverged") if name in cells and cells[name].any()]
+    counts = [name for name in _COUNTS[1:] if name in cells and cells[name].any()]
     names += [RMSE_SCORE, *([ACCURACY_SCORE] if "diverged" in counts else [])]
     names += [name for each in MEASUREMENTS.values() for name in each.main_columns.get("cells", ())]
     return [name for name in dict.fromkeys([*names, *counts]) if name in cells and cells[name].notna().any()]
+
+
+def _short_columns(results: Results, with_test: bool) -> list[str]:
+    """The counts of members come first, since a mean cannot be read without them."""
+    return sorted(["members", *main_metrics(results, with_test)], key=lambda name: name not in _COUNTS)
 
 
 def _summaries(results: Results) -> list[str]:
@@ -190,7 +196,7 @@ def cell_tables(results: Results, with_test: bool) -> tuple[ReportTable, ReportT
         key: [config.get(key) for config in results.configs] for key in (*results.varied, *results.derived)
     }
     return (
-        _table(results, "cells", frame, MOST_CELLS, ["members", *main_metrics(results, with_test), *errors]),
+        _table(results, "cells", frame, MOST_CELLS, [*_short_columns(results, with_test), *errors]),
         _table(results, "cells", frame, MOST_CELLS, None, every),
     )
 
@@ -206,7 +212,7 @@ def pooled_tables(results: Results, with_test: bool) -> tuple[ReportTable, Repor
         (table := _table(results, "cells", frame, MOST_CELLS, names, settings))._replace(
             columns=[merged, *table.columns[1:]]
         )
-        for names in (["members", *main_metrics(results, with_test)], None)
+        for names in (_short_columns(results, with_test), None)
     )
     return short, whole
 

@@ -21,7 +21,8 @@ WORDS = {
     "RMS": "Root mean square. An RMS error is in the units of the target.",
     "interval": (
         "A 95% confidence interval, which covers the random choice of initial weights and of the order of "
-        "the examples. It holds for this data set and this split of it, unless it is called pooled."
+        "the examples. It holds for this data set and this split of it, unless it is called pooled. [?] "
+        "means that there are too few members for one."
     ),
 }
 

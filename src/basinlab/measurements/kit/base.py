@@ -146,7 +146,7 @@ class Measurement:
     headline: Headline = lambda results, cells, best: []
     words: Mapping[str, str] = field(default_factory=dict)
     main_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    explore: Callable[[Results, int], Exploration] = lambda results, cell: Exploration()
+    explore: Callable[[Results, int], Exploration] | None = None
     summary: Summary = lambda *arguments: None
     notes: Callable[[Results, str], list[str]] = lambda results, sweep_arguments: []
     check: Callable[[Any, CellContext], None] = lambda settings, context: None

@@ -36,7 +36,12 @@ def as_percent(row: Mapping[Any, Any], name: str) -> str:
 
 
 def over_cells(
-    results: Results, cells: Sequence[Listing], subject: str, name: str, text: Formatter = with_interval
+    results: Results,
+    cells: Sequence[Listing],
+    subject: str,
+    name: str,
+    text: Formatter = with_interval,
+    words: Callable[[Results, int], str] = cell_words,
 ) -> list[str]:
     """Returns a sentence on a column of `sweep.cells`, or none if no cell has a value in it.
 
@@ -46,6 +51,7 @@ def over_cells(
         subject: The words that begin the sentence, such as "The share of members that escape".
         name: The column.
         text: Formats the column, given a cell's summary and the column's name.
+        words: Names a cell.
     """
     known = [each for each in cells if not math.isnan(each.summary.get(name, math.nan))]
     if not known:
@@ -55,12 +61,12 @@ def over_cells(
     if len(results.manifest.cells) == 1:
         return [f"{subject} is {least}."]
     if len(known) == 1:
-        return [f"{subject} is {least} in {cell_words(results, low.cell)}."]
+        return [f"{subject} is {least} in {words(results, low.cell)}."]
     if low.summary[name] == high.summary[name]:
         same = len({text(each.summary, name) for each in known}) == 1  # their intervals too
         value = least if same else text({name: low.summary[name]}, name)
-        return [f"{subject} is {value} in each of {len(known):,} cells."]
+        noun = "cells" if words is cell_words else "settings"
+        return [f"{subject} is {value} in each of {len(known):,} {noun}."]
     return [
-        f"{subject} runs from {least} in {cell_words(results, low.cell)} to {most} in "
-        f"{cell_words(results, high.cell)}."
+        f"{subject} runs from {least} in {words(results, low.cell)} to {most} in {words(results, high.cell)}."
     ]
