@@ -12,7 +12,7 @@ from basinlab.config.layers import DENSE_KEYS
 from basinlab.config.schema import changed
 from basinlab.config.spec import InitSpec, ResolvedSpec
 from basinlab.data import Dataset
-from basinlab.engine.initializers import PlaneInit, RandomInit
+from basinlab.engine.initializers import PlaneInit, RandomInit, two_random_directions
 from basinlab.engine.landscape import Objective
 from basinlab.errors import InputError
 
@@ -197,7 +197,7 @@ def grid_of(init: InitSpec, seed: int, objective: Objective) -> Grid:
     """Builds the grid that a resolved `init` node describes."""
     assert init.axes and init.resolution  # a cell that is not a plane has neither
     count, size = init.resolution, objective.size
-    draws = RandomInit(objective, "normal", 1.0, seed)(range(1, 3))
+    draws = two_random_directions(objective, seed)
     if init.points is not None:
         center = np.mean(init.points, axis=0)
     elif init.center is not None:

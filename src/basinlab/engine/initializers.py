@@ -97,6 +97,12 @@ class FixedInit:
         return self.weights[ids.start : ids.stop]
 
 
+def two_random_directions(objective: Objective, seed: int) -> InitialWeights:
+    """Returns standard normal draws for the trained weights, and zeros for any running statistics."""
+    draws = ndtri(streams.uniforms(seed, streams.INITS, range(1, 3), objective.size)).astype(np.float32)
+    return draws if objective.trainable is None else draws * objective.trainable
+
+
 def from_model(objective: Objective, seed: int, count: int) -> FixedInit:
     """Draws initializations with the model's own `init`, one by one so that none depends on `count`."""
 

@@ -17,7 +17,7 @@ from basinlab.engine.shapes import MemberIds
 from basinlab.errors import InputError
 
 DIVERGENCE = 1e12  # a member has diverged when its loss exceeds this many times max(1, its initial loss)
-WORK_PER_CALL = 2**31  # weights × examples; about 0.3 s, which is how long Ctrl-C and progress bars wait
+WORK_PER_CALL = 2**31  # multiply-adds × examples; about 0.3 s, which is how long Ctrl-C and progress bars wait
 MIN_WORK_PER_CALL = 2**25  # about 5 ms; no shorter call is made just to look for members that have stopped
 
 
@@ -92,7 +92,7 @@ class Training:
                     if self._worth_reloading(running):
                         self._load_running()
                     blocks, first = self._blocks(len(self._rows)), max(part.epoch, 0)
-                    work = blocks * program.layout.width * (program.objective.size + 8) * job.examples
+                    work = blocks * program.layout.width * (program.objective.cost + 8) * job.examples
                     epochs = WORK_PER_CALL // work
                     if program.stops:
                         epochs = min(epochs, max(first // 16, MIN_WORK_PER_CALL // work))
