@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import Field
 
 from basinlab.analysis import examples
+from basinlab.analysis.connectivity.tolerance import deciding_split
 from basinlab.analysis.crossed import SOURCES
 from basinlab.analysis.intervals import Design, Interval, interval_columns
 from basinlab.analysis.variance import many_variance_components
@@ -167,7 +168,7 @@ def _run(settings: ExampleSettings, context: CellContext, results: Results, reso
     members, weights = results.cell_members(cell).iloc[sampled], results.weights(cell)[sampled]
     diverged = (members["status"] == "diverged").to_numpy()[:, None]
     ids = _level_ids(context, results, sampled) if design.shape[1] > 1 else None
-    shown = next(name for name in ("validation", "test", "train") if name in data.splits)
+    shown = deciding_split(data)
     found, tables = Findings(notes={"split": shown, "why_no_recency": _why_no_recency(job)}), []
 
     for name, split in data.splits.items():
