@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: help run test test-slow lint types imports wheel bench figures
+.PHONY: help run test test-slow lint types imports wheel docs bench figures
 .DEFAULT_GOAL := help
 
 help: ## List the targets
@@ -31,6 +31,9 @@ imports: $(READY) ## Check that imports run one way
 
 wheel: $(READY) ## Build a wheel, install it afresh, and run it outside the checkout
 	bash .ci/try-wheel $(BIN)
+
+docs: $(READY) ## Build the manual as a site, which opens at site/docs/index.html. Any warning fails
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site
 
 figures: $(READY) ## Run every study, and draw docs/gallery.md
 	$(BIN)/python docs/gallery.py $(ARGS)

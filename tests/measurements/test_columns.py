@@ -15,6 +15,7 @@ SWEEPS = (
     "census.enabled=true perturb.enabled=true perturb.sizes=0.1 fits.enabled=true fits.resolution=4 "
     "portraits.enabled=true saddles.enabled=true saddles.steps=500 hops.enabled=true hops.members=2",
     "data=and model=perceptron order=all connectivity.enabled=true examples.enabled=true",
+    "population.orders=3 order.fork_epoch=0,1",
 )
 
 
