@@ -244,7 +244,7 @@ def test_a_cnn_is_initialized_by_its_fan_in(run):
         ("model=cnn model.channels=0", "model.channels"),
         ("model=cnn model.padding=full", "should be a whole number from 0, same or valid"),
         ("model=cnn model.channels=[4,5] model.residual=true", "this network has none"),
-        ("model=cnn census.enabled=true", "a CNN has no census"),
+        ("model=cnn census.enabled=true", "symmetries of a CNN are not known to the census"),
         ("model.kernel=3", "model.kernel is for model=cnn, and this is model=mlp"),
         ("model=adaline model.dropout=0.1", "model.dropout is for model=mlp and model=cnn"),
         ("model.dropout=1", "model.dropout=1: should be less than 1"),

@@ -88,8 +88,8 @@ MODELS: dict[str, ModelKind] = {
         layer_keys=LAYER_KEYS,
         is_deep=True,
         why_no_census=(
-            "a CNN has no census: the census does not know the symmetries of convolutions, and would count "
-            "copies of one minimum as different minima"
+            "the symmetries of a CNN are not known to the census, which would count copies of one minimum "
+            "as different minima"
         ),
     ),
     "adaline": ModelKind(
@@ -119,8 +119,8 @@ _LAYERED_MLP = replace(
     MODELS["mlp"],
     build=_layered,
     why_no_census=(
-        "an MLP with layer normalisation, residual links or dropout has no census: the first two change its "
-        "symmetries, and under dropout training does not minimize the loss whose minima would be counted"
+        "layer normalisation and residual links change the symmetries of an MLP, so the census would count "
+        "copies of one minimum as different minima"
     ),
 )
 

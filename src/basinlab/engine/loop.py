@@ -58,12 +58,16 @@ class Program:
     augmentation: Augmentation | None = None
 
     @property
+    def perturbs_examples(self) -> bool:
+        """Whether training has dropout or augmentation."""
+        model = self.objective.model
+        return (isinstance(model, BatchModel) and model.draws_noise) or self.augmentation is not None
+
+    @property
     def draws_noise(self) -> bool:
         """Whether dropout, augmentation or the optimizer draws noise, of which each order id has its own."""
-        model = self.objective.model
-        drops_out = isinstance(model, BatchModel) and model.draws_noise
         in_optimizer = self.optimizer.random and not isinstance(self.order, ForkedOrder)  # copies share it
-        return drops_out or self.augmentation is not None or in_optimizer
+        return self.perturbs_examples or in_optimizer
 
     @property
     def block(self) -> Block:
@@ -155,9 +159,7 @@ def _apply_optimizer(
             hyperparams.values, hyperparams.optimizer_stream, *args
         )
 
-    model = program.objective.model
-    has_dropout = isinstance(model, BatchModel) and model.draws_noise
-    if has_dropout or program.augmentation or program.objective.trainable is not None:
+    if program.perturbs_examples or program.objective.trainable is not None:
         raise TypeError(
             "it evaluates the examples of a batch again by itself, which does not work with dropout, "
             "augmentation or batch normalisation"

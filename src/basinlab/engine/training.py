@@ -17,7 +17,7 @@ from basinlab.engine.shapes import MemberIds
 from basinlab.errors import InputError
 
 DIVERGENCE = 1e12  # a member has diverged when its loss exceeds this many times max(1, its initial loss)
-WORK_PER_CALL = 2**31  # multiply-adds × examples; about 0.3 s, which is how long Ctrl-C and progress bars wait
+WORK_PER_CALL = 2**31  # multiply-adds; about 0.3 s, which is how long Ctrl-C and progress bars wait
 MIN_WORK_PER_CALL = 2**25  # about 5 ms; no shorter call is made just to look for members that have stopped
 
 
