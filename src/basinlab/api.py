@@ -431,7 +431,7 @@ def load(sweep: str | None = None, store: str | os.PathLike[str] | None = None, 
 
     Args:
         sweep: The sweep's id, or the first characters of it. By default, the latest sweep.
-        store: A folder or a tracking URI. By default `MLFLOW_TRACKING_URI`, or else the folder `results`.
+        store: A folder, a tracking URI or a bundle. By default `MLFLOW_TRACKING_URI`, or else `results`.
         **objects: The `model`, `loss`, `optimizer` or `order` that was passed to `run`, for the methods that
             need it. If the grid had several of a kind, pass the list of them.
 
