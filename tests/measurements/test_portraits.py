@@ -1,5 +1,7 @@
 """What each minimum computes and a path to it, and the command that draws any member."""
 
+import sys
+
 import numpy as np
 import pytest
 from pages import Page
@@ -7,7 +9,6 @@ from PIL import Image
 
 from basinlab import InputError
 from basinlab.cli import main
-from basinlab.engine.models import Network
 from basinlab.measurements import portraits
 from basinlab.runner.member import member_charts
 
@@ -96,9 +97,18 @@ def test_what_a_member_computes_is_what_predict_gives(run, store, tmp_path, data
 
 
 @pytest.mark.slow
-def test_a_member_is_drawn_as_far_as_it_can_be(run, store, tmp_path, capsys):
+def test_a_member_is_drawn_as_far_as_it_can_be_without_importing_code(
+    run, store, tmp_path, capsys, monkeypatch
+):
     command = ["member", "--store", str(store), "--out", str(tmp_path / "out")]
-    run("population.inits=2 train.epochs=3", model=Network((3,)))
-    assert main(command) == 0 and "its model is needed" in capsys.readouterr().out
+    (tmp_path / "own_net.py").write_text(
+        "from basinlab.engine.models import Network\nmake = lambda: Network((3,))"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    run("population.inits=2 train.epochs=3 model._target_=own_net.make")
+    del sys.modules["own_net"]
+    assert main(command) == 0 and "only --path imports" in capsys.readouterr().out
+    assert "own_net" not in sys.modules
+    assert main([*command, "--path"]) == 0 and "What it computes: " in capsys.readouterr().out
     run("population.inits=2 train.epochs=30 model.output=linear optimizer.lr=1e6")
     assert main([*command, "--path"]) == 0 and "The member diverged" in capsys.readouterr().out

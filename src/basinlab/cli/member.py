@@ -23,6 +23,8 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--cell", type=int, default=0, help="the cell's number (default: 0)")
     parser.add_argument("--member", type=int, default=0, help="the member's number in that cell (default: 0)")
     parser.add_argument(
-        "--path", action="store_true", help="train this one member again, to draw its weights along the way"
+        "--path",
+        action="store_true",
+        help="train this member again, importing any code of yours, to draw its weights along the way",
     )
     parser.add_argument("--out", type=Path, help="a folder (default: sweep-ID)")

@@ -64,7 +64,8 @@ def _on_map(results: Results, cell: int, member: int, path: np.ndarray) -> tuple
     plane = results.arrays(cell, "maps", "coordinates", "directions")
     pixel, resolution = member // results.design(cell).shape[1], plane["coordinates"].shape[1]
     start = [values[pixel // resolution**k % resolution] for k, values in enumerate(plane["coordinates"])]
-    x, y, *_ = [*(start + (path - path[0]).astype(float) @ plane["directions"].T).T, np.zeros(len(path))]
+    projected = start + (path - path[0]).astype(float) @ plane["directions"].T
+    x, y = projected[:, 0], projected[:, 1] if len(start) > 1 else np.zeros(len(path))
     marks = [Marks("points", x[:1], y[:1], BLACK, f"member {member} starts here")]
     remark = f"On the map, member {member} starts at the dot."
     if plane["directions"].any():

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ def script_hash(source: bytes) -> str:
 @cache
 def library() -> tuple[str, str]:
     """Returns plotly.js from Plotly's Python package, packed, and its `script_hash`."""
-    source = distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_bytes()
+    source = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))).read_bytes()
     return _packed(source), script_hash(source)
 
 
@@ -124,7 +125,7 @@ def _training_charts(members: pd.DataFrame, curves: Mapping[str, np.ndarray]) ->
         low, middle, high = np.quantile(curves[metric][alive["member"]], [0.05, 0.5, 0.95], axis=0)
         bands.append(Marks("line", curves["epoch"], middle, colour, column_words("cells", metric), low, high))
     caption = f"The median loss of the members. The band holds the middle 90% of them.{left_out}"
-    log = needs_log([edge for each in bands for edge in (each.low, each.high)])
+    log = needs_log(np.array([(each.low, each.high) for each in bands]))
     ranks = np.unique(np.linspace(0, len(alive) - 1, MOST_MEMBERS).round().astype(int))
     shown = alive.sort_values("loss", kind="stable").iloc[ranks]
     minima = shown["minimum"].tolist() if "minimum" in shown else None

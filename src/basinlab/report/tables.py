@@ -125,7 +125,7 @@ def _column(results: Results, table: str, rows: pd.DataFrame, name: str, short: 
     header, meaning = (column_words if short else _header)(table, name), _meaning(results, table, name)
     if stem := interval_stem(name, rows.columns):
         triples = rows[[name, f"{stem}_low", f"{stem}_high"]].astype(float).itertuples(index=False)
-        texts = [_with_interval(*each, short) for each in triples]
+        texts = [_with_interval(value, low, high, short) for value, low, high in triples]
         return ReportColumn(name, header, meaning, texts, has_intervals=True)
     if table == "cells" or not re.fullmatch(r"(\w+_)?minimum(_[ab])?", name):
         return ReportColumn(name, header, meaning, [*map(_text, rows[name].tolist())])

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from basinlab.build.targets import Targets
-from basinlab.errors import InputError
 from basinlab.figures import drawings
 from basinlab.figures.kit.charts import chart_figure
 from basinlab.figures.kit.fonts import fill_gaps
@@ -46,7 +45,8 @@ def member_charts(results: Results, cell: int, member: int, path: bool) -> tuple
         results: The sweep.
         cell: The cell's number.
         member: The member's number within the cell.
-        path: Whether to train the member again, and show its weights along the way.
+        path: Whether to train the member again, and show its weights along the way. Only then is any
+            `_target_` imported.
 
     Raises:
         ReplayError: If the path does not end on the stored weights.
@@ -65,10 +65,10 @@ def member_charts(results: Results, cell: int, member: int, path: bool) -> tuple
         return charts, ["The member diverged, so it has no trained network to draw."]
     if data.report["task"] == "none":
         return charts, []
-    try:
-        objective = stored_objective(results, cell, targets, needs_loss=False)
-    except InputError as error:
-        return charts, [f"What the network computes is not drawn, because its model is needed: {error}"]
+    config = results.listing(cell).config
+    if not path and (config.get("model._target_") or config.get("loss._target_")):
+        return charts, ["What the network computes needs your own model or loss, which only --path imports."]
+    objective = stored_objective(results, cell, targets, needs_loss=False)
     return [*charts, outputs_chart(data, network_outputs(objective, data, final[None])[0])], []
 
 

@@ -56,7 +56,7 @@ def extremes(results: Results, rows: pd.DataFrame, column: str, subject: str) ->
 def _title(results: Results, sheet: Sheet) -> str:
     ax = sheet.figure.axes[0]
     x, y = _as_written(ax.get_xlabel()), _as_written(ax.get_ylabel())
-    if ax.child_axes and (bar := _as_written(ax.child_axes[0].get_ylabel())):  # type: ignore[attr-defined]
+    if ax.child_axes and (bar := _as_written(ax.child_axes[0].get_ylabel())):
         return over_axes(results, sheet, bar)
     title = " against ".join(filter(None, (y, x)))
     title = f"a map of {title}" if ax.images and title else title

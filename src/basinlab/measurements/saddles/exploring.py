@@ -35,9 +35,9 @@ def explore_graph(results: Results, cell: int) -> Exploration:
     leaves, joins = segments[is_leaf].to_dict("records"), segments[~is_leaf]
     numbers = [row["minimum"] for row in leaves]
     names = [minimum_id(results, cell, each) for each in numbers]
-    ends = (drawn[[f"{xy}0", f"{xy}1"]].assign(gap=np.nan).to_numpy(float).ravel() for xy in "xy")
+    x, y = (drawn[[f"{xy}0", f"{xy}1"]].assign(gap=np.nan).to_numpy(float).ravel() for xy in "xy")
     marks = [
-        Marks("line", *ends, BLACK, text=[""] * 3 * len(drawn)),
+        Marks("line", x, y, BLACK, text=[""] * 3 * len(drawn)),
         Marks(
             "points",
             drawn["x0"][~is_leaf],
