@@ -21,9 +21,9 @@ from basinlab.figures.kit.minima import minimum_colour, minimum_label
 from basinlab.figures.kit.options import Key
 from basinlab.measurements.connectivity.results import flips_by_cluster
 from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.sources import source_words
 
 MOST_INITS, MOST_ORDERS, MOST_NAMED = 200, 60, 8
-SOURCES = {"init": "initialization", "order": "order", "interaction": "interaction"}
 
 
 def _side_by_side(
@@ -74,7 +74,7 @@ def variance_shares(
     table = table.rename(columns={"share": "value", "share_low": "low", "share_high": "high"})
     ax.axhline(0, color=style.UNSETTLED, linewidth=0.6, zorder=0)
     ax.set_ylabel(f"share of the variance of {metric_label(metric)}")
-    sources = {label: table[table["source"] == source] for source, label in SOURCES.items()}
+    sources = {label: table[table["source"] == source] for source, label in source_words(results).items()}
     return _side_by_side(ax, results, cells, x, sources)
 
 
@@ -100,7 +100,7 @@ def flip_rates(ax: Axes, results: Results, cells: list[int], *, x: Key | None = 
     """
     places = dict.fromkeys("cluster" if flips_by_cluster(results.listing(c)) else "minimum" for c in cells)
     ax.set(ylabel=f"probability of another {' or '.join(places)}", ylim=(-0.02, 1.02))
-    flips = {f"another {SOURCES[name]}": f"{name}_flip_rate" for name in ("init", "order")}
+    flips = {f"another {source_words(results)[name]}": f"{name}_flip_rate" for name in ("init", "order")}
     return _side_by_side(ax, results, cells, x, {k: estimates(results, cells, v) for k, v in flips.items()})
 
 
@@ -143,7 +143,7 @@ def starts_by_orders(ax: Axes, results: Results, cell: int, *, metric: str | Non
     if diverged.any():
         style.swatch(ax, style.DIVERGED, "diverged")
     ax.locator_params(integer=True)
-    ax.set(xlabel="order", ylabel="initialization")
+    ax.set(xlabel="order", ylabel=source_words(results)["init"])
     return members[list(dict.fromkeys(["init", "order", "status", metric]))]
 
 

@@ -32,9 +32,10 @@ def allowance(job: Job) -> float:
     """Returns the seconds that one default analysis may spend on a cell's pairs.
 
     An update costs at least two forward passes of its examples. Nothing is assumed about a training that can
-    stop early, or that runs on an accelerator.
+    stop early, or that runs on an accelerator. The epochs before a fork count once for each initialization.
     """
-    passes = 2 * job.members * job.epochs * job.examples if on_cpu() and not job.program.stops else 0
+    epochs = job.members * job.epochs - (job.members - job.population.inits) * job.shared_epochs
+    passes = 2 * epochs * job.examples if on_cpu() and not job.program.stops else 0
     return SHARE * max(passes * forward_seconds(job.program.objective), SHORT_TRAINING)
 
 

@@ -31,22 +31,26 @@ from basinlab.measurements.effects.headline import CAPTIONS, MAIN_COLUMNS, QUEST
 from basinlab.measurements.effects.summary import show_effects
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings, stored_inits
 from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.sources import with_source_names
 from basinlab.store.records import Findings
 
 MOST_PAIRS = 200
+FORK_PAIRS = 48  # under a fork, `auto` measures at least this many pairs of copies, or one for each member
 LONGEST_SHOWN = 32  # an order of more examples than this is not written out in the table of orders
 BY_CLUSTER = {"minima": "clusters", "commonest": "commonest_cluster", "unsettled": "unplaced"}
 
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
 ]
+PairCount = Annotated[Annotated[NonNegativeInt, Field(le=10**6)] | None, Auto]
 
 
 class EffectsSettings(Settings):
     """The config node `effects`."""
 
     columns: Annotated[Names | None, Auto]
-    pairs: Annotated[Annotated[NonNegativeInt, Field(le=10**6)] | None, Auto]
+    pairs: PairCount
+    same_init_pairs: PairCount = None
     rows: Count
     align: Align
     repair: bool
@@ -100,12 +104,18 @@ def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings
     metric = job.scoring.task_metric
     scores = [name for name in (f"validation_{metric}", f"test_{metric}", metric) if name in metrics]
     impossible = settings.align and not _can_align(context)  # a stored sweep may ask for that
+    pairs = same_init = _affordable_pairs(settings, context) if settings.pairs is None else settings.pairs
+    if settings.same_init_pairs is not None:
+        same_init = settings.same_init_pairs
+    elif job.window and settings.pairs is None:  # a fork asks for the barrier between its copies
+        same_init = max(pairs, min(job.members, FORK_PAIRS))
     return changed(
         settings,
         enabled=True,
         align=False if impossible else settings.align,
         columns=settings.columns or ("loss", *scores[:1]),
-        pairs=_affordable_pairs(settings, context) if settings.pairs is None else settings.pairs,
+        pairs=pairs,
+        same_init_pairs=same_init,
     )
 
 
@@ -154,7 +164,6 @@ def _add_pairs(
     results: Results,
     resources: Resources,
 ) -> None:
-    assert settings.pairs
     design, weights = crossed.design, results.weights(context.number)
     meter = pair_meter(context, weights, settings.align, settings.repair, settings.rows, resources)
     # If the other factor's levels are all identical, so are the two members of every pair.
@@ -162,9 +171,11 @@ def _add_pairs(
     copies = {"init": orders and not crossed.chance_copies, "order": inits, "nothing": False}
     tables: dict[str, list[pd.DataFrame]] = {"pairs": [], "pair_lines": []}
     for done, (shared, prefix) in enumerate(PREFIXES.items()):
+        if not (count := settings.same_init_pairs if shared == "init" else settings.pairs):
+            continue
         # With a single initialization, every pair shares it.
         among = crossed.not_diverged & (shared != "nothing" or design.inits > 1)
-        pairs = sample_pairs(design, shared, settings.pairs, among=among, **crossed.ids)
+        pairs = sample_pairs(design, shared, count, among=among, **crossed.ids)
         means, *measured = measure_pairs(
             meter,
             pairs,
@@ -201,11 +212,12 @@ def _run(settings: EffectsSettings, context: CellContext, results: Results, reso
     found = Findings(arrays=ids, notes={"chance_copies": chance_copies})
     found.summary = {f"distinct_{name}s": len(np.unique(ids[f"{name}_ids"])) for name in ("init", "order")}
     _add_variances(found, crossed, _metric_names(context), settings.columns)
+    found.tables["variance"] = with_source_names(found.tables["variance"], listing.config)
     some_orders = bool(placed and placed.design.random_orders)
     _add_rankings(found, crossed, settings.columns[0], job.order_table, some_orders)
     if placed:
         _add_flip_rates(found, placed, not by_cluster or bool(listing.summary["clusters_clear"]))
-    if settings.pairs:
+    if settings.pairs or settings.same_init_pairs:
         _add_pairs(found, crossed, settings, context, results, resources)
     return found
 
@@ -215,7 +227,9 @@ MEASUREMENT = Measurement(
     _resolve,
     _run,
     uses=("census", "connectivity"),
-    seconds=lambda settings, context: 0.1 + settings.pairs * _pair_seconds(settings, context),
+    seconds=lambda settings, context: (
+        0.1 + (2 * settings.pairs + settings.same_init_pairs) / 3 * _pair_seconds(settings, context)
+    ),
     columns=COLUMNS,
     captions=CAPTIONS,
     question=QUESTION,

@@ -22,7 +22,7 @@ CAPTIONS = {
     "orders": ("Orders of the examples", "The best of many orders looks better than it is, by chance."),
     "pairs": ("Pairs of members", "How far apart two members end, by what they have in common."),
 }
-MAIN_COLUMNS = {"cells": ("order_flip_rate",), "variance": ("column", "source", "share")}
+MAIN_COLUMNS = {"cells": ("order_flip_rate",), "variance": ("column", "source", "due_to", "share")}
 
 
 def effects_headline(results: Results, cells: list[Listing], best: Listing | None) -> list[str]:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from basinlab.analysis.crossed import CrossedMembers
 from basinlab.measurements.census.results import census_sample
 from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.sources import with_source_names
 
 
 def stored_variance(results: Results, cell: int, column: str | ArrayLike) -> pd.DataFrame:
@@ -22,5 +23,5 @@ def stored_variance(results: Results, cell: int, column: str | ArrayLike) -> pd.
         sample = crossed.sample(*census_sample(results, cell))
         rows = sample.members["member"].to_numpy()
         if np.isnan(np.delete(values, rows)).all():
-            return sample.variance(values[rows])
-    return crossed.variance(values)
+            crossed, values = sample, values[rows]
+    return with_source_names(crossed.variance(values), results.listing(cell).config)

@@ -6,6 +6,7 @@ from basinlab.measurements.connectivity.summary import matching_words
 from basinlab.measurements.effects.columns import PREFIXES, SHARING
 from basinlab.measurements.kit.base import Printer, print_estimates
 from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.sources import source_words
 from basinlab.measurements.kit.text import estimate, metric_words
 from basinlab.store.records import Listing
 
@@ -43,11 +44,11 @@ def _split_metric(cell: Listing) -> str:
 
 def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
     """Prints each cell's shares of the variance, and for a single cell its pairs and rankings too."""
-    sources = {"init": "initialization", "order": "order", "interaction": "interaction"}
+    sources = source_words(results)
     for metric in dict.fromkeys(map(_split_metric, cells)):
         terminal.line(
             f"\nThese are the shares of the variance of the {metric_words(metric)} that are due to the "
-            "initialization, the order and their interaction. An estimate can fall outside 0 to 1."
+            f"{sources['init']}, the order and their interaction. An estimate can fall outside 0 to 1."
         )
         headings = {f"{metric}_total_variance": "variance"}
         headings |= {f"{metric}_{key}_share": name for key, name in sources.items()} | FLIPS
@@ -56,8 +57,8 @@ def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_f
     if flipping := [each for each in cells if "order_flip_rate" in each.summary]:
         places = dict.fromkeys("cluster" if flips_by_cluster(each) else "minimum" for each in flipping)
         terminal.line(
-            "order flips, init flips: the chance that another order, or another initialization, leads to a "
-            f"different {' or '.join(places)}."
+            f"order flips, init flips: the chance that another order, or another {sources['init']}, leads "
+            f"to a different {' or '.join(places)}."
         )
         if any(flips_by_cluster(each) and not each.summary["clusters_clear"] for each in flipping):
             terminal.line("Where there are no clear clusters, a flip rate's interval runs from 0 to 1.")
