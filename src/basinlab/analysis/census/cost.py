@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from basinlab.analysis.census.field import DENSE_LIMIT, LANE_WEIGHTS
+from basinlab.analysis.census.chunks import CHUNK_VALUES, example_values
+from basinlab.analysis.census.field import DENSE_LIMIT, LANE_WEIGHTS, has_kinks
+from basinlab.analysis.census.spectrum import LANCZOS_LIMIT
+from basinlab.engine.landscape import Objective
 
 AUTO_SECONDS = 3.0  # for each cell, of which a sweep has several
 COMPILE_SECONDS = 1.0
 MEMBER_SECONDS = 2e-5  # to give a member of XOR 2-2-1 its verdict and group, apart from its steps
+# How many copies of each are held at the peak. `benchmarks/analyses.py memory` checks the estimates.
+CHUNK_COPIES, DATA_COPIES, FIT_COPIES, MEMBER_COPIES = 8, 5, 5, 12
 
 
 def census_seconds(
@@ -48,6 +53,26 @@ def census_seconds(
     else:
         step = 7.5e-10 * size**2 * (examples + size)
     return COMPILE_SECONDS + members * (MEMBER_SECONDS + steps * step)
+
+
+def thread_bytes(objective: Objective, examples: int) -> int:
+    """Estimates the memory of one thread that takes second derivatives of the loss."""
+    size, values = objective.size, examples * example_values(objective)
+    if size > DENSE_LIMIT:
+        return 8 * (CHUNK_COPIES * min(values, CHUNK_VALUES) + (LANCZOS_LIMIT + MEMBER_COPIES) * size)
+    return 8 * (CHUNK_COPIES * min(size * values, CHUNK_VALUES) + MEMBER_COPIES * size**2)
+
+
+def census_bytes(objective: Objective, examples: int, members: int, penalised: bool, threads: int) -> int:
+    """Estimates the peak memory of a census, beside the data and the weights that it is given.
+
+    Members in a valley, or on their way to infinity, are grouped by their outputs on every training example.
+    Those are counted for all the members, except on a smooth loss with weight decay, where they are rare.
+    """
+    data = DATA_COPIES * examples * (objective.inputs + objective.outputs)
+    fit = 0 if penalised and not has_kinks(objective) else FIT_COPIES * examples * objective.outputs
+    each = MEMBER_COPIES * objective.size + fit
+    return 8 * (data + members * each) + min(threads, members) * thread_bytes(objective, examples)
 
 
 def is_quick(*sizes: Any, **kinds: Any) -> bool:

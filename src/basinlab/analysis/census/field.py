@@ -1,7 +1,7 @@
 """A landscape's loss, gradient and Hessian for a block of members, with ReLU's corner rounded."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +12,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
+from basinlab.analysis.census.chunks import chunk_length, example_mean, example_values, over_chunks
+from basinlab.analysis.census.rounding import relative_derivatives, softplus
 from basinlab.analysis.census.shapes import HessianBlock, LaneFloats, WeightBlock
+from basinlab.analysis.serial import one_thread
 from basinlab.engine.block import with_gradient
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.losses import example_loss
@@ -26,6 +29,7 @@ BAND_REACH = 30  # this many rounding widths from a kink, softplus's slope is wi
 LANE_WEIGHTS = 24
 LANE_WORK = 30_000  # weights² × examples
 LANES = 32  # on XOR, 128 lanes took a step 1.3 times as fast, but a small cell pays for every idle lane
+UNIT_VALUES = 8  # for each weight and example, while `_derivatives_by_units` forms the Hessian
 
 
 class Expansion(NamedTuple):
@@ -71,18 +75,30 @@ class Field:
         relative: Whether that width is a fraction of each unit's root mean square pre-activation. It must be
             where there is no penalty, or rescaling a unit would cease to be a symmetry.
         ties: A label for each weight, or None. The loss sees only the mean of the weights that share a label.
+        root: A matrix R for which ‖Rw‖ is the root mean square pre-activation of a first-layer unit with the
+            weights w. It is None unless the Hessian of a `relative` rounding can be found from it.
+        shares: If the landscape is a chunk of the examples, their shares of the mean over all of them.
     """
 
     landscape: Landscape
     rounding: ArrayLike
     relative: bool = field(metadata={"static": True})
     ties: ArrayLike | None = None
+    root: ArrayLike | None = None
+    shares: Array | None = None
 
     @classmethod
     def of(cls, landscape: Landscape, rounding: ArrayLike = 0.0) -> Self:
         """Returns a landscape's field. It holds float64 arrays only, so no value forces a new compilation."""
         relative = has_kinks(landscape.objective) and not np.asarray(landscape.l2) > 0
-        return jax.tree.map(lambda values: np.asarray(values, np.float64), cls(landscape, rounding, relative))
+        made = jax.tree.map(lambda values: np.asarray(values, np.float64), cls(landscape, rounding, relative))
+        objective, model = landscape.objective, landscape.objective.model
+        if not (relative and len(objective.template) == 2 and objective.size <= DENSE_LIMIT):
+            return made
+        assert isinstance(model, Network)
+        inputs = np.pad(made.landscape.inputs, ((0, 0), (int(model.bias), 0)), constant_values=1)
+        with one_thread():
+            return replace(made, root=np.linalg.qr(inputs, "r") / len(inputs) ** 0.5)
 
     @property
     def width(self) -> int:
@@ -97,13 +113,12 @@ class Field:
     def loss(self, block: WeightBlock) -> LaneFloats:
         """Returns each member's loss, including the penalty."""
         if not self.is_mlp:
-            return jax.vmap(self.landscape.loss, 1)(block)
+            return jax.vmap(self._any_models_loss, 1)(block)
         if self.ties is not None:
             labels = jnp.asarray(self.ties)
             totals = jnp.zeros_like(block).at[labels].add(block)
             block = totals[labels] / jnp.bincount(labels, length=len(block))[labels, None]
-        data_loss = _over_lanes(lambda weights: self._data_loss(self._forward(weights)), block)
-        return data_loss + self._penalty(block)
+        return self._over_passes(Field._data_loss, block) + self._penalty(block)
 
     def gradient(self, block: WeightBlock) -> WeightBlock:
         """Returns the gradient of each member's loss."""
@@ -115,9 +130,8 @@ class Field:
             gradient, loss = self._gradient_and_loss(block)
             return Expansion(loss, gradient, None)
         axes, l2 = jnp.eye(len(block))[..., None], self.landscape.l2
-        # A relative rounding couples the examples, which `_derivatives_by_units` cannot allow for.
-        if self.is_mlp and block.shape[1] == 1 and self.ties is None and not self.relative:
-            loss, gradient, hessian = _over_lanes(self._derivatives_by_units, block)
+        if self._has_derivatives_by_units:
+            loss, gradient, hessian = _over_lanes(self._member_derivatives, block)
             return Expansion(loss + self._penalty(block), gradient + l2 * block, hessian + l2 * axes)
         gradient, product, loss = jax.linearize(self._gradient_and_loss, block, has_aux=True)
         hessian = jax.vmap(lambda axis: product(jnp.broadcast_to(axis, block.shape)))(axes)
@@ -125,11 +139,77 @@ class Field:
 
     def margin(self, block: WeightBlock) -> LaneFloats:
         """Returns each member's distance to its nearest kink, in the units of `rounding`."""
-        return _over_lanes(lambda weights: self._forward(weights).margin, block)
+        return self._over_passes(lambda chunk, done: done.margin, block, jnp.minimum, np.inf)
 
-    def pre_activations(self, block: WeightBlock) -> Float[Array, "units examples lanes"]:
-        """Returns the pre-activations of all of a `Network`'s units, layer after layer."""
-        return _over_lanes(lambda weights: jnp.concatenate(self._forward(weights).pre_activations), block)
+    def extremes(self, block: WeightBlock) -> Float[Array, "2 units lanes"]:
+        """Returns the lowest and the highest pre-activation of each of a `Network`'s units.
+
+        Those of a softmax are taken relative to the highest of each example.
+        """
+
+        def lowest(chunk: Field, forward_pass: _ForwardPass) -> Array:
+            *hidden, last = forward_pass.pre_activations
+            z = jnp.concatenate(
+                [*hidden, last - last.max(0) * (self.landscape.objective.output == "softmax")]
+            )
+            return jnp.stack([z.min(1), -z.max(1)])
+
+        return self._over_passes(lowest, block, jnp.minimum, np.inf) * jnp.array([1, -1])[:, None, None]
+
+    @property
+    def _has_derivatives_by_units(self) -> bool:
+        """In a deep network a relative rounding couples the examples, which that method cannot allow for."""
+        uncoupled = not self.relative or self.root is not None
+        return self.is_mlp and self.width == 1 and self.ties is None and uncoupled
+
+    def _over_chunks(self, function: Callable[["Field"], Any], *combining: Any) -> Any:
+        """Adds up, or otherwise combines, a function's results on the chunks of the examples."""
+        objective, values = self.landscape.objective, example_values(self.landscape.objective)
+        if objective.size <= DENSE_LIMIT:
+            values = objective.size * (UNIT_VALUES if self._has_derivatives_by_units else values)
+
+        def of_chunk(chunk: Landscape, shares: Array | None) -> Any:
+            return function(replace(self, landscape=chunk, shares=shares))
+
+        return over_chunks(of_chunk, self.landscape, chunk_length(values), *combining)
+
+    def _over_passes(
+        self, function: Callable[["Field", _ForwardPass], Array], block: WeightBlock, *combining: Any
+    ) -> Array:
+        """Like `_over_chunks`, for a function of a `Network`'s forward pass."""
+
+        def of_weights(weights: Array) -> Array:
+            sizes = self._unit_sizes(weights)
+            return self._over_chunks(
+                lambda chunk: function(chunk, chunk._forward(weights, sizes)), *combining
+            )
+
+        return _over_lanes(of_weights, block)
+
+    def _unit_sizes(self, weights: Array) -> list[Array]:
+        """Returns each hidden unit's root mean square pre-activation, layer by layer, if it is needed."""
+        sizes: list[Array] = []
+
+        def mean_square(chunk: Field) -> Array:
+            return example_mean(
+                chunk._forward(weights, sizes).pre_activations[len(sizes)] ** 2, chunk.shares, 1
+            )
+
+        for layer in self.landscape.objective.template[:-1] if self.relative else ():
+            if self.root is not None and weights.ndim == 1:
+                square = (
+                    (weights[: layer.size].reshape(*layer.shape, 1) * jnp.asarray(self.root).T).sum(1) ** 2
+                ).sum(1)
+            else:
+                square = self._over_chunks(mean_square)
+            sizes.append(jnp.sqrt(square + 1e-30)[:, None])
+        return sizes
+
+    def _any_models_loss(self, weights: FlatWeights) -> Array:
+        data_loss = self._over_chunks(
+            lambda chunk: example_mean(chunk.landscape.example_losses(weights), chunk.shares)
+        )
+        return data_loss + self.landscape.penalty(weights)
 
     def _penalty(self, block: WeightBlock) -> LaneFloats:
         return jnp.square(block).sum(0) * self.landscape.l2 / 2
@@ -138,8 +218,24 @@ class Field:
         loss, gradient = with_gradient(self.loss, block)
         return gradient, loss
 
-    def _derivatives_by_units(self, weights: FlatWeights) -> tuple[Array, Array, Array]:
-        """Returns one member's data loss, gradient and Hessian, with one derivative for each unit.
+    def _member_derivatives(self, weights: FlatWeights) -> tuple[Array, Array, Array]:
+        """Returns one member's data loss, gradient and Hessian."""
+        sizes = self._unit_sizes(weights)
+        loss, gradient, hessian = self._over_chunks(lambda chunk: chunk._derivatives_by_units(weights, sizes))
+        if self.root is not None:
+            rounded = jnp.asarray(self.rounding) > 0  # an exact corner has no width to follow the weights
+            gradient, hessian = relative_derivatives(
+                self.landscape.objective,
+                jnp.asarray(self.root),
+                rounded / sizes[0],
+                weights,
+                gradient,
+                hessian,
+            )
+        return loss, gradient, hessian
+
+    def _derivatives_by_units(self, weights: FlatWeights, sizes: list[Array]) -> tuple[Array, Array, Array]:
+        """Returns those for a fixed width of the rounding, with one derivative for each unit.
 
         That is cheaper than one for each weight. A layer's gradient is Σ δ xᵀ over the examples, where δ is
         the backpropagated error and x the layer's input. The weights of that layer and of earlier ones affect
@@ -149,7 +245,7 @@ class Field:
         zeros = [jnp.zeros((len(layer), examples)) for layer in objective.template]
 
         def forward(offsets: list[Array]) -> tuple[Array, list[Array]]:
-            forward_pass = self._forward(weights, offsets)
+            forward_pass = self._forward(weights, sizes, offsets)
             return self._data_loss(forward_pass), forward_pass.inputs
 
         def backward(offsets: list[Array]) -> tuple[tuple[list[Array], list[Array]], Array]:
@@ -188,12 +284,15 @@ class Field:
         if callable(objective.loss):  # a user's loss takes one example
             for _ in range(pre_activations.ndim - 1):
                 loss = jax.vmap(loss, 1)
-        return loss(pre_activations, targets).mean(0)
+        return example_mean(loss(pre_activations, targets), self.shares)
 
     def _forward(
-        self, weights: Float[Array, " weights *lanes"], offsets: list[Array] | None = None
+        self, weights: Float[Array, " weights *lanes"], sizes: list[Array], offsets: list[Array] | None = None
     ) -> _ForwardPass:
-        """Runs a `Network` on the training set, adding each layer's `offsets` to its pre-activations."""
+        """Runs a `Network` on the training set, adding each layer's `offsets` to its pre-activations.
+
+        A hidden layer that has `sizes` is rounded over a width that is relative to them.
+        """
         template, model = self.landscape.objective.template, self.landscape.objective.model
         assert isinstance(model, Network)
         lanes, x = weights.shape[1:], jnp.asarray(self.landscape.inputs).T
@@ -213,11 +312,11 @@ class Field:
             return pre_activations[-1]
 
         def rounded_relu(z: Array) -> Array:
-            size = jnp.sqrt((z**2).mean(1, keepdims=True) + 1e-30) if self.relative else 1.0
+            size = sizes[len(inputs) - 1] if len(inputs) <= len(sizes) else 1.0
             # Without biases, an input of zero gives z = 0 whatever the weights, which is no kink of the loss.
             movable = model.bias or (inputs[-1] != 0).any(0)
             margins.append(jnp.where(movable, abs(z) / size, jnp.inf).min((0, 1)))
-            return jnp.where(movable, _softplus(z, size * jnp.asarray(self.rounding)), 0.0)
+            return jnp.where(movable, softplus(z, size * jnp.asarray(self.rounding)), 0.0)
 
         model.apply(layers, x, recording_layer, activate=rounded_relu if model.activation == "relu" else None)
         return _ForwardPass(pre_activations, inputs, reduce(jnp.minimum, margins))
@@ -234,12 +333,3 @@ def _over_lanes(function: Callable[[Array], Any], block: WeightBlock) -> Any:
     if block.shape[1] > 1:
         return function(block)
     return jax.tree.map(lambda result: result[..., None], function(block[:, 0]))
-
-
-def _softplus(z: Array, band: Array) -> Array:
-    """Rounds ReLU's corner over a width `band`, or leaves it sharp where that is 0.
-
-    With a rounding that ended at a finite distance, 18% of ReLU members on XOR oscillated across its edge.
-    """
-    width = jnp.where(band > 0, band, 1.0)
-    return jnp.where(band > 0, width * jax.nn.softplus(z / width), jax.nn.relu(z))

@@ -24,6 +24,7 @@ BAND_TOLERANCE = 0.12  # of the rounding's width; at 0.8, 5% of ReLU members on 
 MAX_STEPS = 3000  # XOR needs at most 600; a tanh fit whose weights grow like a power of time, over 1,000
 CALL_ENTRIES = 2**15  # of the Hessians in one call; with one block a call, XOR took 1.4 times as long
 BUSY = 0.75  # members are regrouped into blocks once a smaller share of a block's lanes is running
+CALL_WORK = 2**31  # steps × weights² × examples in one call: about 0.3 s, for which Ctrl-C has to wait
 
 # The compiled program takes its `FlowState` as one array, because each argument adds to the cost of a call.
 PackedStates = Float[np.ndarray, "members packed"]
@@ -150,8 +151,11 @@ def _advance(
     width = field.width
     used_blocks = -(-len(packed) // width)
     (blocks,) = as_blocks(packed, _members_per_call(field) // width, width)
-    min_running = np.inf if one_step else BUSY * width if used_blocks > 1 else 1
-    settings = np.array([used_blocks, min_running, *limits], float)
+    size, examples = len(scale), np.shape(field.landscape.inputs)[0]
+    most_steps = (
+        1 if one_step or size > DENSE_LIMIT else CALL_WORK // (used_blocks * size**2 * (examples + size))
+    )
+    settings = np.array([used_blocks, BUSY * width if used_blocks > 1 else 1, most_steps, *limits], float)
     return _advance_blocks(field, scale[:, None], settings, blocks)
 
 
@@ -159,23 +163,24 @@ def _advance(
 def _advance_blocks(
     field: Field, scale: Float[Array, "weights 1"], settings: Float[Array, " settings"], blocks: PackedBlocks
 ) -> _Outcome:
-    """Steps each block that is in use once, and then for as long as `min_running` of its members run."""
-    (used_blocks, min_running), limits = settings[:2], settings[2:]
+    """Steps each block that is in use once, and then up to `most_steps` while `min_running` members run."""
+    (used_blocks, min_running, most_steps), limits = settings[:3], settings[3:]
     size, width = len(scale), field.width
     hessian = jnp.zeros((size, size, width)) if size <= DENSE_LIMIT else None
     blank = Expansion(jnp.zeros(width), jnp.zeros((size, width)), hessian)
 
     def step(carry: tuple[_Outcome, Array]) -> tuple[_Outcome, Array]:
-        (packed, _), _ = carry
+        (packed, _), steps_left = carry
         state = _unpack(packed, size)
         expansion = field.expand(state.weights)
         packed = _pack(step_block(field, scale, StepLimits(*limits), state, expansion))
         running = _unpack(packed, size).stop_reason == StopReason.RUNNING
-        return (packed, expansion), running.sum() >= min_running
+        return (packed, expansion), jnp.where(running.sum() >= min_running, steps_left - 1, 0)
 
     def run_block(index: Array, outcomes: _Outcome) -> _Outcome:
         packed, _ = outcomes
-        last, _ = jax.lax.while_loop(lambda carry: carry[1], step, ((packed[index], blank), jnp.array(True)))
+        first = (packed[index], blank), jnp.maximum(most_steps, 1)
+        last, _ = jax.lax.while_loop(lambda carry: carry[1] > 0, step, first)
         return jax.tree.map(
             lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, index, 0), outcomes, last
         )

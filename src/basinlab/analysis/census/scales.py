@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.program import program
 from basinlab.analysis.census.shapes import WeightVector
 from basinlab.engine.landscape import Landscape
@@ -76,7 +77,7 @@ def standard_units(
 
 @program
 def _losses(landscape: Landscape, weights: jax.Array) -> jax.Array:
-    return jax.vmap(landscape.data_loss)(weights)
+    return jax.lax.map(Field(replace(landscape, l2=0.0), 0.0, False).loss, weights[..., None])[:, 0]
 
 
 def _root_mean_square(columns: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ Each member's result is the same bits whatever the other members are.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -13,6 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
+from basinlab.analysis.census.chunks import chunk_length, example_values
 from basinlab.analysis.census.field import Field, has_kinks
 from basinlab.analysis.census.program import program
 from basinlab.analysis.census.shapes import MemberFloats
@@ -62,14 +64,22 @@ def margins(field: Field, weights: WeightMatrix) -> MemberFloats:
     return _each_member(_margins, field, weights)
 
 
-def pre_activations(field: Field, weights: WeightMatrix) -> Float[np.ndarray, "members units examples"]:
-    """Returns the pre-activations of all of a `Network`'s units, layer after layer."""
-    return _each_member(_pre_activations, field, weights)
+def extremes(field: Field, weights: WeightMatrix) -> Float[np.ndarray, "members 2 units"]:
+    """Returns the lowest and the highest pre-activation of each unit, as `Field.extremes` does."""
+    return _each_member(_extremes, field, weights)
 
 
 def outputs(field: Field, weights: WeightMatrix) -> Float[np.ndarray, "members examples outputs"]:
     """Returns each member's outputs on the landscape's examples."""
-    return _each_member(_outputs, field, weights)
+    landscape, inputs = field.landscape, np.asarray(field.landscape.inputs)
+    length = chunk_length(example_values(landscape.objective))
+    if len(inputs) <= length:
+        return _each_member(_outputs, field, weights)
+    found = np.empty((len(weights), len(inputs), landscape.objective.outputs))
+    for first in np.minimum(range(0, len(inputs), length), len(inputs) - length) if len(weights) else ():
+        chunk = replace(landscape, inputs=inputs[first : first + length], targets=np.zeros(0))
+        found[:, first : first + length] = _each_member(_outputs, replace(field, landscape=chunk), weights)
+    return found
 
 
 def _each_member(
@@ -96,5 +106,5 @@ def _packed_expansion(field: Field, block: Array) -> Array:
 _derivatives = _over_blocks(_packed_expansion)
 _losses = _over_blocks(Field.loss)
 _margins = _over_blocks(Field.margin)
-_pre_activations = _over_blocks(Field.pre_activations)
+_extremes = _over_blocks(Field.extremes)
 _outputs = _over_blocks(lambda field, block: jax.vmap(field.landscape.outputs, 1, -1)(block))

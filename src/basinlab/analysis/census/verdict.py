@@ -12,7 +12,7 @@ from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask
 from basinlab.analysis.census.spectrum import Spectrum, hessian_spectrum
 from basinlab.analysis.census.stepping import HORIZON, StopReason
 from basinlab.analysis.census.symmetry import Symmetry
-from basinlab.analysis.census.values import losses, margins, pre_activations
+from basinlab.analysis.census.values import extremes, losses, margins
 from basinlab.engine.shapes import WeightMatrix
 
 VERDICTS = ("minimum", "flat", "saddle", "infinite", "kink", "unsettled", "diverged")
@@ -181,11 +181,10 @@ class VerdictRules:
         if not (self.field.is_mlp and len(points)):
             return np.zeros(len(points), bool)
         objective = self.field.landscape.objective
-        hidden, last = np.split(pre_activations(self.field, points), [-objective.outputs], axis=1)
+        hidden, last = np.split(extremes(self.field, points).mT, [-objective.outputs], axis=1)
         limit = SATURATED.get(self.symmetry.activation, np.inf)
         dead = np.all(hidden > limit, axis=2) | np.all(hidden < -limit, axis=2)
         masked = np.any(np.any(abs(hidden) > limit, axis=2) & ~dead, axis=1)
-        last = last - last.max(1, keepdims=True) if self.symmetry.softmax else last
         squared = 2 if objective.loss == "mse" else 1  # the error shrinks with the slope
         output_limit = SATURATED.get(objective.output.replace("softmax", "logistic"), np.inf)
         return np.logical_or(masked, np.any(squared * abs(last) > output_limit, axis=(1, 2)))
