@@ -106,6 +106,22 @@ def assert_same_bits(first, second):
                 assert ours[name].tobytes() == theirs[name].tobytes(), f"{kind} {name}"
 
 
+def assert_same_findings(first, second, analyses):
+    """Compares everything that these measurements stored for the first cell: tables, arrays and summary."""
+    for name in analyses:
+        folder = first.listing(0).analyses[name]
+        assert folder == second.listing(0).analyses[name]
+        np.testing.assert_equal(first.listing(0).summary, second.listing(0).summary)
+        one, other = first.files(0), second.files(0)
+        stored = [file for file in first.store.sizes(one.run_id, folder) if not file.endswith(".json")]
+        assert stored
+        for file in stored:
+            if file.endswith(".npz"):
+                np.testing.assert_equal(dict(one.arrays(file)), dict(other.arrays(file)))
+            else:
+                assert_frame_equal(one.table(file), other.table(file), check_exact=True)
+
+
 @pytest.fixture
 def afresh(tmp_path, _empty_store):
     """Runs the overrides, unbroken, into a store of their own."""

@@ -9,6 +9,7 @@ from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.spectrum import extreme_eigenpairs
 from basinlab.analysis.census.values import losses
 from basinlab.analysis.directions import orthonormal, unit_vector
+from basinlab.analysis.parallel import map_rows
 from basinlab.analysis.serial import one_thread
 from basinlab.analysis.slices import Path, Surface
 from basinlab.engine.initializers import RandomInit
@@ -18,6 +19,7 @@ from basinlab.engine.landscape import Landscape
 KINDS = ("random", "hessian", "flattest", "pca", "path")
 MARGIN = 1.3  # a window that is fitted to the trajectories is this many times as wide as they are
 CHUNK = 2**22  # the number of weights that are held in memory at once
+PART_WORK = 2**29  # points × weights × examples in one worker's part: about half a second
 
 
 class Trajectory(NamedTuple):
@@ -34,6 +36,11 @@ class Trajectory(NamedTuple):
 def loss_at(landscape: Landscape, weights: np.ndarray) -> np.ndarray:
     """Returns the loss at each row of `weights`, computed in float64."""
     return losses(Field.of(landscape), weights)
+
+
+def _on_plane(plane: tuple[Field, np.ndarray, np.ndarray], places: np.ndarray) -> list[np.ndarray]:
+    field, center, directions = plane
+    return [losses(field, center + sum(map(np.outer, places.T, directions)))]
 
 
 def _with_positive_sign(vectors: np.ndarray) -> np.ndarray:
@@ -106,6 +113,7 @@ def error_surface(
     resolution: int,
     extent: float | None = None,
     seed: int = 0,
+    workers: int = 1,
 ) -> Surface:
     """Evaluates the loss on a line or a plane, and projects trajectories onto it.
 
@@ -121,6 +129,7 @@ def error_surface(
         extent: How far the window reaches from the centre. By default the window is the square that holds the
             centre and the projected trajectories, with a margin.
         seed: The seed of the random directions.
+        workers: The number of threads.
     """
     center = center.astype(float)
     names, directions = _directions(axes, landscape, center, trajectories, seed)
@@ -140,8 +149,7 @@ def error_surface(
         extent = MARGIN * float(np.ptp(places, axis=0).max()) / 2 or 1.0
     coordinates = middle[:, None] + np.linspace(-extent, extent, resolution)
     grid = np.stack(np.meshgrid(*(coordinates - origin[:, None])), axis=-1)
-    chunks = np.array_split(grid.reshape(-1, len(axes)), -(-(resolution ** len(axes)) * len(center) // CHUNK))
-    loss = [loss_at(landscape, center + np.einsum("nk,kp->np", chunk, directions)) for chunk in chunks]
-    return Surface(
-        names, center, directions, origin, coordinates, np.concatenate(loss).reshape(grid.shape[:-1]), paths
-    )
+    most = min(CHUNK, PART_WORK // np.shape(landscape.inputs)[0]) // len(center)
+    plane = Field.of(landscape), center, directions
+    (loss,) = map_rows(_on_plane, plane, grid.reshape(-1, len(axes)), most=most, workers=workers)
+    return Surface(names, center, directions, origin, coordinates, loss.reshape(grid.shape[:-1]), paths)

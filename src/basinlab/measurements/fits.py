@@ -81,6 +81,13 @@ def _run(settings: FitSettings, context: CellContext, results: Results, resource
     return Findings(arrays=arrays, notes={"kind": "regions", "member": shown})
 
 
+def _memory(settings: FitSettings, context: CellContext, threads: int) -> int:
+    from basinlab.analysis.census.chunks import example_values
+
+    points = settings.resolution ** context.data.inputs.shape[1]
+    return 2 * 8 * points * example_values(context.job.program.objective)
+
+
 MEASUREMENT = Measurement(
     FitSettings,
     _resolve,

@@ -145,7 +145,7 @@ def _run(settings: SurfaceSettings, context: CellContext, results: Results, reso
 
     paths = _trajectories(settings, context, results)
     resources.report_progress(0.5)
-    window = settings.resolution, settings.extent, context.spec.seed
+    window = settings.resolution, settings.extent, context.spec.seed, resources.workers
     surface = error_surface(context.job.landscape, settings.axes, _center(settings, paths), paths, *window)
     return Findings({}, {"surface_paths": surface.distances()}, surface.to_arrays())
 
@@ -164,4 +164,23 @@ COLUMNS: ColumnDescriptions = {
     },
 }
 
-MEASUREMENT = Measurement(SurfaceSettings, _resolve, _run, seconds=_seconds, columns=COLUMNS)
+
+def _memory(settings: SurfaceSettings, context: CellContext, threads: int) -> int:
+    """The directions take one thread of a census, and each thread holds a few copies of its points."""
+    from basinlab.analysis.census.cost import census_bytes
+    from basinlab.analysis.surfaces import CHUNK
+
+    job, size = context.job, context.job.program.objective.size
+    grid, path = settings.resolution ** len(settings.axes), min(settings.points * size, PATH_WEIGHTS)
+    paths = len(settings.members) * (1 + settings.batch) * max(path, 16 * size)
+    points = threads * max(min(grid * size, CHUNK), size)
+    return 4 * 8 * (2 * grid + paths + points) + census_bytes(job.program.objective, job.examples, 1, True, 1)
+
+
+MEASUREMENT = Measurement(
+    SurfaceSettings,
+    _resolve,
+    _run,
+    seconds=_seconds,
+    columns=COLUMNS,
+)

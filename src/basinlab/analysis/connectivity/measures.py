@@ -1,9 +1,8 @@
 """Measures pairs of members: their distance, the barriers on the line between them, their disagreement."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import cache, cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,13 @@ from basinlab.analysis.connectivity.aligning import Aligner, Alignment
 from basinlab.analysis.connectivity.corrections import BatchStatistics, Repair, calibration_batch
 from basinlab.analysis.connectivity.lines import POINTS, Alphas, Flat, LineEvaluator, LineValues
 from basinlab.analysis.connectivity.tolerance import deciding_measure, deciding_split
+from basinlab.analysis.parallel import Progress, RowFunction, map_rows, stop_if_abandoned
 from basinlab.data import Dataset, Split
 from basinlab.engine.landscape import Landscape
 
-T = TypeVar("T")
-
 ALPHAS = np.linspace(0, 1, POINTS)
+PART_WORK = 2**33  # multiply-adds in one worker's part: a few tenths of a second
+PART_PAIRS = 64  # in a part of a small network, whose pairs take about a millisecond each
 
 
 def _sampled(split: Split, count: int | None) -> Split:
@@ -51,7 +51,7 @@ class Lines:
         repair: bool = False,
         examples: int | None = None,
     ) -> None:
-        objective = landscape.objective
+        objective, self._arguments = landscape.objective, (landscape, data, dtype, align, repair, examples)
         self.landscape, self.data, self.dtype = landscape, data, dtype
         self.splits = {name: _sampled(split, examples) for name, split in data.splits.items()}
         self.aligned = Aligner(landscape, align)
@@ -60,6 +60,10 @@ class Lines:
         self._correction = correction and correction(
             objective, calibration_batch(objective, data.inputs, dtype)
         )
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        """A worker builds its own, since compiled programs cannot be sent."""
+        return Lines, self._arguments
 
     def between(self, a: Flat, b: Flat) -> Callable[[Alphas, str], LineValues]:
         """Returns the function that evaluates points of the line from `a` to `b` on a set, by its name."""
@@ -157,19 +161,34 @@ class PairMeasures:
             | ({"disagreement": 1.0 if self.classify else np.inf} if held_out else {})
         )
 
-    def each(self, function: Callable[..., T], *arguments: Sequence[int] | np.ndarray) -> Iterable[T]:
-        """Like `map`, on several threads."""
-        if self._workers == 1:
-            yield from map(function, *arguments)
-            return
-        pool = ThreadPoolExecutor(self._workers)
-        try:
-            yield from pool.map(function, *arguments)
-        finally:
-            pool.shutdown(cancel_futures=True)  # so that an interruption does not wait for every pair
+    def measure_all(
+        self, first: np.ndarray, second: np.ndarray, progress: Progress | None = None
+    ) -> list[MeasuredPair]:
+        """Calls `measure` for each pair, on the workers."""
+        if not len(first):
+            return []
+        values, line_names, lines = self._map(_measure_part, first, second, progress)
+        return [
+            MeasuredPair(dict(zip(self.most, row, strict=True)), dict(zip(names, line, strict=True)))
+            for row, names, line in zip(values.tolist(), line_names.tolist(), lines, strict=True)
+        ]
+
+    def deciding_barriers(
+        self, first: np.ndarray, second: np.ndarray, progress: Progress | None = None
+    ) -> np.ndarray:
+        """Calls `deciding_barrier` for each pair, on the workers."""
+        return self._map(_decide_part, first, second, progress)[0]
+
+    def _map(
+        self, function: RowFunction, first: np.ndarray, second: np.ndarray, progress: Progress | None
+    ) -> list[np.ndarray]:
+        work = POINTS * self.lines.landscape.objective.cost * len(self.lines.splits["train"].inputs)
+        most = min(PART_WORK // work, PART_PAIRS)
+        return map_rows(function, self, first, second, most=most, workers=self._workers, progress=progress)
 
     def _ends(self, first: int, second: int) -> tuple[Flat, Flat]:
         """The lower-numbered member comes first, so that a pair has one barrier however it is named."""
+        stop_if_abandoned()
         a, b = self.weights[sorted((first, second))]
         return a, self.lines.aligned(a, b)
 
@@ -213,3 +232,15 @@ class PairMeasures:
         examples = predictions.shape[1]
         votes = np.bincount(((predictions + 1) * examples + np.arange(examples)).ravel())
         return 1 - float(votes @ (votes - 1)) / (examples * count * (count - 1))
+
+
+def _measure_part(meter: PairMeasures, first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
+    rows = [
+        (list(measures.values()), list(line), list(line.values()))
+        for measures, line in map(meter.measure, first, second)
+    ]
+    return [np.array(column) for column in zip(*rows, strict=True)]
+
+
+def _decide_part(meter: PairMeasures, first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
+    return [np.array(list(map(meter.deciding_barrier, first, second)), float)]

@@ -1,16 +1,15 @@
 """Explores a landscape: searches from every known minimum, in rounds, until nothing new turns up."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from basinlab.analysis.census.settling import Progress, settle
+from basinlab.analysis.census.settling import settle
 from basinlab.analysis.census.values import losses
+from basinlab.analysis.parallel import Columns, Progress, map_rows
 from basinlab.analysis.saddles.climbing import MAX_STEPS, climb
 from basinlab.analysis.saddles.descents import descend
 from basinlab.analysis.saddles.limits import default_steps, why_no_saddles
@@ -27,6 +26,8 @@ PATIENCE = 2048  # searches in a row must find nothing new; the rarest saddle of
 PER_MINIMUM = 100  # searches must have set out from each minimum
 PART_ENTRIES = 2**21  # of the Hessians that one thread holds: 16 MiB
 RANDOM_POINTS = 32  # are settled, if none of the given points leads to a minimum
+
+_OfPoints = Callable[[Terrain, WeightMatrix], Columns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +105,8 @@ def find_saddles(
     if not (settled.verdict == "minimum").any():
         points = rng.normal(size=(RANDOM_POINTS, landscape.objective.size)) * terrain.scales.weights
         settled = settle(landscape, points, workers=workers)
-    with one_thread(), ThreadPoolExecutor(workers) as pool:
-        search = _Exploration(terrain, settled.weights[settled.verdict == "minimum"], pool, workers)
+    with one_thread():
+        search = _Exploration(terrain, settled.weights[settled.verdict == "minimum"], workers)
         # A round is never larger than the budget could pay for if all its searches failed.
         while len(search.minima) and not search.exhausted and budget - search.steps >= MAX_STEPS:
             search.add_round(min(ROUND, int(budget - search.steps) // MAX_STEPS), rng)
@@ -117,10 +118,8 @@ def find_saddles(
 class _Exploration:
     """What is known so far. Minima and saddles are numbered in the order in which they were found."""
 
-    def __init__(
-        self, terrain: Terrain, minima: WeightMatrix, pool: ThreadPoolExecutor, workers: int
-    ) -> None:
-        self.terrain, self._pool, self._workers = terrain, pool, workers
+    def __init__(self, terrain: Terrain, minima: WeightMatrix, workers: int) -> None:
+        self.terrain, self._workers = terrain, workers
         self.saddles = minima[:0]
         _, self.minima = terrain.identify(minima[:0], minima)
         self.searches = np.zeros(len(self.minima), int)  # that set out from each minimum
@@ -152,23 +151,21 @@ class _Exploration:
             self._connect(self.saddles[known:])
 
     def _connect(self, saddles: WeightMatrix) -> None:
-        points, is_minimum = self._in_parts(descend, saddles)
+        points, is_minimum = self._in_parts(_both_ends, saddles)
+        points, is_minimum = points.reshape(-1, saddles.shape[1]), is_minimum.ravel()
         ends = np.full(len(points), -1)
         ends[is_minimum], self.minima = self.terrain.identify(self.minima, points[is_minimum])
         self.ends = np.vstack([self.ends, ends.reshape(-1, 2)])
         self.apart = np.r_[self.apart, self.terrain.apart(points[::2], points[1::2])]
         self.searches = _padded(self.searches, len(self.minima))
 
-    def _in_parts(self, function: Callable[[Terrain, WeightMatrix], Any], points: WeightMatrix) -> list[Any]:
-        """Shares the points among the threads, and joins the arrays that `function` returns."""
-
-        def work(part: WeightMatrix) -> Any:
-            with np.errstate(all="ignore"):
-                return function(self.terrain, part)
-
-        count = max(self._workers, points.size * points.shape[1] // PART_ENTRIES + 1)
-        parts = self._pool.map(work, np.array_split(points, min(count, len(points))))
-        return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+    def _in_parts(self, function: _OfPoints, points: WeightMatrix) -> list[np.ndarray]:
+        """Shares the points among the workers, and joins the arrays that `function` returns."""
+        most = PART_ENTRIES // points.shape[1] ** 2
+        least = -(-len(points) // self._workers)  # a search's steps cost less in one large part
+        return map_rows(
+            _quietly, (function, self.terrain), points, most=most, least=least, workers=self._workers
+        )
 
     def graph(self) -> SaddleGraph:
         """Returns the results, with minima and saddles numbered from the lowest loss."""
@@ -209,12 +206,23 @@ class _Exploration:
         return SaddleGraph(nodes, table, minima, saddles, summary)
 
     def _derivatives(self, saddles: WeightMatrix) -> dict[str, np.ndarray]:
-        def measure(terrain: Terrain, points: WeightMatrix) -> tuple[np.ndarray, np.ndarray]:
-            modes = terrain.modes(points, natural=False)
-            return modes.curvatures[:, 0], np.linalg.norm(modes.slopes, axis=1)
-
-        values = self._in_parts(measure, saddles) if len(saddles) else np.zeros((2, 0))
+        values = self._in_parts(_curvature_and_slope, saddles) if len(saddles) else np.zeros((2, 0))
         return dict(zip(("eigenvalue_min", "gradient_norm"), values, strict=True))
+
+
+def _quietly(shared: tuple[_OfPoints, Terrain], points: WeightMatrix) -> Columns:
+    function, terrain = shared
+    with np.errstate(all="ignore"):
+        return function(terrain, points)
+
+
+def _both_ends(terrain: Terrain, saddles: WeightMatrix) -> Columns:
+    return [each.reshape(len(saddles), 2, *each.shape[1:]) for each in descend(terrain, saddles)]
+
+
+def _curvature_and_slope(terrain: Terrain, points: WeightMatrix) -> Columns:
+    modes = terrain.modes(points, natural=False)
+    return modes.curvatures[:, 0], np.linalg.norm(modes.slopes, axis=1)
 
 
 def _padded(counts: np.ndarray, length: int) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from basinlab.analysis.census.grouping import TIED_LOSS
 from basinlab.analysis.census.settling import settle
 from basinlab.analysis.census.shapes import MemberInts
 from basinlab.analysis.intervals import UNDEFINED, Design, Interval, interval_columns, share_interval
+from basinlab.analysis.parallel import map_rows, stop_if_abandoned
 from basinlab.analysis.saddles.terrain import Terrain
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership
 from basinlab.engine.initializers import FixedInit
@@ -139,14 +139,21 @@ def trained_snapshots(
         record_every=None,
     )
 
-    def train(members: MemberIds) -> np.ndarray:
-        part = train_for(job, members, math.inf)
-        part.snapshots[(part.status == DIVERGED_STATUS) & (part.epochs <= np.c_[checks])] = np.nan
-        return part.snapshots
+    layout, members = job.program.layout, np.arange(len(weights))
+    (snapshots,) = map_rows(_train_part, job, members, most=layout.capacity, workers=workers)
+    return snapshots.swapaxes(0, 1)
 
-    count = max(min(workers, len(weights)), math.ceil(len(weights) / job.program.layout.capacity))
-    with ThreadPoolExecutor(workers) as pool:
-        return np.concatenate(list(pool.map(train, np.array_split(np.arange(len(weights)), count))), axis=1)
+
+def _train_part(job: Job, members: MemberIds) -> list[Float[np.ndarray, "members checks weights"]]:
+    def keep_going(share: float) -> bool:
+        stop_if_abandoned()
+        return True
+
+    part = train_for(job, members, math.inf, keep_going)
+    part.snapshots[(part.status == DIVERGED_STATUS) & (part.epochs <= np.array(job.snapshots)[:, None])] = (
+        np.nan
+    )
+    return [part.snapshots.swapaxes(0, 1)]
 
 
 def follow_hops(

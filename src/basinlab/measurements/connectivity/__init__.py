@@ -19,6 +19,7 @@ from basinlab.measurements.connectivity.pairs import (
     Align,
     cell_tolerance,
     check_lines,
+    lines_memory,
     measure_pairs,
     pair_meter,
 )
@@ -117,11 +118,10 @@ class _Links:
         return connected
 
     def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        heights = []
-        for height in self._meter.each(self._meter.deciding_barrier, first, second):
-            heights.append(height)
-            self._resources.report_progress(min((len(self.rows) + len(heights)) / self._most, 1))
-        return self.add(first, second, np.array(heights))
+        def report(done: int, count: int) -> None:
+            self._resources.report_progress(min((len(self.rows) + done) / self._most, 1))
+
+        return self.add(first, second, self._meter.deciding_barriers(first, second, report))
 
 
 def _cluster_table(
@@ -226,6 +226,14 @@ def _run(
         "units": "unknown" if groups is None else "known" if groups else "none",
     }
     return Findings(summary, tables, {"members": sampled}, notes)
+
+
+def _memory(settings: ConnectivitySettings, context: CellContext, threads: int) -> int:
+    """Each member of the sample has its weights and its predictions."""
+    assert settings.sample
+    objective, examples = context.job.program.objective, min(settings.rows, context.job.examples)
+    each = objective.size + 4 * examples * (1 if context.data.classes else objective.outputs)
+    return 8 * settings.sample * each + lines_memory(context, settings.rows, threads)
 
 
 MEASUREMENT = Measurement(

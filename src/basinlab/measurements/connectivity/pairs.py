@@ -52,6 +52,17 @@ def pair_meter(
     return PairMeasures(lines, weights, resources.workers)
 
 
+def lines_memory(context: CellContext, rows: int, threads: int) -> int:
+    """Estimates the bytes that the threads take to measure pairs, on at most `rows` examples of each set."""
+    from basinlab.analysis.census.chunks import example_values
+    from basinlab.analysis.connectivity.lines import POINTS
+
+    objective, examples = context.job.program.objective, min(rows, context.job.examples)
+    line = POINTS * examples * (1 + objective.outputs)
+    chunk = min(examples, objective.chunk) * example_values(objective)
+    return 8 * (2 * examples * objective.inputs + threads * 4 * (line + chunk + 3 * objective.size))
+
+
 def cell_tolerance(meter: PairMeasures, results: Results, cell: int) -> float:
     """Returns the default tolerance of a stored cell."""
     from basinlab.analysis.connectivity.baselines import default_tolerance
@@ -69,10 +80,7 @@ def measure_pairs(
         Each measure's mean and interval, under names that begin with `prefix`; a row for each pair; and a row
         for each point on the lines of a few of the pairs.
     """
-    measured = []
-    for each in meter.each(meter.measure, pairs.first, pairs.second):
-        measured.append(each)
-        report_progress(len(measured) / len(pairs.first))
+    measured = meter.measure_all(pairs.first, pairs.second, lambda done, count: report_progress(done / count))
     table, summary = pd.DataFrame({"first": pairs.first, "second": pairs.second}), dict[str, float]()
     for name, most in meter.most.items():
         table[name] = np.array([each.measures[name] for each in measured], float)

@@ -1,5 +1,6 @@
 """A pool of Dask workers. Everything travels through the scheduler, so they need no shared disk."""
 
+import hashlib
 import logging
 import site
 import sys
@@ -10,19 +11,20 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from basinlab.analysis.parallel import Columns, RowFunction
 from basinlab.config.spec import ExecutorSpec
 from basinlab.engine.job import Job
 from basinlab.engine.part import Part
-from basinlab.errors import BasinlabError, InputError, one_line
+from basinlab.errors import InputError, one_line
 from basinlab.runner import keys
 from basinlab.runner.machine import local_threads
-from basinlab.runner.training.executor import LOST, Pool, ReportProgress, WorkItem
+from basinlab.runner.training.executor import LOST, ReportProgress, SchedulerError, WorkItem
 
 try:
     import cloudpickle
@@ -73,7 +75,9 @@ class DaskPool:
         self._counted, self._threads = -float("inf"), 0
         self._splits: dict[tuple[int, ...], worker.Parcel] = {}
         self._program, self._bare = cache(self._pack), cache(self._pack_bare)
-        self._published: list[str] = []
+        self._prefix, self._published = f"basinlab-{uuid.uuid4().hex}", set[str]()
+        self._function = worker.Parcel("", None)  # of the analysis that is running
+        self._bound: tuple[RowFunction | None, Any] = None, None
 
     @property
     def workers(self) -> int:
@@ -82,7 +86,7 @@ class DaskPool:
             try:
                 self._counted, self._threads = time.monotonic(), sum(self._client.nthreads().values())
             except Exception as error:  # which one depends on how far Dask has got with reconnecting
-                raise BasinlabError(LOST) from error
+                raise SchedulerError(LOST) from error
         return max(self._threads, self._min_workers)
 
     def _pack(self, value: object) -> worker.Parcel:
@@ -91,25 +95,44 @@ class DaskPool:
         As a worker's data it would be lost with that worker, and as a task's result Dask can hang on
         computing it again.
         """
-        name, content = f"basinlab-{uuid.uuid4().hex}", cloudpickle.dumps(value)
+        content = cloudpickle.dumps(value)
+        name = f"{self._prefix}-{hashlib.sha256(content).hexdigest()[:32]}"  # equal ones are opened once
         if len(content) <= SMALL_BYTES:
             return worker.Parcel(name, content)
-        self._client.publish_dataset(content, name=name)
-        self._published.append(name)
+        if name not in self._published:
+            self._client.publish_dataset(content, name=name)
+            self._published.add(name)
         return worker.Parcel(name, None)
 
     def _pack_bare(self, job: Job) -> worker.Parcel:
         return self._pack(replace(job, program=None, splits={}))  # type: ignore[arg-type]
 
-    def submit(self, job: Job, item: WorkItem, seconds: float, report: ReportProgress) -> Future[Part]:
+    def _parcels(self, job: Job) -> list[worker.Parcel]:
         data = tuple(id(array) for pair in job.splits.values() for array in pair)
         if data not in self._splits:
             self._splits[data] = self._pack(job.splits)
-        parcels = [self._bare(job), self._program(job.program), self._splits[data]]
+        return [self._bare(job), self._program(job.program), self._splits[data]]
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a part is sent once, to one worker
-            code = keys.code(keys.TRAINING_CODE)
-            return self._executor.submit(worker.train, code, self._own_code[job], parcels, item, seconds)
+            return self._executor.submit(function, *arguments)
+
+    def submit(self, job: Job, item: WorkItem, seconds: float, report: ReportProgress) -> Future[Part]:
+        code = keys.code(keys.TRAINING_CODE)
+        return self._submit(worker.train, code, self._own_code[job], self._parcels(job), item, seconds)
+
+    def bind(self, job: Job, function: RowFunction, shared: Any) -> Callable[[Columns], Future[Columns]]:
+        """Returns what starts a part of an analysis of this job. The function before it is withdrawn."""
+        if self._bound[0] is not function or self._bound[1] is not shared:  # or it is packed already
+            earlier, self._function = self._function, self._pack(partial(function, shared))
+            self._bound = function, shared
+            if earlier != self._function and earlier.name in self._published:
+                self._published.remove(earlier.name)
+                self._client.unpublish_dataset(earlier.name)
+        code, own = keys.code(keys.ANALYSIS_CODE), self._own_code[job]
+        parcels = self._parcels(job) if own else []
+        return partial(self._submit, worker.analyse, code, own, parcels, self._function)
 
     def close(self) -> None:
         """Removes the pickles that were left with the scheduler."""
@@ -119,6 +142,22 @@ class DaskPool:
 
     def halt(self) -> bool:
         return False
+
+
+@dataclass(frozen=True)
+class AnalysisWorkers:
+    """A cluster as the `Workers` of the analyses of one job."""
+
+    pool: DaskPool
+    job: Job
+
+    @property
+    def workers(self) -> int:
+        """The current number of worker threads."""
+        return self.pool.workers
+
+    def bind(self, function: RowFunction, shared: Any) -> Callable[[Columns], Future[Columns]]:
+        return self.pool.bind(self.job, function, shared)
 
 
 @contextmanager
@@ -146,7 +185,7 @@ def _local_cluster(workers: int) -> Iterator[LocalCluster]:
 @contextmanager
 def cluster(
     spec: ExecutorSpec, own_code: Mapping[Job, keys.OwnCode | None], say: Callable[[str], None]
-) -> Iterator[Pool]:
+) -> Iterator[DaskPool]:
     """Connects to the scheduler at `executor.address`, or starts a local cluster if there is no address.
 
     Args:
@@ -166,7 +205,9 @@ def cluster(
         try:
             client = stack.enter_context(Client(where, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:
-            raise BasinlabError(f"cannot reach executor.address={spec.address}: {one_line(error)}") from error
+            raise SchedulerError(
+                f"cannot reach executor.address={spec.address}: {one_line(error)}"
+            ) from error
         if any(own_code.values()):
             stack.enter_context(_own_code_by_value())
         count = len(client.nthreads())

@@ -25,6 +25,10 @@ WorkItem = Part | np.ndarray
 ReportProgress = Callable[[float], None]
 
 
+class SchedulerError(BasinlabError):
+    """A cluster's scheduler cannot be reached, so no cell can go on."""
+
+
 class Pool(Protocol):
     """Workers that train parts: local threads, or a Dask cluster."""
 
@@ -233,7 +237,7 @@ class Trainer:
     def _take(self, future: Future[Part], task: _PartTask, report: ReportProgress) -> Part | Exception | None:
         """Handles a returned part. Returns the finished cell, its exception, or None while parts remain."""
         if future.cancelled():
-            raise BasinlabError(LOST)
+            raise SchedulerError(LOST)
         cell = task.cell
         try:
             part = future.result()
