@@ -12,7 +12,7 @@ from basinlab.analysis.directions import orthonormal, unit_vector
 from basinlab.analysis.parallel import map_rows
 from basinlab.analysis.serial import one_thread
 from basinlab.analysis.slices import Path, Surface
-from basinlab.engine.initializers import RandomInit
+from basinlab.engine.initializers import two_random_directions
 from basinlab.engine.landscape import Landscape
 
 # The named directions. If a name is given for both axes, they take its first and its second direction.
@@ -53,7 +53,7 @@ def _named_directions(
 ) -> list[tuple[str, np.ndarray]]:
     """Returns the first two directions of a kind, or as many as there are, each with its label."""
     if kind == "random":  # the same directions as init=plane uses
-        draws = RandomInit(landscape.objective, "normal", 1.0, seed)(range(1, 3))
+        draws = two_random_directions(landscape.objective, seed)
         return [(f"random direction {k + 1}", draw) for k, draw in enumerate(draws)]
     if kind == "path":
         return [

@@ -72,7 +72,7 @@ def _seconds(settings: SurfaceSettings, context: CellContext) -> float:
     passes = settings.resolution ** len(settings.axes) + len(settings.members) * job.epochs * (
         1 + job.steps_per_epoch * settings.batch
     )
-    return 2 + 1e-9 * passes * job.examples * job.program.objective.size
+    return 2 + 1e-9 * passes * job.examples * job.program.objective.cost
 
 
 def _full_batch_job(job: Job, member: int, initial_weights: np.ndarray, updates: int) -> Job:

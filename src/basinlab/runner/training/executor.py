@@ -95,7 +95,7 @@ def threads(workers: int) -> Iterator[Pool]:
 
 
 def _epoch_work(job: Job) -> int:
-    return job.examples * (job.program.objective.size + 8)
+    return job.examples * (job.program.objective.cost + 8)
 
 
 def work(job: Job) -> int:
