@@ -50,6 +50,14 @@ def test_truncated_data_is_named_and_any_sweep_on_it_mends_it(run, store):
     assert basinlab.load(first.id, store).data(0).targets.ravel().tolist() == [0, 1, 1, 0]
 
 
+def test_whole_data_without_a_record_of_its_size_is_not_written_again(run, store):
+    (record,) = (store / "artifacts" / run(TINY).listing(0).data_run_id).rglob("data.json")
+    sizes, written = record.read_text(), record.with_suffix(".npz").stat().st_ino
+    record.unlink()
+    run(TINY)
+    assert record.read_text() == sizes and record.with_suffix(".npz").stat().st_ino == written
+
+
 @pytest.mark.parametrize(
     ("address", "variables", "named"),
     [

@@ -143,11 +143,15 @@ _LARGE_DATA: WeakValueDictionary[str, Dataset] = WeakValueDictionary()
 
 def _mended(store: Store, run_id: str, files: Files) -> bool:
     """Whether a data set's run is whole, or could be written again. That mends the sweeps that use it."""
+    stored = RunFiles(store, run_id)
     try:
-        RunFiles(store, run_id).record(DATA_RECORD)
-    except IncompleteError:  # or it is from basinlab 0.2 or earlier, which kept no sizes
+        stored.record(DATA_RECORD)
+    except IncompleteError:
         if not store.in_sight(run_id):
             return False
+        with suppress(StoreError):  # basinlab 0.2 and earlier kept no sizes, and a whole file stays as it is
+            stored.read(DATA, _load_data)
+            files = {DATA_RECORD: json_file({"sizes": {DATA: store.sizes(run_id)[DATA]}})}
         try:
             store.attach(run_id, files, {})
         except DeniedError:

@@ -5,6 +5,7 @@ looks empty. No address or tag changes that for more than one page, so the page 
 """
 
 import json
+import logging
 import os
 from typing import Any
 
@@ -60,6 +61,9 @@ def create_app() -> Any:
     from mlflow.server import app
     from mlflow.server.fastapi_app import create_fastapi_app
 
+    # The UI asks for such a link to each file that it shows, and does as well without one.
+    handlers = logging.getLogger("mlflow.server.handlers")
+    handlers.addFilter(lambda record: "Presigned download is not supported" not in record.getMessage())
     app.after_request(_set_up_browser)
     if PASSING_VIEW in os.environ:
         app.after_request(_add_view)
