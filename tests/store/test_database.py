@@ -122,14 +122,19 @@ def test_mlflows_variables_in_the_environment_do_no_harm(run, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["weights.npz", "data.npz"])
-def test_a_run_that_has_lost_a_file_is_marked_and_made_again(run, store, afresh, name):
+def test_a_run_that_has_lost_a_file_is_made_again(run, store, afresh, name):
     run(TINY)
     (file,) = store.rglob(name)
     file.write_bytes(b"")
     sweep = run(TINY)
     assert_same_bits(sweep, afresh(TINY))
     assert sweep.data(0).inputs.shape == (4, 2)
-    assert sweep.store.client.get_run(file.parents[1].name).info.status == "FAILED"
+    status = sweep.store.client.get_run(file.parents[1].name).info.status
+    is_data = file.name == "data.npz"  # which is written again in place
+    assert (status, file.exists() and file.stat().st_size > 0) == (
+        "FINISHED" if is_data else "FAILED",
+        is_data,
+    )
 
 
 @pytest.mark.parametrize("left", ["nothing", "an empty mount point", "a dangling link"])

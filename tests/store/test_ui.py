@@ -131,7 +131,7 @@ def check_links(page, sweep):
     expect(page.get_by_text(f"Cell {best} of sweep {sweep.id[:8]}")).to_be_visible()
     expect(page.get_by_text(f"iris ({sweep.data(0).digest[:8]})")).to_be_visible()
     follow(page, f"sweep {sweep.id[:8]}")
-    expect(page.get_by_text(f"the best is cell {best} ")).to_be_visible()
+    expect(page.get_by_test_id("note-editor-preview-content")).to_contain_text(f"the best is cell {best} ")
     follow(page, "Report")
     expect(page.frame_locator("iframe").get_by_text(f"the best is cell {best} ").first).to_be_visible()
 
