@@ -66,7 +66,9 @@ def test_an_epoch_that_the_window_cuts_is_still_a_uniform_shuffle():
     assert stats.chisquare(np.bincount(seen[:, 0, 0])).pvalue > 0.01
 
 
-@pytest.mark.parametrize(("inits", "order"), [(2, "replacement"), (30, "reshuffle")])
+@pytest.mark.parametrize(
+    ("inits", "order"), [pytest.param(2, "replacement", marks=pytest.mark.slow), (30, "reshuffle")]
+)
 def test_the_optimizers_state_is_carried_through_the_fork_and_the_rejoin(run, inits, order):
     sweep = run(
         f"{SMALL} {CROSSED} population.inits={inits} order={order} optimizer=adam optimizer.lr=0.1 "
@@ -87,6 +89,7 @@ def test_a_fork_at_the_initialization_is_the_crossed_design(run):
     assert sweep.weights(0).tobytes() == sweep.weights(1).tobytes()
 
 
+@pytest.mark.slow
 def test_dropout_and_augmentation_differ_inside_the_window_alone(run):
     # Every example is the same, so only the noise can tell the copies apart.
     data = np.tile(np.linspace(-1, 1, 8), (4, 1)), np.array([1, 1, 1, 1 + 1e-9])
@@ -108,6 +111,7 @@ def test_dropout_and_augmentation_differ_inside_the_window_alone(run):
     assert len(differ) and set(differ) <= {6, 7, 8}
 
 
+@pytest.mark.slow
 def test_an_optimizers_own_noise_is_shared_by_the_copies(run):
     weights = run(
         f"{CROSSED} optimizer.name=noisy_sgd train.epochs=2 order.fork_epoch=0.75 order.rejoin_epoch=1"

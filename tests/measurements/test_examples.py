@@ -84,7 +84,7 @@ def test_each_examples_accuracy_and_variances(run):
         figures.example_difficulty.table(sweep, split="validation")
 
 
-@pytest.mark.parametrize("order", ["reshuffle", "replacement"])
+@pytest.mark.parametrize("order", [pytest.param("reshuffle", marks=pytest.mark.slow), "replacement"])
 def test_final_loss_by_place_follows_each_members_own_last_epoch(run, order):
     sweep = run(
         f"{ON} data=linear data.size=11 data.noise=1 model=adaline order={order} order.batch_size=3 "
@@ -106,12 +106,23 @@ def test_final_loss_by_place_follows_each_members_own_last_epoch(run, order):
     assert sweep.cells["recency_effect"].item() == pytest.approx(table["excess_loss"].iloc[-1])
 
 
+@pytest.mark.slow
 def test_diverged_members_are_left_out_and_an_adaptive_order_has_no_recency(run):
     sweep = run(f"{ON} order=grab model.output=linear optimizer.lr=0.72 train.epochs=40 population.inits=16")
     cell, table = sweep.cells.iloc[0], sweep.table("examples")
     assert 0 < cell["diverged"] < 16 and (table["members"] == 16 - cell["diverged"]).all()
     assert table["accuracy"].mean() == pytest.approx(cell["accuracy_mean"])
     assert "recency" not in sweep.table_names and "init_variance" not in table
+
+
+@pytest.mark.slow
+def test_orders_that_agree_by_chance_show_nothing_about_the_order(run):
+    sweep = run(
+        "examples.enabled=true effects.pairs=0 population.inits=3 population.orders=2 "
+        "order.batch_size=3 train.epochs=1 seed=range(8)"
+    )
+    known = sweep.table("examples").groupby("cell")["order_variance"].count() > 0
+    assert known.tolist() == (sweep.cells["distinct_orders"] == 2).tolist() and 0 < known.sum() < 8
 
 
 def test_too_many_members_and_examples_are_refused(run):

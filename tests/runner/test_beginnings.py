@@ -34,7 +34,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [case if "lanes" in case else pytest.param(case, marks=pytest.mark.slow) for case in CASES]
+)
 def test_a_shared_beginning_is_trained_once(run, afresh, trained, monkeypatch, case):
     overrides, expected = CASES[case]
     sweep = run(overrides)
@@ -48,6 +50,7 @@ def test_a_shared_beginning_is_trained_once(run, afresh, trained, monkeypatch, c
     assert member_epochs(trained) == len(sweep.members) * sweep.cells["train.epochs"].item()
 
 
+@pytest.mark.slow
 def test_a_sweep_over_forks_goes_on_from_the_beginnings_of_its_earlier_cells(
     run, afresh, trained, monkeypatch
 ):
@@ -60,6 +63,7 @@ def test_a_sweep_over_forks_goes_on_from_the_beginnings_of_its_earlier_cells(
     assert_same_bits(sweep, afresh(overrides))
 
 
+@pytest.mark.slow
 def test_more_copies_and_epochs_build_on_a_stored_cell(run, afresh, trained):
     run(f"{XOR} order.fork_epoch=10")
     trained.clear()

@@ -86,15 +86,20 @@ def _evaluate(job: Job, weights: np.ndarray, split: str, workers: int) -> tuple[
     return np.stack(losses), np.stack(classes)
 
 
-def _level_ids(context: CellContext, results: Results, sampled: np.ndarray) -> dict[str, np.ndarray]:
-    """Returns the ids that tell copies among the sample's initializations, and among its orders."""
+def _level_ids(context: CellContext, results: Results, sampled: np.ndarray) -> dict[str, np.ndarray] | None:
+    """Returns the ids that tell copies among the sample's initializations, and among its orders.
+
+    It returns None if the orders could have differed but are all the same, which shows nothing about them.
+    """
     from basinlab.analysis.levels import init_ids, order_ids
 
+    job, every_order = context.job, order_ids(context.job)
     inits, orders = map(np.unique, np.divmod(sampled, context.design.shape[1]))
-    return {
-        "init_ids": init_ids(context.job, stored_inits(results, context.number))[inits],
-        "order_ids": order_ids(context.job)[orders],
-    }
+    is_random = context.design.random_orders and job.steps_per_epoch > 1 and job.epochs and not job.window
+    if (is_random or np.ptp(every_order)) and not np.ptp(every_order[orders]):
+        return None
+    initial_weights = stored_inits(results, context.number)
+    return {"init_ids": init_ids(job, initial_weights)[inits], "order_ids": every_order[orders]}
 
 
 def _variance_columns(values: np.ndarray, design: Design, ids: dict[str, np.ndarray]) -> dict[str, Any]:
