@@ -146,4 +146,6 @@ def loss_chart(curves: Mapping[str, np.ndarray], member: int) -> Chart:
         if metric in curves
     ]
     caption = f"The loss of member {member} during training."
-    return along_training("Learning curve", caption, "loss", marks, needs_log([each.y for each in marks]))
+    return along_training(
+        "Learning curve", caption, "loss", marks, needs_log(np.array([each.y for each in marks]))
+    )
