@@ -1,5 +1,6 @@
 """The lines between trained networks, their barriers, and the clusters that they form."""
 
+from itertools import chain
 from typing import Literal
 
 import pandas as pd
@@ -10,6 +11,7 @@ from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import category_ticks, key_axis
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.estimates import estimates
+from basinlab.figures.kit.memo import per_sweep
 from basinlab.figures.kit.options import Key
 from basinlab.measurements.connectivity.results import AT_CHANCE, UNPLACED, held_out_words
 from basinlab.measurements.effects.columns import SHARING
@@ -40,6 +42,26 @@ def _stored_lines(results: Results, cell: int) -> dict[str, str]:
     return {node: name for node, name in names.items() if name in listing.tables.get(node, ())}
 
 
+def _pair_labels(results: Results, cell: int, node: str) -> dict[str, str]:
+    """Describes a measurement's pairs, by their value in the column `shared`."""
+    kinds = (
+        {key: f"sharing {words}" for key, words in SHARING.items()}
+        if node == "effects"
+        else {"": "random pairs"}
+    )
+    return {key: f"{words}, {_matching_label(results, cell, node)}" for key, words in kinds.items()}
+
+
+@per_sweep
+def _kinds_of_pair(results: Results) -> list[str]:
+    """Lists the labels of all cells, so that each has one colour in every panel."""
+    cells = [each.cell for each in results.manifest.cells]
+    found = (
+        _pair_labels(results, cell, node).values() for cell in cells for node in _stored_lines(results, cell)
+    )
+    return list(dict.fromkeys(chain(*found)))
+
+
 def _few_cells(results: Results, cells: list[int]) -> bool:
     return len(cells) <= MOST_PANELS
 
@@ -60,24 +82,21 @@ def interpolation(ax: Axes, results: Results, cell: int, *, metric: LineMetric |
     """
     tables = []
     for node, name in _stored_lines(results, cell).items():
-        table, matching = results.cell_table(cell, name), _matching_label(results, cell, node)
-        if node == "effects":
-            labels = [f"sharing {SHARING[shared]}, {matching}" for shared in table["shared"]]
-            tables.append(table.drop(columns="shared").assign(pairs=labels))
-        else:
-            tables.append(table.assign(pairs=f"random pairs, {matching}"))
+        table, labels = results.cell_table(cell, name), _pair_labels(results, cell, node)
+        tables.append(table.assign(pairs=table["shared"].map(labels) if "shared" in table else labels[""]))
     table = pd.concat(tables, ignore_index=True)
     known = [name for name in ("error", "held_out_loss", "loss", "train_error") if name in table]
     if (chosen := metric or known[0]) not in known:
         raise InputError(f"metric={metric}: the lines of cell {cell} have {', '.join(known)}")
-    kinds = dict.fromkeys(table["pairs"])
-    for number, label in enumerate(kinds):
-        lines = table[table["pairs"] == label].groupby(["first", "second"])
-        for row, (_, line) in enumerate(lines):
-            look = {"color": style.colour(number), "alpha": 0.7, "linewidth": 0.8}
-            ax.plot(line["alpha"], line[chosen], label=label if len(kinds) > 1 and not row else "", **look)
-    along = "α, from one member to the other"
-    ax.set_xlabel(along if len(kinds) > 1 else f"{along}\n({next(iter(kinds)).partition(', ')[2]})")
+    for label, lines in table.groupby("pairs", sort=False):
+        look = {
+            "color": style.colour(_kinds_of_pair(results).index(str(label))),
+            "alpha": 0.7,
+            "linewidth": 0.8,
+        }
+        for row, (_, line) in enumerate(lines.groupby(["first", "second"])):
+            ax.plot(line["alpha"], line[chosen], label="" if row else label, **look)
+    ax.set_xlabel("position α on the line")
     ax.set_ylabel(_metric_label(results, cell, chosen))
     return table[["pairs", "first", "second", "alpha", chosen]]
 

@@ -54,7 +54,7 @@ def _side_by_side(
     needs="population.orders of 2 or more",
     default=True,
     panels=series.all_but,
-    share="xy",
+    share="y",
 )
 def variance_shares(
     ax: Axes, results: Results, cells: list[int], *, metric: str = "loss", x: Key | None = None
@@ -88,7 +88,7 @@ def _flips(results: Results, cell: int) -> bool:
     needs="a census or clusters, with several initializations and several orders",
     default=True,
     panels=series.all_but,
-    share="xy",
+    share="y",
 )
 def flip_rates(ax: Axes, results: Results, cells: list[int], *, x: Key | None = None) -> pd.DataFrame:
     """The probability that another initialization, or another order of the examples, leads to a different
