@@ -243,7 +243,13 @@ def _has_hops(results: Results, cell: int) -> bool:
     return bool(results.listing(cell).tables.get("hops"))
 
 
-@figure(suits=_has_hops, needs="hops.enabled=true", default=True, aspect=0.9)
+@figure(
+    suits=_has_hops,
+    needs="hops.enabled=true",
+    default=True,
+    aspect=0.9,
+    shows=lambda results, sheet: f"Hops between the minima's basins{captions.for_cells(results, sheet)}.",
+)
 def hop_matrix(
     ax: Axes, results: Results, cell: int, *, when: Literal["first", "final"] = "first"
 ) -> pd.DataFrame:

@@ -122,6 +122,7 @@ def test_the_boundary_of_one_logistic_unit_is_its_saddle():
     assert 4 * graph.saddles["loss"][0] == pytest.approx(0.32212001, abs=1e-8)
 
 
+@pytest.mark.slow
 def test_a_small_budget_is_kept_and_reported_and_threads_change_no_bit():
     starts = xor_graph().minimum_weights
     one, two = (find_saddles(XOR, starts, steps=150, workers=workers) for workers in (1, 2))
