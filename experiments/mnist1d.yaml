@@ -33,7 +33,7 @@ sweep:
 figures:
   draw:
     - curves: {metric: test_accuracy}
-    - variance_shares: {metric: test_accuracy}
+    - variance_shares: {metric: test_accuracy, panels: [model.name, model.hidden]}
 
 hydra:
   sweeper:
