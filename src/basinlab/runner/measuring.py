@@ -1,15 +1,19 @@
 """Runs the measurements that a sweep's cells ask for and do not have yet."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from basinlab.analysis.parallel import Backend, Workers, using
 from basinlab.build.targets import Targets
 from basinlab.config.compose import Composer
 from basinlab.config.spec import dotted, validated
+from basinlab.engine.job import Job
 from basinlab.errors import StoreError, one_line
 from basinlab.measurements.kit.base import CellContext, Resources, Settings
 from basinlab.measurements.kit.results import Results
@@ -17,15 +21,33 @@ from basinlab.measurements.registry import MEASUREMENTS, resolve_settings
 from basinlab.report.progress import duration
 from basinlab.report.terminal import Terminal, counted
 from basinlab.runner import keys
+from basinlab.runner.journal import CheckpointJournal
 from basinlab.runner.machine import cores
 from basinlab.runner.planning.provenance import with_measurement
 from basinlab.runner.rebuilding import check_own_code, stored_context
+from basinlab.runner.training.executor import LOST, SchedulerError
+from basinlab.runner.training.signals import unswallowed_interrupts
 from basinlab.store import records
+from basinlab.store.checkpoints import Checkpoints
 from basinlab.store.files import IncompleteError, RunFiles
 from basinlab.store.records import Findings
 
 LONG_SECONDS = 10
 SHARING_SECONDS = 0.1  # for a cell whose work an earlier one has done
+
+
+class Machines(NamedTuple):
+    """Where the measurements run. It changes no result.
+
+    Attributes:
+        threads: The number of local threads.
+        checkpoint_seconds: The time between checkpoints.
+        cluster: Returns the workers for a job's analyses, if the long loops are to run on a cluster.
+    """
+
+    threads: int
+    checkpoint_seconds: float
+    cluster: Callable[[Job], Workers] | None = None
 
 
 def _sharing(name: str, contexts: Sequence[CellContext]) -> list[list[CellContext]]:
@@ -64,10 +86,28 @@ def _update_command_tag(results: Results, cell: int) -> None:
         results.store.tag(files.run_id, records.provenance_tags(shown))
 
 
+def _measure_and_store(
+    name: str, folder: str, context: CellContext, results: Results, resources: Resources, machines: Machines
+) -> bool:
+    """Runs a measurement on one cell, and returns whether it went on from a checkpoint."""
+    cell, settings, run = context.number, context.settings[name], MEASUREMENTS[name].run
+    assert run is not None
+    key = f"{results.listing(cell).key}-{folder.strip('/').replace('/', '-')}"
+    journal = CheckpointJournal(Checkpoints(results.store.location), key, machines.checkpoint_seconds)
+    cluster = machines.cluster and partial(machines.cluster, context.job)
+    with journal.saved_on_failure(), using(Backend(cluster, journal)):
+        findings = run(settings, context, results, resources)
+        files = findings.files(folder, settings.model_dump(mode="json"))
+        results.store.attach(results.files(cell).run_id, files, findings.summary)
+    _list_if_stored(results, cell, name, folder)
+    _update_command_tag(results, cell)
+    return journal.resumed
+
+
 def _run(
-    name: str, results: Results, contexts: Sequence[CellContext], workers: int, terminal: Terminal
+    name: str, results: Results, contexts: Sequence[CellContext], machines: Machines, terminal: Terminal
 ) -> None:
-    measurement = MEASUREMENTS[name]
+    measurement, workers, resumed = MEASUREMENTS[name], machines.threads, 0
     if measurement.run is None:  # it only has settings
         return
     folders, resources, paying = dict[int, str](), dict[int, Resources](), set[int]()
@@ -95,22 +135,21 @@ def _run(
         f"Running {name}", len(missing), sum(costs), sum(costs) / workers, f"Ran {name} on"
     ) as progress:
         for context, cost in zip(missing, costs, strict=True):
-            cell, settings, report = context.number, context.settings[name], progress.share_of(cost)
+            cell, report = context.number, progress.share_of(cost)
             if not _list_if_stored(results, cell, name, folders[cell]):  # an earlier cell may share this run
+                lent = replace(resources.pop(cell), report_progress=report)
                 try:
-                    lent = replace(resources.pop(cell), report_progress=report)
-                    findings = measurement.run(settings, context, results, lent)
-                except StoreError:
+                    resumed += _measure_and_store(name, folders[cell], context, results, lent, machines)
+                except (StoreError, SchedulerError):
                     raise
+                except CancelledError as error:  # as Dask does to the parts of a scheduler that is gone
+                    raise SchedulerError(LOST) from error
                 except Exception as error:
                     results.listing(cell).error = f"its {name} failed: {one_line(error)}"
-                else:
-                    files = findings.files(folders[cell], settings.model_dump(mode="json"))
-                    results.store.attach(results.files(cell).run_id, files, findings.summary)
-                    _list_if_stored(results, cell, name, folders[cell])
-                    _update_command_tag(results, cell)
             report(1.0)
             progress.cell_done()
+    if resumed:
+        terminal.err.print(f"Resumed {name} from a checkpoint: {counted(resumed, 'cell')}.")
 
 
 def _use_settings(name: str, settings: Settings, context: CellContext, results: Results) -> None:
@@ -118,7 +157,10 @@ def _use_settings(name: str, settings: Settings, context: CellContext, results: 
     results.listing(context.number).config |= dotted(settings.model_dump(mode="json"), f"{name}.")
 
 
-def measure(results: Results, contexts: Sequence[CellContext], workers: int, terminal: Terminal) -> None:
+@unswallowed_interrupts()
+def measure(
+    results: Results, contexts: Sequence[CellContext], machines: Machines, terminal: Terminal
+) -> None:
     """Runs each enabled measurement on each cell, or reuses its stored findings.
 
     A measurement that fails is recorded as the cell's error, and the other cells go on.
@@ -126,7 +168,7 @@ def measure(results: Results, contexts: Sequence[CellContext], workers: int, ter
     Args:
         results: The sweep. Its listings must hold no findings yet, and are filled in.
         contexts: The cells to measure.
-        workers: The number of threads that a measurement may use.
+        machines: Where the measurements run.
         terminal: Where progress is shown.
     """
     for name in MEASUREMENTS:
@@ -139,7 +181,7 @@ def measure(results: Results, contexts: Sequence[CellContext], workers: int, ter
                     context,
                     results,
                 )
-        _run(name, results, [each for each in unfailed if each.settings[name].enabled], workers, terminal)
+        _run(name, results, [each for each in unfailed if each.settings[name].enabled], machines, terminal)
     with terminal.progress("Joining the results of the cells"):
         for measurement in MEASUREMENTS.values():
             measurement.finish(results, contexts)
@@ -195,10 +237,11 @@ def add_measurement(
         for name, settings in context.settings.items():
             _use_settings(name, settings, context, results)
         listing.forget_findings(results.files(listing.cell).json(records.CELL)["summary"])
-    measure(results, contexts, cores(), terminal)
+    measure(results, contexts, Machines(cores(), defaults["executor"]["checkpoint_seconds"]), terminal)
     records.rewrite_sweep(results.store, results.id, results.manifest)
 
 
+@unswallowed_interrupts()
 def measure_cell(
     results: Results, cell: int, key: str, options: dict[str, Any], targets: Targets
 ) -> Findings:

@@ -19,6 +19,7 @@ from basinlab.runner.planning.plan import Cell, check_figure_keys, plan
 from basinlab.runner.planning.provenance import Invocation
 from basinlab.runner.publishing import publish
 from basinlab.runner.training.running import run_cells, stored_keys
+from basinlab.runner.training.signals import unswallowed_interrupts
 from basinlab.store.settings import derived_keys
 
 
@@ -68,6 +69,7 @@ def _varied(composed: Sequence[Composed], cells: Sequence[Cell]) -> list[str]:
     return list(dict.fromkeys(map(column, keys)))
 
 
+@unswallowed_interrupts()
 def run_sweep(call: Call, quiet: bool) -> Results:
     """Plans, trains, measures and reports a sweep."""
     terminal, requests, passed = Terminal(quiet), call.requests, call.passed

@@ -2,16 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
+from basinlab.analysis.parallel import Workers
+from basinlab.engine.job import Job
 from basinlab.engine.part import Part
 from basinlab.errors import StoreError, one_line
 from basinlab.measurements.kit.results import Results
 from basinlab.report.terminal import Terminal, counted
 from basinlab.runner.machine import local_threads
-from basinlab.runner.measuring import measure
+from basinlab.runner.measuring import Machines, measure
 from basinlab.runner.planning.limits import check_disk
 from basinlab.runner.planning.plan import Cell
 from basinlab.runner.training.executor import Pool, Trainer, threads, work
@@ -26,6 +30,9 @@ from basinlab.store.labels import run_name
 from basinlab.store.records import Listing, Manifest, Outcome
 from basinlab.store.schema import NoStoreError
 from basinlab.store.tracking import KEY_TAG, Entry, Store
+
+if TYPE_CHECKING:
+    from basinlab.runner.training.cluster import DaskPool
 
 
 def _shown(entry: Entry, cell: Cell, seconds: float) -> Entry:
@@ -77,13 +84,27 @@ class _Recorder:
         self.store.write(cell.requested.name, _shown(entry, cell, 0), {}, "FAILED")
 
 
-def _pool(cells: Sequence[Cell], terminal: Terminal) -> AbstractContextManager[Pool]:
-    executor = cells[0].requested.executor
-    if executor.name == "local":
-        return threads(local_threads(executor))
-    from basinlab.runner.training.cluster import cluster  # Dask is an extra
+class _Executor(ExitStack):
+    """The sweep's workers. A cluster is started when it is first needed, for training and analyses alike."""
 
-    return cluster(executor, {cell.job: cell.own_code for cell in cells}, terminal.err.print)
+    def __init__(self, cells: Sequence[Cell], terminal: Terminal) -> None:
+        super().__init__()
+        self._cells, self._terminal, self.spec = cells, terminal, cells[0].requested.executor
+
+    @cached_property
+    def _cluster(self) -> "DaskPool":
+        from basinlab.runner.training.cluster import cluster  # Dask is an extra
+
+        own_code = {cell.job: cell.own_code for cell in self._cells}
+        return self.enter_context(cluster(self.spec, own_code, self._terminal.err.print))
+
+    def for_training(self) -> AbstractContextManager[Pool]:
+        return threads(local_threads(self.spec)) if self.spec.name == "local" else nullcontext(self._cluster)
+
+    def for_analyses(self, job: Job) -> Workers:
+        from basinlab.runner.training.cluster import AnalysisWorkers
+
+        return AnalysisWorkers(self._cluster, job)
 
 
 def _train(
@@ -91,6 +112,7 @@ def _train(
     recorder: _Recorder,
     origin: dict[str, str],
     terminal: Terminal,
+    executor: _Executor,
     stop: Stop,
 ) -> None:
     """Trains and stores one cell of each group. The cells of a group have the same key."""
@@ -113,12 +135,10 @@ def _train(
             checkpoints.forget(cells[number].key)
 
     with (
-        _pool(cells, terminal) as pool,
+        executor.for_training() as pool,
         terminal.progress("Training", len(jobs), sum(map(work, jobs)), done="Trained") as progress,
     ):
-        trainer = Trainer(
-            pool, checkpoints, cells[0].requested.executor.checkpoint_seconds, progress.share_of, stop
-        )
+        trainer = Trainer(pool, checkpoints, executor.spec.checkpoint_seconds, progress.share_of, stop)
         lost: StoreError | None = None
         for number, result in trainer.train(jobs):
             if lost is None:
@@ -155,7 +175,12 @@ def stored_keys(cells: Sequence[Cell]) -> set[str]:
 
 
 def _store_cells(
-    store: Store, cells: Sequence[Cell], origin: dict[str, str], terminal: Terminal, launched: bool
+    store: Store,
+    cells: Sequence[Cell],
+    origin: dict[str, str],
+    terminal: Terminal,
+    executor: _Executor,
+    launched: bool,
 ) -> list[Listing]:
     with deferred_signals() as stop:
         store.tidy()
@@ -176,7 +201,7 @@ def _store_cells(
                 "Your code calls back into Python, where no change can be seen, so it is always trained anew."
             )
         if missing:
-            _train(list(missing.values()), recorder, origin, terminal, stop)
+            _train(list(missing.values()), recorder, origin, terminal, executor, stop)
     return recorder.listings
 
 
@@ -205,9 +230,12 @@ def run_cells(
     first = cells[0].requested
     store = Store(first.store, create=True)
     try:
-        listings = _store_cells(store, cells, origin, terminal, launched)
-        manifest = Manifest(first.name, varied, origin, listings)
-        measure(Results(store, "", manifest), cells, local_threads(first.executor), terminal)
+        with _Executor(cells, terminal) as executor:
+            listings = _store_cells(store, cells, origin, terminal, executor, launched)
+            manifest = Manifest(first.name, varied, origin, listings)
+            cluster = None if executor.spec.name == "local" else executor.for_analyses
+            machines = Machines(local_threads(executor.spec), executor.spec.checkpoint_seconds, cluster)
+            measure(Results(store, "", manifest), cells, machines, terminal)
         with deferred_signals():
             sweep_id = records.write_sweep(store, manifest) if write_sweep else ""
     except StoreError as error:
