@@ -2,8 +2,8 @@
 # If the order of the examples differs for only one epoch, when does that epoch matter most?
 # Shows: The first epoch matters most. On XOR, another order in that epoch alone leads to another minimum 12% of
 #   the time, against 7% for the second epoch and 1% for the thirtieth. For MNIST-1D's CNN, it leaves a barrier
-#   of 25 points of test error, although the other 29 epochs are the same. From the second epoch on, the barrier
-#   is under 1 point.
+#   of about 25 points of test error, although the other 29 epochs are the same. From the second epoch on, the barrier
+#   is about 1 point or less.
 # Small: population.inits=4,2 train.epochs=20,2 order.fork_epoch=0,1 order.rejoin_epoch=1,2 effects.same_init_pairs=0,3
 effects:
   pairs: 0
