@@ -101,7 +101,7 @@ def _explore(results: Results, cell: int) -> Exploration:
 def _seconds(settings: PortraitSettings, context: CellContext) -> float:
     job = context.job
     members = min(job.members, max(settings.minima, job.program.layout.width))
-    return 0.2 + 5e-10 * members * job.epochs * job.examples * (job.program.objective.size + 8)
+    return 0.2 + 5e-10 * members * job.epochs * job.examples * (job.program.objective.cost + 8)
 
 
 MEASUREMENT = Measurement(
