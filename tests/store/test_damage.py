@@ -29,6 +29,7 @@ def test_a_cell_with_a_truncated_file_is_trained_again(run, store, trained, afre
     assert_same_bits(sweep, afresh(TINY))
 
 
+@pytest.mark.slow
 def test_a_truncated_analysis_is_named_and_made_again(run, store, trained):
     command = f"{TINY} loss.l2=1e-3 census.enabled=true"
     first = run(command)
@@ -50,6 +51,7 @@ def test_truncated_data_is_named_and_any_sweep_on_it_mends_it(run, store):
     assert basinlab.load(first.id, store).data(0).targets.ravel().tolist() == [0, 1, 1, 0]
 
 
+@pytest.mark.slow
 def test_whole_data_without_a_record_of_its_size_is_not_written_again(run, store):
     (record,) = (store / "artifacts" / run(TINY).listing(0).data_run_id).rglob("data.json")
     sizes, written = record.read_text(), record.with_suffix(".npz").stat().st_ino

@@ -84,6 +84,7 @@ def test_the_order_is_that_of_best_and_no_test_metric_is_shown(run):
     assert (data.dataset.name, data.dataset.digest) == ("iris", sweep.data(1).digest[:8])
 
 
+@pytest.mark.slow
 def test_a_later_census_joins_the_view_and_the_result_and_the_latest_sweep_stays_so(run):
     first, second = (run(f"{TINY} loss.l2=1e-3 seed={seeds}") for seeds in ("0,1", "1,0"))
     client = first.store.client
@@ -97,6 +98,7 @@ def test_a_later_census_joins_the_view_and_the_result_and_the_latest_sweep_stays
     assert run_of(second, 0).data.tags["basinlab.cell"] == "0"
 
 
+@pytest.mark.slow
 def test_old_links_and_views_make_room(run, monkeypatch):
     monkeypatch.setattr(labels, "MOST_LINKS", 2)
     monkeypatch.setattr(labels, "NAMED_VIEWS", 2)
@@ -107,6 +109,7 @@ def test_old_links_and_views_make_room(run, monkeypatch):
     assert listed(sweeps[0]) == [0]
 
 
+@pytest.mark.slow
 def test_a_runs_duration_is_its_own_training_without_the_wait_for_a_worker(run, monkeypatch):
     run(TINY)  # compiles
     usual = training.initial_part
@@ -129,6 +132,7 @@ def test_a_runs_duration_is_its_own_training_without_the_wait_for_a_worker(run, 
         "experiment=studies/mine.yaml data=file data.path=table.csv order=sorted,cyclic order.column=x",
     ],
 )
+@pytest.mark.slow
 def test_a_cells_command_trains_it_alone(run, overrides, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "table.csv").write_text("x,y\n" + "".join(f"{i % 7},{i * 0.37 % 1}\n" for i in range(20)))
@@ -148,6 +152,7 @@ def test_a_cells_command_trains_it_alone(run, overrides, tmp_path, monkeypatch, 
         assert "its data, initial weights or orders differ" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_study_is_found_by_its_name(run, store):
     older, latest, both, last = (run(f"{TINY} name={name}") for name in ("a", "a", "b,c", "d"))
     found = [find_sweep_or_study(last.store, name) for name in ("a", "b", "c", older.id[:8], None)]
