@@ -116,6 +116,16 @@ def test_the_census_example_finds_its_four_wells(example):
     assert list(example("census")["census"].minima["verdict"]) == ["minimum"] * 4
 
 
+@pytest.mark.slow
+def test_the_saddles_examples_find_the_lowest_path_of_xor_and_the_four_wells(example):
+    names = example("saddles")
+    line = names["sweep"].table("barriers")["line_loss"][0]
+    assert (round(names["path"].saddle_loss, 4), round(line, 3)) == (0.0662, 0.126)
+    assert names["sweep"].cells[["transition_states", "graph_minima"]].iloc[0].tolist() == [20, 7]
+    graph = example("saddles", 1)["graph"]
+    assert len(graph.minima) == len(graph.saddles) == 4
+
+
 def test_the_figures_example_draws_on_the_axes_that_it_is_given(example):
     names = example("figures", drawn=True)
     pyplot.close()
