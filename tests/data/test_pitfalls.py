@@ -123,8 +123,8 @@ def test_held_out_examples_that_occur_in_training_are_counted(make, seed, task):
     splits = make(given=pair, standardize=False, **keys).splits
     examples = {name: np.hstack([split.inputs, split.targets]).tolist() for name, split in splits.items()}
     validation, test = (sum(row in examples["train"] for row in examples[n]) for n in ("validation", "test"))
-    said = f"Also in the training set: {validation} of 8 validation examples, {test} of 12 test examples."
-    assert said in make(given=pair, **keys).describe()
+    counts = f"{validation} of 8 validation examples, {test} of 12 test examples"
+    assert f"Duplicates of training examples: {counts}." in make(given=pair, **keys).describe()
 
 
 def test_codes_of_mixed_form_are_an_identifier_but_slips_in_numbers_are_refused(make, frame):

@@ -26,7 +26,7 @@ def describe(report: dict[str, Any]) -> str:
         shares = [
             f"{count:,} of {counted(report['splits'][n], f'{n} example')}" for n, count in repeats.items()
         ]
-        rows += f". Also in the training set: {', '.join(shares)}"
+        rows += f". Duplicates of training examples: {', '.join(shares)}"
 
     task = f"Regression of {listing(report['target'], 6)}"
     if classes := report["classes"]:

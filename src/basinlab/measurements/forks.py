@@ -168,7 +168,10 @@ def _verdicts(results: Results) -> list[str]:
 
 
 def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
-    terminal.line("\nThe copies of an initialization share their order, except from the fork to any rejoin.")
+    terminal.line(
+        "\nCopies of one initialization see the same examples up to the fork, and again after any rejoin. "
+        "This is the barrier on the straight line between two such copies, at the end of training."
+    )
     headings = {"fork_update": "updates before the fork", "rejoin_update": "before the rejoin"}
     if all(each.config[REJOIN] is None for each in cells):
         del headings["rejoin_update"]

@@ -88,7 +88,7 @@ def _show_barriers(terminal: Printer, results: Results, cell: int) -> None:
         names = (minimum_id(results, cell, minimum) for minimum in pair)
         rows.append([*names, number(row["saddles_crossed"]), number(row["saddle_loss"], 6), *heights])
     terminal.table(
-        ["minimum", "other", "saddles crossed", "saddle loss", "true barrier", "on the line"], rows
+        ["from minimum", "to minimum", "saddles crossed", "saddle loss", "true barrier", "on the line"], rows
     )
     terminal.line(
         "saddle loss: the highest loss on the lowest known path. true barrier: its height above the higher "
