@@ -11,7 +11,7 @@ from basinlab.measurements.kit.results import Results
 from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.report.opening import MAIN_METRICS, opening
 from basinlab.store.settings import training_keys
-from basinlab.store.views import Chart, Overview, metric, param
+from basinlab.store.views import CellsChart, Overview, metric, param
 
 RATE, HIDDEN = "optimizer.lr", "model.hidden"
 KEYS_IN_VIEW = 3  # settings that fit before the main metric in a window of 1280 pixels
@@ -22,7 +22,7 @@ _LOG = (
     "log10 "  # begins the name of a metric that holds a setting's logarithm, since MLflow's axes are linear
 )
 
-Values = Mapping[str, Sequence[Any]]  # each setting's value in each of the cells that have a run
+SettingValues = Mapping[str, Sequence[Any]]  # each setting's value in each of the cells that have a run
 Summaries = Mapping[int, Mapping[str, float]]  # of the cells that have a run
 
 
@@ -80,21 +80,21 @@ def _is_logarithmic(key: str, values: Sequence[Any]) -> bool:
 
 def _charts(
     summaries: Summaries, metrics: Sequence[str], axes: Mapping[str, str], x: str | None
-) -> list[Chart]:
+) -> list[CellsChart]:
     """The charts, given each setting's column, and the setting that suits a horizontal axis."""
     main, charts = metrics[0], []
     # MLflow leaves out a run that lacks any of a chart's values, so one chart has only those that all have.
     complete = [m for m in metrics if all(math.isfinite(s.get(m, math.nan)) for s in summaries.values())]
     if axes:  # the last axis colours the lines
-        charts.append(Chart("PARALLEL", [*axes.values(), *map(metric, reversed(complete[:2]))]))
+        charts.append(CellsChart("PARALLEL", [*axes.values(), *map(metric, reversed(complete[:2]))]))
         if main not in complete:
-            charts.append(Chart("PARALLEL", [*axes.values(), metric(main)]))
+            charts.append(CellsChart("PARALLEL", [*axes.values(), metric(main)]))
     if x:
-        charts.append(Chart("SCATTER", [axes[x], metric(main)]))
+        charts.append(CellsChart("SCATTER", [axes[x], metric(main)]))
     curves = (name.replace("_score", "_mean").replace("_median", "_mean") for name in metrics)
     for name in dict.fromkeys(name for name in curves if name.endswith("_mean")):
         log = name == "loss_mean" and not any(summary[name] <= 0 for summary in summaries.values())
-        charts.append(Chart("LINE", [metric(name)], log))
+        charts.append(CellsChart("LINE", [metric(name)], log))
     return charts
 
 
@@ -106,7 +106,7 @@ def _title(results: Results) -> str:
     return ", ".join(filter(None, [next(iter(data)) if len(data) == 1 else "", varied or "one cell"]))
 
 
-def _axes(values: Values, varied: Sequence[str], logarithms: bool) -> dict[str, str]:
+def _axes(values: SettingValues, varied: Sequence[str], logarithms: bool) -> dict[str, str]:
     """The column that stands for each setting in the charts. Only a setting that every cell has gets one."""
     axes = {}
     for key, each in values.items():
@@ -122,7 +122,7 @@ def _axes(values: Values, varied: Sequence[str], logarithms: bool) -> dict[str, 
     return axes
 
 
-def _colours(values: Values, keys: Sequence[str]) -> list[str]:
+def _colours(values: SettingValues, keys: Sequence[str]) -> list[str]:
     """A colour for each cell, by its architecture or else by the first of these keys that has few values."""
     for key in sorted(keys, key=lambda key: (key != HIDDEN, key.endswith("seed"))):
         levels = list(dict.fromkeys(map(repr, values[key])))

@@ -18,7 +18,7 @@ MOST_LISTED = 1000  # run ids in a filter. MLflow's parser refuses a few times a
 
 
 @dataclass(frozen=True)
-class Chart:
+class CellsChart:
     """A chart of all the cells.
 
     Attributes:
@@ -52,7 +52,7 @@ class Overview:
     ranking: Sequence[int]
     order: tuple[str, bool]
     columns: Mapping[str, Sequence[Any]]
-    charts: Sequence[Chart]
+    charts: Sequence[CellsChart]
     axes: Mapping[int, Mapping[str, float]]
     colours: Mapping[int, str]
 
@@ -81,7 +81,7 @@ def rank_tag(sweep_id: str) -> str:
     return f"rank in {sweep_id[:8]}"
 
 
-def _chart(chart: Chart, runs: int) -> dict[str, Any]:
+def _chart(chart: CellsChart, runs: int) -> dict[str, Any]:
     fields: dict[str, Any] = {"type": chart.kind, "runsCountToCompare": runs}
     if chart.kind == "PARALLEL":
         return fields | {
