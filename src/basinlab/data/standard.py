@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from numpy.random import mtrand
 from platformdirs import user_cache_path
 
 from basinlab.data.reading import idx
@@ -70,7 +71,7 @@ STANDARD_SETS = ("mnist1d", *IDX_SETS)
 
 def standard_tables(spec: DataSpec) -> dict[str, RawTable]:
     """Returns the tables of one of the STANDARD_SETS, under the keys "train" and "test"."""
-    origin, notes = f"data={spec.name}", ()
+    origin, notes = f"data={spec.name}", tuple[str, ...]()
     if spec.name == "mnist1d":
         spec.check_keys(origin, (), ())
         arrays = _mnist1d()
@@ -87,13 +88,13 @@ def standard_tables(spec: DataSpec) -> dict[str, RawTable]:
 @contextmanager
 def _own_global_generators() -> Iterator[None]:
     """Lends out Python's and NumPy's global generators, and then restores them as they were."""
-    python, generator, state = random.getstate(), np.random.get_bit_generator(), np.random.get_state(False)
-    np.random.set_bit_generator(np.random.MT19937())  # the user may have put another kind there
+    python, generator, state = random.getstate(), mtrand.get_bit_generator(), np.random.get_state(False)
+    mtrand.set_bit_generator(np.random.MT19937())  # the user may have put another kind there
     try:
         yield
     finally:
         random.setstate(python)
-        np.random.set_bit_generator(generator)
+        mtrand.set_bit_generator(generator)
         np.random.set_state(state)
 
 
@@ -125,7 +126,7 @@ def _idx_arrays(source: IdxSet, spec: DataSpec) -> tuple[list[np.ndarray], tuple
                 "it again with data.download=true"
             )
         arrays.append(idx.parse(content, path))
-    for images, labels, name in ((*arrays[:2], "train"), (*arrays[2:], "t10k")):
+    for images, labels, name in zip(arrays[::2], arrays[1::2], ("train", "t10k"), strict=True):
         if images.ndim < 2 or labels.shape != images.shape[:1]:
             raise InputError(
                 f"the {name} files in {folder} must hold one label for each image, but the images have the "

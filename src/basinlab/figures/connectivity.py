@@ -89,13 +89,9 @@ def interpolation(ax: Axes, results: Results, cell: int, *, metric: LineMetric |
     if (chosen := metric or known[0]) not in known:
         raise InputError(f"metric={metric}: the lines of cell {cell} have {', '.join(known)}")
     for label, lines in table.groupby("pairs", sort=False):
-        look = {
-            "color": style.colour(_kinds_of_pair(results).index(str(label))),
-            "alpha": 0.7,
-            "linewidth": 0.8,
-        }
+        colour = style.colour(_kinds_of_pair(results).index(str(label)))
         for row, (_, line) in enumerate(lines.groupby(["first", "second"])):
-            ax.plot(line["alpha"], line[chosen], label="" if row else label, **look)
+            ax.plot(line["alpha"], line[chosen], color=colour, alpha=0.7, lw=0.8, label="" if row else label)
     ax.set_xlabel("position α on the line")
     ax.set_ylabel(_metric_label(results, cell, chosen))
     return table[["pairs", "first", "second", "alpha", chosen]]

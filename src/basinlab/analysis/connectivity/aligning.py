@@ -148,7 +148,8 @@ class Aligner:
         totals = jax.tree.map(lambda *parts: sum(parts), *self._chunk_sums(a, b))
         moved = b[None].copy()
         for group in self._groups:
-            group.move(moved, best_assignments(sum(_scores(*each) for each in totals[group.name])[None]))
+            scores = np.sum([_scores(*each) for each in totals[group.name]], 0, keepdims=True)
+            group.move(moved, best_assignments(scores))
         return moved[0]
 
     def _chunk_sums(self, a: Flat, b: Flat) -> Iterator[dict[str, list[tuple]]]:

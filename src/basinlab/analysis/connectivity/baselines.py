@@ -3,6 +3,7 @@
 import math
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.special import entr
 
@@ -28,9 +29,9 @@ def constant_losses(objective: Objective, split: Split) -> tuple[float, float]:
     if not callable(objective.loss):
         return math.nan, math.nan
     with arithmetic("float64"):
-        losses = jax.vmap(objective.loss)
-        return float(losses(np.broadcast_to(mean, targets.shape), targets).mean()), float(
-            losses(targets, targets).mean()
+        exact, losses = jnp.asarray(targets), jax.vmap(objective.loss)
+        return float(losses(jnp.broadcast_to(mean, exact.shape), exact).mean()), float(
+            losses(exact, exact).mean()
         )
 
 
