@@ -160,7 +160,7 @@ def overhead():
     for name, measurement in list(MEASUREMENTS.items()):
         if measurement.run:
             MEASUREMENTS[name] = replace(measurement, run=timed(name, measurement.run))
-    row("Training", "Training, s", "Analyses, s", "Added", "Members clustered", "Pairs of each kind")
+    row("Training", "Training, s", "Analyses, s", "Added", "connectivity.sample", "effects.pairs")
     for name, overrides in TRAININGS.items():
         with tempfile.TemporaryDirectory() as store:
             settings = [*overrides.split(), f"store={store}", "figures.enabled=false"]
