@@ -155,7 +155,9 @@ def _advance(
     most_steps = (
         1 if one_step or size > DENSE_LIMIT else CALL_WORK // (used_blocks * size**2 * (examples + size))
     )
-    settings = np.array([used_blocks, BUSY * width if used_blocks > 1 else 1, most_steps, *limits], float)
+    settings = np.array(
+        [used_blocks, BUSY * width if used_blocks > 1 else 1, max(most_steps, 1), *limits], float
+    )
     return _advance_blocks(field, scale[:, None], settings, blocks)
 
 
@@ -170,16 +172,20 @@ def _advance_blocks(
     blank = Expansion(jnp.zeros(width), jnp.zeros((size, width)), hessian)
 
     def step(carry: tuple[_Outcome, Array]) -> tuple[_Outcome, Array]:
-        (packed, _), steps_left = carry
+        (packed, known), steps_left = carry
         state = _unpack(packed, size)
-        expansion = field.expand(state.weights)
+        if width > 1:
+            expansion = field.expand(state.weights)
+        else:  # a refused step leaves the weights, and so their expansion, as they were
+            unmoved = (state.refused[0] > 0) & (steps_left < most_steps)
+            expansion = jax.lax.cond(unmoved, lambda: known, lambda: field.expand(state.weights))
         packed = _pack(step_block(field, scale, StepLimits(*limits), state, expansion))
         running = _unpack(packed, size).stop_reason == StopReason.RUNNING
         return (packed, expansion), jnp.where(running.sum() >= min_running, steps_left - 1, 0)
 
     def run_block(index: Array, outcomes: _Outcome) -> _Outcome:
         packed, _ = outcomes
-        first = (packed[index], blank), jnp.maximum(most_steps, 1)
+        first = (packed[index], blank), most_steps
         last, _ = jax.lax.while_loop(lambda carry: carry[1] > 0, step, first)
         return jax.tree.map(
             lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, index, 0), outcomes, last

@@ -47,6 +47,7 @@ class FlowState(NamedTuple, Generic[Values]):
         time: How long it has followed the flow.
         loss_floor: It stops once its loss is below this.
         blocked: 1 if its last step was too long for the negative curvature there, and otherwise 0.
+        refused: 1 if its last step was refused for any reason, and otherwise 0.
         steps: The number of steps that it has tried.
         stiffness: The largest diagonal entry of its Hessian, in natural units, or 0 if none is formed.
         stop_reason: A `StopReason`.
@@ -57,6 +58,7 @@ class FlowState(NamedTuple, Generic[Values]):
     time: Values
     loss_floor: Values
     blocked: Values
+    refused: Values
     steps: Values
     stiffness: Values
     stop_reason: Values
@@ -162,6 +164,7 @@ def step_block(
         step_size=step * growth,
         time=time,
         blocked=failed.astype(float),
+        refused=(~accepted).astype(float),
         steps=steps,
         stiffness=stiffness,
         stop_reason=stop_reason,
