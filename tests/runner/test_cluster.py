@@ -7,13 +7,14 @@ import subprocess
 import sys
 
 import pytest
-from commands import PLAIN, assert_same_bits
+from commands import PLAIN, assert_same_bits, assert_same_findings
 
 import basinlab
 from basinlab.runner import keys
 from basinlab.store.checkpoints import Checkpoints
 
 distributed = pytest.importorskip("distributed")
+DaskPool = pytest.importorskip("basinlab.runner.training.cluster").DaskPool
 
 CELLS = "optimizer=adam population.inits=300 train.epochs=20000 train.snapshots=[3,15000]"
 
@@ -87,6 +88,32 @@ def test_a_users_files_travel_with_the_job(run, afresh, dask, scheduler, tmp_pat
     overrides = "data=file data.path=rows.csv loss._target_=far_loss.loss population.inits=2 train.epochs=3"
     assert_same_bits(run(f"{overrides} {dask}"), afresh(overrides))
     assert not scheduler.list_datasets()
+
+
+@pytest.mark.slow
+def test_the_analyses_run_on_the_workers_with_the_same_bits(run, afresh, dask, scheduler, monkeypatch):
+    analyses = ["census", "connectivity", "effects", "examples", "perturb", "saddles", "hops", "surface"]
+    overrides = " ".join(f"{name}.enabled=true" for name in analyses)
+    overrides += " population.inits=8 population.orders=3 train.epochs=200 loss.l2=1e-4 saddles.steps=3000"
+    overrides += (
+        " effects.pairs=4 perturb.sizes=[0.1] surface.resolution=9 hops.members=4 hops.checks=2 hops.minima=2"
+    )
+    sent, usual = set(), DaskPool.bind
+
+    def bind(self, job, function, shared):
+        sent.add(function.__module__.removeprefix("basinlab."))
+        return usual(self, job, function, shared)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("basinlab.runner.training.cluster.SMALL_BYTES", 3000)  # some go as large data does
+        patch.setattr(DaskPool, "bind", bind)
+        patch.setattr("basinlab.analysis.parallel._Threads.bind", None)
+        sweep = run(f"{overrides} {dask}")
+    assert len(sent) == 7, sent  # the effects' pairs are those of connectivity
+    assert not scheduler.list_datasets()
+    imported = scheduler.run(lambda: {"mlflow", "hydra"} & set(__import__("sys").modules))
+    assert not any(imported.values())
+    assert_same_findings(sweep, afresh(overrides), analyses)
 
 
 def test_a_worker_with_other_code_is_refused(run, dask, monkeypatch):

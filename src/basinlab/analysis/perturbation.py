@@ -1,13 +1,14 @@
 """Perturbs members' weights during training, continues training, and counts how many end elsewhere."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from basinlab.analysis.intervals import UNDEFINED, Design, Interval, design_error
+from basinlab.analysis.parallel import map_rows, stop_if_abandoned
 from basinlab.analysis.unplaced import Membership, slope_range, spanning
 from basinlab.engine.hyperparams import MemberHyperparams
 from basinlab.engine.job import Job
@@ -60,7 +61,7 @@ def random_directions(count: int, size: int, seed: int) -> np.ndarray:
 def _finish(job: Job, part: Part, perturbation_norm: np.ndarray) -> FinalState:
     training = Training(job, part)
     for _ in training:
-        pass
+        stop_if_abandoned()
     part = training.part()
     return FinalState(job.program.objective.flatten(part.state.weights, 1), part.status, perturbation_norm)
 
@@ -86,7 +87,7 @@ def perturbed_final_states(
     directions: np.ndarray,
     epochs: Sequence[int],
     sizes: Sequence[float],
-    map_function: Callable[..., Iterator[FinalState]] = map,
+    workers: int = 1,
 ) -> list[FinalState]:
     """Trains members again with a perturbation of each size at each epoch.
 
@@ -100,36 +101,48 @@ def perturbed_final_states(
         directions: A unit vector for each, of the same shape.
         epochs: The epochs at which to perturb, in ascending order.
         sizes: The norms of the perturbations.
-        map_function: The built-in `map`, or that of a thread pool.
+        workers: The number of threads.
 
     Returns:
         One final state for each epoch and size, with the size varying fastest, and then the unperturbed one.
     """
-    parts = []
-    for first in range(0, len(members), job.program.layout.capacity):
-        selected = slice(first, first + job.program.layout.capacity)
-        count = len(members[selected])
-        subset = replace(
-            _MemberSubset(**{field.name: getattr(job, field.name) for field in fields(Job)}),
-            population=replace(job.population, inits=count, orders=None),
-            snapshots=tuple(epochs),
-            metrics=(),
-            record_every=None,
-            source=job,
-            source_indices=members[selected],
-            weights=initial_weights[selected],
-        )
-        training, final_states = Training(subset, initial_part(subset, range(count))), list[FinalState]()
-        for _ in training:
-            if (part := training.part()).epoch in epochs:
-                perturbations = [size * directions[selected] for size in sizes]
-                final_states += map_function(
-                    _perturb_and_finish, [subset] * len(sizes), [part] * len(sizes), perturbations
-                )
-        parts.append([*final_states, _finish(subset, training.part(), np.zeros(count))])
-    return [
-        FinalState(*map(np.concatenate, zip(*pieces, strict=True))) for pieces in zip(*parts, strict=True)
-    ]
+    layout, columns = job.program.layout, (members, initial_weights, directions)
+    found = map_rows(
+        _perturb_part,
+        (job, epochs, sizes),
+        *columns,
+        most=layout.capacity,
+        least=layout.width,
+        workers=workers,
+    )
+    return [FinalState(*(array[:, run] for array in found)) for run in range(found[0].shape[1])]
+
+
+def _perturb_part(
+    shared: tuple[Job, Sequence[int], Sequence[float]],
+    members: np.ndarray,
+    initial_weights: np.ndarray,
+    directions: np.ndarray,
+) -> list[np.ndarray]:
+    """Returns the fields of `FinalState` for some members, with an axis of runs after that of the members."""
+    (job, epochs, sizes), count = shared, len(members)
+    subset = replace(
+        _MemberSubset(**{field.name: getattr(job, field.name) for field in fields(Job)}),
+        population=replace(job.population, inits=count, orders=None),
+        snapshots=tuple(epochs),
+        metrics=(),
+        record_every=None,
+        source=job,
+        source_indices=members,
+        weights=initial_weights,
+    )
+    training, final_states = Training(subset, initial_part(subset, range(count))), list[FinalState]()
+    for _ in training:
+        stop_if_abandoned()
+        if (part := training.part()).epoch in epochs:
+            final_states += [_perturb_and_finish(subset, part, size * directions) for size in sizes]
+    final_states.append(_finish(subset, training.part(), np.zeros(count)))
+    return [np.stack(runs, 1) for runs in zip(*final_states, strict=True)]
 
 
 def change_share(changed: np.ndarray, known: np.ndarray, design: Design) -> Interval:

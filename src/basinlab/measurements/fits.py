@@ -94,4 +94,6 @@ MEASUREMENT = Measurement(
     _run,
     uses=("figures",),
     seconds=lambda settings, context: 0.05 + _multiplications(settings, context) / 2e9,
+    memory=_memory,
+    sized_by=("fits.resolution",),
 )

@@ -1,6 +1,5 @@
 """How often a perturbation of length ε to its weights changes where a member ends."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -12,7 +11,7 @@ from basinlab.analysis import maps
 from basinlab.analysis.unplaced import UNSETTLED
 from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, changed
 from basinlab.errors import InputError
-from basinlab.measurements.census import census_sizes, why_no_census
+from basinlab.measurements.census import census_memory, census_sizes, why_no_census
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
@@ -96,10 +95,9 @@ def _run(settings: PerturbSettings, context: CellContext, results: Results, reso
     design = replace(design, random_inits=True)  # the directions are random, even on a grid
     directions = random_directions(design.inits, job.program.objective.size, seed).repeat(design.shape[1], 0)
     initial_weights = results.weights(cell, "start")[sampled]
-    with ThreadPoolExecutor(resources.workers) as pool:
-        final_states = perturbed_final_states(
-            job, sampled, initial_weights, directions, settings.epochs, settings.sizes, pool.map
-        )
+    final_states = perturbed_final_states(
+        job, sampled, initial_weights, directions, settings.epochs, settings.sizes, resources.workers
+    )
     # The last of the final states is that of the unperturbed members.
     weights, status, actual_sizes = map(np.concatenate, zip(*final_states, strict=True))
     not_diverged = final_states[-1].status != DIVERGED
@@ -175,11 +173,20 @@ COLUMNS: ColumnDescriptions = {
     "perturbation_exponents": _WHEN | {"exponent": f"{_SLOPE}."},
 }
 
+
+def _memory(settings: PerturbSettings, context: CellContext, threads: int) -> int:
+    count = _run_count(settings, context)
+    settling = census_memory(context, count, threads) if settings.by == "minimum" else 0
+    return 4 * 8 * count * context.job.program.objective.size + settling
+
+
 MEASUREMENT = Measurement(
     PerturbSettings,
     _resolve,
     _run,
     seconds=_seconds,
+    memory=_memory,
+    sized_by=("perturb.sample",),
     columns=COLUMNS,
     question="How sensitive is the end to a small change of the weights?",
     headline=_headline,

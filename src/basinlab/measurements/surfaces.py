@@ -182,5 +182,7 @@ MEASUREMENT = Measurement(
     _resolve,
     _run,
     seconds=_seconds,
+    memory=_memory,
+    sized_by=("surface.resolution", "surface.points"),
     columns=COLUMNS,
 )

@@ -23,6 +23,7 @@ from basinlab.report.terminal import Terminal, counted
 from basinlab.runner import keys
 from basinlab.runner.journal import CheckpointJournal
 from basinlab.runner.machine import cores
+from basinlab.runner.planning.analyses import check_measurements
 from basinlab.runner.planning.provenance import with_measurement
 from basinlab.runner.rebuilding import check_own_code, stored_context
 from basinlab.runner.training.executor import LOST, SchedulerError
@@ -234,6 +235,7 @@ def add_measurement(
         )
         asked = {name: defaults[name] | listing.asked.get(name, {}) for name in MEASUREMENTS}
         resolve_settings({name: _validated_settings(name, values) for name, values in asked.items()}, context)
+        check_measurements(context, cores())
         for name, settings in context.settings.items():
             _use_settings(name, settings, context, results)
         listing.forget_findings(results.files(listing.cell).json(records.CELL)["summary"])

@@ -11,7 +11,7 @@ AUTO_SECONDS = 3.0  # for each cell, of which a sweep has several
 COMPILE_SECONDS = 1.0
 MEMBER_SECONDS = 2e-5  # to give a member of XOR 2-2-1 its verdict and group, apart from its steps
 # How many copies of each are held at the peak. `benchmarks/analyses.py memory` checks the estimates.
-CHUNK_COPIES, DATA_COPIES, FIT_COPIES, MEMBER_COPIES = 8, 5, 5, 12
+CHUNK_COPIES, DATA_COPIES, FIT_COPIES, MEMBER_COPIES = 4, 5, 5, 12
 
 
 def census_seconds(

@@ -148,11 +148,25 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
     )
 
 
+def census_memory(context: CellContext, members: int, threads: int) -> int:
+    """Estimates the bytes of a census of this many members on the cell's landscape."""
+    from basinlab.analysis.census.cost import census_bytes
+
+    job = context.job
+    return census_bytes(job.program.objective, job.examples, members, context.spec.loss.l2 > 0, threads)
+
+
+def _memory(settings: CensusSettings, context: CellContext, threads: int) -> int:
+    return census_memory(context, min(context.job.members, settings.sample or context.job.members), threads)
+
+
 MEASUREMENT = Measurement(
     CensusSettings,
     _resolve,
     _run,
     seconds=_seconds,
+    memory=_memory,
+    sized_by=("census.sample",),
     columns=COLUMNS,
     captions=CAPTIONS,
     question=QUESTION,

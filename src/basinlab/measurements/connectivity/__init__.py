@@ -242,6 +242,8 @@ MEASUREMENT = Measurement(
     _run,
     uses=("census",),
     seconds=_seconds,
+    memory=_memory,
+    sized_by=("connectivity.sample", "connectivity.rows"),
     columns=COLUMNS,
     captions=CAPTIONS,
     question=QUESTION,

@@ -55,7 +55,8 @@ class Resources:
     """What the runner lends a measurement while it works on one cell.
 
     Attributes:
-        workers: The number of threads that it may use.
+        workers: The number of threads that it may use. A loop that it runs with `analysis.parallel.map_rows`
+            goes to the cluster instead, if there is one, and is saved in checkpoints.
         report_progress: Takes the fraction of the cell's work that is done, from 0 to 1.
         sharing_cells: The cells that share work with this one under `Measurement.shared_by`, itself included.
         shared: Keeps that work from the first of those cells to the others.
@@ -108,6 +109,9 @@ class Measurement:
         shared_by: Returns what a cell has in common with the others that share work with it, given the same
             settings. The findings of each then depend on all of them, and `seconds` is counted once.
         seconds: Estimates the time of `run` on one core.
+        memory: Estimates the bytes that `run` takes on this many threads, beside the data and the cell's
+            weights. The memory check counts it before any training.
+        sized_by: The config keys that lower its memory.
         columns: For each table, a sentence on each column that it stores. Its summaries are under "cells".
         captions: The report's title and remark for a table whose name does not say enough.
         question: The question that it answers, which the report puts before its `headline`.
@@ -140,6 +144,8 @@ class Measurement:
     needs: tuple[str, ...] = ()
     shared_by: Callable[[CellContext], str] | None = None
     seconds: Callable[[Any, CellContext], float] = lambda settings, context: 0.1
+    memory: Callable[[Any, CellContext, int], int] = lambda settings, context, threads: 0
+    sized_by: tuple[str, ...] = ()
     columns: ColumnDescriptions = field(default_factory=dict)
     captions: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     question: str = ""

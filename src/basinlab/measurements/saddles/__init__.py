@@ -12,7 +12,7 @@ from basinlab.analysis.intervals import Design, interval_columns
 from basinlab.analysis.unplaced import Membership, census_labels
 from basinlab.config.schema import Auto, Count, NonNegativeInt, changed
 from basinlab.errors import InputError
-from basinlab.measurements.census import minima_table, why_no_census
+from basinlab.measurements.census import census_memory, minima_table, why_no_census
 from basinlab.measurements.census.numbering import landscape_key
 from basinlab.measurements.census.results import stored_ends
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
@@ -162,6 +162,14 @@ def _run(settings: SaddleSettings, context: CellContext, results: Results, resou
     )
 
 
+def _memory(settings: SaddleSettings, context: CellContext, threads: int) -> int:
+    """Each thread holds the Hessians of its searches, with their eigenvectors and a few copies."""
+    from basinlab.analysis.saddles.exploring import PART_ENTRIES, ROUND
+
+    entries = min(threads * PART_ENTRIES, ROUND * context.job.program.objective.size**2)
+    return 6 * 8 * entries + census_memory(context, ROUND, threads)
+
+
 MEASUREMENT = Measurement(
     SaddleSettings,
     _resolve,
@@ -170,6 +178,7 @@ MEASUREMENT = Measurement(
     needs=("census",),
     shared_by=landscape_key,
     seconds=_seconds,
+    memory=_memory,
     columns=COLUMNS,
     captions=CAPTIONS,
     question="What lies between the minima?",

@@ -11,7 +11,7 @@ from pydantic import Field
 from basinlab.analysis.intervals import interval_columns
 from basinlab.config.schema import Auto, Count, changed
 from basinlab.errors import InputError
-from basinlab.measurements.census import census_sizes
+from basinlab.measurements.census import census_memory, census_sizes
 from basinlab.measurements.census.results import stored_ends
 from basinlab.measurements.kit.base import (
     CellContext,
@@ -192,12 +192,21 @@ COLUMNS: ColumnDescriptions = {
     },
 }
 
+
+def _memory(settings: HopSettings, context: CellContext, threads: int) -> int:
+    members = settings.members * settings.minima
+    snapshots = members * settings.checks * context.job.program.objective.size
+    return 3 * 8 * snapshots + census_memory(context, members, threads)
+
+
 MEASUREMENT = Measurement(
     HopSettings,
     _resolve,
     _run,
     uses=("saddles",),
     seconds=_seconds,
+    memory=_memory,
+    sized_by=("hops.members", "hops.checks"),
     columns=COLUMNS,
     captions={
         "hops": ("Hops between basins", "A row for each minimum and each place to which its members went."),

@@ -28,6 +28,7 @@ from basinlab.runner import keys
 from basinlab.runner.arguments import Passed
 from basinlab.runner.machine import local_threads
 from basinlab.runner.planning import limits
+from basinlab.runner.planning.analyses import check_measurements
 from basinlab.runner.planning.defaults import resolve_cell
 from basinlab.runner.planning.metrics import check_metrics
 from basinlab.runner.planning.resolve import check_used
@@ -172,6 +173,7 @@ class Planner:
         for key, measurement in MEASUREMENTS.items():
             measurement.check(getattr(requested, key), context)
         resolve_settings({key: getattr(requested, key) for key in MEASUREMENTS}, context)
+        check_measurements(context, self._threads(requested.executor))
         training = spec.model_dump(mode="json")
         own_key = code.with_metrics.digest + self._nonce * code.with_metrics.opaque if code else None
         key, family = keys.cell_keys(training, data.digest, job, design, own_key)
