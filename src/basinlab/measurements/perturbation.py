@@ -48,9 +48,10 @@ def _seconds(settings: PerturbSettings, context: CellContext) -> float:
     from basinlab.analysis import census
 
     job, count = context.job, _run_count(settings, context)
-    size = job.program.objective.size
     settling = census.census_seconds(*census_sizes(context, count))
-    return 5e-10 * count * job.epochs * job.examples * (size + 8) + settling * (settings.by == "minimum")
+    return 5e-10 * count * job.epochs * job.examples * (job.program.objective.cost + 8) + settling * (
+        settings.by == "minimum"
+    )
 
 
 def _resolve(settings: PerturbSettings, context: CellContext) -> PerturbSettings:
@@ -93,7 +94,10 @@ def _run(settings: PerturbSettings, context: CellContext, results: Results, reso
     job, cell, seed, sizes = context.job, context.number, context.spec.seed, np.array(settings.sizes)
     sampled, design = census.sample_members(context.design, settings.sample, seed)
     design = replace(design, random_inits=True)  # the directions are random, even on a grid
-    directions = random_directions(design.inits, job.program.objective.size, seed).repeat(design.shape[1], 0)
+    objective = job.program.objective  # any running statistics come last, and are not perturbed
+    trained = objective.size if objective.trainable is None else int(objective.trainable.sum())
+    directions = random_directions(design.inits, trained, seed).repeat(design.shape[1], 0)
+    directions = np.pad(directions, ((0, 0), (0, objective.size - trained)))
     initial_weights = results.weights(cell, "start")[sampled]
     final_states = perturbed_final_states(
         job, sampled, initial_weights, directions, settings.epochs, settings.sizes, resources.workers

@@ -60,6 +60,11 @@ def _seconds(settings: CensusSettings, context: CellContext) -> float:
 
 def why_no_census(context: CellContext) -> str | None:
     """Returns the reason why the cell cannot have a census, or None if it can."""
+    if context.job.program.perturbs_examples or context.job.program.objective.trainable is not None:
+        return (
+            "under dropout, augmentation or batch normalisation, training does not minimize the loss whose "
+            "minima would be counted"
+        )
     varying_decay = "l2" in context.job.hyperparams.per_member
     return model_kind(context.spec.model).why_no_census or (VARYING_DECAY if varying_decay else None)
 

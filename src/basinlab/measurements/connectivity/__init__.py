@@ -136,7 +136,7 @@ def _cluster_table(
     rows = []
     for number, cluster in enumerate(found.clusters):
         inside = np.isin(np.arange(design.members), cluster)
-        row = {"cluster": number, "count": len(cluster)}
+        row: dict[str, float] = {"cluster": number, "count": len(cluster)}
         row |= interval_columns("share", share_interval(inside, design))
         for name in metrics:
             values = members[name][inside]
@@ -214,7 +214,7 @@ def _run(
         if len(table):
             tables[name] = table.assign(first=sampled[table["first"]], second=sampled[table["second"]])
     metric = job.scoring.task_metric
-    metrics = [name for name in ("loss", metric, f"{meter.split}_{metric}") if name in members]
+    metrics = [name for name in ("loss", f"{metric}", f"{meter.split}_{metric}") if name in members]
     tables["clusters"] = _cluster_table(found, members, design, metrics, meter, predictions)
     groups = groups_of(job.program.objective)
     judged = meter.lines.splits[meter.split].labels
