@@ -174,7 +174,7 @@ def test_planted_families_with_members_at_chance_and_diverged(crossed, run, tmp_
     )
     assert sweep.cells["connected_share"][1] < 0.1
     printed = " ".join(capsys.readouterr().out.split())
-    assert "by their weights, the members did not end in one place in cell 0" in printed
+    assert "by their weights, the members ended in several places in cell 0" in printed
     assert "with hidden units unmatched" in printed
 
 

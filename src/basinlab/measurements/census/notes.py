@@ -35,7 +35,7 @@ def _answer(cell: Listing) -> str:
     """Says whether the members of a cell with a census ended in one place."""
     groups, unsettled = len(cell.minima or ()), cell.summary["verdict_unsettled"]
     if groups > 1:
-        return "the members did not end in one place"
+        return "the members ended in several places"
     if not groups:
         return "no member's end is known" if unsettled else "every member diverged"
     which = (

@@ -21,7 +21,7 @@ _MATCHED = {
 }
 _ANSWERS = {
     "one": "ended in one place",
-    "several": "did not end in one place",
+    "several": "ended in several places",
     "apart": "all ended apart",
     "unclear": "form no clear clusters",
     "unknown": "cannot be compared",
@@ -110,7 +110,7 @@ def connectivity_headline(results: Results, cells: list[Listing], best: Listing 
     ]
     if any(each.summary["members_compared"] < each.summary["members"] for each in cells):
         sentences.append(
-            "That is of the members that were sampled, did not diverge and do better than chance."
+            "This covers only the members that were sampled, did not diverge and do better than chance."
         )
     return sentences
 
@@ -191,8 +191,8 @@ def show_connectivity(terminal: Printer, results: Results, cells: list[Listing],
         "tolerance."
     )
     terminal.line(
-        "intransitivity: the share of pairs that contradict the clusters. compared: the sampled members that "
-        "did not diverge and do better than chance."
+        "intransitivity: the share of pairs that contradict the clusters. compared: how many of the sampled "
+        "members did not diverge and do better than chance. The clusters are counted among those alone."
     )
     for caution in _cautions(cells, notes):
         terminal.line(caution)

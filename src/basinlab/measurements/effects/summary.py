@@ -47,8 +47,9 @@ def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_f
     sources = source_words(results)
     for metric in dict.fromkeys(map(_split_metric, cells)):
         terminal.line(
-            f"\nThese are the shares of the variance of the {metric_words(metric)} that are due to the "
-            f"{sources['init']}, the order and their interaction. An estimate can fall outside 0 to 1."
+            f"\nWhy does the {metric_words(metric)} differ between members? Its variance is split into the "
+            f"shares of three sources: the {sources['init']}; the order; and their interaction. The "
+            "estimates are unbiased, so one can fall outside 0 to 1."
         )
         headings = {f"{metric}_total_variance": "variance"}
         headings |= {f"{metric}_{key}_share": name for key, name in sources.items()} | FLIPS
