@@ -32,8 +32,8 @@ const colour = (n) => (Array.isArray(n) ? n.map(colour) : sweep.colours[colourIn
 function plot(target, traces, layout, listeners = {}) {
   const common = {
     font: { family: "system-ui, sans-serif", size: 12 },
-    margin: { l: 10, r: 10, t: 28, b: 10 },
-    legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
+    margin: { l: 10, r: 24, t: 28, b: 10 },
+    legend: { orientation: "h", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom" },
     hovermode: "closest",
   };
   const modeBarButtons = [["zoom2d", "pan2d", "resetScale2d"]];
