@@ -16,6 +16,11 @@ from basinlab.report.terminal import Terminal
 
 MAX_ROWS = 60
 TRAINING, VALIDATION = ("loss", "accuracy", "rmse"), ("validation_accuracy", "validation_rmse")
+NEXT_COMMANDS = {
+    "figures": "writes its figures, and report.html",
+    "ui": "compares its cells in a browser",
+    "export": "writes its tables as CSV",
+}
 MADE_BY_0_1 = "basinlab 0.1 made this sweep. The changelog lists results that have been corrected since."
 
 
@@ -65,7 +70,8 @@ def show_plan(terminal: Terminal, cells: Sequence[CellContext]) -> None:
     members = sum(cell.job.members for cell in cells)
     updates = sum(cell.job.members * cell.job.epochs * cell.job.steps_per_epoch for cell in cells)
     terminal.err.print(
-        f"{counted(len(cells), 'cell')}, {counted(members, 'member')}, up to {counted(updates, 'update')}."
+        f"The sweep has {counted(len(cells), 'cell')} (one for each configuration) and "
+        f"{counted(members, 'member')} (one for each training run), with up to {counted(updates, 'update')}."
     )
     for measurement in MEASUREMENTS.values():
         for text in measurement.warnings(cells):
@@ -96,5 +102,6 @@ def show_sweep(terminal: Terminal, results: Results, limit: int | None = MAX_ROW
     if results.manifest.made_by_0_1:
         terminal.line(f"\n{MADE_BY_0_1}")
     terminal.line(f"\nSweep {results.id} of the study {results.name!r} is in {where}. To look at it:")
-    terminal.line(f"  basinlab ui {which}\n  basinlab export {which}")
-    terminal.line(f"  python: basinlab.load({results.id[:8]!r}, store={where!r})")
+    for command, purpose in NEXT_COMMANDS.items():
+        terminal.line(f"  basinlab {command} {which}   # {purpose}")
+    terminal.line(f"  In Python: basinlab.load({results.id[:8]!r}, store={where!r})")
