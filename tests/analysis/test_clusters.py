@@ -52,6 +52,11 @@ def test_a_chain_has_no_clear_clusters():
     assert found.intransitivity.value > 2 * MOST_INTRANSITIVE
 
 
+def test_a_contradiction_that_is_known_already_always_counts():
+    found = find_clusters(np.arange(50), lambda a, b: a < b, {(48, 49): False}, most_lines=100)
+    assert len(found.clusters) == 1 and found.intransitivity[:2] == pytest.approx([1 / 1225] * 2)
+
+
 def test_the_sampled_intransitivity_is_centred_and_its_interval_covers():
     rng, families = np.random.default_rng(0), np.arange(90) % 3
     wrong = np.triu(rng.random((90, 90)) < 0.02, 1)

@@ -34,5 +34,5 @@ def test_the_manuals_examples_run(store, monkeypatch):
     first, own = {}, {"__name__": __name__}
     for code, names in zip(re.findall(r"```python\n(.*?)```", page, re.DOTALL), (first, own), strict=True):
         exec(code, names)
-    assert first["unmatched"]["test_accuracy"].min() < first["matched"]["test_accuracy"].min() > 0.9
+    assert first["unmatched"]["test_accuracy"].min() + 0.05 < first["matched"]["test_accuracy"].min() > 0.9
     assert own["sweep"].configs[0]["connectivity.align"] == "weights"

@@ -91,12 +91,22 @@ def find_clusters(
     rng, sizes = np.random.default_rng(seed), np.array([len(cluster) for cluster in clusters])
 
     def contrary(rows: list[Members], within: bool) -> np.ndarray:
-        """Estimates the number of pairs whose line contradicts the clusters, with its bounds."""
+        """Estimates the number of pairs whose line contradicts the clusters, with its bounds.
+
+        Pairs that are known count exactly, and the others are sampled.
+        """
+        row_of = {member: number for number, row in enumerate(rows) for member in row.tolist()}
+        seen = [
+            linked != within
+            for (a, b), linked in known.items()
+            if a in row_of and b in row_of and (row_of[a] == row_of[b]) == within
+        ]
         first, second, possible = draw_pairs(np.array([len(row) for row in rows]), checks, rng, within)
         listed = np.concatenate(rows)
-        against = connected(keys(listed[first], listed[second])) != within
-        exact = len(against) == possible
-        return np.full(3, against.sum()) if exact else possible * np.array(wilson(against.mean(), checks))
+        new = [pair for pair in keys(listed[first], listed[second]) if pair not in known]
+        against = connected(new) != within
+        rate = wilson(against.mean(), len(new)) if new else (np.mean(seen or 0), 0, 1)
+        return sum(seen) + against.sum() + (possible - len(seen) - len(new)) * np.array(rate)
 
     broken, bridged = contrary([cluster[1:] for cluster in clusters], True), contrary(clusters, False)
     together = (sizes * (sizes - 1) // 2).sum() + bridged
