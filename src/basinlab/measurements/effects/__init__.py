@@ -22,6 +22,7 @@ from basinlab.measurements.connectivity.pairs import (
     Align,
     cell_tolerance,
     check_lines,
+    lines_memory,
     measure_pairs,
     pair_meter,
 )
@@ -222,6 +223,10 @@ def _run(settings: EffectsSettings, context: CellContext, results: Results, reso
     return found
 
 
+def _memory(settings: EffectsSettings, context: CellContext, threads: int) -> int:
+    return lines_memory(context, settings.rows, threads) if settings.pairs else 0
+
+
 MEASUREMENT = Measurement(
     EffectsSettings,
     _resolve,
@@ -230,6 +235,8 @@ MEASUREMENT = Measurement(
     seconds=lambda settings, context: (
         0.1 + (2 * settings.pairs + settings.same_init_pairs) / 3 * _pair_seconds(settings, context)
     ),
+    memory=_memory,
+    sized_by=("effects.rows",),
     columns=COLUMNS,
     captions=CAPTIONS,
     question=QUESTION,
