@@ -43,6 +43,14 @@ class SweepError(BasinlabError):
     """Some cells of a sweep failed. The others are stored, and the message names their sweep."""
 
 
+class SchedulerError(BasinlabError):
+    """A cluster's scheduler cannot be reached, so no cell can go on. By default it says that it was lost."""
+
+    def __init__(self, message: str = "") -> None:
+        lost = "the scheduler was lost. Finished work is kept, and the same command goes on from there"
+        super().__init__(message or lost)
+
+
 def one_line(error: BaseException) -> str:
     """Returns the error's type and the first line of its message."""
     return f"{type(error).__name__}: {error}".strip().splitlines()[0]

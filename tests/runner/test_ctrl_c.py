@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from basinlab.runner.training.signals import GRACE_SECONDS, STOPPED, unswallowed_interrupts
+from basinlab.runner.signals import GRACE_SECONDS, STOPPED, unswallowed_interrupts
 
 # Each stands in for `basinlab run`, and prints a line when it is ready for the signal.
 STUCK = "print(flush=True); hashlib.pbkdf2_hmac('sha256', b'', b'', 2**31 - 1)"  # minutes inside one C call

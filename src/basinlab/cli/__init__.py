@@ -14,7 +14,7 @@ from importlib import import_module
 import basinlab
 from basinlab.cli.base import Commands
 from basinlab.errors import BasinlabError, InputError
-from basinlab.runner.training.signals import INTERRUPTED, STOPPED, Watchdog, unswallowed_interrupts
+from basinlab.runner.signals import INTERRUPTED, STOPPED, Watchdog, unswallowed_interrupts
 
 
 def _run(argv: Sequence[str] | None) -> int:

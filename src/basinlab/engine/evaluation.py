@@ -35,12 +35,15 @@ def _score(objective: Objective, flat: jax.Array, inputs: jax.Array, targets: ja
 
 
 def example_results(
-    job: Job, flat: Float[np.ndarray, " weights"], split: str
-) -> tuple[Float[np.ndarray, " examples"], Int[np.ndarray, " examples"]]:
-    """Returns one member's loss on each example of a split, and the class that it predicts for each."""
+    source: tuple[Job, str], weights: WeightMatrix
+) -> tuple[Float[np.ndarray, "members examples"], Int[np.ndarray, "members examples"]]:
+    """Returns each member's loss on each example of a job's split, and the class that it predicts."""
+    job, split = source
     with arithmetic(job.program.dtype):
-        args = (flat, *job.on_device()[1][split])
-        return jax.device_get(compile_once(lower(_score, job.program.objective, *args), True)(*args))
+        examples = job.on_device()[1][split]
+        score = compile_once(lower(_score, job.program.objective, weights[0], *examples), True)
+        losses, classes = zip(*(jax.device_get(score(flat, *examples)) for flat in weights), strict=True)
+    return np.stack(losses), np.stack(classes)
 
 
 def evaluate_metrics(job: Job, weights: WeightMatrix) -> dict[str, Float[np.ndarray, " members"]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from basinlab.engine.job import Job
 
 # Members × examples. The analysis holds about 70 bytes for each.
+PART_WORK = 2**31  # multiply-adds in one worker's part: about 0.2 s
 AUTO_VALUES, MOST_VALUES = 10**7, 10**8
 SEQUENCES_AT_ONCE = 64
 COUNTS = {
@@ -79,11 +79,12 @@ def main_split(results: Results, cell: int) -> str:
 
 def _evaluate(job: Job, weights: np.ndarray, split: str, workers: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns each member's loss on each example, and its predicted class."""
+    from basinlab.analysis.parallel import map_rows
     from basinlab.engine.evaluation import example_results
 
-    with ThreadPoolExecutor(workers) as pool:
-        losses, classes = zip(*pool.map(lambda flat: example_results(job, flat, split), weights), strict=True)
-    return np.stack(losses), np.stack(classes)
+    most = PART_WORK // (job.program.objective.cost * len(job.splits[split][0]))
+    losses, classes = map_rows(example_results, (job, split), weights, most=most, workers=workers)
+    return losses, classes
 
 
 def _level_ids(context: CellContext, results: Results, sampled: np.ndarray) -> dict[str, np.ndarray] | None:
@@ -273,11 +274,19 @@ COLUMNS: ColumnDescriptions = {
     },
 }
 
+
+def _memory(settings: ExampleSettings, context: CellContext, threads: int) -> int:
+    """A member's result on an example is held about ten times, and an example's row takes about 1 kB."""
+    return 8 * _example_count(context.job) * (10 * (settings.sample or 1) + 128)
+
+
 MEASUREMENT = Measurement(
     ExampleSettings,
     _resolve,
     _run,
     seconds=_seconds,
+    memory=_memory,
+    sized_by=("examples.sample",),
     columns=COLUMNS,
     captions={"recency": ("Final loss by place in the last epoch", "")},
     question="On which examples do the members differ?",

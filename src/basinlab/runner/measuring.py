@@ -14,7 +14,7 @@ from basinlab.build.targets import Targets
 from basinlab.config.compose import Composer
 from basinlab.config.spec import dotted, validated
 from basinlab.engine.job import Job
-from basinlab.errors import StoreError, one_line
+from basinlab.errors import SchedulerError, StoreError, one_line
 from basinlab.measurements.kit.base import CellContext, Resources, Settings
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.registry import MEASUREMENTS, resolve_settings
@@ -26,8 +26,7 @@ from basinlab.runner.machine import cores
 from basinlab.runner.planning.analyses import check_measurements
 from basinlab.runner.planning.provenance import with_measurement
 from basinlab.runner.rebuilding import check_own_code, stored_context
-from basinlab.runner.training.executor import LOST, SchedulerError
-from basinlab.runner.training.signals import unswallowed_interrupts
+from basinlab.runner.signals import unswallowed_interrupts
 from basinlab.store import records
 from basinlab.store.checkpoints import Checkpoints
 from basinlab.store.files import IncompleteError, RunFiles
@@ -133,7 +132,7 @@ def _run(
             f"{duration(sum(costs) / workers)} on {counted(workers, 'idle core')}{hint}."
         )
     with terminal.progress(
-        f"Running {name}", len(missing), sum(costs), sum(costs) / workers, f"Ran {name} on"
+        f"Running {name}", len(missing), sum(costs), sum(costs) / workers, f"Ran the {name} analysis on"
     ) as progress:
         for context, cost in zip(missing, costs, strict=True):
             cell, report = context.number, progress.share_of(cost)
@@ -144,7 +143,7 @@ def _run(
                 except (StoreError, SchedulerError):
                     raise
                 except CancelledError as error:  # as Dask does to the parts of a scheduler that is gone
-                    raise SchedulerError(LOST) from error
+                    raise SchedulerError from error
                 except Exception as error:
                     results.listing(cell).error = f"its {name} failed: {one_line(error)}"
             report(1.0)

@@ -18,8 +18,8 @@ from basinlab.runner.arguments import Call, Folder, Overrides, ParamGrid, Passed
 from basinlab.runner.planning.plan import Cell, check_figure_keys, plan
 from basinlab.runner.planning.provenance import Invocation
 from basinlab.runner.publishing import publish
+from basinlab.runner.signals import unswallowed_interrupts
 from basinlab.runner.training.running import run_cells, stored_keys
-from basinlab.runner.training.signals import unswallowed_interrupts
 from basinlab.store.settings import derived_keys
 
 

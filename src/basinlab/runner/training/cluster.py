@@ -21,10 +21,10 @@ from basinlab.analysis.parallel import Columns, RowFunction
 from basinlab.config.spec import ExecutorSpec
 from basinlab.engine.job import Job
 from basinlab.engine.part import Part
-from basinlab.errors import InputError, one_line
+from basinlab.errors import InputError, SchedulerError, one_line
 from basinlab.runner import keys
 from basinlab.runner.machine import local_threads
-from basinlab.runner.training.executor import LOST, ReportProgress, SchedulerError, WorkItem
+from basinlab.runner.training.executor import ReportProgress, WorkItem
 
 try:
     import cloudpickle
@@ -86,7 +86,7 @@ class DaskPool:
             try:
                 self._counted, self._threads = time.monotonic(), sum(self._client.nthreads().values())
             except Exception as error:  # which one depends on how far Dask has got with reconnecting
-                raise SchedulerError(LOST) from error
+                raise SchedulerError from error
         return max(self._threads, self._min_workers)
 
     def _pack(self, value: object) -> worker.Parcel:

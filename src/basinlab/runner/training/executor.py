@@ -14,19 +14,15 @@ import numpy as np
 from basinlab.engine.job import Job
 from basinlab.engine.part import Part, PartCollector, copies_of
 from basinlab.engine.training import train_for
-from basinlab.errors import BasinlabError
-from basinlab.runner.training.signals import Stop
+from basinlab.errors import SchedulerError
+from basinlab.runner.signals import Stop
 
 SPLIT_WORK = 10**8  # weights × examples seen: under this, about 20 ms, a second part costs more than it saves
-LOST = "the scheduler was lost. Finished work is kept, and the same command goes on from there"
+
 
 # A part to continue, or the ids of members to train from their initial weights.
 WorkItem = Part | np.ndarray
 ReportProgress = Callable[[float], None]
-
-
-class SchedulerError(BasinlabError):
-    """A cluster's scheduler cannot be reached, so no cell can go on."""
 
 
 class Pool(Protocol):
@@ -237,7 +233,7 @@ class Trainer:
     def _take(self, future: Future[Part], task: _PartTask, report: ReportProgress) -> Part | Exception | None:
         """Handles a returned part. Returns the finished cell, its exception, or None while parts remain."""
         if future.cancelled():
-            raise SchedulerError(LOST)
+            raise SchedulerError
         cell = task.cell
         try:
             part = future.result()

@@ -18,10 +18,10 @@ from basinlab.runner.machine import local_threads
 from basinlab.runner.measuring import Machines, measure
 from basinlab.runner.planning.limits import check_disk
 from basinlab.runner.planning.plan import Cell
+from basinlab.runner.signals import Stop, deferred_signals
 from basinlab.runner.training.executor import Pool, Trainer, threads, work
 from basinlab.runner.training.outcome import entry_of, outcome_of
 from basinlab.runner.training.resuming import CheckpointManager
-from basinlab.runner.training.signals import Stop, deferred_signals
 from basinlab.store import records
 from basinlab.store.checkpoints import Checkpoints
 from basinlab.store.faults import DamageError, DeniedError
