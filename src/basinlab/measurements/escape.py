@@ -99,8 +99,8 @@ HEADINGS = {  # of the columns of `sweep.cells` that the terminal prints
 
 
 SUMMARY = summary_of(
-    "These are the numbers of updates until members leave the basin. Members that never left are censored, "
-    "and inf means later than the horizon.",
+    "These are the numbers of updates until members leave the basin. The horizon is the last update counted. "
+    "A member that never left counts as the horizon in the mean, and a median of inf is later than that.",
     HEADINGS,
     "escape",
 )

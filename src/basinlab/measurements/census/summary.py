@@ -77,6 +77,10 @@ def _show_cells(terminal: Printer, results: Results, cells: list[Listing]) -> No
     headers = ["found", "best loss", "share at best", "unseen", "unsettled", "moved", "lowered"]
     rows = [_cell_row(each, found) for each, found in zip(cells, counts, strict=True)]
     terminal.cell_table(results, cells, headers, rows, "census")
+    if len({each.landscape for each in results.manifest.cells}) < len(results.manifest.cells):
+        terminal.line(
+            "best loss: the lowest that was reached in any cell with the same data, model and loss."
+        )
     terminal.line("share at best: the share of members that reach the best loss, with its 95% interval.")
     terminal.line(
         "unseen: the estimated chance that a new initialization leads somewhere that no member reached."

@@ -13,7 +13,7 @@ from basinlab.analysis.intervals import Interval, interval_columns
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED
 from basinlab.config.schema import Auto, Count, changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings, summary_of
 from basinlab.measurements.kit.headlines import over_cells
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.maps.columns import CAPTIONS, COLUMNS, RANKED_AREAS, WORDS
@@ -168,6 +168,20 @@ def _headline(results: Results, cells: list[Listing], best: Listing | None) -> l
     )
 
 
+SUMMARY = summary_of(
+    "These measure the map. An entropy is 0 for one basin, and grows as the basins mix. The exponent is "
+    "about 1 for smooth boundaries, and falls towards 0 for fractal ones. The status entropy tells pixels "
+    "apart only by whether training converged or diverged.",
+    {
+        "basins": "basins",
+        "basin_entropy": "basin entropy",
+        "boundary_entropy": "boundary entropy",
+        "uncertainty_exponent": "uncertainty exponent",
+        "status_basin_entropy": "status entropy",
+    },
+    "maps",
+)
+
 MEASUREMENT = Measurement(
     MapSettings,
     _resolve,
@@ -178,6 +192,7 @@ MEASUREMENT = Measurement(
     captions=CAPTIONS,
     question="How are the basins laid out?",
     headline=_headline,
+    summary=SUMMARY,
     words=WORDS,
     explore=explore_map,
     main_columns={"cells": ("basin_entropy",)},
