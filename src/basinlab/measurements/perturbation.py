@@ -11,13 +11,19 @@ from basinlab.analysis import maps
 from basinlab.analysis.unplaced import UNSETTLED
 from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, changed
 from basinlab.errors import InputError
+<<<<<<< ours
 from basinlab.measurements.census import census_memory, census_sizes, why_no_census
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+=======
+from basinlab.measurements.census import census_sizes, why_no_census
+from basinlab.measurements.kit.base import CellContext, Measurement, Printer, Resources, Settings
+>>>>>>> theirs
 from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.headlines import as_percent
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.settings import cell_words
+from basinlab.measurements.kit.text import estimate
 from basinlab.store.records import Findings, Listing
 
 MAX_WEIGHTS = 2**27  # in all the runs together: 1 GiB in float64
@@ -155,6 +161,18 @@ def _headline(results: Results, cells: list[Listing], best: Listing | None) -> l
     return [f"{sentence}{', and for '.join(shares)}."] if shares else []
 
 
+def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
+    listings, rows = [], []
+    for each in cells:
+        table = results.cell_table(each.cell, "perturbations")
+        for row in table[table["by"] == each.config["perturb.by"]].to_dict("records"):
+            listings.append(each)
+            rows.append([str(row["epoch"]), f"{row['size']:g}", row["by"], estimate(row, "share")])
+    terminal.line("\nThese are the shares of members whose outcome changes when their weights are perturbed.")
+    headers = ["after epoch", "length", "outcome", "share changed"]
+    terminal.cell_table(results, listings, headers, rows, "perturb")
+
+
 _SLOPE = "The slope of log(share that changed) on log(ε)"
 _WHEN = {
     "by": "What is compared: the minimum, its symmetric copy or the status.",
@@ -194,5 +212,6 @@ MEASUREMENT = Measurement(
     columns=COLUMNS,
     question="How sensitive is the end to a small change of the weights?",
     headline=_headline,
+    summary=_summary,
     words={"perturbation": "A step of a given length in a random direction, added to a member's weights."},
 )
