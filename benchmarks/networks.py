@@ -1,6 +1,6 @@
 """Larger networks through `basinlab.run`, beside plain JAX and PyTorch, which has to be installed for this.
 
-taskset -c 0 python benchmarks/networks.py             all rows, in about three minutes
+taskset -c 0 python benchmarks/networks.py             all rows, in about five minutes
 taskset -c 0 python benchmarks/networks.py cnn own     some of the groups cnn, own, wide and mlp
 
 Times are processor times, without imports and compilation. The last case of `cnn` and of `wide` played no

@@ -37,6 +37,13 @@ NETS = {  # overrides; the yardstick's sizes, examples and (members, epochs); th
         [(16, 10), (64, 3)],
         2,
     ),
+    "784-100-10, random": (
+        "data._target_=peers.random_digits model.hidden=[100] population.inits=8 train.epochs=60",
+        (784, 100, 10),
+        2048,
+        [(1, 10), (4, 3)],
+        2,
+    ),
 }
 TWO_CORES, MILLION_MIB = 1.7, 2048
 

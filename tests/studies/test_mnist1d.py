@@ -6,8 +6,9 @@ PUBLISHED = [0.315, 0.651, 0.923]  # of single runs, by Greydanus and Kobak (arX
 
 
 def test_the_published_accuracies_hold_and_the_order_decides_for_the_convex_model(run):
-    cells = run("experiment=mnist1d population.inits=2 population.orders=3 effects.pairs=0").cells
-    assert cells["weights"].tolist() == [410, 15_210, 5_210]
+    sweep = run("experiment=mnist1d population.inits=2 population.orders=3 effects.pairs=0")
+    cells = sweep.cells
+    assert [sweep.weights(cell).shape[1] for cell in range(3)] == [410, 15_210, 5_210]
     assert cells["test_accuracy_mean"].tolist() == pytest.approx(PUBLISHED, abs=0.02)
     assert cells["test_accuracy_order_share"][0] > 0.7
 
