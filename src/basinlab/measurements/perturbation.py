@@ -11,13 +11,8 @@ from basinlab.analysis import maps
 from basinlab.analysis.unplaced import UNSETTLED
 from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, changed
 from basinlab.errors import InputError
-<<<<<<< ours
 from basinlab.measurements.census import census_memory, census_sizes, why_no_census
-from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
-=======
-from basinlab.measurements.census import census_sizes, why_no_census
 from basinlab.measurements.kit.base import CellContext, Measurement, Printer, Resources, Settings
->>>>>>> theirs
 from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.headlines import as_percent
