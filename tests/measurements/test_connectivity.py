@@ -1,5 +1,6 @@
 """Lines, barriers and clusters of trained members, against NumPy, planted families and the census."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import basinlab
 from basinlab import InputError, figures
+from basinlab.analysis.census import counting
 from basinlab.landscapes import Formula
 
 IRIS = "data=iris data.test_fraction=0.4 model.hidden=[6,5] model.activation=relu loss=cross_entropy"
@@ -218,6 +220,17 @@ def test_the_clusters_of_a_loss_without_data_are_its_wells(run):
     assert members.groupby(["well", "cluster"]).ngroups == sweep.cells["clusters_found"][0] == 4
 
 
+def test_a_line_that_falls_to_chance_has_a_barrier_when_a_class_is_rare(run, tmp_path):
+    """Both networks find the 1% of examples above 2.3, and their mean finds none."""
+    x = np.r_[np.linspace(-2, 2, 990), np.full(10, 3.0)]
+    network = np.array([-23, 10, -5, 10.0])
+    np.save(path := tmp_path / "flipped.npy", [network, network * [-1, -1, 1, -1]])
+    settings = "data.standardize=false model.hidden=[1] train.epochs=0 connectivity.enabled=true"
+    sweep = run(f"{settings} connectivity.align=false,auto init=file init.path='{path}'", data=(x, x > 2.3))
+    assert sweep.cells["connectivity_error_barrier"].tolist() == pytest.approx([0.01, 0])
+    assert sweep.cells["clusters_found"].tolist() == [2, 1]
+
+
 def test_untrained_members_form_no_cluster(run, capsys):
     sweep = run(
         "data=digits train.epochs=0 population.inits=30 init.scale=1e-3,0.3 connectivity.enabled=true",
@@ -236,6 +249,22 @@ def test_it_steps_in_only_where_an_automatic_census_has_no_answer(run, capsys):
     printed = " ".join(capsys.readouterr().out.split())
     assert "By linear connectivity, the members ended in one place in cell 0." in printed
     assert "The tolerance is above the error of always guessing" in printed
+
+
+@pytest.mark.slow
+def test_it_steps_in_where_the_census_leaves_most_members_unsettled(run, monkeypatch):
+    def settle_few(*args, settle=counting.settle, **options):
+        settled = settle(*args, **options)
+        kept = np.arange(len(settled.loss)) < 3
+        return replace(
+            settled, verdict=np.where(kept, settled.verdict, "unsettled"), spread=settled.spread & kept
+        )
+
+    monkeypatch.setattr(counting, "settle", settle_few)
+    sweep = run("loss.l2=1e-4 population.inits=6 population.orders=2 effects.pairs=0 census.enabled=auto")
+    row = sweep.cells.iloc[0]
+    assert row["verdict_unsettled"] == 9 and row["connectivity_members"] == 12
+    assert row["order_flip_rate_high"] < 0.9 and "commonest_cluster" in sweep.table("starts")
 
 
 @pytest.mark.slow

@@ -8,7 +8,12 @@ import numpy as np
 from scipy.special import entr
 
 from basinlab.analysis.connectivity.measures import PairMeasures
-from basinlab.analysis.connectivity.tolerance import LOSS_SHARE, classifies_at_chance, error_tolerance
+from basinlab.analysis.connectivity.tolerance import (
+    LOSS_SHARE,
+    classifies_at_chance,
+    error_tolerance,
+    guessing_error,
+)
 from basinlab.data import Split
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Objective
@@ -42,8 +47,8 @@ def default_tolerance(meter: PairMeasures, initial_loss: float, lowest_loss: flo
     over predicting the mean. Without targets, that gain is the fall from `initial_loss` to `lowest_loss`.
     """
     split = meter.lines.splits[meter.split]
-    if meter.classify:
-        return error_tolerance(len(split.inputs))
+    if split.labels is not None:
+        return error_tolerance(len(split.labels), guessing_error(split.labels))
     constant, perfect = constant_losses(meter.lines.landscape.objective, split)
     gain = constant - perfect if 0 < constant - perfect < math.inf else initial_loss - lowest_loss
     return float(np.fmax.reduce([LOSS_SHARE * gain, RESOLUTION * abs(lowest_loss), 1e-30]))

@@ -25,14 +25,19 @@ def deciding_measure(data: Dataset) -> str:
     return "barrier" if deciding_split(data) == "train" else "held_out_barrier"
 
 
-def error_tolerance(examples: int) -> float:
-    """Returns the default tolerance for a barrier in the classification error on this many examples.
+def error_tolerance(examples: int, guessing: float = 1.0) -> float:
+    """Returns the default tolerance for a barrier in the classification error.
+
+    Args:
+        examples: The number of examples that the error is measured on.
+        guessing: The error of always guessing the commonest class. Where the other classes are rare, the
+            tolerance is half of it, so that a line that falls to chance has a barrier.
 
     Example:
-        >>> error_tolerance(1000), error_tolerance(40)
-        (0.02, 0.05)
+        >>> error_tolerance(1000), error_tolerance(40), error_tolerance(1000, guessing=0.01)
+        (0.02, 0.05, 0.005)
     """
-    return max(ERROR_TOLERANCE, FEWEST_EXAMPLES / examples)
+    return max(min(ERROR_TOLERANCE, guessing / 2), FEWEST_EXAMPLES / examples)
 
 
 def is_connected(barriers: np.ndarray | float, tolerance: float) -> np.ndarray:

@@ -47,7 +47,7 @@ def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_f
     sources = source_words(results)
     for metric in dict.fromkeys(map(_split_metric, cells)):
         terminal.line(
-            f"\nWhy does the {metric_words(metric)} differ between members? Its variance is split into the "
+            f"\nWhy do the members differ? The variance of the {metric_words(metric)} is split into the "
             f"shares of three sources: the {sources['init']}; the order; and their interaction. The "
             "estimates are unbiased, so one can fall outside 0 to 1."
         )
