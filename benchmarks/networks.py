@@ -1,6 +1,6 @@
 """Larger networks through `basinlab.run`, beside plain JAX and PyTorch, which has to be installed for this.
 
-taskset -c 0 python benchmarks/networks.py             all rows, in about five minutes
+taskset -c 0 python benchmarks/networks.py             all rows, in about six minutes
 taskset -c 0 python benchmarks/networks.py cnn own     some of the groups cnn, own, wide and mlp
 
 Times are processor times, without imports and compilation. The last case of `cnn` and of `wide` played no
@@ -44,7 +44,7 @@ def main():
                 if group == "own":
                     models = {"lax.conv": net, "Flax": net.in_flax, "Equinox": net.in_equinox}
                 for name, model in models.items():
-                    ours = through_basinlab(work, store, 3, model)
+                    ours = through_basinlab(work, store, 6, model)
                     rates = (f"{rate / 1e3:.3g}" for rate in (torch_rate, jax_rate, ours))
                     ratios = f"{ours / torch_rate:.2f}", f"{ours / jax_rate:.2f}"
                     row(str(net), f"{work.optimizer}, batches of {work.batch_size}", name, *rates, *ratios)

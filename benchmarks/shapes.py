@@ -124,8 +124,8 @@ def described(case):
 def examples_a_second(case, store):
     """By hand, and through basinlab."""
     if isinstance(case, Work):
-        return plain_jax(case, 0.2), through_basinlab(case, store, 1.5)
-    loops = (by_hand(case), 0.3), (through_run(case, store), 1.5)
+        return plain_jax(case, 0.2), through_basinlab(case, store, 3)
+    loops = (by_hand(case), 0.3), (through_run(case, store), 3)
     return [case.members * case.examples * epochs_a_second(*each, time.process_time) for each in loops]
 
 
