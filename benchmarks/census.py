@@ -2,7 +2,7 @@
 
 Times are process CPU time, so pin the run to one core.
 
-python benchmarks/census.py [scipy] [infinite] [speed] [grouping] [cost]     (default: all)
+python benchmarks/census.py [scipy] [infinite] [speed] [grouping] [relu] [cost]     (default: all)
 
 The first census of a network includes its compilation: run one part at a time to see that.
 """
@@ -202,6 +202,17 @@ def grouping():
         row(count, f"{seconds:.2f}", len(census.minima), f"{apart:.2f}")
 
 
+def relu():
+    """The time of a ReLU member on iris once the programs are compiled, and the steps of its flow."""
+    row("l2", "Members", "Seconds a member", "Steps", "Verdicts")
+    for l2, count in ((1e-3, 32), (0.0, 16)):
+        landscape = classifier(load_iris, l2, (4,), "relu")
+        ends = trained(landscape, count, 0.5, 0.3)
+        settle(landscape, ends[:1])
+        settled, seconds = timed(settle, landscape, ends)
+        row(l2, count, f"{seconds / count:.3f}", f"{settled.steps.mean():.0f}", verdicts(settled.verdict))
+
+
 def cost():
     row("Landscape", "P", "l2", "Members", "Steps", "Seconds", "Estimate", "Verdicts")
     cases = [
@@ -223,11 +234,14 @@ def cost():
         ("4-3-1, 20,000 rows", regression(1e-3, 4, (3,), 20_000), 4, 0.3, 0.1),
         ("digits 64-16-10", classifier(load_digits, 1e-3, (16,)), 1, 0.1, 0.5),
     ]
-    for name, landscape, count, scale, lr in cases:
-        ends, objective = trained(landscape, count, scale, lr), landscape.objective
+    cases = [(name, landscape, trained(landscape, *how)) for name, landscape, *how in cases]
+    for task, width, count in (("spirals", 4, 12), ("vowels", 2, 4), ("vowels", 4, 3)):
+        cases.append((f"{task}, {width} units", *default_ends(task, width, count)))
+    for name, landscape, ends in cases:
+        objective, count = landscape.objective, len(ends)
         settled, seconds = timed(settle, landscape, ends)
         sizes = objective.size, len(landscape.inputs), count, landscape.l2 > 0, objective.model.activation
-        estimate = census_seconds(*sizes, regression=objective.output == "linear")
+        estimate = census_seconds(*sizes, objective.output == "linear", objective.outputs)
         figures = (
             f"{settled.steps.mean():.0f}",
             f"{seconds:.1f}",
@@ -238,7 +252,7 @@ def cost():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scipy, infinite, speed, grouping, cost)}
+    parts = {part.__name__: part for part in (scipy, infinite, speed, grouping, relu, cost)}
     for name in sys.argv[1:] or parts:
         print(f"\n{name}")
         parts[name]()

@@ -72,6 +72,13 @@ def test_auto_takes_small_censuses_and_leaves_long_ones():
     assert census_seconds(2410, 1797, 64, True) > 600
 
 
+def test_the_estimate_grows_where_a_network_cannot_fit_its_targets():
+    """A member of 62 weights took 2.1 s on vowels without weight decay, and 0.039 s with it."""
+    for penalised, measured in ((False, 2.1), (True, 0.039)):
+        seconds = census_seconds(62, 1520, 1000, penalised, outputs=10) / 1000
+        assert measured / 2 < seconds < 2 * measured
+
+
 def test_the_estimate_for_a_large_map_is_not_below_its_recorded_cost():
     """A 128 × 128 XOR map's census took 0.6 s of CPU with weight decay and 1.5 s without, once compiled."""
     assert 16 * 0.6 <= census_seconds(9, 4, 512**2, True) < 3 * 16 * 0.6

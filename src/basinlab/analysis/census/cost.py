@@ -3,7 +3,7 @@
 from typing import Any
 
 from basinlab.analysis.census.chunks import CHUNK_VALUES, example_values
-from basinlab.analysis.census.field import DENSE_LIMIT, LANE_WEIGHTS, has_kinks
+from basinlab.analysis.census.field import DENSE_LIMIT, block_width, has_kinks
 from basinlab.analysis.census.spectrum import LANCZOS_LIMIT
 from basinlab.engine.landscape import Objective
 
@@ -21,11 +21,13 @@ def census_seconds(
     penalised: bool,
     activation: str = "tanh",
     regression: bool = False,
+    outputs: int = 1,
 ) -> float:
     """Estimates how long a census takes on one core of the machine in docs/performance.md.
 
     `benchmarks/census.py cost` checks the constants. The number of steps depends on the landscape and on how
-    far training got, so expect to be out by a factor of three either way.
+    far training got, which the sizes do not show. With weight decay the estimate is mostly within a factor
+    of two. Without it, members of one data set took 230 steps with two hidden units and 2,000 with four.
 
     Args:
         size: The number of weights.
@@ -34,6 +36,7 @@ def census_seconds(
         penalised: Whether the loss has weight decay.
         activation: The hidden units' activation function.
         regression: Whether the targets are real values, and not classes.
+        outputs: The number of output units.
 
     Returns:
         Seconds, including compilation.
@@ -42,16 +45,18 @@ def census_seconds(
         >>> round(census_seconds(size=9, examples=4, members=10_000, penalised=True), 1)
         1.6
     """
-    # Without a penalty, a member took 100 steps on XOR and 100 to 650 on iris and spirals. On a regression
-    # it took thousands. So it did on vowels, whose noise the sizes do not show.
-    kinks = activation == "relu"
-    steps = (50 if penalised else 1500 if regression else 200) * (10 if kinks else 1)
+    # Without a penalty, a member took 100 steps on XOR, 100 to 650 on iris and spirals, and thousands on
+    # vowels and on regressions: the more targets there are for each weight, the less a network can fit.
+    steps = 50 if penalised else 1500 if regression else min(max(12 * examples * outputs / size, 200), 1500)
+    kinks, alone = activation == "relu", block_width(size, examples) == 1
     if size > DENSE_LIMIT:
         step = 100 * (5e-6 + 5e-10 * size * examples)
-    elif size > LANE_WEIGHTS:
-        step = 5e-9 * size**2 + 1e-11 * size**3 + (5e-10 * size if kinks else 1.25e-8) * size * examples
+    elif alone:
+        step = 1e-5 + 5e-9 * size**2 + 1e-11 * size**3 + 1.25e-8 * size * examples
     else:
         step = 7.5e-10 * size**2 * (examples + size)
+    if kinks:  # every kink that a member crosses takes several steps
+        steps = min((15 if alone else 10) * steps, 10_000)
     return COMPILE_SECONDS + members * (MEMBER_SECONDS + steps * step)
 
 
