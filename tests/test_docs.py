@@ -1,6 +1,7 @@
 """The manual's examples run, its reference agrees with conf/, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -16,11 +17,11 @@ from basinlab.config.spec import dotted
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CONF = ROOT / "conf"
+TUTORIALS = runpy.run_path(str(ROOT / "docs" / "tutorials.py"))
 
 
 def blocks(page, language):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    return [text for kind, text in found if kind == language]
+    return [text for kind, text in TUTORIALS["code_blocks"](ROOT / page) if kind == language]
 
 
 def commands(page):
@@ -66,15 +67,78 @@ def test_each_own_component_learns(run, words, tmp_path, monkeypatch):
     assert sweep.cells["accuracy_mean"][0] > 0.9
 
 
-def test_the_first_sweep_has_the_minima_and_the_columns_that_its_page_shows(run, example, capsys):
-    page = "docs/getting-started.md"
-    run(shlex.join([*overrides(commands(page)[0]), "census.enabled=auto"]))
-    minima = example("getting-started")["sweep"].minima
-    assert minima["loss"].min() == pytest.approx(0.00458739) and set(minima["cell"]) == {0, 1}
-    assert main(["show"]) == 0
-    printed = [line.split() for line in capsys.readouterr().out.splitlines()]
-    headers = [table.splitlines()[0].split() for table in blocks(page, "text")[0].split("\n\n")]
-    assert len(headers) == 2 and all(header in printed for header in headers)
+def wording(line):
+    """A line of output without its numbers, which differ between machines, or its spacing."""
+    return " ".join(re.sub(r"-?\d[\d.]*(,\d{3})*(e[+-]\d+)?", "#", line).split())
+
+
+def lines_not_printed(page, printed):
+    """The lines of a page's `text` blocks that the program does not print. A line may be cut at "…"."""
+    found = list(map(wording, printed.splitlines()))
+    shown = [line for text in blocks(f"docs/{page}.md", "text") for line in text.splitlines()]
+    assert shown
+    return [line for line in shown if not any(each.startswith(wording(line.rstrip("…"))) for each in found)]
+
+
+@pytest.fixture
+def follow(store, monkeypatch):
+    """Follows a tutorial and checks its output against the page. Gives its Python names and its sweeps."""
+
+    def follow(page):
+        monkeypatch.delitem(sys.modules, "nets", raising=False)
+        printed, names = TUTORIALS["follow"](page, store.parent)
+        assert not lines_not_printed(page, printed)
+        assert all(list(store.parent.glob(f"*/{name}")) for name in TUTORIALS["plots"](page))
+        ids = dict.fromkeys(re.findall(r"^Sweep (\w+) of", printed, re.MULTILINE))
+        return names, [basinlab.load(each, store) for each in ids]
+
+    return follow
+
+
+@pytest.mark.slow
+def test_the_tutorial_on_xor(follow):
+    names, (first, widths) = follow("getting-started")
+    minima = names["minima"]
+    losses = [0.0046, 0.0051, 0.0657, 0.0657, 0.0671, 0.0671, 0.125]
+    assert minima["loss"].round(4).tolist() == losses[: max(6, len(minima))]
+    assert minima["accuracy"][:2].tolist() == [1, 1] and 0.4 < minima["share"][:2].sum() < 0.6
+    assert first.cells[["transition_states", "graph_minima"]].iloc[1].tolist() == [20, 7]
+    assert first.lowest_path(1, 2, 0).saddle_loss - losses[2] == pytest.approx(0.0005, abs=5e-5)
+    assert widths.cells["run_id"][0] == first.cells["run_id"][1]
+    assert (widths.cells["accuracy_mean"][1:] > 0.98).all()
+
+
+@pytest.mark.slow
+def test_the_tutorial_on_a_cnn(follow):
+    _, sweeps = follow("tutorial-cnn")
+    crossed, forks, windows = (sweep.cells for sweep in sweeps)
+    assert all(cells["test_accuracy_mean"].between(0.88, 0.92).all() for cells in (crossed, forks, windows))
+    assert 0.1 < crossed["same_init_error_barrier"][0] < crossed["same_order_error_barrier"][0] - 0.2
+    assert 0.1 < crossed["connectivity_error_barrier"][0] < crossed["same_order_error_barrier"][0]
+    barriers = forks["fork_barrier"]
+    assert 0.18 < barriers[0] < 0.33 and barriers[1] < barriers[0] / 2 and barriers[2:].max() < 0.02
+    assert forks["stable_fork_epoch"][0] in (1, 3)
+    assert windows["fork_barrier"][0] > 0.15 and windows["fork_barrier"][1] < 0.02
+
+
+@pytest.mark.slow
+def test_the_tutorial_on_a_paper(follow, store):
+    pytest.importorskip("flax")
+    names, _ = follow("tutorial-paper")
+    mlp, gated = names["mlp"], names["gated"]
+    assert (mlp.weights(0).shape[1], gated.weights(0).shape[1]) == (325, 330)
+    first, second = mlp.best(), gated.best()
+    assert first["optimizer.lr"] == second["optimizer.lr"] == 0.01
+    assert 0.83 < first["test_accuracy_low"] < second["test_accuracy_mean"] < first["test_accuracy_high"]
+    assert all((store.parent / name).exists() for name in ("plots/accuracy.pdf", "tables/pooled.tex"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["census", "data", "maps", "orders", "perturbations", "theory"])
+def test_a_pages_opening_command_prints_what_the_page_shows(page, store, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    assert main([*commands(f"docs/{page}.md")[0], f"store='{store}'", "figures.enabled=false"]) == 0
+    assert not lines_not_printed(page, "".join(capsys.readouterr()))
 
 
 def test_the_results_example_predicts_setosa(example):
@@ -154,7 +218,7 @@ def test_the_grids_have_the_cells_that_they_spell(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    ["getting-started", "clusters", "maps", "orders", "perturbations", "resuming", "surfaces", "theory"],
+    ["../README", "clusters", "concepts", "figures", "maps", "orders", "resuming", "surfaces"],
 )
 def test_a_pages_commands_are_accepted(page, store, monkeypatch):
     """A plane through minima is left out, because it needs an earlier census."""
