@@ -114,6 +114,41 @@ def test_an_equinox_module_gets_the_statistics_of_each_point(run, mode):
     )
 
 
+class EquinoxCNN(eqx.Module):
+    conv: eqx.nn.Conv1d
+    norm: eqx.nn.BatchNorm
+    out: eqx.nn.Linear
+
+    permutation_axes = {  # noqa: RUF012
+        "conv.weight": ("c", None, None),
+        "conv.bias": ("c", None),
+        "out.weight": (None, ("c", ...)),
+        **dict.fromkeys(("norm.weight", "norm.bias", "1.0", "1.1"), ("c",)),
+    }
+
+    def __init__(self, key):
+        a, b = jax.random.split(key)
+        self.conv, self.out = eqx.nn.Conv1d(2, 6, 3, key=a), eqx.nn.Linear(24, 3, key=b)
+        self.norm = eqx.nn.BatchNorm(6, "batch", mode="batch")
+
+    def activations(self, x, state):
+        x, state = self.norm(self.conv(x), state)
+        return {"c": jax.nn.relu(x)}, state
+
+    def __call__(self, x, state):
+        found, state = self.activations(x, state)
+        return self.out(found["c"].ravel()), state
+
+
+def test_an_equinox_module_is_matched_with_its_channels_first(run):
+    sweep = run(f"{SETTINGS} census.enabled=false", data=DATA, model=EquinoxCNN)
+    landscape, b = sweep.landscape(), sweep.weights()[1]
+    for by in ("weights", "activations"):
+        matched = sweep.align(0, 0, 1, by)
+        assert not np.array_equal(matched, b) and np.array_equal(sweep.align(0, 1, matched, by), b)
+        assert landscape.loss(matched) == pytest.approx(landscape.loss(b), rel=1e-4)
+
+
 def test_a_module_that_declares_nothing_is_labelled_unmatched(run, capsys):
     with pytest.raises(InputError, match=r"connectivity\.align=weights needs to know which hidden units"):
         run(f"{SETTINGS} connectivity.align=weights", data=DATA, model=Undeclared)
