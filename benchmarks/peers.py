@@ -34,7 +34,7 @@ class Work(NamedTuple):
 def random_digits():
     """Inputs of MNIST's size, and classes."""
     inputs, labels = Work(Mlp((784,), ()), 1, "sgd", 2048, 1).data()
-    return inputs, labels.astype(str)
+    return inputs, np.array(list("abcdefghij"))[labels]
 
 
 def _rate(work, trained, seconds, members=1):
