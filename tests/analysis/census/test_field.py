@@ -9,6 +9,7 @@ import pytest
 
 from basinlab.analysis.census import chunks, values
 from basinlab.analysis.census.field import Field
+from basinlab.engine.compiler import arithmetic, compile_once, lower
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.models import Network
 
@@ -78,3 +79,24 @@ def test_the_derivatives_are_those_of_the_formula(model, l2, chunked, monkeypatc
     else:
         outputs = values.outputs(replace(field, rounding=np.zeros(())), point[None])[0]
         np.testing.assert_allclose(outputs, np.exp(logits) / np.exp(logits).sum(1, keepdims=True))
+
+
+def second_derivatives(_, field, block):
+    product = field.hessian_times(block)
+    return field.expand(block), jax.lax.fori_loop(0, 10, lambda _, vector: product(vector), block)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model", [Network((16, 16)), Network((16, 16), "relu"), Network((1000,), "relu"), Waves()], ids=str
+)
+def test_the_second_derivatives_hold_no_activations_of_all_the_examples(model):
+    """The compiler says how much memory a program needs, so nothing has to run."""
+    objective, needs = Objective(model, 2, 1), []
+    for examples in (200_000, 800_000):
+        inputs = np.random.default_rng(0).normal(size=(examples, 2))
+        field = Field.of(Landscape(objective, inputs, inputs[:, :1]), ROUNDING)
+        with arithmetic("float64"):
+            lowered = lower(second_derivatives, None, field, np.zeros((objective.size, 1)))
+            needs.append(compile_once(lowered, True, quickly=True).memory_analysis().temp_size_in_bytes)
+    assert needs[1] < 1.5 * needs[0]

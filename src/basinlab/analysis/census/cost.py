@@ -64,7 +64,7 @@ def thread_bytes(objective: Objective, examples: int) -> int:
     """Estimates the memory of one thread that takes second derivatives of the loss."""
     size, values = objective.size, examples * example_values(objective)
     if size > DENSE_LIMIT:
-        return 8 * (CHUNK_COPIES * min(values, CHUNK_VALUES) + (LANCZOS_LIMIT + MEMBER_COPIES) * size)
+        return 8 * (2 * CHUNK_COPIES * min(values, CHUNK_VALUES) + (LANCZOS_LIMIT + MEMBER_COPIES) * size)
     return 8 * (CHUNK_COPIES * min(size * values, CHUNK_VALUES) + MEMBER_COPIES * size**2)
 
 

@@ -133,9 +133,19 @@ class Field:
         if self._has_derivatives_by_units:
             loss, gradient, hessian = _over_lanes(self._member_derivatives, block)
             return Expansion(loss + self._penalty(block), gradient + l2 * block, hessian + l2 * axes)
-        gradient, product, loss = jax.linearize(self._gradient_and_loss, block, has_aux=True)
-        hessian = jax.vmap(lambda axis: product(jnp.broadcast_to(axis, block.shape)))(axes)
+
+        def along(axis: Array) -> tuple[WeightBlock, WeightBlock, LaneFloats]:
+            # `jax.linearize` would keep the activations of every chunk of the examples.
+            return jax.jvp(self._gradient_and_loss, (block,), (jnp.broadcast_to(axis, block.shape),), True)
+
+        gradient, hessian, loss = jax.vmap(along, out_axes=(None, 0, None))(axes)
         return Expansion(loss, gradient, hessian)
+
+    def hessian_times(self, block: WeightBlock) -> Callable[[WeightBlock], WeightBlock]:
+        """Returns the function that multiplies by the Hessian. It keeps the activations if they are few."""
+        if np.shape(self.landscape.inputs)[0] <= self._chunk_length:
+            return jax.linearize(self.gradient, block)[1]
+        return lambda vector: jax.jvp(self.gradient, (block,), (vector,))[1]
 
     def margin(self, block: WeightBlock) -> LaneFloats:
         """Returns each member's distance to its nearest kink, in the units of `rounding`."""
@@ -162,16 +172,20 @@ class Field:
         uncoupled = not self.relative or self.root is not None
         return self.is_mlp and self.width == 1 and self.ties is None and uncoupled
 
-    def _over_chunks(self, function: Callable[["Field"], Any], *combining: Any) -> Any:
-        """Adds up, or otherwise combines, a function's results on the chunks of the examples."""
+    @property
+    def _chunk_length(self) -> int:
         objective, values = self.landscape.objective, example_values(self.landscape.objective)
         if objective.size <= DENSE_LIMIT:
             values = objective.size * (UNIT_VALUES if self._has_derivatives_by_units else values)
+        return chunk_length(values)
+
+    def _over_chunks(self, function: Callable[["Field"], Any], *combining: Any) -> Any:
+        """Adds up, or otherwise combines, a function's results on the chunks of the examples."""
 
         def of_chunk(chunk: Landscape, shares: Array | None) -> Any:
             return function(replace(self, landscape=chunk, shares=shares))
 
-        return over_chunks(of_chunk, self.landscape, chunk_length(values), *combining)
+        return over_chunks(of_chunk, self.landscape, self._chunk_length, *combining)
 
     def _over_passes(
         self, function: Callable[["Field", _ForwardPass], Array], block: WeightBlock, *combining: Any

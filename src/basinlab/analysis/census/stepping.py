@@ -110,7 +110,7 @@ def step_block(
     gradient_error = 4 * loss_scale / scale  # from rounding, in units of the machine's epsilon
     stiffness = state.stiffness
     if hessian is None:
-        solve = conjugate_gradients(jax.linearize(field.gradient, block)[1], inverse_step / GAMMA, scale)
+        solve = conjugate_gradients(field.hessian_times(block), inverse_step / GAMMA, scale)
     else:
         inverse_step = jnp.maximum(inverse_step, 1e-14 * jnp.diagonal(hessian).T)
         stiffness = (jnp.diagonal(hessian).T * scale**2).max(0) / loss_scale
