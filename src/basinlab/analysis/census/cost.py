@@ -52,7 +52,7 @@ def census_seconds(
     if size > DENSE_LIMIT:
         step = 100 * (5e-6 + 5e-10 * size * examples)
     elif alone:
-        step = 1e-5 + 5e-9 * size**2 + 1e-11 * size**3 + 1.25e-8 * size * examples
+        step = 1e-5 + 5e-9 * size**2 + 1e-11 * size**3 + 1.15e-8 * size * examples
     else:
         step = 7.5e-10 * size**2 * (examples + size)
     if kinks:  # every kink that a member crosses takes several steps
