@@ -81,9 +81,12 @@ def _full_batch_job(job: Job, member: int, initial_weights: np.ndarray, updates:
     from basinlab.engine.orders import STORED_ORDER
     from basinlab.engine.tuning import Workload, choose_layout
 
+    augmented = job.program.augmentation is not None
     program = replace(
         job.program,
-        layout=choose_layout(Workload(job.program.objective, 1, job.examples, True, job.program.dtype)),
+        layout=choose_layout(
+            Workload(job.program.objective, 1, job.examples, True, job.program.dtype, augmented)
+        ),
         order=STORED_ORDER,
         batch_size=job.examples,
         stops=(),
@@ -91,7 +94,10 @@ def _full_batch_job(job: Job, member: int, initial_weights: np.ndarray, updates:
     )
     member_values = {name: values[member] for name, values in job.hyperparams.per_member.items()}
     hyperparams = job.hyperparams.with_per_member(member_values)
-    hyperparams = hyperparams._replace(decay_epochs=hyperparams.decay_epochs * job.steps_per_epoch)
+    hyperparams = hyperparams._replace(  # an epoch is now one update
+        decay_epochs=hyperparams.decay_epochs * job.steps_per_epoch,
+        warmup_epochs=hyperparams.warmup_epochs and hyperparams.warmup_epochs * job.steps_per_epoch,
+    )
     population = replace(job.population, initializer=FixedInit(initial_weights[None]), inits=1, orders=None)
     return replace(job, program=program, population=population, epochs=updates, hyperparams=hyperparams)
 

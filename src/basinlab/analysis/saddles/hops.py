@@ -16,6 +16,7 @@ from basinlab.analysis.intervals import UNDEFINED, Design, Interval, interval_co
 from basinlab.analysis.parallel import map_rows, stop_if_abandoned
 from basinlab.analysis.saddles.terrain import Terrain
 from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership
+from basinlab.engine.forks import Window
 from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job, Population
 from basinlab.engine.part import DIVERGED as DIVERGED_STATUS
@@ -124,7 +125,7 @@ def trained_snapshots(
     """Trains new members from these weights as the job does, and returns their weights at each of `checks`.
 
     The optimizer and its schedule begin afresh. No stop rule applies, since a member in a minimum would meet
-    it at once. A member that diverged has NaN from then on.
+    it at once, and no fork, since no two share an order. A member that diverged has NaN from then on.
     """
     job = replace(
         job,
@@ -137,6 +138,7 @@ def trained_snapshots(
         snapshots=tuple(checks),
         metrics=(),
         record_every=None,
+        window=job.window and Window(0),
     )
 
     layout, members = job.program.layout, np.arange(len(weights))

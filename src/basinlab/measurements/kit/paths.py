@@ -26,13 +26,17 @@ def training_paths(job: Job, members: np.ndarray) -> tuple[np.ndarray, np.ndarra
     Returns:
         The epochs, from 0 to the last, and the weights after them, of shape (members, epochs, P).
     """
-    from basinlab.engine.training import train_for
+    from basinlab.engine.part import initial_part
+    from basinlab.engine.training import Training
 
     epochs = np.unique([0, *np.geomspace(1, job.epochs + 1, POINTS).round().astype(int) - 1])
     job = replace(job, snapshots=tuple(epochs.tolist()), metrics=(), record_every=None)
     paths, capacity = [np.zeros((0, len(epochs), job.program.objective.size))], job.program.layout.capacity
     for first in range(0, len(members), capacity):
-        paths.append(train_for(job, members[first : first + capacity], np.inf).snapshots.swapaxes(0, 1))
+        training = Training(job, initial_part(job, members[first : first + capacity]))
+        for _ in training:  # `train_for` would stop at a fork
+            pass
+        paths.append(training.part().snapshots.swapaxes(0, 1))
     return epochs, np.concatenate(paths, dtype=job.program.dtype)
 
 
