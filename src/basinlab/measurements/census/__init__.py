@@ -15,7 +15,7 @@ from basinlab.errors import InputError
 from basinlab.measurements.census.columns import CAPTIONS, COLUMNS, MAIN_COLUMNS
 from basinlab.measurements.census.exploring import explore_census
 from basinlab.measurements.census.headline import QUESTION, WORDS, census_headline
-from basinlab.measurements.census.notes import VARYING_DECAY, census_notes
+from basinlab.measurements.census.notes import ANOTHER_LOSS, VARYING_DECAY, census_notes
 from basinlab.measurements.census.numbering import number_minima
 from basinlab.measurements.census.results import SETTLED
 from basinlab.measurements.census.summary import show_census
@@ -62,10 +62,7 @@ def _seconds(settings: CensusSettings, context: CellContext) -> float:
 def why_no_census(context: CellContext) -> str | None:
     """Returns the reason why the cell cannot have a census, or None if it can."""
     if context.job.program.perturbs_examples or context.job.program.objective.trainable is not None:
-        return (
-            "under dropout, augmentation or batch normalisation, training does not minimize the loss whose "
-            "minima would be counted"
-        )
+        return ANOTHER_LOSS
     varying_decay = "l2" in context.job.hyperparams.per_member
     return model_kind(context.spec.model).why_no_census or (VARYING_DECAY if varying_decay else None)
 

@@ -6,10 +6,16 @@ from basinlab.measurements.kit.text import cells_text
 from basinlab.store.records import Listing
 
 VARYING_DECAY = "a census needs one landscape, and here the weight decay varies by member"
+ANOTHER_LOSS = (
+    "under dropout, augmentation or batch normalisation, training does not minimize the loss whose minima "
+    "would be counted"
+)
 
 
 def _why_skipped(cell: Listing, command: str) -> str:
     config = cell.config
+    if config.get("model.dropout") or config.get("data.augment"):
+        return ANOTHER_LOSS
     if why_not := stored_model_kind(config).why_no_census:
         return why_not
     if "loss.l2" in (config.get("init.axes") or ()):
