@@ -10,8 +10,10 @@ import numpy as np
 from basinlab.analysis.forks import stable_from
 from basinlab.analysis.intervals import Interval, interval_columns
 from basinlab.analysis.pairs import Pairs, pair_interval
+from basinlab.analysis.serial import on_one_thread
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
+from basinlab.measurements.connectivity.pairs import pair_meter
 from basinlab.measurements.connectivity.results import stored_tolerance
 from basinlab.measurements.kit.base import (
     CellContext,
@@ -39,6 +41,10 @@ IDENTICAL = (
     "the copies see the same batches, so they cannot differ. Under order=reshuffle, a window must hold two "
     "or more batches of one epoch"
 )
+AT_CHANCE = (
+    "some copies are still at chance, where no line has a barrier. The barrier between the copies leaves out "
+    "their pairs, which fork_pairs_at_chance counts"
+)
 TWO_ORDERS = (
     "every initialization forks into the same two orders, so the interval of the barrier between the copies "
     "holds for those two. With population.orders of 3 or more, it covers the choice of orders too"
@@ -62,29 +68,50 @@ def _warnings(contexts: Sequence[CellContext]) -> list[str]:
     ]
 
 
-def _given_the_two_orders(results: Results, context: CellContext, measure: str) -> Interval:
-    """Returns the mean barrier with an interval over the initializations alone.
+def _at_chance(
+    context: CellContext, results: Results, members: np.ndarray, resources: Resources
+) -> np.ndarray:
+    """Returns those of `members` that learnt too little for a line between them to have a barrier."""
+    from basinlab.analysis.connectivity.baselines import at_chance
 
-    Every pair then has the same two orders inside the window, so the effect of that choice is unknown.
+    weights, rows = results.weights(context.number)[members], context.settings["effects"].rows
+    meter = pair_meter(context, weights, False, False, rows, resources)
+    predictions = np.concatenate([meter.lines.at(each, meter.split).predictions for each in weights])
+    losses = results.cell_members(context.number)["data_loss"].to_numpy()[members]
+    return members[at_chance(meter, losses, predictions)]
+
+
+def _add_barrier(found: Findings, context: CellContext, results: Results, resources: Resources) -> None:
+    """Adds the mean barrier of the pairs of copies in which both learnt.
+
+    With two orders, every pair has the same two, so the interval is over the initializations alone.
     """
+    summary, measure = results.listing(context.number).summary, stored_tolerance(results, context.number)[0]
+    barrier = Interval(*(summary[f"same_init_{measure}{end}"] for end in ("", "_low", "_high")))
     table = results.cell_table(context.number, "pairs", "effects").query("shared == 'init'")
-    pairs = Pairs(table["first"].to_numpy(), table["second"].to_numpy(), "init", context.design.inits)
-    return pair_interval(table[measure], pairs, replace(context.design, random_orders=False), (0, np.inf))
+    ends, two_orders = (
+        table[["first", "second"]].to_numpy(),
+        context.design.orders == summary["distinct_orders"] == 2,
+    )
+    left_out: np.ndarray = np.zeros(0, bool)
+    if len(ends):
+        left_out = np.isin(ends, _at_chance(context, results, np.unique(ends), resources)).any(1)
+    if two_orders or left_out.any():
+        design = replace(context.design, random_orders=not two_orders)
+        pairs = Pairs(ends[:, 0], ends[:, 1], "init", design.inits * math.comb(design.shape[1], 2))
+        barrier = pair_interval(table[measure].mask(left_out), pairs, design, (0, np.inf))
+    found.summary |= interval_columns("fork_barrier", barrier) | {"fork_pairs_at_chance": int(left_out.sum())}
+    found.notes = {"measure": MEASURES[measure], "two_orders": two_orders}
 
 
+@on_one_thread
 def _run(settings: Settings, context: CellContext, results: Results, resources: Resources) -> Findings:
-    job, summary = context.job, results.listing(context.number).summary
+    job = context.job
     assert job.window is not None
     rejoin = min(job.window.rejoin, job.epochs * job.steps_per_epoch)
     found = Findings({"fork_update": job.window.fork, "rejoin_update": rejoin})
-    if "same_init_barrier" in summary:
-        measure = stored_tolerance(results, context.number)[0]
-        barrier = Interval(*(summary[f"same_init_{measure}{end}"] for end in ("", "_low", "_high")))
-        two_orders = context.design.orders == summary["distinct_orders"] == 2
-        if two_orders:
-            barrier = _given_the_two_orders(results, context, measure)
-        found.summary |= interval_columns("fork_barrier", barrier)
-        found.notes = {"measure": MEASURES[measure], "two_orders": two_orders}
+    if "same_init_barrier" in results.listing(context.number).summary:
+        _add_barrier(found, context, results, resources)
     return found
 
 
@@ -196,6 +223,8 @@ def _notes(results: Results, sweep_arguments: str) -> list[str]:
     for each in results.manifest.cells:
         if "forks" not in each.analyses:
             continue
+        if each.summary.get("fork_pairs_at_chance"):
+            remarks[AT_CHANCE].append(each.cell)
         if each.summary.get("distinct_orders") == 1:
             remarks[IDENTICAL].append(each.cell)
         elif results.notes(each.cell, "forks").get("two_orders"):
@@ -208,6 +237,7 @@ COLUMNS: ColumnDescriptions = {
         "fork_update": "The number of updates before the fork: order.fork_epoch, rounded to a batch.",
         "rejoin_update": "The number of updates before the copies share their order again, or training ends.",
         "fork_barrier": "The mean barrier between two forked copies: in error, or for regression in loss.",
+        "fork_pairs_at_chance": "The pairs of copies that fork_barrier leaves out, since one is at chance.",
         "fork_tolerance": "The barrier under which two copies count as ending in the same basin.",
         "stable_fork_epoch": "The first swept fork from which fork_barrier_high stays under the tolerance.",
     }
