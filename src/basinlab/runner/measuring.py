@@ -62,7 +62,9 @@ def _folder(name: str, group: Sequence[CellContext], results: Results) -> str:
     """Names the folder for the findings of a group's cells, by a hash of everything that they depend on."""
     context, listings = group[0], [results.listing(each.number) for each in group]
     used = [[each.key, *map(each.analyses.get, MEASUREMENTS[name].uses)] for each in listings]
-    key = keys.digest(context.settings[name].model_dump(mode="json"), keys.code(keys.ANALYSIS_CODE), used)
+    settings = context.settings[name]
+    rest = MEASUREMENTS[name].also_depends_on(settings, context)
+    key = keys.digest(settings.model_dump(mode="json"), keys.code(keys.ANALYSIS_CODE), used, rest)
     return f"{name}/{key[:16]}/"
 
 

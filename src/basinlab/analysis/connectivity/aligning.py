@@ -95,7 +95,7 @@ def _activity(objective: Objective, flat: Array, x: Array) -> Activity:
     return found
 
 
-def _second_moments(objective: Objective, a: Array, b: Array, x: Array) -> dict[str, list[tuple]]:
+def second_moments(objective: Objective, a: Array, b: Array, x: Array) -> dict[str, list[tuple]]:
     """Returns sums over the samples, from which `_scores` finds correlations and distances."""
 
     def sums(p: Array, q: Array) -> tuple[Array, ...]:
@@ -159,5 +159,5 @@ class Aligner:
         with arithmetic("float64"):
             ends = jax.device_put([a.astype(float), b.astype(float)])
             for x in self._batch[: chunks * length].reshape(chunks, length, -1):
-                lowered = lower(_second_moments, self._objective, *ends, x)
+                lowered = lower(second_moments, self._objective, *ends, x)
                 yield jax.device_get(compile_once(lowered, True, quickly=True)(*ends, x))

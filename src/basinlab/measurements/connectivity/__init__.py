@@ -19,6 +19,7 @@ from basinlab.measurements.connectivity.pairs import (
     Align,
     cell_tolerance,
     check_lines,
+    declared_matching,
     lines_memory,
     measure_pairs,
     pair_meter,
@@ -252,6 +253,7 @@ MEASUREMENT = Measurement(
     main_columns=MAIN_COLUMNS,
     summary=show_connectivity,
     check=_check,
+    also_depends_on=declared_matching,
     decide=_decide,
     when_slow="connectivity.sample=N compares fewer members",
 )

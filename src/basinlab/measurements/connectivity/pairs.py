@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,23 @@ def check_lines(context: CellContext, node: str, align: Align | None, repair: bo
         groups_of(objective)
     if repair:
         check_repair(objective, f"{node}.repair=true")
+
+
+def declared_matching(settings: Any, context: CellContext) -> list[Any]:
+    """Returns how a user's model says to match its units. Training never sees that, so no key has it."""
+    from basinlab.analysis.connectivity.aligning import second_moments
+    from basinlab.analysis.connectivity.symmetries import groups_of
+    from basinlab.engine.compiler import arithmetic, lower
+
+    objective = context.job.program.objective
+    if not (settings.align and context.spec.model.target):
+        return []
+    declared: list[Any] = [[each.indices for each in group.weights] for group in groups_of(objective) or ()]
+    if settings.align == "activations":
+        flat, x = np.zeros(objective.size, "float32"), np.zeros((2, objective.inputs), "float32")
+        with arithmetic("float32"):
+            declared.append(lower(second_moments, objective, flat, flat, x).as_text())
+    return declared
 
 
 def pair_meter(

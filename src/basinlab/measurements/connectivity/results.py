@@ -30,12 +30,13 @@ def held_out_words(cell: Listing) -> str:
 def cluster_labels(members: pd.DataFrame) -> np.ndarray:
     """Labels members by cluster, as `census_labels` does by minimum.
 
-    An unplaced member is UNSETTLED. One that diverged, is at chance or is outside the sample is DIVERGED,
-    since it is known to belong to no cluster, or leaving it out biases nothing.
+    An unplaced member is UNSETTLED, and one that diverged or is outside the sample is DIVERGED. If any member
+    learnt, those at chance share the label after the last cluster's, so that failing to learn is a flip too.
     """
-    unplaced = members["cluster_status"].isin([UNPLACED]).to_numpy()
+    unplaced, guessing = (members["cluster_status"].isin([each]).to_numpy() for each in (UNPLACED, AT_CHANCE))
     cluster = members["cluster"].fillna(-1).to_numpy(np.int64)
-    return np.where(cluster >= 0, cluster, np.where(unplaced, UNSETTLED, DIVERGED))
+    failed = cluster.max() + 1 or DIVERGED
+    return np.select([cluster >= 0, unplaced, guessing], [cluster, UNSETTLED, failed], DIVERGED)
 
 
 def connectivity_sample(results: Results, cell: int) -> tuple[np.ndarray, np.ndarray, Design]:

@@ -22,6 +22,7 @@ from basinlab.measurements.connectivity.pairs import (
     Align,
     cell_tolerance,
     check_lines,
+    declared_matching,
     lines_memory,
     measure_pairs,
     pair_meter,
@@ -152,6 +153,8 @@ def _add_rankings(
     orders = rank_orders(values, design, column.endswith("accuracy"), **crossed.ids)
     if len(order_table) == design.orders and order_table[0].size <= LONGEST_SHOWN:
         orders.insert(2, "sequence", [" ".join(map(str, order_table[n].flat)) for n in orders["order"]])
+    if crossed.clusters is not None:  # the label of the members at chance is no cluster's number
+        inits["commonest"] = inits["commonest"].where(inits["commonest"].isin(crossed.members["cluster"]), -1)
     names = {"commonest": "commonest_minimum"} if crossed.clusters is None else BY_CLUSTER
     found.tables["starts"] = inits.rename(columns=names).assign(column=column)
     found.tables["orders"] = orders.assign(column=column)
@@ -245,4 +248,5 @@ MEASUREMENT = Measurement(
     main_columns=MAIN_COLUMNS,
     summary=show_effects,
     check=_check,
+    also_depends_on=declared_matching,
 )

@@ -55,7 +55,7 @@ COLUMNS: ColumnDescriptions = {
         "minima": "The number of different minima that the orders led to.",
         "commonest_minimum": "The minimum that most orders led to, or −1 if there is none.",
         "unsettled": "The number of members that the census could not settle.",
-        "clusters": "The number of different clusters that the orders led to.",
+        "clusters": "The number of clusters that the orders led to. Ending at chance counts as one.",
         "commonest_cluster": "The cluster that most orders led to, or −1 if there is none.",
         "unplaced": "The number of members that were compared but placed in no cluster.",
     },

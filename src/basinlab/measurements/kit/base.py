@@ -108,6 +108,7 @@ class Measurement:
         needs: Those of them that it turns on, where their `enabled` is `auto`.
         shared_by: Returns what a cell has in common with the others that share work with it, given the same
             settings. The findings of each then depend on all of them, and `seconds` is counted once.
+        also_depends_on: Returns anything else that its findings depend on, as JSON types and NumPy arrays.
         seconds: Estimates the time of `run` on one core.
         memory: Estimates the bytes that `run` takes on this many threads, beside the data and the cell's
             weights. The memory check counts it before any training.
@@ -143,6 +144,7 @@ class Measurement:
     uses: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     shared_by: Callable[[CellContext], str] | None = None
+    also_depends_on: Callable[[Any, CellContext], Any] = lambda settings, context: None
     seconds: Callable[[Any, CellContext], float] = lambda settings, context: 0.1
     memory: Callable[[Any, CellContext, int], int] = lambda settings, context, threads: 0
     sized_by: tuple[str, ...] = ()
