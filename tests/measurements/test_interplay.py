@@ -105,3 +105,11 @@ def test_members_are_matched_again_when_the_model_declares_something_else(run):
 def test_the_summary_says_that_noise_is_why_there_is_no_census(run, capsys, noise):
     run(f"data=iris train.epochs=1 population.inits=2 census.enabled=auto {noise}", quiet=False)
     assert "skipped, because under dropout, augmentation" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_verdict_on_a_sample_speaks_only_of_the_sample(run, capsys):
+    run(
+        "data=iris train.epochs=20 population.inits=6 connectivity.enabled=true connectivity.sample=2",
+        quiet=False,
+    )
+    assert "symmetry, the sampled members " in " ".join(capsys.readouterr().out.split())

@@ -85,9 +85,9 @@ def _one_cell(cell: Listing, notes: Mapping[str, Any]) -> list[str]:
         )
     else:
         reason = "it takes two that did not diverge and do better than chance"
-    who = "the members" + " that learnt" * (
-        verdict != "unknown" and compared < summary["connectivity_members"]
-    )
+    sampled = summary["connectivity_members"]
+    who = "the sampled members" if sampled < summary["members"] else "the members"
+    who += " that learnt" * (verdict != "unknown" and compared < sampled)
     return [
         f"By {_method(cell, notes)}, {who} {_ANSWERS[verdict]}: {reason}.",
         *filter(None, [_left_out(cell)]),
