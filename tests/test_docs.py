@@ -177,7 +177,7 @@ def test_the_examples_example_has_easy_flowers_and_doubtful_ones(example):
 
 
 def test_the_census_example_finds_its_four_wells(example):
-    assert list(example("census")["census"].minima["verdict"]) == ["minimum"] * 4
+    assert list(example("census", 1)["census"].minima["verdict"]) == ["minimum"] * 4
 
 
 @pytest.mark.slow

@@ -137,8 +137,8 @@ def _factors(results: Results, cell: int, optimum: float) -> np.ndarray:
 )
 def stability(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
     """The factor by which an epoch multiplies the distance to the optimum, once the slowest mode dominates.
-    The points are measured from the members' losses, with 95% intervals. The dashed line is max |1 − ηλ|, for
-    the learning rate η and the Hessian's eigenvalues λ.
+    The points are measured from the members' losses, with 95% intervals. The dashed line is the largest
+    absolute value of 1 − ηλ, for the learning rate η and the Hessian's eigenvalues λ.
     """
     from basinlab.analysis.linear_theory import linear_modes  # imports SciPy's optimizers
 

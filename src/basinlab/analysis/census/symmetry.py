@@ -31,14 +31,12 @@ def declared_units(objective: Objective) -> Int[np.ndarray, "units unit_weights"
 class Symmetry:
     """The maps of the weights that leave the loss, penalty included, unchanged.
 
-    | Map | Holds for |
-    |---|---|
-    | reordering hidden units | every network, and the units that a user's model declares |
-    | (w, v) → (−w, −v) | tanh and linear units |
-    | the same, adding v to the next biases | logistic units, with biases and no penalty |
-    | (w, v) → (cw, v/c), c > 0 | ReLU and linear units, with no penalty |
-    | mixing a layer's units | linear units: any invertible map, or a rotation under a penalty |
-    | adding one row to all rows of the last layer | softmax, with no penalty |
+    - Reordering hidden units: every network, and the units that a user's model declares.
+    - (w, v) → (−w, −v): tanh and linear units.
+    - The same, adding v to the next biases: logistic units, with biases and no penalty.
+    - (w, v) → (cw, v/c), c > 0: ReLU and linear units, with no penalty.
+    - Mixing a layer's linear units: by any invertible map, or by a rotation under a penalty.
+    - Adding one row to all rows of the last layer: softmax, with no penalty.
 
     A user's model declares interchangeable units with a method `units(weights)`, which arranges weights
     into a matrix with a row for each unit. `Symmetry.of(landscape)` finds a landscape's symmetries.
