@@ -136,7 +136,7 @@ class Composer:
         self._resolved = defaultdict(dict) if resolved is None else resolved
         self.loader = ConfigLoaderImpl(search_path(config_dir, experiments))
         self.hydra = Hydra("basinlab", self.loader)
-        self._is_group = cache(self._group_exists)
+        self._repository = cache(self._load_repository)
         self._base, self._nodes = cache(self._compose_groups), cache(self._overridden)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -150,9 +150,11 @@ class Composer:
         del plain["hydra"]
         return plain | {"experiment": config.hydra.runtime.choices.get("experiment")}, config
 
-    def _group_exists(self, key: str, searchpath: tuple[str, ...]) -> bool:
-        _, repository = overrides_and_repository(self.loader, self.config_name, [*searchpath])
-        return repository.group_exists(key)
+    def _load_repository(self, searchpath: tuple[str, ...]) -> Any:
+        return overrides_and_repository(self.loader, self.config_name, [*searchpath])[1]
+
+    def _is_group(self, key: str, searchpath: tuple[str, ...]) -> bool:
+        return self._repository(searchpath).group_exists(key)
 
     def _groups(self, lines: Sequence[str]) -> tuple[str, ...]:
         """The overrides that Hydra must compose: its own settings, and the choices of groups.
