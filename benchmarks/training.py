@@ -38,7 +38,7 @@ NETS = {  # overrides; the yardstick's sizes, examples and (members, epochs); th
         2,
     ),
     "784-100-10, random": (
-        "data._target_=peers.random_digits model.hidden=[100] population.inits=8 train.epochs=60",
+        "data._target_=peers.random_digits model.hidden=[100] population.inits=8 train.epochs=150",
         (784, 100, 10),
         2048,
         [(1, 10), (4, 3)],
