@@ -35,8 +35,9 @@ wheel: $(READY) ## Build a wheel, install it afresh, and run it outside the chec
 docs: $(READY) ## Build the manual as a site, which opens at site/docs/index.html. Any warning fails
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site
 
-figures: $(READY) ## Run every study, and draw docs/gallery.md
+figures: $(READY) ## Run every study, and draw docs/gallery.md and the tutorials' plots; ARGS=NAME runs one study
 	$(BIN)/python docs/gallery.py $(ARGS)
+	$(if $(ARGS),,$(BIN)/python docs/tutorials.py)
 
 bench: $(READY) ## Time training beside hand-written JAX
 	$(BIN)/python benchmarks/training.py $(ARGS)

@@ -36,7 +36,8 @@ def test_a_sweep_over_forks_reports_from_when_the_copies_stay_together(run, stor
     sweep = run(f"{SPIRALS} population.orders=3 order.fork_epoch=0,0.33,29.9 connectivity.tolerance=0.02,0.6")
     cells = sweep.cells
     assert cells["fork_update"].tolist() == [0, 0, 7, 7, 598, 598]
-    assert cells["fork_barrier_high"].tolist() == cells["same_init_error_barrier_high"].tolist()
+    learnt = cells.query("fork_pairs_at_chance == 0")
+    assert len(learnt) and learnt["fork_barrier_high"].equals(learnt["same_init_error_barrier_high"])
     assert cells["fork_barrier"][0] > 0.05
     assert cells["stable_fork_epoch"].tolist() == [29.9, 0] * 3
     text = shown(sweep, store, capsys)
@@ -60,9 +61,12 @@ def test_a_sweep_over_forks_reports_from_when_the_copies_stay_together(run, stor
 def test_two_copies_get_an_interval_over_the_initializations(run, store, capsys):
     sweep = run(f"{SPIRALS} population.orders=2 order.fork_epoch=0.33,30")
     first, last = sweep.cells.to_dict("records")
-    barriers = sweep.table("pairs").query("cell == 0 and shared == 'init'")["error_barrier"]
+    pairs = sweep.table("pairs").query("cell == 0 and shared == 'init'")
+    learnt = sweep.cell_members(0).query("data_loss < 0.98 * log(2) and test_accuracy > 0.57")["member"]
+    barriers = pairs["error_barrier"][pairs[["first", "second"]].isin(set(learnt)).all(axis=1)]
     student = stats.ttest_1samp(barriers, 0).confidence_interval()
-    assert len(barriers) == 12 and first["fork_barrier"] == pytest.approx(barriers.mean())
+    assert len(barriers) + first["fork_pairs_at_chance"] == 12
+    assert first["fork_barrier"] == pytest.approx(barriers.mean())
     assert student.high - 1e-12 <= first["fork_barrier_high"] < 1.5 * student.high
     assert (last["fork_barrier_high"], last["loss_order_variance"], last["stable_fork_epoch"]) == (0, 0, 30)
     text = shown(sweep, store, capsys)
