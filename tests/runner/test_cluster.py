@@ -11,6 +11,7 @@ from commands import PLAIN, assert_same_bits, assert_same_findings
 
 import basinlab
 from basinlab.runner import keys
+from basinlab.runner.journal import CheckpointJournal
 from basinlab.store.checkpoints import Checkpoints
 
 distributed = pytest.importorskip("distributed")
@@ -114,6 +115,28 @@ def test_the_analyses_run_on_the_workers_with_the_same_bits(run, afresh, dask, s
     imported = scheduler.run(lambda: {"mlflow", "hydra"} & set(__import__("sys").modules))
     assert not any(imported.values())
     assert_same_findings(sweep, afresh(overrides), analyses)
+
+
+@pytest.mark.slow
+def test_a_census_that_loses_its_scheduler_goes_on_without_it(run, afresh, monkeypatch, capsys):
+    overrides = "population.inits=40 train.epochs=50 loss.l2=1e-4 census.enabled=true"
+    monkeypatch.setattr("basinlab.analysis.census.settling.PART_WORK", 4 * 9**3)  # 4 members
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        usual = CheckpointJournal.add
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(basinlab.BasinlabError, match="scheduler was lost"),
+        ):
+            patch.setattr(CheckpointJournal, "add", lambda *args: (usual(*args), cluster.close()))
+            run(f"{overrides} executor=dask executor.address={cluster.scheduler_address}")
+    sweep = run(overrides, quiet=False)
+    assert "Resumed census from a checkpoint" in capsys.readouterr().err
+    assert_same_findings(sweep, afresh(overrides), ["census"])
 
 
 def test_a_worker_with_other_code_is_refused(run, dask, monkeypatch):

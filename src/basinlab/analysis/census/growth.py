@@ -5,7 +5,7 @@ unit saturates, or as a power of t, where two large terms cancel. No single poin
 evidence is what the weights and the loss did over the last few decades.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -130,7 +130,11 @@ def follow_by_decades(
         history.record(rows, time)
     while rows.size:
         before, later = summary.weights[rows], max(10 * time, FIRST_RECORD)
-        span = {"horizon": max(later, HORIZON), "until": later - time, "first_step": max(time / 4, 0.1)}
+        span: dict[str, Any] = {
+            "horizon": max(later, HORIZON),
+            "until": later - time,
+            "first_step": max(time / 4, 0.1),
+        }
         decade, time = follow(field, scales, before, floor=floors[rows], **span), later
         history.accept(rows, decade, time)
 
