@@ -55,8 +55,8 @@ def census_seconds(
         step = 1e-5 + 5e-9 * size**2 + 1e-11 * size**3 + 1.15e-8 * size * examples
     else:
         step = 7.5e-10 * size**2 * (examples + size)
-    if kinks:  # every kink that a member crosses takes several steps
-        steps = min((15 if alone else 10) * steps, 10_000)
+    if kinks:  # on iris with weight decay, 950 steps for 35 weights and 3,000 to 5,000 for about 90
+        steps = min(steps * (max(0.6 * size, 10) if alone and size <= DENSE_LIMIT else 10), 10_000)
     return COMPILE_SECONDS + members * (MEMBER_SECONDS + steps * step)
 
 
