@@ -281,6 +281,17 @@ def test_a_costly_cell_gets_a_sample_that_follows_from_its_config(run, tmp_path)
     assert (members["cluster"][~sampled] == -1).all() and members.equals(sweeps[1].members)
 
 
+def test_a_member_of_another_cell_is_refused_if_it_would_be_another_network_here(run):
+    sweep = run(
+        "data=iris data.test_fraction=0.2 data.seed=0,1 model.activation=tanh,relu train.epochs=1 "
+        "population.inits=2 census.enabled=false"
+    )
+    cells = sweep.cells.set_index(["data.seed", "model.activation"])["cell"]
+    for other, cause in [((0, "relu"), "model.activation"), ((1, "tanh"), "the standardisation")]:
+        with pytest.raises(InputError, match=f"differ in {cause}"):
+            sweep.interpolate(int(cells[0, "tanh"]), 0, (int(cells[other]), 1))
+
+
 def test_members_that_have_no_line_are_refused(crossed, run):
     sweep = run(f"{TRAINED} model.hidden=[6,5],[7] train.epochs=1 population.inits=2 optimizer.lr=0.1,1e30")
     for arguments, cause in [

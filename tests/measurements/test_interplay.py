@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -113,3 +114,23 @@ def test_a_verdict_on_a_sample_speaks_only_of_the_sample(run, capsys):
         quiet=False,
     )
     assert "symmetry, the sampled members " in " ".join(capsys.readouterr().out.split())
+
+
+def test_the_census_is_taken_again_when_the_model_declares_other_units(run, tmp_path):
+    """The two initializations are one minimum with its two weights exchanged."""
+
+    def wells(units):
+        class Wells:
+            def init(self, key, inputs, outputs):
+                return jnp.zeros(2)
+
+            def apply(self, weights, x):
+                return jnp.sum((weights**2 - 1) ** 2)[None]
+
+        Wells.units = lambda self, weights: units(weights)
+        return Wells()
+
+    np.save(path := tmp_path / "twins.npy", [[0.9, -1.1], [-1.1, 0.9]])
+    settings = f"data=none init=file init.path='{path}' optimizer.lr=0.01 train.epochs=5 census.enabled=true"
+    exchangeable, fixed = wells(lambda w: w[:, None]), wells(lambda w: w[None])
+    assert [len(run(settings, model=model).minima) for model in (exchangeable, fixed)] == [1, 2]

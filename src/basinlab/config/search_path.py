@@ -27,7 +27,7 @@ class ExperimentSource(FileConfigSource):
         loaded = super().load_config(config_path.removeprefix("experiment/"))
         loaded.header["package"] = "_global_"  # a file without that header would set nothing
         if "question" not in loaded.config and (question := self._opening_question(config_path)):
-            loaded.config["question"] = question.replace("${", r"\${")  # type: ignore[index]
+            loaded.config["question"] = question.replace("${", r"\${")
         return loaded
 
     def _opening_question(self, config_path: str) -> str | None:

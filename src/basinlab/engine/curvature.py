@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, PRNGKeyArray
 
-from basinlab.engine.lanczos import Product, top_eigenvalue
+from basinlab.engine.lanczos import MatrixTimes, top_eigenvalue
 from basinlab.engine.landscape import Landscape
 from basinlab.engine.layout import RUN
 from basinlab.engine.shapes import FlatWeights, Scalar
@@ -107,7 +107,7 @@ def gradient(landscape: Landscape, flat: FlatWeights) -> FlatWeights:
     return only_trained(landscape, _data_gradient(landscape, flat) + landscape.l2 * flat)
 
 
-def hessian_product(landscape: Landscape, flat: FlatWeights) -> Product:
+def hessian_product(landscape: Landscape, flat: FlatWeights) -> MatrixTimes:
     """Returns the function that multiplies a vector by the Hessian of the training loss, with the penalty.
 
     Where the activations are few enough they are computed once, and serve every product.

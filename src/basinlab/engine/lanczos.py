@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 
 from basinlab.engine.shapes import FlatWeights, Scalar
 
-Product = Callable[[FlatWeights], FlatWeights]  # multiplies a vector by a symmetric matrix
+MatrixTimes = Callable[[FlatWeights], FlatWeights]  # multiplies a vector by a symmetric matrix
 
 MOST_STEPS = 1000  # of `top_eigenvalue`; the Hessians of trained networks take 10 to 40
 TOLERANCE, RISK = 0.01, 1e-3  # `top_eigenvalue` is wrong by more than TOLERANCE with a chance below RISK
@@ -89,7 +89,7 @@ def _orthogonalized(vector: FlatWeights, basis: Float[Array, "rows weights"], us
 
 
 def lanczos(
-    product: Product,
+    product: MatrixTimes,
     start: FlatWeights,
     steps: int,
     converged: Callable[[Tridiagonal], Bool[Array, ""]],
@@ -135,7 +135,7 @@ def lanczos(
     return matrix, None if basis is None else basis[skipped:], ended
 
 
-def top_eigenvalue(product: Product, start: FlatWeights) -> Scalar:
+def top_eigenvalue(product: MatrixTimes, start: FlatWeights) -> Scalar:
     """Computes a symmetric matrix's highest eigenvalue to within 1%, holding only three vectors.
 
     A small residual would only show that some eigenvalue is near the highest Ritz value θ. This rule rules

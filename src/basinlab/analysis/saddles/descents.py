@@ -17,11 +17,11 @@ from basinlab.engine.shapes import WeightMatrix
 PUSHES = (1e-3, 1e-4, 1e-5, 1e-6)  # natural units; the lowest saddles beside XOR's zero weights are 0.05 away
 MOST_SADDLES = 4  # that one descent may come to rest on
 
-Recorder = Callable[[MemberInts, WeightMatrix], None]
+PathWriter = Callable[[MemberInts, WeightMatrix], None]
 
 
 def descend(
-    terrain: Terrain, saddles: WeightMatrix, record: Recorder | None = None
+    terrain: Terrain, saddles: WeightMatrix, record: PathWriter | None = None
 ) -> tuple[WeightMatrix, MemberMask]:
     """Steps off each saddle both ways along its unstable direction, and settles as the census does.
 
@@ -54,7 +54,7 @@ def descend(
     return ends, is_minimum
 
 
-def _record_rows(record: Recorder, rows: MemberInts, moving: MemberInts, weights: WeightMatrix) -> None:
+def _record_rows(record: PathWriter, rows: MemberInts, moving: MemberInts, weights: WeightMatrix) -> None:
     record(rows[moving], weights)
 
 

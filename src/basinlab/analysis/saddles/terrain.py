@@ -18,7 +18,7 @@ from basinlab.engine.landscape import Landscape
 from basinlab.engine.shapes import WeightMatrix
 
 
-class Modes(NamedTuple):
+class Curvatures(NamedTuple):
     """The loss near each of some points, along the eigenvectors of its Hessian.
 
     Attributes:
@@ -50,7 +50,7 @@ class Terrain:
         with arithmetic("float64"):
             return cls(field, scales_of(field.landscape), Symmetry.of(field.landscape))
 
-    def modes(self, points: WeightMatrix, natural: bool = True) -> Modes:
+    def modes(self, points: WeightMatrix, natural: bool = True) -> Curvatures:
         """Diagonalizes the Hessian at each point, in the `natural` units or else in the user's."""
         size = points.shape[1]
         scale, loss_scale = (self.scales.weights, self.scales.loss) if natural else (np.ones(size), 1.0)
@@ -66,7 +66,7 @@ class Terrain:
         curvatures, columns = np.linalg.eigh(hessian)
         directions = np.ascontiguousarray(columns.mT)
         slopes = (directions * gradient[:, None]).sum(2)
-        return Modes(np.where(finite, loss / loss_scale, np.nan), slopes, curvatures, directions)
+        return Curvatures(np.where(finite, loss / loss_scale, np.nan), slopes, curvatures, directions)
 
     def apart(self, points: WeightMatrix, others: WeightMatrix) -> MemberMask:
         """Returns whether settled points differ from `others` as they stand, with no symmetry applied."""

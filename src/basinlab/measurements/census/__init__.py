@@ -151,6 +151,14 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
     )
 
 
+def _declared_units(settings: CensusSettings, context: CellContext) -> np.ndarray | None:
+    """Returns the units that a user's model declares. Training never sees them, so its key lacks them."""
+    from basinlab.analysis.census.symmetry import declared_units
+
+    objective = context.job.program.objective
+    return declared_units(objective) if callable(getattr(objective.model, "units", None)) else None
+
+
 def census_memory(context: CellContext, members: int, threads: int) -> int:
     """Estimates the bytes of a census of this many members on the cell's landscape."""
     from basinlab.analysis.census.cost import census_bytes
@@ -167,6 +175,7 @@ MEASUREMENT = Measurement(
     CensusSettings,
     _resolve,
     _run,
+    also_depends_on=_declared_units,
     seconds=_seconds,
     memory=_memory,
     sized_by=("census.sample",),

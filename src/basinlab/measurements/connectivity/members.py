@@ -37,6 +37,18 @@ def _member_weights(results: Results, cell: int, member: Any) -> np.ndarray:
     return results.weights(cell)[member]
 
 
+def _what_changes_the_function(results: Results, cell: int, other: int) -> str | None:
+    """Names a difference between two cells under which the same weights give other predictions."""
+    ours, theirs = results.listing(cell).config, results.listing(other).config
+    for key in sorted(ours.keys() | theirs.keys()):
+        if key.startswith("model.") and key != "model.dropout" and ours.get(key) != theirs.get(key):
+            return key
+    first, second = results.data(cell), results.data(other)
+    scalings = ("input_offset", "input_scale", "target_offset", "target_scale")
+    same = all(np.array_equal(getattr(first, name), getattr(second, name)) for name in scalings)
+    return None if same else "the standardisation of their data"
+
+
 def _weights(
     results: Results, cell: int, end: Any, objective: Objective, landscapes: Landscapes
 ) -> np.ndarray:
@@ -46,6 +58,11 @@ def _weights(
             raise InputError(
                 f"there is no line between members of different shapes: the weights of cell {cell} have the "
                 f"shapes {_shapes(objective)}, and those of cell {end[0]} have {theirs}"
+            )
+        if differs := _what_changes_the_function(results, cell, end[0]):
+            raise InputError(
+                f"cells {cell} and {end[0]} differ in {differs}, so the same weights are another network in "
+                f"each. To evaluate them as a network of cell {cell} all the same, give their flat weights"
             )
         return _member_weights(results, *end)
     if not isinstance(end, list | tuple) and np.ndim(end) == 0:
