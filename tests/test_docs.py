@@ -54,6 +54,7 @@ def example(store, monkeypatch):
 @pytest.mark.parametrize(
     "words", commands("docs/own.md"), ids=lambda words: re.search(r"_target_=(\S+)", " ".join(words))[1]
 )
+@pytest.mark.slow
 def test_each_own_component_learns(run, words, tmp_path, monkeypatch):
     flax = any("=nets." in word for word in words)
     if flax:

@@ -99,6 +99,7 @@ def test_a_models_own_starts_and_options(run):
     assert sweep.cells["model.gain"].tolist() == [0.1, 0.2] and (sweep.weights(0) != sweep.weights(1)).all()
 
 
+@pytest.mark.slow
 def test_linear_algebra_in_a_model_does_not_deadlock_the_workers(store):
     lines = "model._target_=mine.Factoring init.scale=0.1 population.inits=32 train.epochs=10 seed=0,1,2,3"
     command = [

@@ -91,6 +91,7 @@ def test_the_logistic_unit_has_its_boundary_at_the_known_weight(run, store):
     "axis, column, values",
     [("init.scale", "scale", [0.5, 1, 2]), ("loss.l2", "l2", [0.01, 0.02, 0.04])],
 )
+@pytest.mark.slow
 def test_a_map_over_settings_is_one_cell_that_trains_as_many_would(run, axis, column, values):
     common = "train.epochs=5 train.precision=float64 population.orders=2 init.scale=1"
     sweep = run(

@@ -69,6 +69,7 @@ def composer():
 @example(["loss=glob(*)", "data.path=${hydra:runtime.cwd}/a.csv", "seed=${hydra:job.num}"])
 @example(["seed=1,2", "~optimizer.lr", "+optimizer.lr=3", "seed=4", "++seed=5"])
 @example(["+copy=${optimizer}", "copy.lr=7"])
+@pytest.mark.slow
 def test_cells_are_those_of_stock_hydra_in_its_order(composer, lines):
     with initialize_config_dir(str(HOME / "conf"), version_base=None):
         parser = OverridesParser.create(GlobalHydra.instance().config_loader())

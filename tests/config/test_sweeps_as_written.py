@@ -84,6 +84,7 @@ def test_a_sweep_in_a_swept_group_is_not_dropped_silently(tmp_path):
         Composer(tmp_path).cells(["model=mine,mlp"])
 
 
+@pytest.mark.slow
 def test_the_joblib_launcher_trains_the_same_bits_in_other_processes(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = f"experiment=iris_minima {SMALL} model.hidden=[2] init.scale=1"
@@ -96,6 +97,7 @@ def test_the_joblib_launcher_trains_the_same_bits_in_other_processes(run, tmp_pa
     assert sorted(path.name for path in tmp_path.iterdir()) == ["local", "results"]
 
 
+@pytest.mark.slow
 def test_optuna_optimises_the_named_objective(run, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     search = (

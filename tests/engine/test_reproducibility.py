@@ -35,6 +35,7 @@ def test_neither_the_sweep_nor_the_workers_change_a_bit(run, tmp_path, extra):
         np.testing.assert_array_equal(alone.replay(0, member).weights[-1], among.weights(3)[member])
 
 
+@pytest.mark.slow
 def test_xlas_thread_pool_changes_no_bit(run, tmp_path):
     """Large products and sums are where it could."""
     lines = "data=digits model.hidden=[100] order=batch,reshuffle order.batch_size=600 optimizer.lr=30"
@@ -81,6 +82,7 @@ def test_a_replay_that_misses_says_so(run, store):
         sweep.replay(0, 4, until=1)
 
 
+@pytest.mark.slow
 def test_start_k_is_the_same_whatever_else_changes(run):
     starts = run("train.epochs=0 population.inits=40").weights(0, "start")
     other = "order=replacement optimizer=adam optimizer.lr=3 train.precision=float64 train.epochs=1"

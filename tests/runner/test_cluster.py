@@ -145,6 +145,7 @@ def test_a_worker_with_other_code_is_refused(run, dask, monkeypatch):
         run(f"train.epochs=2 {dask}")
 
 
+@pytest.mark.slow
 def test_a_plain_script_gets_a_cluster_on_this_machine(store, afresh, tmp_path):
     overrides = "population.inits=8 train.epochs=10 seed=0,1,2"
     words = [f"store={store}", *PLAIN, *overrides.split(), "executor=dask", "executor.workers=1"]

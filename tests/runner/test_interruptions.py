@@ -31,6 +31,7 @@ def running(store):
     return client.search_runs(studies, "attributes.status = 'RUNNING'")
 
 
+@pytest.mark.slow
 def test_a_sweep_killed_again_and_again_ends_as_an_unbroken_one(run, store, afresh, trained, tmp_path):
     for delay in np.random.default_rng(0).uniform(0, 0.05, 2):
         more = len(folders(store)) + 5
@@ -77,6 +78,7 @@ def test_a_signal_saves_the_work_in_hand(run, store, afresh, trained, tmp_path, 
     assert_tidy(sweep, store)
 
 
+@pytest.mark.slow
 def test_a_kill_while_the_store_is_made_does_no_harm_to_four_commands_at_once(tmp_path, afresh):
     store = tmp_path / "new"
     kill = at_call("alembic.command:upgrade", 1, "os.kill(os.getpid(), signal.SIGKILL)")
@@ -105,6 +107,7 @@ def test_a_live_commands_half_written_cell_is_left_alone(run, store, afresh, tmp
 
 
 @pytest.mark.parametrize("what", ["file", "database"])
+@pytest.mark.slow
 def test_a_write_that_the_disk_refuses_is_one_line_and_keeps_the_rest(
     run, store, afresh, trained, tmp_path, what
 ):

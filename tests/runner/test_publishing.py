@@ -56,6 +56,7 @@ def test_the_command_draws_what_it_can_and_names_what_it_cannot(run, store, tmp_
     assert main(["figures", "--list"]) == 0 and "heat_map(metric=None" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_another_process_folder_day_and_matplotlibrc_give_the_same_bytes(run, store, tmp_path):
     overrides = f"{TINY} optimizer.lr=0.1,1 fits.resolution=20"
     other = tmp_path / "elsewhere"

@@ -69,6 +69,7 @@ def test_a_copy_opens_whole_and_never_writes_into_the_original(run, store, afres
     assert not store.exists() and not copy.exists()
 
 
+@pytest.mark.slow
 def test_a_moved_store_shows_its_files_in_the_ui(run, store, tmp_path):
     run_id = run(TINY).cells["run_id"][0]
     with serving(basinlab.load(store=store.rename(tmp_path / "moved away")), 0) as (page, _):

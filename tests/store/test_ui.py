@@ -136,6 +136,7 @@ def check_links(page, sweep):
     expect(page.frame_locator("iframe").get_by_text(f"the best is cell {best} ").first).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_study_opens_on_its_latest_sweep_and_every_way_leads_to_its_runs(run, store, tmp_path, page):
     run(f"{GRID} optimizer.lr=0.01,0.03 figures.enabled=false")  # shares three of the runs
     sweep = run(GRID)
