@@ -73,7 +73,7 @@ def variance_shares(
     table = table[table["column"] == metric][["cell", "column", "source", "share", "share_low", "share_high"]]
     table = table.rename(columns={"share": "value", "share_low": "low", "share_high": "high"})
     ax.axhline(0, color=style.UNSETTLED, linewidth=0.6, zorder=0)
-    ax.set_ylabel(f"share of the variance of {metric_label(metric)}")
+    ax.set_ylabel(f"share of the variance\nof {metric_label(metric)}")
     sources = {label: table[table["source"] == source] for source, label in source_words(results).items()}
     return _side_by_side(ax, results, cells, x, sources)
 
