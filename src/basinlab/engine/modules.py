@@ -208,9 +208,8 @@ class FlaxModule(LibraryModule):
     ) -> tuple:
         from flax import nnx
 
-        graph, keys, counts, sown, *_ = nnx.split(
-            self.module, nnx.RngKey, nnx.RngCount, nnx.Intermediate, ...
-        )
+        parts: tuple[Any, ...] = nnx.split(self.module, nnx.RngKey, nnx.RngCount, nnx.Intermediate, ...)
+        graph, keys, counts, sown, _ = parts
         old, structure = jax.tree.flatten(keys)
         keys = jax.tree.unflatten(
             structure,

@@ -93,9 +93,8 @@ def _add_barrier(found: Findings, context: CellContext, results: Results, resour
         table[["first", "second"]].to_numpy(),
         context.design.orders == summary["distinct_orders"] == 2,
     )
-    left_out: np.ndarray = np.zeros(0, bool)
-    if len(ends):
-        left_out = np.isin(ends, _at_chance(context, results, np.unique(ends), resources)).any(1)
+    at_chance = _at_chance(context, results, np.unique(ends), resources) if len(ends) else np.zeros(0, int)
+    left_out = np.any(np.isin(ends, at_chance), axis=1)
     if two_orders or left_out.any():
         design = replace(context.design, random_orders=not two_orders)
         pairs = Pairs(ends[:, 0], ends[:, 1], "init", design.inits * math.comb(design.shape[1], 2))

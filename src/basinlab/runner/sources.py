@@ -55,7 +55,7 @@ def _home(top: str, folders: Sequence[Path]) -> Path | None:
     spec = PathFinder.find_spec(top, [*map(str, folders), *sys.path])
     with suppress(ValueError):  # which a module that was made in memory raises
         spec = spec or find_spec(top)  # a package that is installed as editable may have its own finder
-    places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+    places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
     return Path(places[0]).absolute().parent if places and places[0] else None
 
 
