@@ -15,9 +15,12 @@ RECOMPUTED = {
 
 
 def test_the_cnn_is_stable_after_an_epoch_or_two_and_the_mlp_from_its_initialization(run):
-    sweep = run("experiment=instability population.orders=2 order.fork_epoch=0,1,2,5")
-    barriers = sweep.table("pairs").groupby("cell")["error_barrier"]
-    assert (barriers.size() == 8).all()
+    """The claim is for the study's 24 pairs. With 8, the upper bound is too wide to decide it."""
+    sweep = run("experiment=instability order.fork_epoch=0,1,2,5")
+    pairs = sweep.table("pairs")
+    assert (pairs.groupby("cell").size() == 24).all()
+    # The three pairs of one initialization are not independent, so the standard error is that of their means.
+    barriers = pairs.groupby(["cell", pairs["first"] // 3])["error_barrier"].mean().groupby("cell")
     for cell, error in zip(sweep.cells.to_dict("records"), barriers.sem(), strict=True):
         expected, its_error = RECOMPUTED[cell["model.name"]][cell["order.fork_epoch"]]
         assert cell["fork_barrier"] == pytest.approx(expected, abs=3 * math.hypot(error, its_error))
