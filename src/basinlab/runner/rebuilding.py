@@ -25,7 +25,7 @@ from basinlab.engine.replay import Replay, replay
 from basinlab.errors import InputError
 from basinlab.measurements.kit.base import CellContext, stored_spec
 from basinlab.measurements.kit.checks import check_replay
-from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.results import Results, trained_weights
 from basinlab.runner import keys
 from basinlab.runner.network import TrainedNetwork
 from basinlab.store import records
@@ -188,11 +188,7 @@ def stored_network(
     if minimum is not None and member is None:
         weights, which = results.minimum_weights(cell, minimum), {"minimum": int(minimum)}
     elif member is not None and minimum is None:
-        status = results.files(cell).table(records.MEMBERS)["status"]
-        member = position("member", member, len(status))
-        if status[member] == "diverged":
-            raise InputError(f"member {member} of cell {cell} diverged, so it has no trained network")
-        weights, which = results.weights(cell)[member], {"member": member}
+        weights, which = trained_weights(results, cell, member), {"member": int(member)}
     else:
         raise InputError("network takes either member= or minimum=, as in sweep.network(0, member=3)")
     objective = stored_objective(results, cell, targets, needs_loss=False)

@@ -16,8 +16,10 @@ from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
 
 
-def declared_units(objective: Objective) -> Int[np.ndarray, "units unit_weights"]:
-    """Returns the flat indices of each unit's weights, for a user's model with a method `units`."""
+def declared_units(objective: Objective) -> Int[np.ndarray, "units unit_weights"] | None:
+    """Returns the flat indices of each unit's weights, or None if the model has no method `units`."""
+    if not callable(getattr(objective.model, "units", None)):
+        return None
     units = np.asarray(objective.model.units(objective.unflatten(np.arange(objective.size))))  # type: ignore[attr-defined]
     if units.ndim != 2 or len(np.intersect1d(units, np.arange(objective.size))) != units.size:
         raise InputError(
@@ -71,9 +73,9 @@ class Symmetry:
             activation = model.activation if model.hidden else ""
             _, first, last = standard_units(landscape)
             return cls(sizes, model.bias, activation, objective.output == "softmax", penalised, first, last)
-        if not callable(getattr(model, "units", None)):
+        if (units := declared_units(objective)) is None:
             return cls(penalised=penalised)
-        return cls(penalised=penalised, units=declared_units(objective))
+        return cls(penalised=penalised, units=units)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Returns the fields as arrays that `numpy.savez` can store without pickling."""

@@ -66,8 +66,8 @@ def groups_of(objective: Objective, flips: bool = False) -> tuple[UnitGroup, ...
         groups = unit_groups(_declared(axes, indices))
         _check_function(objective, groups)
         return groups
-    if callable(getattr(objective.model, "units", None)):
-        return unit_groups([Tensor(declared_units(objective), ("units", None))])
+    if (units := declared_units(objective)) is not None:
+        return unit_groups([Tensor(units, ("units", None))])
     return None
 
 

@@ -155,8 +155,7 @@ def _declared_units(settings: CensusSettings, context: CellContext) -> np.ndarra
     """Returns the units that a user's model declares. Training never sees them, so its key lacks them."""
     from basinlab.analysis.census.symmetry import declared_units
 
-    objective = context.job.program.objective
-    return declared_units(objective) if callable(getattr(objective.model, "units", None)) else None
+    return declared_units(context.job.program.objective)
 
 
 def census_memory(context: CellContext, members: int, threads: int) -> int:

@@ -15,9 +15,7 @@ from basinlab.analysis.connectivity.measures import Lines
 from basinlab.analysis.serial import on_one_thread
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.errors import InputError
-from basinlab.measurements.kit.results import Results
-from basinlab.store import records
-from basinlab.store.results import position
+from basinlab.measurements.kit.results import Results, trained_weights
 
 End = int | tuple[int, int] | ArrayLike  # a member, a cell with one of its members, or flat weights
 Landscapes = Callable[[int], Landscape]
@@ -27,14 +25,6 @@ MOST_POINTS = 10_000
 
 def _shapes(objective: Objective) -> str:
     return ", ".join("×".join(map(str, leaf.shape)) or "1" for leaf in jax.tree.leaves(objective.template))
-
-
-def _member_weights(results: Results, cell: int, member: Any) -> np.ndarray:
-    status = results.files(cell).table(records.MEMBERS)["status"]
-    member = position("member", member, len(status))
-    if status[member] == "diverged":
-        raise InputError(f"member {member} of cell {cell} diverged, so it has no trained network")
-    return results.weights(cell)[member]
 
 
 def _what_changes_the_function(results: Results, cell: int, other: int) -> str | None:
@@ -64,9 +54,9 @@ def _weights(
                 f"cells {cell} and {end[0]} differ in {differs}, so the same weights are another network in "
                 f"each. To evaluate them as a network of cell {cell} all the same, give their flat weights"
             )
-        return _member_weights(results, *end)
+        return trained_weights(results, *end)
     if not isinstance(end, list | tuple) and np.ndim(end) == 0:
-        return _member_weights(results, cell, end)
+        return trained_weights(results, cell, end)
     try:
         flat = np.array(end, float)
     except (TypeError, ValueError):

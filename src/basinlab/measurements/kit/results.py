@@ -5,12 +5,14 @@ A census gives each minimum one number for the whole sweep, and every other topi
 
 import re
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from basinlab.errors import InputError
-from basinlab.store.results import StoredSweep
+from basinlab.store import records
+from basinlab.store.results import StoredSweep, position
 
 _MINIMUM = re.compile(r"(.*_)?minimum|minimum_[ab]")
 
@@ -148,3 +150,12 @@ class Results(StoredSweep):
     def measured_tables(self) -> dict[str, pd.DataFrame]:
         """Returns all the tables that the measurements made, by name."""
         return {name: self.minima if name == "minima" else self.table(name) for name in self.table_names}
+
+
+def trained_weights(results: Results, cell: int, member: Any) -> np.ndarray:
+    """Returns one member's final flat weights, or raises InputError if it diverged."""
+    status = results.files(cell).table(records.MEMBERS)["status"]
+    member = position("member", member, len(status))
+    if status[member] == "diverged":
+        raise InputError(f"member {member} of cell {cell} diverged, so it has no trained network")
+    return results.weights(cell)[member]
