@@ -4,6 +4,7 @@ from typing import Any
 
 from basinlab.analysis.census.chunks import CHUNK_VALUES, example_values
 from basinlab.analysis.census.field import DENSE_LIMIT, block_width, has_kinks
+from basinlab.analysis.census.fits import SKETCH_VALUES
 from basinlab.analysis.census.spectrum import LANCZOS_LIMIT
 from basinlab.engine.landscape import Objective
 
@@ -71,11 +72,12 @@ def thread_bytes(objective: Objective, examples: int) -> int:
 def census_bytes(objective: Objective, examples: int, members: int, penalised: bool, threads: int) -> int:
     """Estimates the peak memory of a census, beside the data and the weights that it is given.
 
-    Members in a valley, or on their way to infinity, are grouped by their outputs on every training example.
-    Those are counted for all the members, except on a smooth loss with weight decay, where they are rare.
+    Members in a valley, or on their way to infinity, are grouped by a sketch of their outputs. Those are
+    counted for all the members, except on a smooth loss with weight decay, where they are rare.
     """
     data = DATA_COPIES * examples * (objective.inputs + objective.outputs)
-    fit = 0 if penalised and not has_kinks(objective) else FIT_COPIES * examples * objective.outputs
+    sketch = min(examples * objective.outputs, SKETCH_VALUES)
+    fit = 0 if penalised and not has_kinks(objective) else FIT_COPIES * sketch
     each = MEMBER_COPIES * objective.size + fit
     return 8 * (data + members * each) + min(threads, members) * thread_bytes(objective, examples)
 

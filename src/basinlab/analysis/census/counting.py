@@ -7,14 +7,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from basinlab.analysis.census.field import Field
+from basinlab.analysis.census.fits import class_disagreement, disagreement, sketched_fits
 from basinlab.analysis.census.grouping import EndPoints, group, members_of, symmetric_copies
 from basinlab.analysis.census.scales import scales_of
 from basinlab.analysis.census.settling import Settled, settle
 from basinlab.analysis.census.shapes import MemberFloats, MemberInts
 from basinlab.analysis.census.shares import share_columns, summarise
 from basinlab.analysis.census.symmetry import Symmetry
-from basinlab.analysis.census.values import outputs
-from basinlab.analysis.classes import class_scores, logit_objective
 from basinlab.analysis.intervals import Design
 from basinlab.analysis.parallel import Progress
 from basinlab.analysis.unplaced import census_labels
@@ -117,16 +116,14 @@ def count_minima(
         >>> count_minima(landscape, settled).members["minimum"].tolist()
         [0, 0]
     """
-    design, field = design or Design(len(settled.loss)), Field.of(landscape)
-    landscape = field.landscape
+    design, landscape = design or Design(len(settled.loss)), Field.of(landscape).landscape
     objective, spread = landscape.objective, settled.spread
     with arithmetic("float64"):
         scales = scales_of(landscape)
-        fit = outputs(field, settled.weights[spread]) / scales.outputs
-        fit = fit.reshape(spread.sum(), np.shape(landscape.inputs)[0] * objective.outputs)
         shared = Symmetry.of(landscape), scales.loss, objective.loss == "value"
+    fit = sketched_fits(landscape, settled.weights[spread])
     ends = EndPoints(*shared, settled.weights, settled.verdict, spread, settled.loss, fit)
-    minimum, leaders = group(ends)
+    minimum, leaders = group(ends, landscape=landscape)
     representatives = ends.take(leaders)
     members = {"verdict": settled.verdict, "minimum": minimum}
     members["copy"] = symmetric_copies(representatives, settled.weights, minimum)
@@ -164,14 +161,12 @@ def count_minima(
             raise InputError(
                 f"held-out inputs need the shape (examples, {objective.inputs}), not {np.shape(held_out)}"
             )
-        held_out_landscape = replace(landscape, inputs=np.asarray(held_out))
+        unseen = replace(landscape, inputs=np.asarray(held_out), targets=np.zeros(0))
         for number, rows in enumerate(groups):
             if representatives.spread[number] and len(rows) > 1:
-                weights = settled.weights[rows]
-                disagreements[0, number] = _disagreement(held_out_landscape, weights)
-                disagreements[1, number] = (
-                    _class_disagreement(held_out_landscape, weights) if classes else np.nan
-                )
+                disagreements[0, number] = disagreement(unseen, settled.weights[rows])
+                if classes:
+                    disagreements[1, number] = class_disagreement(unseen, settled.weights[rows])
     summary = summarise(members, design, scales.loss)
     return Census(settled.weights, pd.DataFrame(members), pd.DataFrame(minima), representatives, summary)
 
@@ -195,17 +190,3 @@ def median_and_range_columns(name: str, values: MemberFloats, minimum: MemberInt
 
 def _medians(values: MemberFloats, minimum: MemberInts) -> np.ndarray:
     return median_and_range_columns("value", values, minimum)["value"]
-
-
-def _disagreement(landscape: Landscape, weights: WeightMatrix) -> float:
-    """Returns an output's standard deviation over members, as a root mean square of examples and outputs."""
-    return float(np.sqrt(outputs(Field.of(landscape), weights).var(0, ddof=1).mean()))
-
-
-def _class_disagreement(landscape: Landscape, weights: WeightMatrix) -> float:
-    """Returns the chance that two of the members classify an example differently, averaged over examples."""
-    logits = outputs(Field.of(replace(landscape, objective=logit_objective(landscape.objective))), weights)
-    labels = class_scores(logits).argmax(2)
-    votes = np.stack([(labels == label).sum(0) for label in np.unique(labels)])
-    agreeing = (votes * (votes - 1)).sum(0) / (len(weights) * (len(weights) - 1))
-    return float(1 - agreeing.mean())

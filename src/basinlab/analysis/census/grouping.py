@@ -1,4 +1,4 @@
-"""Grouping settled members into minima, and matching minima between cells. NumPy and SciPy only."""
+"""Grouping settled members into minima, and matching minima between cells."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,10 @@ from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
 from basinlab.analysis.census.alignment import arrangement, rearranged
+from basinlab.analysis.census.fits import SKETCH_VALUES, fit_distances, sketch
 from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts
 from basinlab.analysis.census.symmetry import Symmetry
+from basinlab.engine.landscape import Landscape
 from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
 
@@ -36,8 +38,8 @@ class EndPoints:
         verdict: Each point's verdict.
         spread: Whether the point lies in a continuum of equally good ones, as in `Settled`.
         loss: The loss at each point.
-        fit: The outputs on the training set, flattened and divided by their scale. It has rows only for the
-            points that are `spread`.
+        fit: The outputs on the training set, flattened and divided by their scale, or a sketch of them where
+            there are more than 2,048. It has rows only for the points that are `spread`.
     """
 
     symmetry: Symmetry
@@ -59,6 +61,11 @@ class EndPoints:
         """What each point is compared by: `weights`, `outputs` or, in a valley of a closed form, `loss`."""
         return np.where(self.spread, "loss" if self.closed_form else "outputs", "weights")
 
+    @property
+    def is_sketched(self) -> bool:
+        """Whether `fit` may hold sketches, so that only the model can confirm that two fits agree."""
+        return self.fit.size > 0 and self.fit.shape[1] == SKETCH_VALUES
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Returns the fields as arrays that `numpy.savez` can store without pickling."""
         names = ("loss_scale", "closed_form", *_COLUMNS)
@@ -68,7 +75,8 @@ class EndPoints:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         """Rebuilds the end points from the result of `to_arrays`."""
         shared = Symmetry.from_arrays(arrays), float(arrays["loss_scale"]), bool(arrays["closed_form"])
-        return cls(*shared, *(arrays[name] for name in _COLUMNS))
+        fit = sketch(arrays["fit"])  # earlier versions stored every output
+        return cls(*shared, *(arrays[name] for name in _COLUMNS[:-1]), fit)
 
 
 class MatchedMinima(NamedTuple):
@@ -83,7 +91,9 @@ class MatchedMinima(NamedTuple):
     representatives: EndPoints
 
 
-def group(ends: EndPoints, cell: MemberInts | None = None) -> tuple[MemberInts, Int[np.ndarray, " minima"]]:
+def group(
+    ends: EndPoints, cell: MemberInts | None = None, landscape: Landscape | None = None
+) -> tuple[MemberInts, Int[np.ndarray, " minima"]]:
     """Groups end points that are the same minimum up to symmetry.
 
     Points are taken in order of loss and then of weights, so the order in which they are given does not
@@ -92,6 +102,8 @@ def group(ends: EndPoints, cell: MemberInts | None = None) -> tuple[MemberInts, 
     Args:
         ends: The end points.
         cell: The cell of each point. Two points of one cell are never put in one group.
+        landscape: The points' landscape. Points whose sketches agree are then compared on every output.
+            Without it the sketches decide, and can miss a small difference on a few examples.
 
     Returns:
         Each point's group, counting up from the lowest loss, or −1 if it is unsettled or diverged; and the
@@ -104,18 +116,21 @@ def group(ends: EndPoints, cell: MemberInts | None = None) -> tuple[MemberInts, 
         for spread in (False, True):
             rows = order[(ends.verdict[order] == verdict) & (ends.spread[order] == spread)]
             if rows.size:
-                leader[rows] = rows[_leaders(ends.take(rows), None if cell is None else cell[rows])]
+                leader[rows] = rows[
+                    _leaders(ends.take(rows), None if cell is None else cell[rows], landscape)
+                ]
     leaders = _break_ties(ends, order[leader[order] == order])
     number = np.full(len(leader) + 1, -1)
     number[leaders] = np.arange(len(leaders))
     return number[leader], leaders
 
 
-def match_minima(cells: Sequence[EndPoints]) -> MatchedMinima:
-    """Gives the minima of several cells one numbering, without calling the model.
+def match_minima(cells: Sequence[EndPoints], landscape: Landscape | None = None) -> MatchedMinima:
+    """Gives the minima of several cells one numbering.
 
     Args:
         cells: The `Census.representatives` of each cell. The cells must share a landscape.
+        landscape: That landscape, as in `group`. It is used only where the end points hold sketches.
 
     Returns:
         The shared number of each cell's minima, and a representative for each number.
@@ -135,7 +150,7 @@ def match_minima(cells: Sequence[EndPoints]) -> MatchedMinima:
         name: np.concatenate([getattr(cell, name) for cell in cells]) for name in _COLUMNS
     }
     pooled, counts = replace(cells[0], **columns), [len(cell.loss) for cell in cells]
-    numbers, leaders = group(pooled, np.repeat(np.arange(len(cells)), counts))
+    numbers, leaders = group(pooled, np.repeat(np.arange(len(cells)), counts), landscape)
     return MatchedMinima(np.split(numbers, np.cumsum(counts)[:-1]), pooled.take(leaders))
 
 
@@ -207,7 +222,7 @@ def _break_ties(ends: EndPoints, rows: np.ndarray) -> np.ndarray:
     return rows[np.lexsort((mixed, rises.cumsum()))]
 
 
-def _leaders(ends: EndPoints, cell: MemberInts | None) -> MemberInts:
+def _leaders(ends: EndPoints, cell: MemberInts | None, landscape: Landscape | None) -> MemberInts:
     """Returns the first row of each end point's group. The points are of one kind, and in order of loss."""
     symmetry, spread = ends.symmetry, ends.spread[0]
     level = np.arcsinh(np.maximum(ends.loss / ends.loss_scale, -1e8))[:, None]
@@ -221,6 +236,8 @@ def _leaders(ends: EndPoints, cell: MemberInts | None) -> MemberInts:
         if not spread:
             aligned = rearranged(points[rows], arrangement(symmetry, points[first], points[rows]))
             rows = rows[abs(aligned - points[first]).max(1) <= SAME_WEIGHTS]
+        elif ends.is_sketched and landscape is not None:
+            rows = rows[fit_distances(landscape, ends.weights[first], ends.weights[rows]) <= SAME_OUTPUTS]
         if cell is not None:
             rows = rows[cell[rows] != cell[first]]
             rows = rows[np.unique(cell[rows], return_index=True)[1]]

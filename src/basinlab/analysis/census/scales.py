@@ -20,20 +20,16 @@ class Scales:
     Attributes:
         weights: For each weight, the change that moves a pre-activation by about 1.
         loss: A typical difference between losses.
-        outputs: The targets' standard deviation for linear outputs, and otherwise 1.
     """
 
     weights: WeightVector
     loss: float
-    outputs: float
 
 
 def scales_of(landscape: Landscape) -> Scales:
     """Estimates a landscape's scales from its data. The weights of a user's model get the scale 1."""
     objective, weights = landscape.objective, np.ones(landscape.objective.size)
-    outputs = 1.0
-    if objective.output == "linear" and objective.loss != "value":
-        outputs = _target_scale(np.asarray(landscape.targets))
+    outputs = output_scale(landscape)
     if isinstance(objective.model, Network):
         layers = objective.unflatten(weights)  # views
         layers[0][:, int(objective.model.bias) :] /= _root_mean_square(np.asarray(landscape.inputs))
@@ -47,7 +43,16 @@ def scales_of(landscape: Landscape) -> Scales:
         loss = (float(np.ptp(losses)) if losses.size else 0.0) or 1.0
     if l2 := float(np.asarray(landscape.l2)):
         weights = np.minimum(weights, (loss / l2) ** 0.5)
-    return Scales(weights, loss, outputs)
+    return Scales(weights, loss)
+
+
+def output_scale(landscape: Landscape) -> float:
+    """Returns the targets' standard deviation for linear outputs, and otherwise 1."""
+    if landscape.objective.output != "linear" or landscape.objective.loss == "value":
+        return 1.0
+    targets = np.asarray(landscape.targets, np.float64)
+    varying = np.ptp(targets, axis=0).any()
+    return float(_root_mean_square((targets - targets.mean(0) * varying).reshape(-1, 1))[0])
 
 
 def standard_units(
@@ -70,7 +75,7 @@ def standard_units(
         first[1:, 0] = mean
     target_scale, centre = 1.0, np.zeros(objective.outputs)
     if objective.output == "linear" and objective.loss == "mse":
-        target_scale, centre = _target_scale(targets), targets.mean(0) * model.bias
+        target_scale, centre = output_scale(landscape), targets.mean(0) * model.bias
     standard = replace(landscape, inputs=(inputs - mean) / size, targets=(targets - centre) / target_scale)
     return standard, first, np.r_[target_scale, centre]
 
@@ -83,8 +88,3 @@ def _losses(landscape: Landscape, weights: jax.Array) -> jax.Array:
 def _root_mean_square(columns: np.ndarray) -> np.ndarray:
     size = np.sqrt((columns**2).mean(0))
     return np.where(size > 0, size, 1.0)
-
-
-def _target_scale(targets: np.ndarray) -> float:
-    varying = np.ptp(targets, axis=0).any()
-    return float(_root_mean_square((targets - targets.mean(0) * varying).reshape(-1, 1))[0])

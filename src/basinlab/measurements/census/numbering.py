@@ -11,11 +11,12 @@ import numpy as np
 
 from basinlab.analysis.intervals import Design
 from basinlab.measurements.census.results import members_at_losses, stored_ends
-from basinlab.measurements.kit.base import CellContext
+from basinlab.measurements.kit.base import CellContext, stored_spec
 from basinlab.measurements.kit.results import Results
 
 if TYPE_CHECKING:
     from basinlab.analysis.census import EndPoints
+    from basinlab.engine.landscape import Landscape
 
 
 def landscape_key(context: CellContext) -> str:
@@ -27,19 +28,27 @@ def landscape_key(context: CellContext) -> str:
 
 def number_minima(results: Results, contexts: Sequence[CellContext]) -> None:
     """Matches the minima of cells with the same landscape, and lists their shared numbers."""
-    groups: dict[str, list[int]] = defaultdict(list)
+    groups: dict[str, list[CellContext]] = defaultdict(list)
     for context in contexts:
         if "census" in results.listing(context.number).analyses:
-            groups[landscape_key(context)].append(context.number)
-    for landscape, cells in enumerate(groups.values()):
-        for cell, changed in match_cells(results, cells).items():
+            groups[landscape_key(context)].append(context)
+    for landscape, group in enumerate(groups.values()):
+        cells = [context.number for context in group]
+        for cell, changed in match_cells(results, cells, group[0].job.landscape).items():
             results.listing(cell).landscape = landscape
             if changed:
                 results.store.log(results.files(cell).run_id, changed)
 
 
-def match_cells(results: Results, cells: Sequence[int]) -> dict[int, dict[str, float]]:
+def match_cells(
+    results: Results, cells: Sequence[int], landscape: Landscape | None = None
+) -> dict[int, dict[str, float]]:
     """Numbers the minima of cells that share a landscape, in their listings. Nothing is stored.
+
+    Args:
+        results: The sweep, which is changed.
+        cells: The cells' numbers.
+        landscape: Their landscape. That of a built-in model is rebuilt from the store if it is needed.
 
     Returns:
         For each cell, the summaries that changed because another cell reached a lower minimum.
@@ -51,13 +60,27 @@ def match_cells(results: Results, cells: Sequence[int]) -> dict[int, dict[str, f
         float(np.fmin.reduce([results.listing(cell).summary.get(name, np.nan) for cell in cells]))
         for name in ("best_loss", "unsettled_loss_min")
     )
-    matched, changed = match_minima(ends), {}
+    if landscape is None and any(each.is_sketched for each in ends):
+        landscape = _built_in_landscape(results, cells[0])
+    matched, changed = match_minima(ends, landscape), {}
     for cell, numbers, found in zip(cells, matched.numbers, ends, strict=True):
         results.listing(cell).minima = None  # so that its tables are read with the cell's own numbers
         losses = matched.representatives.loss[numbers]
         changed[cell] = {} if np.isnan(best) else _update_best(results, cell, found, losses, best, unsettled)
         results.listing(cell).minima = numbers.tolist()
     return changed
+
+
+def _built_in_landscape(results: Results, cell: int) -> Landscape | None:
+    """Rebuilds a stored cell's landscape, unless that would take the user's own code."""
+    from basinlab.build.job import build_objective
+    from basinlab.build.targets import Targets
+    from basinlab.engine.landscape import Landscape
+
+    spec, data = stored_spec(results, cell), results.data(cell)
+    if spec.model.target or spec.loss.target:
+        return None
+    return Landscape(build_objective(spec, data, Targets()), data.inputs, data.targets, spec.loss.l2)
 
 
 def _update_best(
