@@ -128,6 +128,7 @@ MEASUREMENT = Measurement(
     Settings,
     _resolve,
     _run,
+    computes="the escape times",
     summary=SUMMARY,
     columns=COLUMNS,
     captions={"escape": ("Survival in the basin", "The share of members that have not left, over time.")},

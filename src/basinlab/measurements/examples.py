@@ -284,6 +284,7 @@ MEASUREMENT = Measurement(
     ExampleSettings,
     _resolve,
     _run,
+    computes="the results on each example",
     seconds=_seconds,
     memory=_memory,
     sized_by=("examples.sample",),

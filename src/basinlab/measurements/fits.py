@@ -92,6 +92,7 @@ MEASUREMENT = Measurement(
     FitSettings,
     _resolve,
     _run,
+    computes="the networks' outputs over a grid of inputs",
     uses=("figures",),
     seconds=lambda settings, context: 0.05 + _multiplications(settings, context) / 2e9,
     memory=_memory,

@@ -95,4 +95,11 @@ COLUMNS: ColumnDescriptions = {
     }
 }
 
-MEASUREMENT = Measurement(OnlineSettings, _resolve, _run, uses=("figures",), columns=COLUMNS)
+MEASUREMENT = Measurement(
+    OnlineSettings,
+    _resolve,
+    _run,
+    computes="one member's outputs during training",
+    uses=("figures",),
+    columns=COLUMNS,
+)

@@ -201,6 +201,7 @@ MEASUREMENT = Measurement(
     PerturbSettings,
     _resolve,
     _run,
+    computes="the effect of perturbations",
     seconds=_seconds,
     memory=_memory,
     sized_by=("perturb.sample",),

@@ -108,6 +108,7 @@ MEASUREMENT = Measurement(
     PortraitSettings,
     _resolve,
     _run,
+    computes="an example network for each minimum",
     uses=("census", "figures", "maps", "saddles"),
     seconds=_seconds,
     explore=_explore,

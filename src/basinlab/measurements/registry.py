@@ -22,6 +22,7 @@ from basinlab.measurements import (
     theory,
     timing,
 )
+from basinlab.measurements.census.results import stored_minima
 from basinlab.measurements.kit.base import CellContext, Measurement, Settings
 from basinlab.measurements.kit.columns import TRAINING_COLUMNS, merge_descriptions
 from basinlab.measurements.saddles import hops
@@ -52,6 +53,8 @@ MEASUREMENTS: dict[str, Measurement] = {
     for name in TopologicalSorter({key: each.uses for key, each in _REGISTERED.items()}).static_order()
 }
 
+# Reads the three points of `init.axes=minima` from a stored census.
+FIND_MINIMA = stored_minima
 
 # The explanation of every column, by table.
 COLUMNS = merge_descriptions([TRAINING_COLUMNS, *(each.columns for each in MEASUREMENTS.values())])

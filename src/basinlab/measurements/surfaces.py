@@ -187,6 +187,7 @@ MEASUREMENT = Measurement(
     SurfaceSettings,
     _resolve,
     _run,
+    computes="the loss surface",
     seconds=_seconds,
     memory=_memory,
     sized_by=("surface.resolution", "surface.points"),

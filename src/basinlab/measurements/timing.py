@@ -74,4 +74,11 @@ COLUMNS: ColumnDescriptions = {
     },
 }
 
-MEASUREMENT = Measurement(Settings, _resolve, _run, seconds=lambda settings, context: 0.2, columns=COLUMNS)
+MEASUREMENT = Measurement(
+    Settings,
+    _resolve,
+    _run,
+    computes="the loss against processor time",
+    seconds=lambda settings, context: 0.2,
+    columns=COLUMNS,
+)

@@ -104,6 +104,8 @@ class Measurement:
         resolve: Turns each `auto` into a value before any training, or raises InputError.
         run: Measures a stored cell. It sees the findings of `uses`, with the cell's own numbers for its
             minima. It is None for a measurement that only has settings.
+        computes: What it computes, as the terminal says it in "Computed … for 2 cells". By default that is
+            "the" and its config key.
         uses: The measurements that must run before it.
         needs: Those of them that it turns on, where their `enabled` is `auto`.
         shared_by: Returns what a cell has in common with the others that share work with it, given the same
@@ -141,6 +143,7 @@ class Measurement:
     settings: type[Settings]
     resolve: Callable[[Any, CellContext], Settings]
     run: Callable[[Any, CellContext, Results, Resources], Findings] | None
+    computes: str = ""
     uses: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     shared_by: Callable[[CellContext], str] | None = None

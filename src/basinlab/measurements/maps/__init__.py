@@ -186,6 +186,7 @@ MEASUREMENT = Measurement(
     MapSettings,
     _resolve,
     _run,
+    computes="the basin maps' metrics",
     uses=("census",),
     seconds=lambda settings, context: 0.1 + 2e-6 * context.job.members,
     columns=COLUMNS,

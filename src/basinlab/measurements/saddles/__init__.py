@@ -174,6 +174,7 @@ MEASUREMENT = Measurement(
     SaddleSettings,
     _resolve,
     _run,
+    computes="the saddles between the minima",
     uses=("census",),
     needs=("census",),
     shared_by=landscape_key,

@@ -203,6 +203,7 @@ MEASUREMENT = Measurement(
     HopSettings,
     _resolve,
     _run,
+    computes="the hops between basins",
     uses=("saddles",),
     seconds=_seconds,
     memory=_memory,

@@ -164,6 +164,7 @@ MEASUREMENT = Measurement(
     Settings,
     _resolve,
     _run,
+    computes="the theory of the linear unit",
     seconds=lambda settings, context: 0.02,
     captions={"theory": ("Learning curves and theory", "The measured loss, beside any predicted one.")},
     question="What does the theory of a linear unit say?",
