@@ -91,6 +91,11 @@ SLOW = pytest.mark.slow
             "model.hidden=[6] optimizer=sgd",
             optax.sgd(0.05),
         ),
+        pytest.param(  # large enough to be convolved in strips, with a row that the pooling leaves out
+            (40, 33, 3),
+            "model=cnn model.channels=[2,3] model.kernel=[5,3] model.pool=[3,2] optimizer=sgd",
+            optax.sgd(0.05),
+        ),
         pytest.param(
             (7, 9, 1),
             "model=cnn model.channels=[3,3] model.kernel=4 model.stride=[3,1] model.padding=same "

@@ -6,7 +6,7 @@ by a table of positions, which moves a whole row of examples at a time.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -24,6 +24,9 @@ FeatureMaps = Float[Array, "channels positions batch"]  # an image's positions a
 Patches = Float[Array, "channels taps windows batch"]
 
 PADDING = -1  # in a table of positions
+STRIP_VALUES = 2**19  # in the patches of one strip; a 32×32×3 CNN trained 15% faster than without strips
+MOST_STRIPS = 8  # each takes about 0.07 s to compile
+FEW_CHANNELS = 4  # with more, strips lose their gain: each one computes a gradient for the whole input
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Windows:
         dilation: For each, the distance between neighbouring taps. By default it is 1.
         spread: For each, the distance to which zeros move the input's positions apart, as in a transposed
             convolution. By default it is 1.
+        only: The numbers of the windows that `sources` lists, in its order. By default it lists them all.
 
     Example:
         >>> Windows((4,), kernel=(3,), stride=(2,), padding=((1, 1),)).sources.T.tolist()
@@ -50,6 +54,7 @@ class Windows:
     padding: tuple[tuple[int, int], ...]
     dilation: tuple[int, ...] | None = None
     spread: tuple[int, ...] | None = None
+    only: tuple[int, ...] | None = None
 
     def _along(self, axis: int) -> Int[np.ndarray, "taps windows"]:
         """Returns `sources` for one spatial axis."""
@@ -84,7 +89,7 @@ class Windows:
             outer, inner = table[:, None, :, None], self._along(axis)[:, None]
             table = np.where((outer == PADDING) | (inner == PADDING), PADDING, outer * length + inner)
             table = table.reshape(table.shape[0] * table.shape[1], -1)
-        return table
+        return table if self.only is None else table[:, self.only]
 
     @cached_property
     def readers(self) -> Int[np.ndarray, "readers positions"]:
@@ -139,25 +144,54 @@ def patches(windows: Windows, x: FeatureMaps) -> Patches:
     return _gather.bind(x, windows=windows, backward=False).reshape(len(x), windows.taps, -1, x.shape[-1])
 
 
-def convolve(
-    windows: Windows, kernel: Float[Array, "units channels*taps"], x: FeatureMaps, product: Product
-) -> FeatureMaps:
-    """Applies a kernel at every window. `product` multiplies two matrices. A GPU uses its own convolution."""
-    batch = x.shape[-1]
-    if on_cpu():
-        columns = patches(windows, x).reshape(kernel.shape[1], -1)
-        return product(kernel, columns).reshape(len(kernel), -1, batch)
-    images = lax.conv_general_dilated(
-        jnp.moveaxis(x, -1, 0).reshape(batch, len(x), *windows.size),
-        kernel.reshape(len(kernel), len(x), *windows.kernel),
-        *(windows.stride, windows.padding, windows.spread, windows.dilation),
-    )
-    return jnp.moveaxis(images.reshape(batch, len(kernel), -1), 0, -1)
+def _largest(taps: Patches) -> FeatureMaps:
+    """Returns each window's maximum. In a tie, the first of the largest gets the gradient."""
+    return reduce(lambda a, b: jnp.where((a >= b) | jnp.isnan(a), a, b), jnp.unstack(taps, axis=1))
 
 
 def max_pool(windows: Windows, x: FeatureMaps) -> FeatureMaps:
-    """Returns each window's maximum. In a tie, the first of the largest gets the gradient."""
+    """Returns each window's maximum, which is never one of the padding."""
     taps = patches(windows, x)
     if (padded := windows.sources == PADDING).any():
         taps = jnp.where(padded[None, :, :, None], -jnp.inf, taps)
-    return reduce(lambda a, b: jnp.where((a >= b) | jnp.isnan(a), a, b), jnp.unstack(taps, axis=1))
+    return _largest(taps)
+
+
+def convolve(
+    windows: Windows,
+    kernel: Float[Array, "units channels*taps"],
+    x: FeatureMaps,
+    product: Product,
+    pool: Windows | None = None,
+) -> FeatureMaps:
+    """Applies a kernel at every window. A GPU uses its own convolution.
+
+    Args:
+        windows: Where the kernel is applied.
+        kernel: A row of weights for each output channel.
+        x: The input.
+        product: What multiplies two matrices.
+        pool: The windows, without padding, of a max pooling to apply to the result. This is faster than
+            `max_pool`: the convolution is computed only where the pooling reads it, and in that order.
+    """
+    units, batch = len(kernel), x.shape[-1]
+    if not on_cpu():
+        images = lax.conv_general_dilated(
+            jnp.moveaxis(x, -1, 0).reshape(batch, len(x), *windows.size),
+            kernel.reshape(units, len(x), *windows.kernel),
+            *(windows.stride, windows.padding, windows.spread, windows.dilation),
+        )
+        maps = jnp.moveaxis(images.reshape(batch, units, -1), 0, -1)
+        return max_pool(pool, maps) if pool else maps
+
+    def of_strip(places: Int[np.ndarray, "pooled outputs"]) -> FeatureMaps:
+        columns = patches(replace(windows, only=tuple(places.ravel().tolist())), x)
+        return _largest(
+            product(kernel, columns.reshape(kernel.shape[1], -1)).reshape(units, *places.shape, batch)
+        )
+
+    # An image's patches are many times its size. They are multiplied a strip at a time, while in the cache.
+    places = pool.sources if pool else np.arange(math.prod(windows.out_size))[None]
+    most = min(MOST_STRIPS, places.shape[1]) if len(x) <= FEW_CHANNELS else 1
+    strips = min(most, math.ceil(kernel.shape[1] * places.size * batch / STRIP_VALUES))
+    return jnp.concatenate([of_strip(each) for each in np.array_split(places, strips, axis=1)], axis=1)

@@ -15,6 +15,7 @@ from basinlab.engine.models import ACTIVATIONS, BatchInputs, BatchLogits, BatchM
 from basinlab.engine.shapes import KeyData
 
 NORM_EPSILON = 1e-5
+INCREASING = ("tanh", "logistic", "relu", "linear")  # the activations that never fall
 
 Matrices = list[Float[Array, "units columns"]]
 # Takes a hidden layer's number and its pre-activations, and returns the pre-activations to go on with.
@@ -148,26 +149,30 @@ class LayeredNetwork(BatchModel):
         batch, matrices = len(x), iter(weights)
         product = layers.columns_product if reverse_only else layers.times
 
-        def affine(x: FeatureMaps, windows: Windows | None) -> FeatureMaps:
+        def affine(x: FeatureMaps, windows: Windows | None, pool: Windows | None) -> FeatureMaps:
             matrix = next(matrices)
             if windows:
-                z = convolve(windows, matrix[:, self.bias :], x, product)
+                z = convolve(windows, matrix[:, self.bias :], x, product, pool)
             else:
                 z = product(matrix[:, self.bias :], x.reshape(-1, batch))[:, None]
             return z + matrix[:, :1, None] if self.bias else z
 
         x = x.astype(weights[0].dtype).reshape(batch, -1, self.shape[-1]).T
+        key = key if self.dropout else None
+        # A maximum commutes with a bias and an increasing activation, which then have fewer inputs.
+        commutes = key is None and hook is None and not self.norm and self.activation in INCREASING
         for number, layer in enumerate(self.layers):
-            z = affine(x, layer.windows)
+            pools_first = commutes and not layer.residual
+            z = affine(x, layer.windows, layer.pool if pools_first else None)
             if self.norm:
                 z = _layer_norm(next(matrices), z)
             y = ACTIVATIONS[self.activation](hook(number, z) if hook else z)
-            if self.dropout and key is not None:
+            if key is not None:
                 y = noise.dropout(noise.subkey(key, number), y, self.dropout)
             if layer.residual:
                 y += patches(layer.windows.centres, x)[:, 0] if layer.windows else x
-            x = max_pool(layer.pool, y) if layer.pool else y
-        return affine(x, None)[:, 0]
+            x = max_pool(layer.pool, y) if layer.pool and not pools_first else y
+        return affine(x, None, None)[:, 0]
 
     def evaluate(self, weights: Matrices, x: BatchInputs) -> BatchLogits:
         return self.forward(weights, x)
