@@ -19,7 +19,7 @@ from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.report import exploring, tables
 from basinlab.report.opening import opening
 from basinlab.report.pooled import best_row, pooled_remark
-from basinlab.report.summary import MADE_BY_0_1, sweep_arguments
+from basinlab.report.summary import MADE_BY_0_1, data_descriptions
 from basinlab.report.words import Glossary
 
 MOST_BYTES = 9_800_000  # no more cells are made explorable once the page would pass this size
@@ -69,7 +69,7 @@ def report(
         faults: The reason for each figure that was not drawn, by its name.
         measured: The tables that its measurements made, by name.
     """
-    # Where the results are kept is no part of what was run.
+    # A report is passed on to others, so it does not say where the results are kept.
     words = [word for word in shlex.split(results.provenance["command"]) if not word.startswith("store=")]
     with_data = {each.data_run_id: each.cell for each in results.manifest.cells}
     # Where validation data chooses a cell, only that cell's test metric is put forward, to keep it a test.
@@ -79,9 +79,9 @@ def report(
         "study": results.name,
         "opening": summary,
         "command": shlex.join(words),
-        "sweep_arguments": sweep_arguments(results),
+        "sweep": results.id[:8],
         "provenance": results.provenance,
-        "data": dict.fromkeys(results.data(cell).describe() for cell in [*with_data.values()][:MOST_LISTED]),
+        "data": data_descriptions(map(results.data, [*with_data.values()][:MOST_LISTED])),
         "figures": [(each, base64.b64encode(each.files["png"]).decode()) for each in drawings],
         "faults": faults,
         "cells": tables.cell_tables(results, with_test),

@@ -2,10 +2,12 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
-from basinlab.data.description import counted
+from basinlab.data import Dataset
+from basinlab.data.description import counted, describe
 from basinlab.measurements.kit.base import CellContext, Printer
 from basinlab.measurements.kit.remarks import SCORES, derived_remark, recorded_metrics, training_remark
 from basinlab.measurements.kit.results import Results
@@ -63,9 +65,19 @@ def show_cells(terminal: Printer, results: Results, limit: int | None, every_tes
         terminal.line(best_remark(best))
 
 
+def data_descriptions(datasets: Iterable[Dataset]) -> list[str]:
+    """Describes each data set once, however many splits of it there are."""
+    splits = defaultdict[str, dict[str, int]](dict)
+    for data in datasets:
+        duplicates = sum(data.report.get("also_in_training", {}).values())
+        splits[describe(data.report | {"also_in_training": {}})][data.describe()] = duplicates
+    remark = "\nThe number of duplicates differs between the splits. This is the split that has the most."
+    return [max(each, key=each.__getitem__) + remark * (len(each) > 1) for each in splits.values()]
+
+
 def show_plan(terminal: Terminal, cells: Sequence[CellContext]) -> None:
     """Describes the data and the size of a sweep before it trains, with the measurements' warnings."""
-    for text in dict.fromkeys(cell.data.describe() for cell in cells):
+    for text in data_descriptions(cell.data for cell in cells):
         terminal.err.print(text)
     members = sum(cell.job.members for cell in cells)
     updates = sum(cell.job.members * cell.job.epochs * cell.job.steps_per_epoch for cell in cells)
