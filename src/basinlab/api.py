@@ -380,11 +380,7 @@ def _targets(sweep: Results, given: Mapping[str, Any]) -> "Targets":
     """Returns what builds a sweep's own components, from the objects that it holds and those given now."""
     from basinlab.runner.rebuilding import given_targets  # imports JAX, which reading does not need
 
-    if unknown := sorted(given.keys() - {*COMPONENTS, "metrics"}):
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}; objects are {', '.join(COMPONENTS)}")
-    # The names of built-in components and the values of metrics are stored, so those are never needed.
-    own = {group: given[group] for group in COMPONENTS if not isinstance(given.get(group), str | None)}
-    return given_targets(sweep, getattr(sweep, "_objects", {}), own)
+    return given_targets(sweep, getattr(sweep, "_objects", {}), given)
 
 
 def _landscapes(sweep: Results, given: Mapping[str, Any]) -> "Callable[[int], Landscape]":
@@ -399,20 +395,15 @@ def _with_measurement(
     stored: Sweep, key: str, options: dict[str, Any], quiet: bool, objects: Mapping[str, Any]
 ) -> Sweep:
     """Adds a measurement to a stored sweep, and returns the sweep with it."""
-    from basinlab.report.summary import show_sweep
     from basinlab.report.terminal import Terminal
     from basinlab.runner.measuring import add_measurement
     from basinlab.runner.publishing import publish
 
     targets = _targets(stored, objects)
     stored.store.open_for_writing()
-    before = Results(stored.store, stored.id, records.read_sweep(stored.store, stored.id))
-    sweep, terminal = (
-        Sweep(stored.store, stored.id, copy.deepcopy(stored.manifest), targets.objects),
-        Terminal(quiet),
-    )
-    add_measurement(sweep, key, options, terminal, targets)
-    show_sweep(terminal, sweep)
+    before = Results.read(stored.store, stored.id)  # it may have got another measurement in the meantime
+    sweep = Sweep(stored.store, stored.id, copy.deepcopy(before.manifest), targets.objects)
+    add_measurement(sweep, key, options, terminal := Terminal(quiet), targets)
     publish(sweep, terminal, before)
     sweep.raise_failures()
     return sweep

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -108,7 +109,8 @@ def test_a_bundle_opens_whole_without_its_store_and_is_never_changed(run, store,
     assert main(["bundle", sweep.id[:8], "--store", str(store), "--out", "paper.zip"]) == 0
     leave()
     opened, names = basinlab.load(store="paper.zip"), ZipFile("paper.zip").namelist()
-    assert (opened.id, opened.provenance) == (sweep.id, sweep.provenance)
+    command = sweep.provenance["command"].replace(f" {shlex.quote(f'store={str(store)!r}')}", "")
+    assert (opened.id, opened.provenance) == (sweep.id, sweep.provenance | {"command": command})
     for name, table in opened.tables().items():
         pd.testing.assert_frame_equal(table, tables.pop(name))
     assert not tables and np.array_equal(opened.weights(1, "settled"), weights)
@@ -120,7 +122,7 @@ def test_a_bundle_opens_whole_without_its_store_and_is_never_changed(run, store,
     assert f"jax=={jax.__version__}" in ZipFile("paper.zip").read("requirements.txt").decode()
     for command in ("ls", "show", "export"):
         assert main([command, "--store", "paper.zip"]) == 0
-    assert sweep.provenance["command"] in capsys.readouterr().out
+    assert command in capsys.readouterr().out
     with pytest.raises(StoreError, match="is a bundle, which cannot be changed"):
         opened.census()
     assert main(["ui", "--no-browser", "--store", "paper.zip"]) == 1
@@ -165,6 +167,7 @@ def test_objects_without_a_script_are_asked_for(run, home):
     basinlab.bundle(run(TINY, **objects), "paper.zip")
     with pytest.raises(InputError, match="no script that makes them"):
         basinlab.reproduce("paper.zip")
+    objects["optimizer"] = "sgd"  # as `run` takes it
     assert basinlab.reproduce("paper.zip", "../results", quiet=True, **objects).verdict == "identical"
 
 
@@ -196,6 +199,20 @@ def test_config_files_are_packed_where_the_command_names_them(run, home):
     (home / "mine.yaml").write_text("seed: 3\n")
     sweep = run(f"{TINY} experiment=mine.yaml optimizer=slow census.enabled=false", config_dir="conf")
     assert basinlab.bundle(sweep, "paper.zip") == ["conf/optimizer/slow.yaml", "mine.yaml"]
+
+
+def test_a_bundle_names_none_of_the_authors_folders(run, home, tmp_path, monkeypatch):
+    (home / "train.py").touch()
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", str(home / "train.py"), raising=False)
+    monkeypatch.setattr(sys, "argv", ["train.py"])
+    x = np.linspace(0, 1, 8)
+    sweep = run(f"{TINY} figures.enabled=true figures.draw=[curves]", data=(x[:, None], x))
+    assert all(str(tmp_path) in sweep.provenance[key] for key in ("command", "directory", "script"))
+    basinlab.bundle(sweep, "paper.zip")
+    with ZipFile("paper.zip") as file:
+        assert {"report.html", "curves.json"} <= {Path(name).name for name in file.namelist()}
+        assert [name for name in file.namelist() if tmp_path.name.encode() in file.read(name)] == []
+    assert basinlab.load(store="paper.zip").provenance["script"] == "train.py"
 
 
 def test_the_verdict_follows_the_weights_and_the_intervals(run):

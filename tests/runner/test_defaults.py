@@ -61,8 +61,8 @@ def test_every_member_learns_held_out_digits(run):
     assert members["test_accuracy"].min() > 0.95
 
 
-def planned(overrides, data=None):
-    return plan(Composer().cells(overrides.split()), data)
+def planned(overrides):
+    return plan(Composer().cells(overrides.split()))
 
 
 def test_the_boolean_tasks_and_iris_get_a_network_whose_census_runs_by_default():

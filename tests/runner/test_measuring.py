@@ -87,3 +87,11 @@ def test_an_analysis_too_large_for_the_memory_is_refused_before_training(run, tr
     monkeypatch.setattr(limits, "_memory", lambda: limits.IMPORTS)
     with pytest.raises(basinlab.InputError, match=r"census.enabled=true would need"):
         stored.census(quiet=True)
+
+
+@pytest.mark.slow
+def test_a_measurement_keeps_those_that_were_added_since_the_sweep_was_loaded(run, store):
+    sweep = run(CENSUS)
+    saddles = sweep.saddles(2000, quiet=True).table("saddles")
+    sweep.census(quiet=True)
+    assert basinlab.load(store=store).table("saddles").equals(saddles)

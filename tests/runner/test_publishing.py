@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,14 +18,15 @@ from PIL import Image
 import basinlab
 from basinlab.cli import main
 from basinlab.figures import drawings
+from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.store.files import RunFiles
 
 TINY = "population.inits=8 train.epochs=4 figures.enabled=true"
 
 
 def without_sweep(page):
-    """A report names its sweep and its store once, in the command that draws a member."""
-    return re.sub(rb"basinlab member \w{8} --store \S+", b"", page, count=1)
+    """A report names its sweep once, in the command that draws a member."""
+    return re.sub(rb"basinlab member \w{8}", b"", page, count=1)
 
 
 def test_the_command_writes_each_format_with_its_numbers_and_provenance(run, store, tmp_path):
@@ -115,6 +117,25 @@ def test_a_figure_that_cannot_be_drawn_costs_neither_the_sweep_nor_the_others(ru
     page = Page(RunFiles(sweep.store, sweep.id).bytes("report.html"))
     assert "shares was not drawn" in page.text
     assert [attrs["alt"] for tag, attrs in page.tags if tag == "img"] == ["curves"]
+
+
+@pytest.mark.parametrize("field", ["summary", "headline"])
+def test_a_measurement_that_cannot_be_put_into_words_loses_nothing(run, store, monkeypatch, field):
+    monkeypatch.setitem(MEASUREMENTS, "timing", replace(MEASUREMENTS["timing"], **{field: lambda *_: 1 / 0}))
+    with pytest.raises(basinlab.SweepError, match="failed with ZeroDivisionError") as raised:
+        run(f"{TINY} figures.enabled=false timing.enabled=true", quiet=False)
+    sweep = basinlab.load(store=store)
+    assert f"basinlab export {sweep.id[:8]} --store {store}" in str(raised.value)
+    assert "cells.csv" in sweep.store.sizes(sweep.id) and "timing" in sweep.listing(0).analyses
+    assert ("basinlab.description" in sweep.store.client.get_run(sweep.id).data.tags) == (field == "summary")
+
+
+def test_splits_of_one_data_set_are_described_once(run, capsys):
+    splits = "data=iris data.test_fraction=0.5 data.seed=range(4)"
+    sweep = run(f"{splits} population.inits=2 train.epochs=0", quiet=False)
+    assert len({sweep.data(cell).describe() for cell in range(4)}) > 1
+    said = capsys.readouterr().err
+    assert said.count("150 rows kept") == 1 and "1 of 75 test examples" in said
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

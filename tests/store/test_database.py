@@ -11,7 +11,8 @@ from commands import assert_same_bits, statuses, until
 import basinlab
 from basinlab.runner.sweeping import dry_run
 from basinlab.store import tracking
-from basinlab.store.tracking import Entry, Store
+from basinlab.store.runs import KEY_TAG, Entry
+from basinlab.store.tracking import Store
 from basinlab.store.ui import serving
 
 TINY = "population.inits=8 train.epochs=10"
@@ -35,7 +36,7 @@ def contents(folder):
 def test_runs_are_found_whether_they_are_few_or_most_of_the_store(_many_runs, asked):
     opened, runs = _many_runs
     wanted = [digest(number) for number in range(195, 195 - asked, -1)]
-    found = opened.look_up(tracking.KEY_TAG, wanted)
+    found = opened.look_up(KEY_TAG, wanted)
     assert {key: [run.run_id for run in found[key]] for key in found} == {
         key: [runs[key]] for key in wanted if key in runs
     }
@@ -82,7 +83,7 @@ def test_a_sweep_of_several_pages_is_stored_found_and_loaded_whole(run, store, m
     monkeypatch.setattr("basinlab.store.runs.PAGE", 20)
     first = run("population.inits=8 train.epochs=0 seed=range(61)")
     assert len(Store(store).find("cell")) == 61
-    assert len(Store(store).look_up(tracking.KEY_TAG, [cell.key for cell in first.manifest.cells])) == 61
+    assert len(Store(store).look_up(KEY_TAG, [cell.key for cell in first.manifest.cells])) == 61
     loaded = basinlab.load(store=store)
     assert loaded.cells["seed"].tolist() == list(range(61)) and loaded.cells["run_id"].nunique() == 61
     assert len(loaded.members) == 488

@@ -8,6 +8,7 @@ import pytest
 
 import basinlab
 from basinlab.cli import main
+from basinlab.runner.journal import CheckpointJournal
 from basinlab.store.records import list_sweeps
 from basinlab.store.tracking import NOTE_TAG, Store
 
@@ -75,4 +76,24 @@ def test_a_damaged_sweep_protects_the_cells_until_it_is_removed_itself(run, stor
     assert rm(damaged.id, "-y")[0] == 0
     assert "To remove for good: 1 cell (" in rm("--unlisted", "-y")[1]
     assert rm("--unlisted") == (0, "There is nothing to remove.\n")
+    assert len(basinlab.load(store=store).members) == 8
+
+
+def test_the_checkpoints_of_an_abandoned_analysis_go_with_their_cell_or_as_unlisted(
+    run, store, rm, monkeypatch
+):
+    def add(self, rows, results):
+        usual(self, rows, results)
+        raise KeyboardInterrupt
+
+    sweeps, usual = [run(f"{TINY} loss.l2=1e-4 seed={seed}") for seed in (0, 1)], CheckpointJournal.add
+    monkeypatch.setattr(CheckpointJournal, "add", add)
+    for sweep in sweeps:
+        with pytest.raises(KeyboardInterrupt):
+            sweep.census(quiet=True)
+    assert len(list(store.glob("checkpoints/*"))) == 2
+    assert "1 sweep, 1 cell, 1 checkpoint (" in rm(sweeps[0].id, "-y")[1]
+    (left,) = store.glob("checkpoints/*")
+    assert left.name.startswith(sweeps[1].listing(0).key)
+    assert "To remove for good: 1 checkpoint (" in rm("--unlisted", "-y")[1] and not left.exists()
     assert len(basinlab.load(store=store).members) == 8

@@ -12,7 +12,8 @@ from servers import mlflow_server
 import basinlab
 from basinlab.runner.training import running
 from basinlab.store import runs, writers
-from basinlab.store.tracking import Entry, Store
+from basinlab.store.runs import Entry
+from basinlab.store.tracking import Store
 
 TINY = "population.inits=8 train.epochs=10"
 

@@ -21,6 +21,17 @@ def write_out(tables: Mapping[str, "pd.DataFrame"], args: Namespace, sweep: "Res
         print(*write_tables(tables, args.out, args.format, sweep), sep="\n")
 
 
+def out_folder(args: Namespace, sweep: "Results") -> Path:
+    """Returns the folder that --out names, or else sweep-ID."""
+    return args.out or Path(f"sweep-{sweep.id[:8]}")
+
+
+def add_member_arguments(parser: ArgumentParser) -> None:
+    """Adds --cell and --member, which choose one training run."""
+    parser.add_argument("--cell", type=int, default=0, help="the cell's number (default: 0)")
+    parser.add_argument("--member", type=int, default=0, help="the member's number in that cell (default: 0)")
+
+
 class Commands:
     """The subcommands of `basinlab`."""
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import basinlab
-from basinlab.cli.base import Commands, write_out
+from basinlab.cli.base import Commands, out_folder, write_out
 
 
 def ls(args: Namespace) -> None:
@@ -16,10 +16,10 @@ def ls(args: Namespace) -> None:
     from basinlab.store.records import list_sweeps
 
     sweeps = list_sweeps(open_store(args.store))
+    sweeps = sweeps[sweeps["sweep"].astype(str).str.startswith(args.sweep or "")]
     rows = [
         [sweep[:8], f"{time.to_pydatetime().astimezone():%Y-%m-%d %H:%M}", study, str(cells), command]
         for sweep, time, study, cells, command in sweeps.itertuples(index=False)
-        if sweep.startswith(args.sweep or "")
     ]
     Terminal().table(list(sweeps), rows)
     write_out({"sweeps": sweeps}, args)
@@ -40,7 +40,7 @@ def show(args: Namespace) -> None:
 def export(args: Namespace) -> None:
     """write a sweep's tables as CSV or Parquet, or its summary as LaTeX, by default into sweep-ID"""
     sweep = basinlab.load(args.sweep, args.store)
-    args.out = args.out or Path(f"sweep-{sweep.id[:8]}")
+    args.out = out_folder(args, sweep)
     if args.format == "latex":
         from basinlab.report.latex import write_latex
 
@@ -56,12 +56,10 @@ def ui(args: Namespace) -> None:
     from basinlab.measurements.kit.results import Results
     from basinlab.report.overview import overview
     from basinlab.store.bundles import open_store
-    from basinlab.store.records import read_sweep
     from basinlab.store.ui import find_sweep_or_study, serving
 
     store = open_store(args.store)
-    found = find_sweep_or_study(store, args.sweep)
-    sweep = Results(store, found, read_sweep(store, found))
+    sweep = Results.read(store, find_sweep_or_study(store, args.sweep))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server goes when this does
     with serving(sweep, lambda: overview(sweep, labelled=False), args.port) as (address, server):
         print(address + ("\nCtrl-C stops the server." if server else ""), flush=True)

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import basinlab
-from basinlab.cli.base import Commands
+from basinlab.cli.base import Commands, add_member_arguments, out_folder
 
 
 def member(args: Namespace) -> None:
@@ -12,16 +12,14 @@ def member(args: Namespace) -> None:
     from basinlab.runner.member import write_member
 
     sweep = basinlab.load(args.sweep, args.store)
-    folder = args.out or Path(f"sweep-{sweep.id[:8]}")
-    files, captions = write_member(sweep, args.cell, args.member, args.path, folder)
+    files, captions = write_member(sweep, args.cell, args.member, args.path, out_folder(args, sweep))
     print(*captions, *files, sep="\n")
 
 
 def add_commands(commands: Commands) -> None:
     """Registers this module's subcommands."""
     parser = commands.add(member)
-    parser.add_argument("--cell", type=int, default=0, help="the cell's number (default: 0)")
-    parser.add_argument("--member", type=int, default=0, help="the member's number in that cell (default: 0)")
+    add_member_arguments(parser)
     parser.add_argument(
         "--path",
         action="store_true",

@@ -10,10 +10,12 @@ from basinlab.errors import BasinlabError
 
 def bundle(args: Namespace) -> None:
     """pack a sweep into one zip file, with its data, your source files, its command and its versions"""
+    from rich.filesize import decimal
+
     sweep = basinlab.load(args.sweep, args.store)
     out = args.out or Path(f"sweep-{sweep.id[:8]}.zip")
     files = basinlab.bundle(sweep, out, args.include)
-    print(f"Wrote {out} ({out.stat().st_size / 1e6:.2g} MB), with the data as it was trained on.")
+    print(f"Wrote {out} ({decimal(out.stat().st_size)}), with the data as it was trained on.")
     print(f"Your own files in it: {', '.join(files) or 'none'}.")
     print(f"Before you share it, check that it is complete: basinlab reproduce {out}")
 

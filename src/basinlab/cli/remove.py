@@ -23,6 +23,7 @@ def _show(removal: "Removal") -> None:
         "cell": len(removal.cells),
         "data set": len(removal.data),
         "stored measurement": sum(map(len, removal.analyses.values())),
+        "checkpoint": len(removal.checkpoints),
     }
     parts = [counted(count, noun) for noun, count in counts.items() if count]
     print(f"To remove for good: {', '.join(parts)} ({decimal(removal.size)}).")
@@ -51,7 +52,7 @@ def rm(args: Namespace) -> None:
     store = open_store(args.store)
     sweeps = {find_sweep(store, each) for each in args.sweeps}
     removal = plan_removal(store, sweeps, args.unlisted)
-    if not (removal.sweeps or removal.cells or removal.data):
+    if not removal.ids:
         return print("There is nothing to remove.")
     _show(removal)
     if not args.yes:
@@ -71,6 +72,8 @@ def add_commands(commands: Commands) -> None:
         "--store", help="a folder or a tracking URI (default: MLFLOW_TRACKING_URI, or results)"
     )
     parser.add_argument(
-        "--unlisted", action="store_true", help="also remove the cells and data that no sweep lists"
+        "--unlisted",
+        action="store_true",
+        help="also remove the cells and data that no sweep lists, and all checkpoints",
     )
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")

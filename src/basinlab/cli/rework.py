@@ -1,10 +1,9 @@
 """The commands that compute more from a stored sweep."""
 
 from argparse import Namespace
-from pathlib import Path
 
 import basinlab
-from basinlab.cli.base import Commands, write_out
+from basinlab.cli.base import Commands, add_member_arguments, out_folder, write_out
 
 
 def replay(args: Namespace) -> None:
@@ -13,7 +12,7 @@ def replay(args: Namespace) -> None:
 
     sweep = basinlab.load(args.sweep, args.store)
     path = sweep.replay(args.cell, args.member, args.every, args.until)
-    out = args.out or Path(f"sweep-{sweep.id[:8]}")
+    out = out_folder(args, sweep)
     if out.suffix in (".csv", ".parquet"):
         file = write_table_as(path.table(), out)
     else:
@@ -36,8 +35,7 @@ def saddles(args: Namespace) -> None:
 def add_commands(commands: Commands) -> None:
     """Registers this module's subcommands."""
     parser = commands.add(replay, tables=True)
-    parser.add_argument("--cell", type=int, default=0, help="the cell's number (default: 0)")
-    parser.add_argument("--member", type=int, default=0, help="the member's number in that cell (default: 0)")
+    add_member_arguments(parser)
     parser.add_argument("--every", type=int, default=1, metavar="N", help="keep every Nth update")
     parser.add_argument("--until", type=int, metavar="N", help="keep the first N updates")
     parser = commands.add(census, tables=True)

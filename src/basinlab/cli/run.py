@@ -17,7 +17,7 @@ examples:
 
 
 def _print_config(args: Namespace) -> None:
-    """Of the first cell, where there are several."""
+    """Prints the config, which for a grid is that of its first cell."""
     from basinlab.config.compose import Composer, faults
     from basinlab.config.grid import grid
 

@@ -14,8 +14,7 @@ from basinlab.errors import InputError
 from basinlab.figures.drawings import style_files
 from basinlab.measurements.kit.results import Results
 from basinlab.runner import reproducing, sources
-from basinlab.store.bundles import RUNS, SOURCE, Bundle, write_bundle
-from basinlab.store.records import read_sweep
+from basinlab.store.bundles import RUNS, SOURCE, Bundle, shareable, write_bundle
 
 _README = """\
 # A sweep from basinlab
@@ -125,7 +124,7 @@ def bundle(
     """
     if isinstance(sweep.store, Bundle):
         raise InputError(f"this sweep is in the bundle {sweep.store.location} already")
-    path, results = Path(path).expanduser(), Results(sweep.store, sweep.id, read_sweep(sweep.store, sweep.id))
+    path, results = Path(path).expanduser(), Results.read(sweep.store, sweep.id)
     listed = [include] if isinstance(include, str | os.PathLike) else include
     files, imported = _user_files(results, [Path(each).expanduser() for each in listed])
     files = {name: file for name, file in files.items() if file != path.absolute()}
@@ -134,20 +133,16 @@ def bundle(
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(files[name], Path(folder, name))
         reproducing.check_source(results, Path(folder), imported)
+    provenance = "\n".join(f"{key}: {text}" for key, text in shareable(results.provenance).items())
     readme = _README.format(
         name=shlex.quote(path.name),
         path=path.name,
         sweep=results.id,
         runs=RUNS,
         source=SOURCE,
-        provenance=indent("\n".join(f"{key}: {text}" for key, text in results.provenance.items()), "    "),
+        provenance=indent(provenance, "    "),
     )
-    texts = {"README.md": readme.encode(), "requirements.txt": _requirements(results, imported).encode()}
-    write_bundle(
-        path,
-        results.store,
-        results.id,
-        results.manifest,
-        {**texts, **{f"{SOURCE}/{n}": f for n, f in files.items()}},
-    )
+    others: dict[str, bytes | Path] = {f"{SOURCE}/{name}": file for name, file in files.items()}
+    others |= {"README.md": readme.encode(), "requirements.txt": _requirements(results, imported).encode()}
+    write_bundle(path, results.store, results.id, results.manifest, others)
     return sorted(files)

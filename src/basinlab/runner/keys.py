@@ -7,7 +7,7 @@ import hashlib
 import json
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, lru_cache
 from importlib.metadata import version
@@ -156,6 +156,21 @@ def part_digest(group: str, objective: Objective, dtype: str) -> str | None:
         function = Objective.logits if group == "model" else _example_loss
         code = _own_code(lower(function, objective, *(jax.ShapeDtypeStruct(s, dtype) for s in shapes)))
     return None if code.opaque else code.digest
+
+
+def own_code(job: Job, programs: Sequence[Lowered], groups: Collection[str]) -> OwnCode | None:
+    """Returns the fingerprint of all the user's code in a job, or None if it has none.
+
+    Args:
+        job: The job.
+        programs: Its traced programs.
+        groups: The components that are the user's own, such as "model" or "order".
+    """
+    if not ((metrics := metrics_code(job)) or groups):
+        return None
+    objective, dtype = job.program.objective, job.program.dtype
+    parts = {group: part_digest(group, objective, dtype) for group in ("model", "loss") if group in groups}
+    return replace(OwnCode.of(programs), parts=parts, metrics=metrics)
 
 
 def cell_keys(training: dict[str, Any], data: str, job: Job, design: Any, own: str | None) -> tuple[str, str]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ def _update_command_tag(results: Results, cell: int) -> None:
     files, provenance = results.files(cell), results.provenance
     if files.json(records.CELL)["provenance"]["command"] != provenance["command"]:
         shown = {key: text for key, text in provenance.items() if key in ("command", "directory")}
-        results.store.tag(files.run_id, records.provenance_tags(shown))
+        results.store.log(files.run_id, tags=records.provenance_tags(shown))
 
 
 def _measure_and_store(
@@ -133,8 +133,9 @@ def _run(
             f"Running {name} on {counted(len(missing), 'cell')} will take roughly "
             f"{duration(sum(costs) / workers)} on {counted(workers, 'idle core')}{hint}."
         )
+    done = f"Computed {measurement.computes or f'the {name}'} for"
     with terminal.progress(
-        f"Running {name}", len(missing), sum(costs), sum(costs) / workers, f"Ran the {name} analysis on"
+        f"Running {name}", len(missing), sum(costs), sum(costs) / workers, done
     ) as progress:
         for context, cost in zip(missing, costs, strict=True):
             cell, report = context.number, progress.share_of(cost)
@@ -176,13 +177,11 @@ def measure(
     for name in MEASUREMENTS:
         unfailed = [each for each in contexts if not results.listing(each.number).error]
         for context in unfailed:
+            if why_not := MEASUREMENTS[name].why_not(context):
+                results.listing(context.number).ruled_out[name] = why_not
             if context.settings[name].enabled is None:
-                _use_settings(
-                    name,
-                    MEASUREMENTS[name].decide(context.settings[name], context, results),
-                    context,
-                    results,
-                )
+                decided = MEASUREMENTS[name].decide(context.settings[name], context, results)
+                _use_settings(name, decided, context, results)
         _run(name, results, [each for each in unfailed if each.settings[name].enabled], machines, terminal)
     with terminal.progress("Joining the results of the cells"):
         for measurement in MEASUREMENTS.values():
@@ -196,8 +195,19 @@ def _checked_context(results: Results, cell: int, targets: Targets, key: str) ->
     return context
 
 
-def _validated_settings(key: str, values: Mapping[str, Any]) -> Settings:
-    return validated(MEASUREMENTS[key].settings, values, f"{key}.")
+@cache
+def _defaults() -> dict[str, Any]:
+    return Composer().config([])
+
+
+def _settings(key: str, values: Mapping[str, Any]) -> Settings:
+    """Returns a measurement's settings, with its default for each that is not among these values."""
+    return validated(MEASUREMENTS[key].settings, {**_defaults()[key], **values}, f"{key}.")
+
+
+def resolve_asked(asked: Mapping[str, Mapping[str, Any]], context: CellContext) -> None:
+    """Fills a rebuilt cell's `settings` from what its sweep asked of each measurement, over the defaults."""
+    resolve_settings({key: _settings(key, asked.get(key, {})) for key in MEASUREMENTS}, context)
 
 
 def add_measurement(
@@ -212,14 +222,13 @@ def add_measurement(
         terminal: Where progress is shown.
         targets: Builds the user's own components.
     """
-    added, defaults = MEASUREMENTS[key], Composer().config([])
-    listings = [listing for listing in results.manifest.cells if listing.run_id]
+    added, listings = MEASUREMENTS[key], results.trained
     contexts = [_checked_context(results, listing.cell, targets, key) for listing in listings]
     possible = [context for context in contexts if not added.why_not(context)] or contexts
 
     recorded: dict[str, Any] = {"enabled": True} | options
     if len(possible) < len(contexts):  # enabled=true would refuse the others, which `auto` leaves out
-        auto = _validated_settings(key, defaults[key] | options | {"enabled": None})
+        auto = _settings(key, options | {"enabled": None})
         if all(added.resolve(auto, context).enabled for context in possible):
             recorded["enabled"] = None
     before = [each.asked.get(key, {}) for each in results.manifest.cells]
@@ -234,13 +243,12 @@ def add_measurement(
         listing.asked[key] = (
             listing.asked.get(key, {}) | ({"enabled": True} if context in possible else {}) | options
         )
-        asked = {name: defaults[name] | listing.asked.get(name, {}) for name in MEASUREMENTS}
-        resolve_settings({name: _validated_settings(name, values) for name, values in asked.items()}, context)
+        resolve_asked(listing.asked, context)
         check_measurements(context, cores())
         for name, settings in context.settings.items():
             _use_settings(name, settings, context, results)
         listing.forget_findings(results.files(listing.cell).json(records.CELL)["summary"])
-    measure(results, contexts, Machines(cores(), defaults["executor"]["checkpoint_seconds"]), terminal)
+    measure(results, contexts, Machines(cores(), _defaults()["executor"]["checkpoint_seconds"]), terminal)
     records.rewrite_sweep(results.store, results.id, results.manifest)
 
 
@@ -251,9 +259,7 @@ def measure_cell(
     """Runs the measurement `key` on a stored cell, with these settings over its defaults. Stores nothing."""
     measurement, context = MEASUREMENTS[key], stored_context(results, cell, targets)
     plain = {name: v.tolist() if isinstance(v, np.ndarray | np.generic) else v for name, v in options.items()}
-    settings = measurement.resolve(
-        _validated_settings(key, Composer().config([])[key] | plain | {"enabled": True}), context
-    )
+    settings = measurement.resolve(_settings(key, plain | {"enabled": True}), context)
     assert measurement.run is not None
     expected = measurement.seconds(settings, context) / cores()
     with Terminal().progress(f"Running {key}", work=1, expected=expected) as progress:

@@ -1,6 +1,5 @@
 """Draws one member of a stored sweep, which needs no new sweep and writes nothing to the store."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.settings import cell_words
 from basinlab.runner.rebuilding import stored_job, stored_objective
 from basinlab.store import records
+from basinlab.store.disk import bytes_files
 from basinlab.store.outputs import write_outputs
 from basinlab.store.results import position
 
@@ -56,8 +56,11 @@ def member_charts(results: Results, cell: int, member: int, path: bool) -> tuple
     member = position("member", member, len(status))
     final, charts = results.weights(cell)[member], [loss_chart(files.arrays(records.CURVES), member)]
     if path:
-        epochs, (weights,) = training_paths(stored_job(results, cell, targets), np.array([member]))
+        job = stored_job(results, cell, targets)
+        epochs, (weights,) = training_paths(job, np.array([member]))
         check_replay(results, cell, member, weights[-1])
+        if (trainable := job.program.objective.trainable) is not None:  # the rest are running statistics
+            weights = weights[:, trainable]
         charts.append(path_chart(epochs, weights, member))
     else:
         charts.append(_weights_chart(results.weights(cell, "start")[member], final))
@@ -86,10 +89,10 @@ def write_member(
     with Arrangement().styled():
         figure = chart_figure(charts, f"Member {member} of {cell_words(results, cell)}: {ending}")
         sheet = Sheet(figure, row.to_frame().T, [cell], fill_gaps(figure), Arrangement())
-    contents = {suffix: sheet.rendered(suffix, drawings.PRINT_DPI) for suffix in drawings.FORMATS}
-    writers = {
-        f"member-{cell}-{member}.{suffix}": partial(Path.write_bytes, data=content)
-        for suffix, content in contents.items()
+    contents = {
+        f"member-{cell}-{member}.{suffix}": sheet.rendered(suffix, drawings.PRINT_DPI)
+        for suffix in drawings.FORMATS
     }
     captions = [f"{chart.title}: {chart.caption}" for chart in charts]
-    return write_outputs(folder, writers, results), [*captions, *remarks, *filter(None, [sheet.note])]
+    files = write_outputs(folder, bytes_files(contents), results)
+    return files, [*captions, *remarks, *filter(None, [sheet.note])]

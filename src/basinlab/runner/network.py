@@ -3,7 +3,6 @@
 import json
 import os
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +17,17 @@ from basinlab.engine.evaluation import outputs
 from basinlab.engine.landscape import Objective
 from basinlab.engine.models import Weights
 from basinlab.errors import InputError
-from basinlab.store.disk import write_whole
+from basinlab.store.disk import Writer, write_whole
+from basinlab.store.files import arrays_file
 
 FORMAT = 1
 
 
-def _write_npz(arrays: dict[str, Any], path: Path) -> None:
-    with path.open("wb") as file:
-        np.savez(file, **arrays)
+def _safetensors_file(arrays: dict[str, Any]) -> Writer:
+    return lambda path: path.write_bytes(safetensors_bytes(arrays))
 
 
-def _write_safetensors(arrays: dict[str, Any], path: Path) -> None:
-    path.write_bytes(safetensors_bytes(arrays))
-
-
-_WRITERS = {".npz": _write_npz, ".safetensors": _write_safetensors}
+_WRITERS = {".npz": arrays_file, ".safetensors": _safetensors_file}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,7 +148,7 @@ class TrainedNetwork:
         arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(file.parent, {file.name: partial(_WRITERS[file.suffix], arrays)}, file.parent)
+            write_whole(file.parent, {file.name: _WRITERS[file.suffix](arrays)}, file.parent)
         except OSError as error:
             raise InputError(f"cannot write {file}: {error.strerror}") from error
         return file

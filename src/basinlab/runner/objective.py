@@ -61,7 +61,7 @@ class SearchObjective:
 
     @classmethod
     def of(cls, request: Request) -> "SearchObjective":
-        """Read the objective from a request. Its direction is the metric's, unless the user set one."""
+        """Reads the objective from a request. Its direction is the metric's, unless the user set one."""
         name = request.sweep.objective
         if name is None or name.startswith("test_"):
             raise InputError(
@@ -75,7 +75,7 @@ class SearchObjective:
         return -math.inf if self.direction == "maximize" else math.inf
 
     def score(self, listing: Listing) -> float:
-        """Return a cell's value of the objective, or the worst possible value where it has no usable one."""
+        """Returns a cell's value of the objective, or the worst possible one where it has no usable value."""
         if listing.error:
             return self._worst
         if self.name not in listing.summary:
@@ -90,7 +90,7 @@ class SearchObjective:
         return self._worst if math.isnan(value) or (of_survivors and listing.summary["diverged"]) else value
 
     def verdict(self, results: Results) -> str:
-        """Return a sentence that names the best cell of a finished search."""
+        """Returns a sentence that names the best cell of a finished search."""
         scores = {each.cell: self.score(each) for each in results.manifest.cells}
         choose, word = (max, "highest") if self.direction == "maximize" else (min, "lowest")
         cell = choose(scores, key=scores.__getitem__)

@@ -75,7 +75,7 @@ def _hydra(request: Request, lines: Sequence[str]) -> Iterator[tuple[DictConfig,
 
 
 def launch(request: Request, cells: Sequence[Composed], passed: Passed, origin: dict[str, str]) -> None:
-    """Train these cells of a grid with the request's launcher."""
+    """Trains these cells of a grid with the request's launcher."""
     task = _Task(lambda lines, number: cells[number], passed, origin)
     with _hydra(request, cells[0].overrides) as (_, arguments):
         launcher = Plugins.instance().instantiate_launcher(task_function=task, **arguments)
@@ -146,7 +146,7 @@ class Search:
         ]
 
     def run(self, origin: dict[str, str]) -> list[Composed]:
-        """Let the sweeper choose and train cells. Returns those that it chose."""
+        """Lets the sweeper choose and train cells, and returns those that it chose."""
         lines = [  # the sweeper's parser knows no geomspace
             f"{each.get_key_element()}={','.join(values_of(each))}" if each.is_choice_sweep() else line
             for line in self.request.lines

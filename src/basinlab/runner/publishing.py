@@ -1,19 +1,20 @@
 """A sweep's tables, figures and report: in its own run, where the MLflow UI shows them, or in a folder."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from basinlab.errors import StoreError
+from basinlab.errors import StoreError, SweepError, one_line
 from basinlab.figures import drawings
 from basinlab.figures.drawings import Drawing
 from basinlab.figures.kit.joining import JoinedResults
 from basinlab.measurements.kit.results import Results
 from basinlab.report.overview import overview
+from basinlab.report.summary import show_sweep, sweep_arguments
 from basinlab.report.terminal import Terminal
-from basinlab.store.disk import Writer
+from basinlab.store.disk import Writer, bytes_files
 from basinlab.store.export import write_table
 from basinlab.store.files import RunFiles, json_file
 from basinlab.store.labels import label
@@ -54,10 +55,6 @@ def _stored(results: Results, key: str) -> list[Drawing] | None:
     return None
 
 
-def _writers(contents: Mapping[str, bytes]) -> dict[str, Writer]:
-    return {name: partial(Path.write_bytes, data=content) for name, content in contents.items()}
-
-
 def _draw(
     results: Results, choices: Sequence["Choice"], formats: Sequence[str], dpi: int, terminal: Terminal
 ) -> tuple[list[Drawing], dict[str, str]]:
@@ -86,37 +83,63 @@ def _drawn(results: Results, terminal: Terminal) -> dict[str, Writer]:
     contents[REPORT] = report(results, drawn, faults, tables)
     index = {"key": None if faults else key, "figures": {each.name: each.about for each in drawn}}
     files: dict[str, Writer] = {f"{name}.csv": partial(write_table, table) for name, table in tables.items()}
-    return files | _writers(contents) | {INDEX: json_file(index | {"faults": faults})}
+    return files | bytes_files(contents) | {INDEX: json_file(index | {"faults": faults})}
 
 
 def _published(results: Results) -> set[str]:
     """The paths of the tables and figures that `publish` put into the sweep's run."""
-    files = RunFiles(results.store, results.id)
-    figures = [] if files.missing(INDEX) else files.json(INDEX)["figures"]
+    has_figures = results.store.sizes(results.id, "figures").get(INDEX)
+    figures = RunFiles(results.store, results.id).json(INDEX)["figures"] if has_figures else []
     paths = {f"figures/{name}.{suffix}" for name in figures for suffix in ("csv", "json", "png")}
     return paths | {f"{name}.csv" for name in results.table_names}
 
 
 def publish(
-    results: Results, terminal: Terminal, before: Results | None = None, commands: Sequence[str] = ()
+    results: Results,
+    terminal: Terminal,
+    before: Results | None = None,
+    commands: Sequence[str] = (),
+    show: bool = True,
 ) -> None:
-    """Puts a sweep's tables, figures and report into its own run, and prepares its view in the MLflow UI.
+    """Prints a stored sweep, prepares its view in MLflow, and puts its tables, figures and report in its run.
 
     Args:
         results: The sweep.
-        terminal: Where a figure that cannot be drawn is reported.
+        terminal: Where it is printed.
         before: The same sweep before its measurements changed. Its tables and figures are removed.
         commands: For each cell, a command that trains it alone.
+        show: Whether to print its summary.
+
+    Raises:
+        SweepError: If one of those steps fails. The others are still taken, and the error names the sweep.
     """
-    has_report = any(each.config.get("figures.enabled") for each in results.manifest.cells)
-    with terminal.progress("Preparing the view in MLflow"):
-        label(results, overview(results), REPORT if has_report else None, commands)
-    files: dict[str, Writer] = {"cells.csv": partial(write_table, results.cells)}
-    if has_report:
-        files |= _drawn(results, terminal)
-    if before:
-        results.store.remove(results.id, _published(before) - files.keys())
-    results.store.attach(results.id, files, {})
+    store, has_report = results.store, any(config.get("figures.enabled") for config in results.configs)
+
+    def prepare_view() -> None:
+        with terminal.progress("Preparing the view in MLflow"):
+            label(results, overview(results), REPORT if has_report else None, commands)
+
+    def write_files() -> None:
+        store.attach(results.id, {"cells.csv": partial(write_table, results.cells)})
+        files = _drawn(results, terminal) if has_report else {}
+        if before:
+            store.remove(results.id, _published(before) - files.keys())
+        if files:
+            store.attach(results.id, files)
+
+    steps: dict[str, Callable[[], None]] = {"summary": partial(show_sweep, terminal, results)} if show else {}
+    export = f"`basinlab export {sweep_arguments(results)}`"
+    kept, errors = f"The results are stored, and {export} writes their tables", {}
+    for name, step in (steps | {"view in MLflow": prepare_view, "report": write_files}).items():
+        try:
+            step()
+        except StoreError as error:  # the other steps would meet it too
+            raise StoreError(f"{error}. {kept}") from error
+        except Exception as error:
+            errors[name] = error
+    if errors:
+        failed = "; ".join(f"the {name} failed with {one_line(error)}" for name, error in errors.items())
+        raise SweepError(f"{failed}. {kept}") from next(iter(errors.values()))
 
 
 def write_figures(
@@ -147,4 +170,4 @@ def write_figures(
     contents = drawings.files_of(results, drawn)
     if not isinstance(results, JoinedResults):
         contents[REPORT] = report(results, drawn, faults, results.measured_tables())
-    return write_outputs(folder, _writers(contents), results), faults
+    return write_outputs(folder, bytes_files(contents), results), faults

@@ -28,6 +28,7 @@ from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.results import Results, trained_weights
 from basinlab.runner import keys
 from basinlab.runner.network import TrainedNetwork
+from basinlab.runner.planning.resolve import own_components
 from basinlab.store import records
 from basinlab.store.results import position
 
@@ -40,13 +41,20 @@ def given_targets(results: Results, held: Objects, given: Mapping[str, Any]) -> 
     Args:
         results: The sweep.
         held: The objects that are known already, by their `_target_`.
-        given: By config group, one object, or a list with one for each that the sweep's grid had.
+        given: By config group, one object, or a list with one for each that the sweep's grid had. It may
+            hold whatever else `run` was given for a component or for `metrics`, which is not needed.
 
     Returns:
         What builds the user's components. They are checked when a cell is rebuilt.
     """
+    if unknown := sorted(given.keys() - {*COMPONENTS, "metrics"}):
+        raise TypeError(
+            f"unexpected keyword argument {unknown[0]!r}; objects are {', '.join(COMPONENTS)}, metrics"
+        )
     objects = dict(held)
-    for group, value in given.items():
+    for group in COMPONENTS:
+        if isinstance(value := given.get(group), str | None):
+            continue
         names = list(dict.fromkeys(filter(None, (each.get(f"{group}._target_") for each in results.configs))))
         if not names:
             raise InputError(f"this sweep was trained with a built-in {group}, so it takes no {group}=")
@@ -95,7 +103,7 @@ def stored_objective(results: Results, cell: int, targets: Targets, needs_loss: 
         InputError: If the user's own model or loss is missing, or is not the one that was trained.
     """
     spec, stored = stored_spec(results, cell), _comparable_code(results, cell).get("parts", {})
-    own = {group: getattr(spec, group).target for group in ("model", "loss") if getattr(spec, group).target}
+    own = {group: target for group, target in own_components(spec).items() if group in ("model", "loss")}
     traced = {group for group, target in own.items() if stored.get(group) and _was_passed(target, targets)}
     if not needs_loss and own.keys() - traced <= {"loss"} and targets.lacks(own.get("loss")):
         spec = changed(spec, loss=changed(spec.loss, target=None))
@@ -109,9 +117,8 @@ def stored_objective(results: Results, cell: int, targets: Targets, needs_loss: 
                 f"{own[group]} has changed since cell {cell} was trained, or this is another {group}: it "
                 "does not trace to the same program"
             )
-    if (rest := [own[g] for g in own if g not in traced]) and not _gives_stored_losses(
-        results, cell, objective
-    ):
+    rest = [target for group, target in own.items() if group not in traced]
+    if rest and not _gives_stored_losses(results, cell, objective):
         raise InputError(
             f"{rest[0]} has changed since cell {cell} was trained: its weights now have another loss"
         )
@@ -136,7 +143,7 @@ def stored_job(results: Results, cell: int, targets: Targets) -> Job:
     files, data = results.files(cell), results.data(cell)
     record = files.json(records.CELL)
     spec = stored_spec(results, cell)
-    own = {group: getattr(spec, group).target for group in COMPONENTS}
+    own = own_components(spec)
     if len(missing := [f"{group}=…" for group, target in own.items() if targets.lacks(target)]) > 1:
         raise InputError(
             f"cell {cell} was trained with objects from Python, which are not stored. Pass them again as "
@@ -150,7 +157,7 @@ def stored_job(results: Results, cell: int, targets: Targets) -> Job:
         optimizer = replace(job.program.optimizer, verbatim=True)
         job = replace(job, program=replace(job.program, optimizer=optimizer))
     job = job.with_arrays(files.arrays(records.GIVEN))
-    passed = [group for group in ("optimizer", "order") if _was_passed(own[group], targets)]
+    passed = [group for group in ("optimizer", "order") if _was_passed(own.get(group), targets)]
     if passed and not record["own_code"]["opaque"]:
         check_own_code(results, cell, job, f"pass the same {' and '.join(passed)} as in training")
     return job
@@ -209,11 +216,8 @@ def replay_member(
     results: Results, cell: int, member: int, every: int, until: int | None, targets: Targets
 ) -> Replay:
     """Trains one member again and records its path, as `Sweep.replay` describes."""
-    if not (
-        isinstance(every, Integral)
-        and every >= 1
-        and (until is None or (isinstance(until, Integral) and until >= 0))
-    ):
+    counts = ((every, 1), (0 if until is None else until, 0))
+    if not all(isinstance(count, Integral) and count >= least for count, least in counts):
         raise InputError(
             f"every takes a whole number from 1, and until one from 0, not {every!r} and {until!r}"
         )

@@ -14,22 +14,23 @@ from pathlib import Path
 from typing import Any
 
 from basinlab.build.metrics import build_metrics
-from basinlab.build.objects import COMPONENTS, PASSED
+from basinlab.build.objects import PASSED
 from basinlab.build.targets import Targets
 from basinlab.config.compose import Composer
-from basinlab.config.spec import Spec, dotted, parse, validated
-from basinlab.engine.job import Job
+from basinlab.config.spec import Spec, dotted, parse
 from basinlab.engine.part import trace
 from basinlab.errors import BasinlabError, InputError, one_line
 from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.results import Results
-from basinlab.measurements.registry import MEASUREMENTS, resolve_settings
+from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.report.agreement import Agreement, agreement, show_agreement
 from basinlab.report.terminal import Terminal
 from basinlab.runner import keys
 from basinlab.runner.arguments import WATCHER, Call
+from basinlab.runner.measuring import resolve_asked
 from basinlab.runner.planning.plan import SCHEMA, Cell
 from basinlab.runner.planning.provenance import environment
+from basinlab.runner.planning.resolve import own_components
 from basinlab.runner.publishing import publish
 from basinlab.runner.rebuilding import check_own_code, given_targets, stored_context
 from basinlab.runner.sources import targets_in
@@ -82,10 +83,6 @@ def _importing_from(folder: Path, unloaded: Iterable[str] = ()) -> Iterator[None
         sys.modules.update(hidden)
 
 
-def _trained(results: Results) -> list[Listing]:
-    return [each for each in results.manifest.cells if each.run_id]
-
-
 def _code_targets(listing: Listing) -> list[str]:
     """The function that made the data is not needed, because the data is stored."""
     return [*targets_in({key: value for key, value in listing.config.items() if not key.startswith("data.")})]
@@ -105,33 +102,21 @@ def check_source(results: Results, folder: Path, installed: Collection[str]) -> 
     tops = {name.partition(".")[0] for name in targets_in(results.configs)}
     with _importing_from(folder, tops - {*installed}):
         targets = Targets()
-        for each in _trained(results):
+        for each in results.trained:
             names = _code_targets(each)
             if names and not any(name.startswith((PASSED, "__main__.")) for name in names):
                 _context(results, each.cell, targets)
 
 
-def _own_code(job: Job, listing: Listing) -> keys.OwnCode | None:
-    if not _code_targets(listing):
-        return None
-    groups = [group for group in ("model", "loss") if listing.config[f"{group}._target_"]]
-    parts = {group: keys.part_digest(group, job.program.objective, job.program.dtype) for group in groups}
-    return replace(keys.OwnCode.of(trace(job)[0]), parts=parts, metrics=keys.metrics_code(job))
-
-
 def _cells(results: Results, targets: Targets, store: str) -> list[Cell]:
     defaults, cells = Composer().config([]), list[Cell]()
-    for number, listing in enumerate(_trained(results)):
+    for number, listing in enumerate(results.trained):
         requested: Spec = parse(defaults | {"name": listing.config["name"], "store": store}, SCHEMA)
         context = replace(_context(results, listing.cell, targets), number=number)
         # A measurement that is newer than the bundle stays off.
-        asked = {name: defaults[name] | listing.asked.get(name, {"enabled": False}) for name in MEASUREMENTS}
-        resolve_settings(
-            {name: validated(each.settings, asked[name], f"{name}.") for name, each in MEASUREMENTS.items()},
-            context,
-        )
+        resolve_asked({name: {"enabled": False} for name in MEASUREMENTS} | listing.asked, context)
         key = keys.digest(os.urandom(16).hex())  # so that no stored result can stand in for the training
-        own = _own_code(context.job, listing)
+        own = keys.own_code(context.job, trace(context.job)[0], own_components(context.spec))
         cells.append(
             _StoredCell(
                 **vars(context),
@@ -189,16 +174,12 @@ def _from_script(results: Results, store: str, train: Callable[[list[Cell]], Agr
 
 
 def _given(results: Results, objects: Mapping[str, Any]) -> Targets:
-    if unknown := sorted(objects.keys() - {*COMPONENTS, "metrics"}):
-        raise TypeError(
-            f"unexpected keyword argument {unknown[0]!r}; objects are {', '.join(COMPONENTS)}, metrics"
-        )
     entries = [entry for config in results.configs for entry in config.get("train.metrics") or ()]
     functions = objects.get("metrics") or {}
     held = {
         e["_target_"]: functions[e["name"]] for e in entries if isinstance(e, dict) and e["name"] in functions
     }
-    return given_targets(results, held, {group: objects[group] for group in COMPONENTS if group in objects})
+    return given_targets(results, held, objects)
 
 
 def reproduce(
@@ -228,24 +209,23 @@ def reproduce(
         'identical'
     """
     packed, terminal, location = Bundle(bundle), Terminal(quiet), Location.of(store)
-    sweep_id = records.find_sweep(packed, None)
-    results = Results(packed, sweep_id, records.read_sweep(packed, sweep_id))
-    if not _trained(results):
+    results = Results.read(packed, records.find_sweep(packed, None))
+    if not results.trained:
         raise InputError(f"every cell in {bundle} failed, so there is nothing to compare")
     origin = {"command": shlex.join(["basinlab", "reproduce", os.fspath(bundle)]), "directory": os.getcwd()}
-    origin |= environment() | {"reproduces": sweep_id}
+    origin |= environment() | {"reproduces": results.id}
     targets, where = _given(results, objects), location.uri
 
     def train(cells: list[Cell]) -> Agreement:
         again = run_cells(cells, results.varied, origin, terminal)
-        publish(again, terminal)
+        publish(again, terminal, show=False)
         return agreement(results, again)
 
     with (
         tempfile.TemporaryDirectory() as folder,
         _importing_from(source := packed.unpack_source(Path(folder))),
     ):
-        missing = [name for each in _trained(results) for name in _code_targets(each) if targets.lacks(name)]
+        missing = [name for each in results.trained for name in _code_targets(each) if targets.lacks(name)]
         script = Path(shlex.split(results.provenance.get("script", "''"))[0]).name
         if not missing:
             found = train(_cells(results, targets, where))

@@ -11,7 +11,7 @@ from basinlab.config.grammar import parsed
 from basinlab.config.spec import dotted
 from basinlab.errors import InputError
 from basinlab.measurements.kit.results import Results
-from basinlab.report.summary import show_plan, show_sweep
+from basinlab.report.summary import show_plan
 from basinlab.report.terminal import Terminal
 from basinlab.runner import plugins
 from basinlab.runner.arguments import Call, Folder, Overrides, ParamGrid, Passed, compose_call
@@ -46,7 +46,7 @@ def _search(requests: Sequence[Request], passed: Passed) -> plugins.Search | Non
 def _launch(
     request: Request, grid: Sequence[Composed], cells: Sequence[Cell], passed: Passed, origin: dict[str, str]
 ) -> None:
-    """Train the missing cells of a grid with the request's launcher, if it has one."""
+    """Trains the missing cells of a grid with the request's launcher, if it has one."""
     if plugins.chosen(request, "launcher"):
         stored = stored_keys(cells)
         if missing := {c.key: each for c, each in zip(cells, grid, strict=True) if c.key not in stored}:
@@ -94,10 +94,9 @@ def run_sweep(call: Call, quiet: bool) -> Results:
 
     launched = bool(search) or any(plugins.chosen(request, "launcher") for request in requests)
     sweep = run_cells(cells, _varied(composed, cells), origin, terminal, launched=launched)
-    show_sweep(terminal, sweep)
+    publish(sweep, terminal, commands=[*map(invocation.cell_command, composed, cells)])
     if search:
         terminal.line(search.objective.verdict(sweep))
-    publish(sweep, terminal, commands=[*map(invocation.cell_command, composed, cells)])
     sweep.raise_failures()
     return sweep
 
@@ -127,10 +126,8 @@ def dry_run(
         >>> basinlab.dry_run(["model.hidden=[2],[3]"])["weights"].tolist()
         [9, 13]
     """
-    passed, own = (
-        Passed(data, validation, test),
-        {"model": model, "loss": loss, "optimizer": optimizer, "order": order},
-    )
+    passed = Passed(data, validation, test)
+    own = {"model": model, "loss": loss, "optimizer": optimizer, "order": order}
     call = compose_call(overrides, grid, passed, own, metrics, config_dir, config_name)
     requests = call.requests
     if any(plugins.chosen(request, "sweeper") for request in requests):

@@ -2,12 +2,13 @@
 
 import json
 import os
+import shlex
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NoReturn, TypeVar
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
@@ -16,8 +17,9 @@ from mlflow.entities import Run, RunData, RunInfo, RunTag
 from basinlab.errors import InputError, StoreError
 from basinlab.store.disk import writing_to
 from basinlab.store.faults import faults
+from basinlab.store.files import RunFiles
 from basinlab.store.location import Location
-from basinlab.store.records import Manifest
+from basinlab.store.records import CELL, SWEEP, Manifest, provenance_tags
 from basinlab.store.tracking import Store
 
 SUFFIX, INDEX, RUNS, SOURCE = ".zip", "bundle.json", "runs", "source"
@@ -90,37 +92,49 @@ class Bundle(Store):
 def open_store(store: str | os.PathLike[str] | None) -> Store:
     """Opens a folder, a tracking URI or a bundle for reading."""
     name = os.fspath(store or "")
-    return (
-        Bundle(name)
-        if name.endswith(SUFFIX) and "://" not in name and not os.path.isdir(name)
-        else Store(store)
-    )
+    is_bundle = name.endswith(SUFFIX) and "://" not in name and not os.path.isdir(name)
+    return Bundle(name) if is_bundle else Store(store)
 
 
-def _paths(store: Store, run_id: str, folder: str | None, deep: bool = True) -> Iterator[str]:
-    for path, size in sorted(store.sizes(run_id, folder).items()):
-        if size is not None:
-            yield path
-        elif deep:
-            yield from _paths(store, run_id, path)
-
-
-def _run_files(store: Store, sweep_id: str, manifest: Manifest) -> list[tuple[str, str]]:
-    """A cell's run can hold the analyses of other sweeps too, and those are left out."""
-    folders: list[tuple[str, str | None, bool]] = [(sweep_id, None, True)]
+def _run_files(store: Store, sweep_id: str, manifest: Manifest) -> Iterator[tuple[str, str]]:
+    """Yields the run and path of each file of a sweep, without the analyses that only other sweeps use."""
+    folders: list[tuple[str, str | None]] = [(sweep_id, None)]
     for each in manifest.cells:
-        folders.append((each.data_run_id, None, False))
+        folders.append((each.data_run_id, None))
         if each.run_id:
-            folders.append((each.run_id, None, False))
-            folders += [(each.run_id, folder.rstrip("/"), True) for folder in each.analyses.values()]
-    files = []
-    for run_id, folder, deep in dict.fromkeys(folders):
-        if not (paths := list(_paths(store, run_id, folder, deep))):
+            folders.append((each.run_id, None))
+            folders += [(each.run_id, folder.rstrip("/")) for folder in each.analyses.values()]
+    for run_id, folder in dict.fromkeys(folders):
+        found = store.walk(run_id) if run_id == sweep_id else store.sizes(run_id, folder).items()
+        if not (paths := [path for path, size in found if size is not None]):
             raise StoreError(
                 f"the store {store.location} has lost the files of run {run_id} ({folder or 'all'})"
             )
-        files += [(run_id, path) for path in paths]
-    return files
+        yield from ((run_id, path) for path in sorted(paths))
+
+
+def shareable(provenance: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns provenance without the author's store, working directory and script's folder."""
+    words = [word for word in shlex.split(provenance["command"]) if not word.lstrip("+").startswith("store=")]
+    shared = {**provenance, "command": shlex.join(words)}
+    shared.pop("directory", None)
+    if "script" in shared:
+        script, *arguments = shlex.split(shared["script"])
+        shared["script"] = shlex.join([Path(script).name, *arguments])
+    return shared
+
+
+def _pack(archive: ZipFile, name: str, path: Path) -> None:
+    """Adds a run's file. The records of a cell, a sweep and a figure are made `shareable`."""
+    if path.name in (CELL, SWEEP):
+        record = json.loads(path.read_bytes())
+        archive.writestr(name, json.dumps(record | {"provenance": shareable(record["provenance"])}))
+    elif PurePosixPath(name).match("figures/*.json") and "command" in (
+        record := json.loads(path.read_bytes())
+    ):
+        archive.writestr(name, json.dumps(shareable(record), indent=1))
+    else:
+        archive.write(path, name)
 
 
 def write_bundle(
@@ -144,15 +158,11 @@ def write_bundle(
             raise InputError(
                 f"{path} exists and is not a bundle; remove it, or choose another name"
             ) from None
-    runs = [each for each in store.find("sweep") if each.info.run_id == sweep_id]
-    if not runs:
+    if (sweep := store.runs([sweep_id]).get(sweep_id)) is None:
         raise StoreError(f"the sweep {sweep_id} has been deleted from {store.location}")
+    tags = sweep.data.tags | provenance_tags(shareable(manifest.provenance))
     kept = ("basinlab.format", "basinlab.study", "basinlab.cells", "basinlab.command", "basinlab.versions")
-    index = {
-        "sweep": sweep_id,
-        "time": runs[0].info.start_time,
-        "tags": {key: runs[0].data.tags[key] for key in kept},
-    }
+    index = {"sweep": sweep_id, "time": sweep.info.start_time, "tags": {key: tags[key] for key in kept}}
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft") as drafts:
@@ -162,5 +172,5 @@ def write_bundle(
                 for name, content in {INDEX: json.dumps(index, indent=1).encode(), **others}.items():
                     file.write(content, name) if isinstance(content, Path) else file.writestr(name, content)
                 for run_id, name in _run_files(store, sweep_id, manifest):
-                    store.read(run_id, name, partial(file.write, arcname=f"{RUNS}/{run_id}/{name}"))
+                    RunFiles(store, run_id).read(name, partial(_pack, file, f"{RUNS}/{run_id}/{name}"))
             draft.replace(path)

@@ -1,4 +1,7 @@
-"""Arrays saved for cells that are not stored yet, in a folder for each cell's key."""
+"""Arrays that are saved for unfinished work.
+
+Each cell's training has a folder named by the cell's key, and each analysis one that begins with that key.
+"""
 
 import os
 import shutil
@@ -41,6 +44,10 @@ class Checkpoints:
     def keys(self) -> set[str]:
         """Returns the keys of the cells that have checkpoints."""
         return set(os.listdir(self._folder)) if self._folder.is_dir() else set()
+
+    def size(self, key: str) -> int:
+        """Returns the bytes of a cell's checkpoints."""
+        return sum(path.stat().st_size for path in (self._folder / key).glob("*.npz"))
 
     def drop(self, key: str) -> None:
         """Removes a cell's checkpoints."""

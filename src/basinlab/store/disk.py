@@ -4,11 +4,14 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 from basinlab.errors import StoreError
 
-# A power cut leaves a small file whole or empty, which is seen; flushing each cost a tiny cell up to 25 ms.
+# Smaller files are not flushed, which took up to 25 ms for a tiny cell. A power cut leaves such a file whole
+# or empty, and an empty one is noticed.
 SMALL_BYTES = 2**16
 
 Writer = Callable[[Path], object]
@@ -22,6 +25,17 @@ def writing_to(place: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise StoreError(f"cannot write to {place}: {error}") from error
+
+
+def backup_path(path: Path) -> Path:
+    """Returns the first of `NAME.backup`, `NAME.backup1` and so on that is free beside a file."""
+    names = (path.with_name(f"{path.name}.backup{number or ''}") for number in count())
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def bytes_files(contents: Mapping[str, bytes]) -> dict[str, Writer]:
+    """Returns a writer for each of these files, given their contents by name."""
+    return {name: partial(Path.write_bytes, data=content) for name, content in contents.items()}
 
 
 def _write(path: Path, write: Writer, flush: bool) -> None:
@@ -39,7 +53,7 @@ def write_new(folder: Path, files: Files) -> None:
 
 
 def write_whole(folder: Path, files: Files, drafts: Path) -> None:
-    """A reader finds the old file or the new one. `drafts` is a folder on the same disk."""
+    """Writes files so that a reader finds the old one or the new. `drafts` is a folder on the same disk."""
     with tempfile.TemporaryDirectory(dir=drafts, prefix=".draft", ignore_cleanup_errors=True) as aside:
         for name, write in files.items():
             path = folder / name

@@ -1,4 +1,4 @@
-"""What goes wrong between basinlab and MLflow → one line, within seconds."""
+"""Turns what goes wrong between basinlab and MLflow into an error of one line, within seconds."""
 
 import logging
 import os
@@ -48,7 +48,7 @@ def is_denied(error: BaseException) -> bool:
 
 @contextmanager
 def _settings(values: dict[str, str]) -> Iterator[None]:
-    """For basinlab's own requests, and only those that the user has not set."""
+    """Sets those of these environment variables that the user has not set, and silences `_LOGGERS`."""
     added = {name: value for name, value in values.items() if name not in os.environ}
     loggers = [logger for name in _LOGGERS if not (logger := logging.getLogger(name)).disabled]
     os.environ.update(added)

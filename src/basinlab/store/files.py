@@ -68,13 +68,6 @@ class RunFiles:
 
         return self.store.read(self.run_id, self.folder + name, checked)
 
-    def missing(self, *names: str) -> list[str]:
-        """Those of these files that are absent or empty."""
-        sizes: dict[str, int | None] = {}
-        for folder in {(self.folder + name).rpartition("/")[0] for name in names}:
-            sizes |= self.store.sizes(self.run_id, folder or None)
-        return [name for name in names if not sizes.get(self.folder + name)]
-
     def record(self, name: str) -> dict[str, Any]:
         """Reads a file that `with_record` wrote, and checks the sizes that it lists.
 
@@ -94,7 +87,7 @@ class RunFiles:
         return content
 
     def whole(self, last: str) -> bool:
-        """Whether the file that its folder gets last is there, and no power cut has left any empty."""
+        """Whether a folder has the file that is written `last`, and no file that a power cut left empty."""
         path = self.folder + last
         sizes = self.store.sizes(self.run_id, path.rpartition("/")[0] or None)
         return path in sizes and 0 not in sizes.values()

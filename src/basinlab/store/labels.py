@@ -15,7 +15,8 @@ from basinlab.store import views
 from basinlab.store.markdown import code, escaped
 from basinlab.store.records import Listing
 from basinlab.store.results import StoredSweep
-from basinlab.store.tracking import NOTE_TAG, TAG_LENGTH, Store
+from basinlab.store.runs import TAG_LENGTH
+from basinlab.store.tracking import NOTE_TAG, Store
 from basinlab.store.views import VIEW_TAG, Overview
 
 NAME_TAG, CELL_TAG, COMMAND_TAG = "mlflow.runName", "basinlab.cell", "basinlab.cell_command"
@@ -131,7 +132,7 @@ def label(results: StoredSweep, overview: Overview, report: str | None, commands
         commands: For each cell, a command that trains it alone. Runs keep theirs if there are none.
     """
     store, name = results.store, _sweep_name(results, overview)
-    runs = store.runs([results.id, *filter(None, (each.run_id for each in results.manifest.cells))])
+    runs = store.runs([results.id, *results.run_ids])
     if (sweep := runs.pop(results.id, None)) is None:
         return
     home = sweep.info.experiment_id
@@ -152,7 +153,7 @@ def label(results: StoredSweep, overview: Overview, report: str | None, commands
     tags = {
         NOTE_TAG: before.replace(ours, note, 1) if ours and ours in before else f"{note}\n\n{before}".strip()
     }
-    store.log(results.id, {}, tags | {"basinlab.description": note} | ({} if ours else {NAME_TAG: name}))
+    store.log(results.id, tags=tags | {"basinlab.description": note} | ({} if ours else {NAME_TAG: name}))
 
 
 def unlabel(store: Store, sweep_ids: Sequence[str], runs: Iterable[Run], studies: Iterable[str]) -> None:
@@ -164,7 +165,7 @@ def unlabel(store: Store, sweep_ids: Sequence[str], runs: Iterable[Run], studies
             store.untag(run.info.run_id, own)
             note = _LINK.sub(lambda link: link[0] * (link[2] not in starts), run.data.tags.get(NOTE_TAG, ""))
             latest = _LINK.search(note)
-            store.tag(run.info.run_id, {NOTE_TAG: note} | ({CELL_TAG: latest[1]} if latest else {}))
+            store.log(run.info.run_id, tags={NOTE_TAG: note} | ({CELL_TAG: latest[1]} if latest else {}))
     for study in studies:
         for each in sweep_ids:
             store.untag_study(study, VIEW_TAG + each)

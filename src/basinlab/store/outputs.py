@@ -10,13 +10,12 @@ import logging
 import os
 import tempfile
 from collections.abc import Collection
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from basinlab.store.disk import Files, writing_to
+from basinlab.store.disk import Files, backup_path, writing_to
 
 if TYPE_CHECKING:
     from basinlab.store.results import StoredSweep
@@ -60,9 +59,7 @@ def _read_record(folder: Path) -> dict[str, _Written]:
 
 
 def _set_aside(path: Path) -> None:
-    names = (f"{path.name}.backup{number or ''}" for number in count())
-    backup = next(path.with_name(name) for name in names if not os.path.lexists(path.with_name(name)))
-    path.rename(backup)
+    backup = path.rename(backup_path(path))
     _log.warning(
         "%s was in the way, and is kept as %s. Either you made or changed it, or basinlab 0.1 wrote it.",
         path,

@@ -19,7 +19,8 @@ from basinlab.store.faults import DeniedError
 from basinlab.store.files import IncompleteError, RunFiles, arrays_file, json_file, table_file, with_record
 from basinlab.store.markdown import escaped
 from basinlab.store.old_commands import EXPECT, UNCHECKED, pinned
-from basinlab.store.tracking import DATA_STUDY, KEY_TAG, NOTE_TAG, TAG_LENGTH, Entry, Store
+from basinlab.store.runs import KEY_TAG, TAG_LENGTH, Entry
+from basinlab.store.tracking import DATA_STUDY, NOTE_TAG, Store
 
 CELL, MEMBERS, WEIGHTS = "cell.json", "members.parquet", "weights.npz"
 CURVES, STATE, GIVEN = "curves.npz", "state.npz", "given.npz"
@@ -100,6 +101,7 @@ class Listing:
     tables: dict[str, list[str]] = field(default_factory=dict)  # an analysis -> the tables that it made
     minima: list[int] | None = None  # the sweep's number for each of the cell's own minima
     landscape: int | None = None  # cells with the same number share their minima's numbers
+    ruled_out: dict[str, str] = field(default_factory=dict)  # an analysis -> why the cell cannot have it
 
     def forget_findings(self, summary: dict[str, float]) -> None:
         """Returns the listing to its state after training, when it had this summary."""
@@ -153,7 +155,7 @@ def _mended(store: Store, run_id: str, files: Files) -> bool:
             stored.read(DATA, _load_data)
             files = {DATA_RECORD: json_file({"sizes": {DATA: store.sizes(run_id)[DATA]}})}
         try:
-            store.attach(run_id, files, {})
+            store.attach(run_id, files)
         except DeniedError:
             return False
     return True
@@ -197,9 +199,9 @@ def provenance_tags(provenance: Mapping[str, str]) -> dict[str, str]:
     tags = {f"basinlab.{name}": text for name, text in provenance.items()}
     if len(provenance["command"]) > TAG_LENGTH:  # cut short it could still run, with other values
         tags["basinlab.command"] = "(The command is too long for an MLflow tag. basinlab show prints it.)"
-    return tags | (
-        {"mlflow.source.git.commit": provenance["git_commit"]} if "git_commit" in provenance else {}
-    )
+    if "git_commit" in provenance:
+        tags["mlflow.source.git.commit"] = provenance["git_commit"]
+    return tags
 
 
 def write_sweep(store: Store, manifest: Manifest) -> str:
@@ -214,8 +216,8 @@ def write_sweep(store: Store, manifest: Manifest) -> str:
 
 def rewrite_sweep(store: Store, run_id: str, manifest: Manifest) -> None:
     """Replaces the record of a stored sweep."""
-    store.attach(run_id, {SWEEP: json_file(asdict(manifest))}, {})
-    store.tag(run_id, provenance_tags(manifest.provenance))
+    store.attach(run_id, {SWEEP: json_file(asdict(manifest))})
+    store.log(run_id, tags=provenance_tags(manifest.provenance))
 
 
 def read_sweep(store: Store, run_id: str) -> Manifest:
@@ -229,7 +231,7 @@ def read_sweep(store: Store, run_id: str) -> Manifest:
 
 
 def find_sweep(store: Store, sweep_id: str | None, what: str = "sweep") -> str:
-    """The sweep whose id begins with `sweep_id`, or the latest. An error says that it is no `what`."""
+    """Returns the whole id that begins with `sweep_id`, or the latest. `what` names it in an error."""
     runs = store.find("sweep", limit=None if sweep_id else 1)
     ids = [run.info.run_id for run in runs if run.info.run_id.startswith(sweep_id or "")]
     if len(ids) > 1:

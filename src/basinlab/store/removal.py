@@ -9,9 +9,11 @@ from mlflow.entities import Run
 
 from basinlab.errors import StoreError
 from basinlab.store import labels, records
+from basinlab.store.checkpoints import Checkpoints
 from basinlab.store.faults import DeniedError
 from basinlab.store.records import Manifest
-from basinlab.store.tracking import KIND_TAG, Store
+from basinlab.store.runs import KEY_TAG, KIND_TAG
+from basinlab.store.tracking import Store
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Removal:
         data: The runs of the data sets that go.
         kept: The runs of those sweeps' cells that another sweep lists.
         analyses: By the id of such a run, the folders of the analyses that only those sweeps use.
+        checkpoints: The keys of the checkpoints that go.
         followers: The ids of the other sweeps whose commands take their initializations from one of these.
         size: The bytes of all the files that go.
     """
@@ -33,14 +36,17 @@ class Removal:
     data: list[Run]
     kept: list[Run]
     analyses: dict[str, set[str]]
+    checkpoints: set[str]
     followers: list[str]
     size: int
 
     @property
     def ids(self) -> set[str]:
-        """The runs and the folders that go."""
+        """The runs, the folders and the checkpoints that go."""
         folders = {f"{run_id}/{folder}" for run_id, each in self.analyses.items() for folder in each}
-        return folders | {run.info.run_id for run in (*self.sweeps, *self.cells, *self.data)}
+        return (
+            folders | self.checkpoints | {run.info.run_id for run in (*self.sweeps, *self.cells, *self.data)}
+        )
 
     def carry_out(self, store: Store) -> int:
         """Removes it all. The sweeps go first, so an interruption never leaves one without its cells.
@@ -58,6 +64,8 @@ class Removal:
                 denied += 1
         for run_id, folders in self.analyses.items():
             store.remove(run_id, folders)
+        for key in self.checkpoints:
+            Checkpoints(store.location).drop(key)
         studies = {run.info.experiment_id for run in (*self.sweeps, *self.cells, *self.kept)}
         labels.unlabel(store, [sweep.info.run_id for sweep in self.sweeps], self.kept, studies)
         return denied
@@ -73,18 +81,14 @@ def _used(manifests: Iterable[Manifest]) -> dict[str, set[str]]:
     return used
 
 
-def _size(store: Store, run_id: str, folder: str | None = None) -> int:
-    sizes = store.sizes(run_id, folder)
-    return sum(_size(store, run_id, path) if size is None else size for path, size in sizes.items())
-
-
 def plan_removal(store: Store, sweep_ids: Collection[str], unlisted: bool = False) -> Removal:
     """Finds what would go with these sweeps. It changes nothing.
 
     Args:
         store: The store.
         sweep_ids: The whole ids of the sweeps.
-        unlisted: Whether the cells and data sets that no sweep lists go too, as those of a stopped command.
+        unlisted: Whether all that stopped commands left goes too: the cells and data sets that no sweep
+            lists, and every checkpoint.
 
     Raises:
         StoreError: If a sweep that stays cannot be read, so that what it uses is unknown.
@@ -116,13 +120,19 @@ def plan_removal(store: Store, sweep_ids: Collection[str], unlisted: bool = Fals
         sweep_id: {cell.config.get("init.sweep") for cell in manifest.cells} - {None}
         for sweep_id, manifest in staying.items()
     }
+    checkpoints = Checkpoints(store.location)
+    keys = tuple(cells[run_id].data.tags[KEY_TAG] for run_id in gone if run_id in cells)
+    abandoned = {key for key in checkpoints.keys() if unlisted or key.startswith(keys)}  # noqa: SIM118
+    folders: list[tuple[str, str | None]] = [(run_id, None) for run_id in (*sweep_ids, *gone)]
+    folders += [(run_id, folder) for run_id, each in analyses.items() for folder in each]
+    file_sizes = (size for folder in folders for _, size in store.walk(*folder))
     return Removal(
         sweeps=sweeps,
         cells=[runs[run_id] for run_id in gone if run_id in cells],
         data=[runs[run_id] for run_id in gone if run_id not in cells],
         kept=[cells[run_id] for run_id in analyses],
-        analyses={run_id: folders for run_id, folders in analyses.items() if folders},
+        analyses={run_id: each for run_id, each in analyses.items() if each},
+        checkpoints=abandoned,
         followers=[each for each, sources in starts.items() if sources & set(sweep_ids)],
-        size=sum(_size(store, run_id) for run_id in (*sweep_ids, *gone))
-        + sum(_size(store, run_id, folder) for run_id, folders in analyses.items() for folder in folders),
+        size=sum(file_sizes) + sum(map(checkpoints.size, abandoned)),
     )

@@ -43,8 +43,12 @@ class StoredSweep:
     def open(cls, sweep_id: str | None, store: str | os.PathLike[str] | None) -> Self:
         """Reads the sweep whose id begins with `sweep_id`, or else the latest, from a store."""
         opened = open_store(store)
-        found = records.find_sweep(opened, sweep_id)
-        return cls(opened, found, records.read_sweep(opened, found))
+        return cls.read(opened, records.find_sweep(opened, sweep_id))
+
+    @classmethod
+    def read(cls, store: Store, sweep_id: str) -> Self:
+        """Reads the sweep with this whole id from a store that is open, as the sweep is stored now."""
+        return cls(store, sweep_id, records.read_sweep(store, sweep_id))
 
     def __repr__(self) -> str:
         cells = len(self.manifest.cells)
@@ -119,6 +123,16 @@ class StoredSweep:
         """
         return self.manifest.provenance
 
+    @property
+    def trained(self) -> list[Listing]:
+        """The records of the cells whose training did not fail."""
+        return [each for each in self.manifest.cells if each.run_id]
+
+    @property
+    def run_ids(self) -> list[str]:
+        """The ids of the cells' MLflow runs. A run that several cells share is listed once."""
+        return [*dict.fromkeys(each.run_id for each in self.manifest.cells if each.run_id)]
+
     def listing(self, cell: int) -> Listing:
         """Returns the sweep's record of a cell."""
         return self.manifest.cells[position("cell", cell, len(self.manifest.cells))]
@@ -149,7 +163,7 @@ class StoredSweep:
         self, table: Callable[[int], pd.DataFrame], cells: Iterable[int] | None = None
     ) -> pd.DataFrame:
         tables = []
-        for cell in [each.cell for each in self.manifest.cells if each.run_id] if cells is None else cells:
+        for cell in [each.cell for each in self.trained] if cells is None else cells:
             tables.append(table(cell))
             tables[-1].insert(0, "cell", cell)
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"cell": []})

@@ -3,37 +3,71 @@
 A run is RUNNING while its files are written, and never while its cell trains.
 """
 
+import json
+import math
+import re
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import starmap
 from typing import TypeVar
 
 from mlflow import MlflowClient
-from mlflow.entities import DatasetInput, Metric, Param, Run, RunInfo, RunTag
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
 
 from basinlab.store import writers
 
+KIND_TAG, KEY_TAG = "basinlab.kind", "basinlab.key"
 WRITER_TAG, WRITTEN_TAG = "basinlab.writer", "basinlab.written"
+TAG_LENGTH = 8000  # the most characters that MLflow keeps
 PAGE = 1000  # runs in one answer to a search
 FEW = 50  # digests that are always asked for one by one
 STALE_SECONDS = 600  # after which a run is closed though its writer cannot be seen to have ended
 
 T = TypeVar("T")
+OnRun = Callable[[RunInfo], None]
 
 
 @dataclass(frozen=True)
-class NewRun:
-    """What MLflow shows of a run that is about to be added."""
+class Entry:
+    """What a run shows in MLflow.
 
+    Attributes:
+        kind: "data", "cell" or "sweep".
+        key: The digest under which it is looked up.
+        name: Its name.
+        params: Its parameters.
+        metrics: Each is one value, or a value for each step.
+        tags: Its tags.
+        data: The name, the digest and the description of its data set, if it has one.
+        seconds: Its duration.
+    """
+
+    kind: str
+    key: str
     name: str
-    status: str
-    tags: dict[str, str]
-    params: dict[str, str]
-    metrics: list[Metric]
-    datasets: list[DatasetInput]
-    seconds: float  # that its work took, which has just ended
+    params: Mapping[str, object] = field(default_factory=dict)
+    metrics: Mapping[str, float | Mapping[int, float]] = field(default_factory=dict)
+    tags: Mapping[str, str] = field(default_factory=dict)
+    data: tuple[str, str, str] | None = None
+    seconds: float = 0
+
+
+def _safe(key: str) -> str:
+    return re.sub(r"[^\w.\- /]", "_", key)[:250]
+
+
+def _metrics(values: Mapping[str, float | Mapping[int, float]]) -> list[Metric]:
+    """Leaves out the values that are not finite, which MLflow would show as 0 or 1.8e308."""
+    now = int(time.time() * 1000)
+    return [
+        Metric(_safe(name), float(value), now, int(step))
+        for name, steps in values.items()
+        for step, value in (steps.items() if isinstance(steps, Mapping) else [(0, steps)])
+        if math.isfinite(value)
+    ]
 
 
 class StudyDeletedError(Exception):
@@ -88,14 +122,13 @@ class Runs:
                 experiments, f"attributes.run_id IN ({listed})", max_results=PAGE
             )
 
-    def add(
-        self, experiment: str, run: NewRun, put: Callable[[RunInfo], None], clear: Callable[[RunInfo], None]
-    ) -> str:
+    def add(self, experiment: str, entry: Entry, status: str, put: OnRun, clear: OnRun) -> str:
         """Adds a run, which counts only once it is complete.
 
         Args:
             experiment: The experiment's id.
-            run: What MLflow shows of the run.
+            entry: What MLflow shows of the run.
+            status: Its status once it is complete.
             put: Writes the run's files.
             clear: Removes them again, if the run cannot be completed.
 
@@ -106,15 +139,21 @@ class Runs:
             StudyDeletedError: If the experiment has been deleted.
         """
         client, info, now = self._client, None, round(1000 * time.time())
-        tags = run.tags | {WRITER_TAG: writers.this_process(), WRITTEN_TAG: str(now)}
+        tags = {name: text[:TAG_LENGTH] for name, text in entry.tags.items()}
+        tags |= {KIND_TAG: entry.kind, KEY_TAG: entry.key}
+        tags |= {WRITER_TAG: writers.this_process(), WRITTEN_TAG: str(now)}
+        params = {_safe(name): str(value)[:6000] for name, value in entry.params.items()}
         try:
-            info = client.create_run(experiment, now - round(1000 * run.seconds), tags, run.name).info
+            info = client.create_run(
+                experiment, now - round(1000 * entry.seconds), tags, entry.name[:250]
+            ).info
             put(info)
-            params = [Param(*pair) for pair in run.params.items()]
-            client.log_batch(info.run_id, run.metrics, params, synchronous=True)
-            if run.datasets:
-                self._log_datasets(info.run_id, run.datasets)
-            client.set_terminated(info.run_id, run.status, now)
+            client.log_batch(
+                info.run_id, _metrics(entry.metrics), [*starmap(Param, params.items())], synchronous=True
+            )
+            if entry.data:
+                self._log_dataset(info.run_id, *entry.data)
+            client.set_terminated(info.run_id, status, now)
         except BaseException as error:
             if info:
                 self._discard(info, clear)
@@ -123,21 +162,24 @@ class Runs:
             raise
         return info.run_id
 
-    def _log_datasets(self, run_id: str, datasets: list[DatasetInput]) -> None:
+    def _log_dataset(self, run_id: str, name: str, digest: str, description: str) -> None:
+        source = json.dumps({"tags": {KEY_TAG: digest}})
+        datasets = [DatasetInput(Dataset(name[:250], digest[:8], "code", source, profile=description))]
         try:
             self._client.log_inputs(run_id, datasets)
         except MlflowException:  # MLflow fails if another command adds the same data set at that moment
             self._client.log_inputs(run_id, datasets)
 
-    def log(self, run_id: str, metrics: Sequence[Metric] = (), tags: Sequence[RunTag] = ()) -> None:
+    def log(self, run_id: str, metrics: Mapping[str, float], tags: Mapping[str, str]) -> None:
         """Adds metrics and tags to a run, unless it was deleted."""
+        cut = [RunTag(name, text[:TAG_LENGTH]) for name, text in tags.items()]
         try:
-            self._client.log_batch(run_id, metrics, tags=tags, synchronous=True)
+            self._client.log_batch(run_id, _metrics(metrics), tags=cut, synchronous=True)
         except MlflowException as error:
             if not _refused(error) or self._client.get_run(run_id).info.lifecycle_stage == "active":
                 raise
 
-    def tidy(self, experiments: list[str], clear: Callable[[RunInfo], None]) -> None:
+    def tidy(self, experiments: list[str], clear: OnRun) -> None:
         """Discards the runs that killed commands were adding, and leaves alone those of live commands."""
         for run in list(self.search(experiments, WRITER_TAG, "!= ''", status="RUNNING")):
             written = int(run.data.tags.get(WRITTEN_TAG, run.info.start_time))
@@ -153,7 +195,7 @@ class Runs:
         """Asked anew, because the run may have been finished since it was last seen."""
         return self._client.get_run(info.run_id).info.status == "RUNNING"
 
-    def _discard(self, info: RunInfo, clear: Callable[[RunInfo], None]) -> None:
+    def _discard(self, info: RunInfo, clear: OnRun) -> None:
         # The store may be full or gone, or the run someone else's. A later command then tries again.
         with suppress(MlflowException, OSError):
             if self._unfinished(info):

@@ -16,7 +16,6 @@ from contextlib import closing, contextmanager
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
-from itertools import count
 from pathlib import Path
 
 import sqlalchemy as sql
@@ -24,6 +23,7 @@ from filelock import FileLock
 
 from basinlab.errors import StoreError
 from basinlab.store.artifacts import FOLDER, ROOT
+from basinlab.store.disk import backup_path
 from basinlab.store.location import DATABASE, Location, redacted
 
 FORMAT_TAG = "basinlab.format"
@@ -198,8 +198,7 @@ def _is_basinlabs_own(location: Location) -> bool:
 
 
 def _migrate(database: Path, draft: Path) -> None:
-    names = (database.with_name(f"{database.name}.backup{number or ''}") for number in count())
-    backup = next(path for path in names if not path.exists())
+    backup = backup_path(database)
     with closing(sqlite3.connect(database, timeout=60)) as watcher:
         before = watcher.execute("PRAGMA data_version").fetchall()
         _copy_sqlite(database, draft)

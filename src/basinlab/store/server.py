@@ -11,7 +11,7 @@ from typing import Any
 
 from flask import Response, request
 
-from basinlab.store.views import PASSING_VIEW
+from basinlab.store.views import TEMPORARY_VIEW
 
 _BROWSER = """<script>
 localStorage.setItem("mlflow.workflowType_v1", '"machine_learning"');
@@ -51,7 +51,7 @@ def _set_up_browser(response: Response) -> Response:
 def _add_view(response: Response) -> Response:
     if request.path.endswith("/mlflow/experiments/get") and response.status_code == 200:
         answer = json.loads(response.get_data())
-        answer["experiment"].setdefault("tags", []).append(json.loads(os.environ[PASSING_VIEW]))
+        answer["experiment"].setdefault("tags", []).append(json.loads(os.environ[TEMPORARY_VIEW]))
         response.set_data(json.dumps(answer))
     return response
 
@@ -65,6 +65,6 @@ def create_app() -> Any:
     handlers = logging.getLogger("mlflow.server.handlers")
     handlers.addFilter(lambda record: "Presigned download is not supported" not in record.getMessage())
     app.after_request(_set_up_browser)
-    if PASSING_VIEW in os.environ:
+    if TEMPORARY_VIEW in os.environ:
         app.after_request(_add_view)
     return create_fastapi_app(app)

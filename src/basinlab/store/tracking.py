@@ -1,22 +1,18 @@
 """Runs in MLflow. A run counts only once it is FINISHED, which comes last, so it is whole or absent."""
 
-import json
 import logging
-import math
 import os
-import re
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from filelock import FileLock
-from mlflow.entities import Dataset, DatasetInput, Experiment, Metric, Run, RunInfo, RunTag, ViewType
+from mlflow.entities import Experiment, Run, RunInfo, ViewType
 from mlflow.environment_variables import MLFLOW_ENABLE_WORKSPACES
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
@@ -29,14 +25,13 @@ from basinlab.store.artifacts import FOLDER, ROOT
 from basinlab.store.disk import Files, write_new, write_whole
 from basinlab.store.faults import faults, is_denied
 from basinlab.store.location import ARTIFACT_ROOT, Location, redacted
-from basinlab.store.runs import NewRun, Runs, StudyDeletedError, pages
+from basinlab.store.runs import KIND_TAG, Entry, Runs, StudyDeletedError, pages
 from basinlab.store.schema import FORMAT_TAG
 
 FORMAT = 1
 DATA_STUDY = "basinlab data"
-KIND_TAG, KEY_TAG, FAMILY_TAG = "basinlab.kind", "basinlab.key", "basinlab.family"
+FAMILY_TAG = "basinlab.family"
 NOTE_TAG = "mlflow.note.content"  # a run's description, in Markdown
-TAG_LENGTH = 8000  # the most characters that MLflow keeps
 MOST_SUCCESSORS = 1000  # of an experiment
 RECENT_RUNS = 10  # of a study. If none of them has a file in sight, the study's files are out of reach
 
@@ -45,57 +40,12 @@ _log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """What a run shows in MLflow.
-
-    Attributes:
-        kind: "data", "cell" or "sweep".
-        key: The digest under which it is looked up.
-        name: Its name.
-        params: Its parameters.
-        metrics: Each is one value, or a value for each step.
-        tags: Its tags.
-        data: The name, the digest and the description of its data set, if it has one.
-        seconds: Its duration.
-    """
-
-    kind: str
-    key: str
-    name: str
-    params: Mapping[str, object] = field(default_factory=dict)
-    metrics: Mapping[str, float | Mapping[int, float]] = field(default_factory=dict)
-    tags: Mapping[str, str] = field(default_factory=dict)
-    data: tuple[str, str, str] | None = None
-    seconds: float = 0
-
-
 class Found(NamedTuple):
     """A stored run, its experiment and its duration."""
 
     run_id: str
     experiment_id: str
     seconds: float
-
-
-def _safe(key: str) -> str:
-    return re.sub(r"[^\w.\- /]", "_", key)[:250]
-
-
-def _metrics(values: Mapping[str, float | Mapping[int, float]]) -> list[Metric]:
-    """Without what is not finite, which MLflow would show as 0 or 1.8e308."""
-    now = int(time.time() * 1000)
-    return [
-        Metric(_safe(name), float(value), now, int(step))
-        for name, steps in values.items()
-        for step, value in (steps.items() if isinstance(steps, Mapping) else [(0, steps)])
-        if math.isfinite(value)
-    ]
-
-
-def _dataset(name: str, digest: str, description: str) -> DatasetInput:
-    source = json.dumps({"tags": {KEY_TAG: digest}})
-    return DatasetInput(Dataset(name[:250], digest[:8], "code", source, profile=description))
 
 
 class Store:
@@ -277,11 +227,7 @@ class Store:
 
     def write(self, study: str, entry: Entry, files: Files, status: str = "FINISHED") -> str:
         """Adds a run with these files to a study, and returns the run's id."""
-        tags = {name: text[:TAG_LENGTH] for name, text in entry.tags.items()}
-        tags |= {FORMAT_TAG: str(FORMAT), KIND_TAG: entry.kind, KEY_TAG: entry.key}
-        params = {_safe(name): str(value)[:6000] for name, value in entry.params.items()}
-        datasets = [_dataset(*entry.data)] if entry.data else []
-        run = NewRun(entry.name[:250], status, tags, params, _metrics(entry.metrics), datasets, entry.seconds)
+        entry = replace(entry, tags={**entry.tags, FORMAT_TAG: str(FORMAT)})
 
         def put(info: RunInfo) -> None:
             self._put(self._noted(info), files, seen=False)
@@ -289,7 +235,7 @@ class Store:
         with self._writing():
             while True:
                 try:
-                    return self._runs.add(self.study(study), run, put, self._clear)
+                    return self._runs.add(self.study(study), entry, status, put, self._clear)
                 except StudyDeletedError:  # while this command ran
                     del self._studies[study]
 
@@ -307,31 +253,28 @@ class Store:
                 Path(repository.artifact_dir).parent.rmdir()
 
     def retire(self, run_id: str, why: str) -> None:
-        """Mark a run as FAILED, so that it is never answered from again."""
-        self.tag(run_id, {"basinlab.error": why})
+        """Marks a run as FAILED, so that its results are never reused."""
+        self.log(run_id, tags={"basinlab.error": why})
         with self._writing():
             self.client.set_terminated(run_id, "FAILED")
 
-    def attach(self, run_id: str, files: Files, metrics: Mapping[str, float]) -> None:
-        """Add to a run. The last file comes last, so it can stand for the whole."""
+    def attach(self, run_id: str, files: Files, metrics: Mapping[str, float] | None = None) -> None:
+        """Adds files and metrics to a stored run. Once the last file is there, all the rest is too."""
         *first, last = files.items()
         with self._writing():
             self._put(run_id, dict(first))
             self.log(run_id, metrics)
             self._put(run_id, dict([last]))
 
-    def log(self, run_id: str, metrics: Mapping[str, float], tags: Mapping[str, str] | None = None) -> None:
-        """A deleted run takes nothing. The sweeps that list it read its files, and so miss nothing."""
-        cut = [RunTag(name, text[:TAG_LENGTH]) for name, text in (tags or {}).items()]
+    def log(
+        self, run_id: str, metrics: Mapping[str, float] | None = None, tags: Mapping[str, str] | None = None
+    ) -> None:
+        """Sets metrics and tags of a stored run, unless it is deleted. No result is read from them."""
         with self._writing():
-            self._runs.log(run_id, _metrics(metrics), cut)
-
-    def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
-        """Set tags of a stored run. A deleted run takes none."""
-        self.log(run_id, {}, tags)
+            self._runs.log(run_id, metrics or {}, tags or {})
 
     def remove(self, run_id: str, names: Iterable[str]) -> None:
-        """Remove files from a run."""
+        """Removes files from a run."""
         with self._writing():
             for name in names:
                 self._repository(run_id).delete_artifacts(name)
@@ -393,6 +336,11 @@ class Store:
         """The paths of a run's files, with their bytes, and of its folders."""
         with self._faults("read"):
             return {found.path: found.file_size for found in self._repository(run_id).list_artifacts(folder)}
+
+    def walk(self, run_id: str, folder: str | None = None) -> Iterator[tuple[str, int]]:
+        """Yields the path and the bytes of each file below a folder of a run, at any depth."""
+        for path, size in sorted(self.sizes(run_id, folder).items()):
+            yield from self.walk(run_id, path) if size is None else [(path, size)]
 
     def in_sight(self, run_id: str) -> bool:
         """Whether the run's folder can be seen from here. MLflow lists one that cannot as empty."""

@@ -16,7 +16,7 @@ from basinlab.errors import InputError, StoreError
 from basinlab.store import records, views
 from basinlab.store.results import StoredSweep
 from basinlab.store.tracking import Store
-from basinlab.store.views import PASSING_VIEW, VIEW_TAG, Overview
+from basinlab.store.views import TEMPORARY_VIEW, VIEW_TAG, Overview
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
@@ -64,17 +64,14 @@ def serving(
         The address of the sweep's view, and the server that was started.
     """
     store, key = results.store, VIEW_TAG + results.id
-    run_ids = [*dict.fromkeys(each.run_id for each in results.manifest.cells if each.run_id)]
-    in_each_study = {each.config["name"]: each.run_id for each in results.manifest.cells if each.run_id}
-    studies = sorted(
-        {run.info.experiment_id for run in store.runs([results.id, *in_each_study.values()]).values()}
-    )
-    has_view, page = (
-        key in store.study_tags(studies[0]),
-        views.runs_page(studies, viewStateShareKey=results.id),
-    )
+    in_each_study = {each.config["name"]: str(each.run_id) for each in results.trained}
+    runs = store.runs([results.id, *in_each_study.values()])
+    studies = sorted({run.info.experiment_id for run in runs.values()})
+    has_view = key in store.study_tags(studies[0])
+    page = views.runs_page(studies, viewStateShareKey=results.id)
     if store.location.remote.startswith(("http://", "https://")):
-        page = page if has_view else views.runs_page(studies, **views.search_by_ids(run_ids, overview()))
+        if not has_view:
+            page = views.runs_page(studies, **views.search_by_ids(results.run_ids, overview()))
         page += f"&workspace={store.location.workspace}" if store.location.workspace else ""
         yield f"{str(store.location).rstrip('/')}/{page}", None
         return
@@ -92,8 +89,8 @@ def serving(
         "PYTHONWARNINGS": "ignore",  # MLflow's own use of its libraries, which the user cannot change
     }
     if not has_view:
-        view = json.dumps(views.passing_view(run_ids, overview()))
-        environment[PASSING_VIEW] = json.dumps({"key": key, "value": view})
+        view = json.dumps(views.temporary_view(results.run_ids, overview()))
+        environment[TEMPORARY_VIEW] = json.dumps({"key": key, "value": view})
     command += ["--app-name=basinlab", "--uvicorn-opts", "--log-level warning"]
     server = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     try:

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 VIEW_TAG = "mlflow.sharedViewState."
-PASSING_VIEW = "BASINLAB_UI_VIEW"  # the variable that gives the server a view's tag which the store lacks
+TEMPORARY_VIEW = "BASINLAB_UI_VIEW"  # the variable that gives the server a view's tag which the store lacks
 MODE = {"workflowType": "machine_learning"}  # without it, a new browser shows no runs
 MOST_LISTED = 1000  # run ids in a filter. MLflow's parser refuses a few times as many
 
@@ -160,7 +160,7 @@ def search_by_ids(run_ids: Sequence[str], overview: Overview) -> dict[str, Any]:
     }
 
 
-def passing_view(run_ids: Sequence[str], overview: Overview) -> dict[str, Any]:
+def temporary_view(run_ids: Sequence[str], overview: Overview) -> dict[str, Any]:
     """The view of a sweep that was stored without one."""
     return search_by_ids(run_ids, overview) | _layout(overview, {})
 

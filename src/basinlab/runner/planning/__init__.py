@@ -1,1 +1,1 @@
-"""Specs → cells that are checked, keyed and known to fit."""
+"""Turns configs into cells that are checked, have their keys, and are known to fit in memory."""

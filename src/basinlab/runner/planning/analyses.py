@@ -10,9 +10,8 @@ from basinlab.runner.planning import limits
 def measurement_memory(key: str, context: CellContext, threads: int) -> int:
     """Estimates the peak memory of a measurement, with the data and the cell's stored weights and table."""
     job, item = context.job, np.dtype(context.job.program.dtype).itemsize
-    data = sum(array.size for pair in job.splits.values() for array in pair) * (8 + item)
     stored = job.members * (2 * item * job.program.objective.size + limits.ROW_BYTES)
-    return data + stored + MEASUREMENTS[key].memory(context.settings[key], context, threads)
+    return limits.data_bytes(job) + stored + MEASUREMENTS[key].memory(context.settings[key], context, threads)
 
 
 def check_measurements(context: CellContext, threads: int) -> None:

@@ -67,6 +67,13 @@ def _recorded_bytes(job: Job) -> int:
     return (values + len(job.metric_names) * len(job.curve_epochs)) * np.dtype(job.program.dtype).itemsize
 
 
+def data_bytes(job: Job) -> int:
+    """Returns the bytes of a job's data, which is held in 64 bits and in the job's precision."""
+    return sum(array.size for array in chain(*job.splits.values())) * (
+        8 + np.dtype(job.program.dtype).itemsize
+    )
+
+
 def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
     """Estimates the peak memory of training a cell.
 
@@ -78,31 +85,25 @@ def memory_needed(job: Job, state_bytes: int, workers: int) -> int:
     Returns:
         The bytes of the data, of the whole cell's results, and of the parts that are being trained.
     """
-    layout, item = job.program.layout, np.dtype(job.program.dtype).itemsize
-    data = sum(array.size for pair in job.splits.values() for array in pair) * (8 + item)
+    layout, objective = job.program.layout, job.program.objective
+    item, rows = np.dtype(job.program.dtype).itemsize, max(len(inputs) for inputs, _ in job.splits.values())
     whole = job.members * (_recorded_bytes(job) + state_bytes + ROW_BYTES)
-    drawn = 24 * job.program.objective.size  # initial weights are drawn in 64 bits
-    part = (
-        layout.capacity * (_recorded_bytes(job) + PART_COPIES * state_bytes + drawn)
-        + 8 * layout.width * job.examples
-    )
+    drawn = 24 * objective.size  # initial weights are drawn in 64 bits
+    part = layout.capacity * (_recorded_bytes(job) + PART_COPIES * state_bytes + drawn)
+    part += 8 * layout.width * job.examples
     if job.metrics:
-        part += METRIC_VECTORS * item * job.program.objective.size
-        part += min(METRIC_BYTES, METRIC_VECTORS * item * job.program.objective.size * job.examples)
-    model = job.program.objective.model
+        vectors = METRIC_VECTORS * item * objective.size
+        part += vectors + min(METRIC_BYTES, vectors * job.examples)
+    model = objective.model
     if isinstance(model, Network) and not layout.lanes:  # the activations, when a split is measured
-        rows = max(len(inputs) for inputs, _ in job.splits.values())
         part += (
-            item
-            * sum(model.hidden)
-            * (layout.width * min(rows, RUN) if job.program.objective.is_vectorized else rows)
+            item * sum(model.hidden) * (layout.width * min(rows, RUN) if objective.is_vectorized else rows)
         )
-    objective = job.program.objective
-    at_once = min(objective.chunk, max(len(inputs) for inputs, _ in job.splits.values()))
+    at_once = min(objective.chunk, rows)
     if isinstance(model, BatchModel) and model.couples_examples:
         at_once = max(at_once, job.program.batch_size)
     part += ACTIVATION_COPIES * item * objective.values * at_once * layout.width
-    return data + whole + min(workers, -(-job.members // layout.width)) * part
+    return data_bytes(job) + whole + min(workers, -(-job.members // layout.width)) * part
 
 
 class SweepMemory:
@@ -146,10 +147,8 @@ def check_job(job: Job, state_bytes: int, workers: int) -> None:
 def check_disk(location: Location, jobs: Sequence[Job]) -> None:
     """Refuses jobs too large for the disk. Only weights and curves count, so none that fits is refused."""
     if location.database:
-        needed, free = (
-            sum(job.members * _recorded_bytes(job) for job in jobs),
-            shutil.disk_usage(location.database).free,
-        )
+        needed = sum(job.members * _recorded_bytes(job) for job in jobs)
+        free = shutil.disk_usage(location.database).free
         if needed > free:
             raise StoreError(
                 f"the missing cells need at least {_size(needed)} in the store {location}, and its disk has "

@@ -8,7 +8,6 @@ from basinlab.engine.part import trace_metric
 from basinlab.errors import InputError
 from basinlab.measurements.kit.columns import explanation
 from basinlab.measurements.registry import COLUMNS
-from basinlab.runner import keys
 
 _NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
 # NumPy cannot save a curve under the first two, and the others are config keys, which tables have as columns.
@@ -23,11 +22,8 @@ def _taken_column(name: str) -> str | None:
     return name if name in _RESERVED else next(found, None)
 
 
-def check_metrics(job: Job) -> keys.OwnCode | None:
+def check_metrics(job: Job) -> None:
     """Checks the names of a job's metrics, and traces the user's own.
-
-    Returns:
-        The fingerprint of the user's metrics, or None if there are none.
 
     Raises:
         InputError: If a name is repeated, is not a plain word or belongs to another column, or if one of the
@@ -53,4 +49,3 @@ def check_metrics(job: Job) -> keys.OwnCode | None:
             )
         with blamed(f"the metric {metric.name}, a function(params, landscape) written with jax.numpy"):
             trace_metric(job, metric)
-    return keys.metrics_code(job)

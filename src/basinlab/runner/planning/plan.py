@@ -10,20 +10,20 @@ from basinlab.analysis.intervals import Design
 from basinlab.build.initializations import initial_population
 from basinlab.build.job import build_job
 from basinlab.build.models import model_kind
-from basinlab.build.objects import COMPONENTS, is_ready_optimizer
+from basinlab.build.objects import is_ready_optimizer
 from basinlab.build.orders import check_order_keys
 from basinlab.build.targets import Targets, UserComponent, blamed
 from basinlab.config.compose import Composed
 from basinlab.config.schema import changed
-from basinlab.config.spec import Spec, dotted, parse, spec_with
+from basinlab.config.spec import ResolvedSpec, Spec, dotted, parse, spec_with
 from basinlab.data import DataSpec, Source, load
+from basinlab.engine.job import Job
 from basinlab.engine.orders import MemberOrder
 from basinlab.engine.part import trace
 from basinlab.errors import InputError
-from basinlab.measurements.census.results import stored_minima
 from basinlab.measurements.kit.base import CellContext
 from basinlab.measurements.kit.text import value_text
-from basinlab.measurements.registry import MEASUREMENTS, resolve_settings
+from basinlab.measurements.registry import FIND_MINIMA, MEASUREMENTS, resolve_settings
 from basinlab.runner import keys
 from basinlab.runner.arguments import Passed
 from basinlab.runner.machine import local_threads
@@ -31,7 +31,7 @@ from basinlab.runner.planning import limits
 from basinlab.runner.planning.analyses import check_measurements
 from basinlab.runner.planning.defaults import resolve_cell
 from basinlab.runner.planning.metrics import check_metrics
-from basinlab.runner.planning.resolve import check_used
+from basinlab.runner.planning.resolve import check_used, own_components
 from basinlab.store.settings import derived_keys, training_keys
 
 SCHEMA = spec_with({key: each.settings for key, each in MEASUREMENTS.items()})
@@ -125,6 +125,25 @@ class Planner:
             )
         return False
 
+    def _trace(self, spec: ResolvedSpec, job: Job, threads: int) -> keys.OwnCode | None:
+        """Traces and checks a job. Returns the fingerprint of the user's code, if it has any."""
+        own = own_components(spec)
+        named = ", ".join(f"{group}._target_={target}" for group, target in own.items())
+        with blamed(named or f"optimizer.name={spec.optimizer.name}"):
+            programs, state_bytes = trace(job)
+        limits.check_job(job, state_bytes, threads)
+        check_metrics(job)
+        code = keys.own_code(job, programs, own)
+        if code and not code.opaque and "order" in own and own["order"] not in self._deterministic:
+            again = replace(job.program, order=MemberOrder(job.program.order.order))  # type: ignore[attr-defined]
+            if keys.OwnCode.of(trace(replace(job, program=again))[0]) != code:
+                raise InputError(
+                    f"{named} draws different random numbers each time it is traced, and one trace serves "
+                    "all members and epochs: draw with jax.random from view.key"
+                )
+            self._deterministic.add(own["order"])
+        return code
+
     def cell(self, number: int, name: str, requested: Spec) -> Cell:
         """Resolves one cell's settings, builds and traces its job, and computes its keys."""
         own = self.targets.build("data", requested.data_target) if requested.data_target.target else None
@@ -133,34 +152,17 @@ class Planner:
         spec, data, objective = resolve_cell(requested, source, self.targets)
         limits.check_initializations(spec, objective.size)
         initial = self._initial_population(
-            spec.init, spec.population, spec.seed, objective, data, stored_minima
+            spec.init, spec.population, spec.seed, objective, data, FIND_MINIMA
         )
         spec = changed(spec, init=initial.init, population=initial.population)
         job = build_job(spec, data, objective, initial.initializer, self.targets).with_arrays(
             initial.per_member
         )
-        limits.check_job(job, 0, self._threads(requested.executor))
+        threads = self._threads(requested.executor)
+        limits.check_job(job, 0, threads)
         self._memory.add(job)
 
-        nodes = {group: getattr(spec, group) for group in COMPONENTS}
-        user_targets = [f"{group}._target_={node.target}" for group, node in nodes.items() if node.target]
-        with blamed(", ".join(user_targets) or f"optimizer.name={spec.optimizer.name}"):
-            programs, state_bytes = trace(job)
-        limits.check_job(job, state_bytes, self._threads(requested.executor))
-        code = keys.OwnCode.of(programs) if user_targets else None
-        if code and not code.opaque and spec.order.target and spec.order.target not in self._deterministic:
-            again = replace(job.program, order=MemberOrder(job.program.order.order))  # type: ignore[attr-defined]
-            if keys.OwnCode.of(trace(replace(job, program=again))[0]) != code:
-                raise InputError(
-                    f"{', '.join(user_targets)} draws different random numbers each time it is traced, "
-                    "and one trace serves all members and epochs: draw with jax.random from view.key"
-                )
-            self._deterministic.add(spec.order.target)
-        if code:
-            groups = [group for group in ("model", "loss") if nodes[group].target]
-            code = replace(code, parts={g: keys.part_digest(g, objective, job.program.dtype) for g in groups})
-        if metrics := check_metrics(job):
-            code = replace(code or keys.OwnCode.of(programs), metrics=metrics)
+        code = self._trace(spec, job, threads)
         design = Design(
             job.population.inits,
             job.population.orders,
@@ -173,23 +175,17 @@ class Planner:
         for key, measurement in MEASUREMENTS.items():
             measurement.check(getattr(requested, key), context)
         resolve_settings({key: getattr(requested, key) for key in MEASUREMENTS}, context)
-        check_measurements(context, self._threads(requested.executor))
-        training = spec.model_dump(mode="json")
+        check_measurements(context, threads)
         own_key = code.with_metrics.digest + self._nonce * code.with_metrics.opaque if code else None
-        key, family = keys.cell_keys(training, data.digest, job, design, own_key)
+        key, family = keys.cell_keys(spec.model_dump(mode="json"), data.digest, job, design, own_key)
         return Cell(
-            number,
-            spec,
-            data,
-            job,
-            design,
-            context.settings,
-            requested,
-            name,
-            key,
-            family,
-            code,
-            has_learning_rate,
+            **vars(context),
+            requested=requested,
+            name=name,
+            key=key,
+            family=family,
+            own_code=code,
+            has_learning_rate=has_learning_rate,
         )
 
 
@@ -207,13 +203,13 @@ def _named_in_full(cells: Sequence[Cell], composed: Sequence[Composed]) -> list[
 
 
 def plan(
-    composed: Sequence[Composed], passed: Any = None, planned: Callable[[], None] = lambda: None
+    composed: Sequence[Composed], passed: Passed | None = None, planned: Callable[[], None] = lambda: None
 ) -> list[Cell]:
     """Validates and resolves the cells of a sweep, and builds their jobs. Nothing is trained.
 
     Args:
         composed: The config of each cell.
-        passed: What was `Passed` from Python, or the training data alone.
+        passed: Any data and objects from Python.
         planned: Is called after each cell.
 
     Returns:
@@ -222,7 +218,7 @@ def plan(
     Raises:
         InputError: For the first cell that cannot be trained.
     """
-    planner, cells = Planner(passed if isinstance(passed, Passed) else Passed(passed)), []
+    planner, cells = Planner(passed or Passed()), []
     specs = [parse(each.config, SCHEMA) for each in composed]
     check_used(specs)
     check_order_keys([spec.order for spec in specs])
@@ -231,12 +227,9 @@ def plan(
             raise InputError(f"{key} takes one value for the whole sweep")
     for number, (each, spec) in enumerate(zip(composed, specs, strict=True)):
         name = " ".join(f"{key}={value}" for key, value in each.swept.items())
+        plain = f"{spec.model.target or spec.model.name} on {spec.data.name}"
         try:
-            cells.append(
-                planner.cell(
-                    number, name or f"{spec.model.target or spec.model.name} on {spec.data.name}", spec
-                )
-            )
+            cells.append(planner.cell(number, name or plain, spec))
         except InputError as error:
             if not name:
                 raise

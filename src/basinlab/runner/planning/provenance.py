@@ -26,7 +26,7 @@ from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.runner.arguments import Call
 from basinlab.runner.keys import backend, digest
 from basinlab.runner.planning.plan import Cell
-from basinlab.runner.sources import running_script
+from basinlab.runner.sources import running_script, targets_in
 from basinlab.store.location import redacted
 from basinlab.store.old_commands import EXPECT, FROM_PYTHON, UNCHECKED
 
@@ -74,9 +74,7 @@ def _short(value: Any) -> str:
 
 
 def _has_own_code(cell: Cell) -> bool:
-    targets = [value for key, value in cell.config.items() if key.endswith("._target_") and value]
-    targets += [each.target for each in cell.spec.train.metrics or () if not isinstance(each, str)]
-    return any(not target.startswith("basinlab.") for target in targets)
+    return any(not target.startswith("basinlab.") for target in targets_in(cell.config))
 
 
 def _inputs(cell: Cell, has_held_out: bool) -> list[Any]:
@@ -188,7 +186,7 @@ class Invocation:
         ]
 
     def checked_fingerprint(self, cells: Sequence[Cell], search_settings: Any = None) -> str | None:
-        """Compute the fingerprint of the planned cells, and compare it with any that the command holds.
+        """Computes the fingerprint of the planned cells, and compares it with any in the command.
 
         Args:
             cells: The cells of a grid, or examples of the cells that a search can choose.
@@ -216,7 +214,7 @@ class Invocation:
         fingerprint: str | None,
         repeatable: bool = True,
     ) -> dict[str, str]:
-        """Return what is stored with the results: the command, the versions, the backend and the git commit.
+        """Returns what is stored with the results: the command, versions, backend and git commit.
 
         Args:
             composed: The configs from which `cells` were planned.
@@ -273,7 +271,7 @@ class Invocation:
 
 
 def with_measurement(command: str, key: str, settings: Mapping[str, Any], choices: Mapping[str, int]) -> str:
-    """Rewrite a recorded command for a measurement that was added afterwards.
+    """Rewrites a recorded command for a measurement that was added afterwards.
 
     Args:
         command: The sweep's recorded command.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from basinlab.build.layered import resolve_layers
 from basinlab.build.models import MODELS, model_kind
+from basinlab.build.objects import COMPONENTS
 from basinlab.build.orders import resolve_order
 from basinlab.build.targets import Targets, takes_argument
 from basinlab.config.layers import LAYER_KEYS
@@ -23,6 +24,11 @@ TASK_WIDTHS = {"xor": 2, "and": 2, "or": 2, "parity": 2, "none": 2, "iris": 3}
 WIDTHS = (8, 16, 32, 64, 128)
 DEFAULT_SHIFT = 2  # pixels, as is usual for MNIST
 MAX_UPDATES = 2**31 - 1  # Optax counts them in 32 bits
+
+
+def own_components(spec: ResolvedSpec) -> dict[str, str]:
+    """Returns the `_target_` of each of a cell's model, loss, optimizer and order that has one, by group."""
+    return {group: target for group in COMPONENTS if (target := getattr(spec, group).target)}
 
 
 def output_activation(spec: Spec, classes: tuple[str, ...] | None) -> str:
@@ -74,9 +80,7 @@ def default_hidden(spec: Spec, data: Dataset) -> tuple[int, ...]:
         One width: the task's entry in `TASK_WIDTHS`, or else the first of `WIDTHS` that gives two hidden
         units for each output.
     """
-    # Data that comes from Python leaves `data.name` at its default, which is xor.
-    from_python = spec.data.name == "xor" and data.report["rows_read"] != 4
-    if spec.data.name in TASK_WIDTHS and not from_python:
+    if spec.data.name in TASK_WIDTHS:
         return (TASK_WIDTHS[spec.data.name],)
     return (next((width for width in WIDTHS if width >= 2 * data.targets.shape[1]), WIDTHS[-1]),)
 
@@ -149,9 +153,8 @@ def resolve(spec: Spec, output: str, data: Dataset, targets: Targets) -> Resolve
     elif model.hidden is None:
         hidden = kind.default_hidden
         if hidden is None:  # a residual link needs two layers
-            hidden = default_hidden(spec, data) * (
-                2 if model.options.get("residual") and not model.target else 1
-            )
+            layers = 2 if model.options.get("residual") and not model.target else 1
+            hidden = default_hidden(spec, data) * layers
         model = changed(model, hidden=hidden)
     if not model.target:
         model = resolve_layers(model, kind.layer_keys, data)
@@ -179,11 +182,9 @@ def resolve(spec: Spec, output: str, data: Dataset, targets: Targets) -> Resolve
     if optimizer.schedule == "constant":
         optimizer = changed(optimizer, decay_epochs=None)
     elif optimizer.decay_epochs is None:
-        optimizer = changed(
-            optimizer,
-            decay_epochs=(max(epochs - optimizer.warmup_epochs, 0) or 1)
-            / (1 if optimizer.schedule in ("linear", "cosine") else 5),
-        )
+        after_warmup = max(epochs - optimizer.warmup_epochs, 0) or 1
+        decays = 1 if optimizer.schedule in ("linear", "cosine") else 5
+        optimizer = changed(optimizer, decay_epochs=after_warmup / decays)
 
     spec = changed(spec, model=model, optimizer=optimizer, order=order, population=population, train=train)
     return ResolvedSpec.model_validate(

@@ -1,1 +1,1 @@
-"""Planned cells → stored cells, on threads or a cluster."""
+"""Trains planned cells on threads or on a cluster, and stores them."""

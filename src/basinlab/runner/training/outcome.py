@@ -13,7 +13,8 @@ from basinlab.engine.part import DIVERGED, STATUSES, Part
 from basinlab.runner import keys
 from basinlab.runner.planning.plan import Cell
 from basinlab.store.records import Outcome, provenance_tags
-from basinlab.store.tracking import FAMILY_TAG, Entry
+from basinlab.store.runs import Entry
+from basinlab.store.tracking import FAMILY_TAG
 
 MOST_LOGGED = 1000  # points of a curve in MLflow, which takes about 0.1 ms for each; `sweep.curves` has all
 

@@ -114,9 +114,8 @@ class CheckpointManager:
         key, arrays = self._cells[number].key, jax.tree.leaves(part.arrays())
         named = {"members": part.members, "epoch": np.array(part.epoch)}
         name = f"{part.members[0]:09}-{keys.digest(part.members)[:16]}"
-        if self._cells[number].job.is_shared_at(
-            part.epoch
-        ):  # the other copies need it after this one goes on
+        # A shared beginning has its own name, since the other copies need it after this one goes on.
+        if self._cells[number].job.is_shared_at(part.epoch):
             name = f"shared-{name}"
         self._saved.add(key)
         self.checkpoints.save(key, name, named | {str(place): array for place, array in enumerate(arrays)})
@@ -137,9 +136,8 @@ class CheckpointManager:
             members, epoch = arrays.pop("members"), int(arrays.pop("epoch"))
             if cell.job.is_shared_at(epoch):
                 self.resumed.add(number)
-                beginnings.append(
-                    part_from(cell.job, members, epoch, arrays.values(), np.arange(len(members)))
-                )
+                every = np.arange(len(members))
+                beginnings.append(part_from(cell.job, members, epoch, arrays.values(), every))
             elif (new := ~covered[members]).any():
                 self.resumed.add(number)
                 yield part_from(cell.job, members[new], epoch, arrays.values(), new)

@@ -28,8 +28,9 @@ from basinlab.store.faults import DamageError, DeniedError
 from basinlab.store.files import RunFiles
 from basinlab.store.labels import run_name
 from basinlab.store.records import Listing, Manifest, Outcome
+from basinlab.store.runs import KEY_TAG, Entry
 from basinlab.store.schema import NoStoreError
-from basinlab.store.tracking import KEY_TAG, Entry, Store
+from basinlab.store.tracking import Store
 
 if TYPE_CHECKING:
     from basinlab.runner.training.cluster import DaskPool
