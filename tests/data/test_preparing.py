@@ -54,7 +54,7 @@ def test_features_bring_back_a_counter_but_not_a_date(make, frame):
     assert make(given=frame, target="y", features="Year", standardize=False).inputs[-1] == [1959]
     with pytest.raises(InputError, match="'when': dates"):
         make(given=frame, target="y", features="when")
-    with pytest.raises(InputError, match="looks like no target"):
+    with pytest.raises(InputError, match="does not look like a target"):
         make(given=frame)
 
 

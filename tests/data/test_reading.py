@@ -390,3 +390,24 @@ def test_paths_keys_and_limits(make, read, tmp_path, monkeypatch):
     assert len(packed) < 1000 < zipfile.ZipFile(io.BytesIO(packed)).infolist()[0].file_size
     with pytest.raises(InputError, match="unpacked"):
         read(packed)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("label", ["ç", "€", "Ä", "½", "°C"])
+def test_a_label_that_looks_like_no_language_is_read_as_it_was_written(read, label, encoding):
+    rows = [f"0.{n:03};-{n + 1}.25e-08;{label if n % 4 else 'a'}\n" for n in range(20)]
+    assert read("".join(["x;y;c\n", *rows]).encode(encoding)).classes == ("a", label)
+
+
+def test_a_pair_keeps_the_categories_of_its_dataframe(make):
+    x = pd.DataFrame({"mass": [1.5, 2.5, 0.5, 4.0], "site": pd.Categorical([70, 10, 20, 10])})
+    data = make(given=(x, [0.1, 0.2, 0.3, 0.5]), standardize=False)
+    assert data.input_names == ("mass", "site=10", "site=20", "site=70")
+    assert data.inputs[:, 1:].tolist() == [[0, 0, 1], [1, 0, 0], [0, 1, 0], [1, 0, 0]]
+    assert (data.encode(x) == data.inputs).all()
+
+
+def test_a_dataframe_of_booleans_is_encoded_as_it_was_trained_on(make):
+    x = pd.get_dummies(pd.Series(list("abca")))
+    data = make(given=(x, [0.1, 0.2, 0.3, 0.5]), standardize=False)
+    assert (data.encode(x) == x.to_numpy()).all() and data.encode(x[1:2]).tolist() == [[0, 1, 0]]

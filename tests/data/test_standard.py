@@ -88,7 +88,7 @@ def test_idx_files_are_read_gzipped_or_not(make, folder):
 @pytest.mark.parametrize(
     "content, message",
     [
-        (gzip.compress(FILES[IMAGES])[:-20], "is damaged: Compressed file ended"),
+        (gzip.compress(FILES[IMAGES])[:-20], "cannot be read as a compressed file: Compressed file ended"),
         (FILES[IMAGES][:-1], r"shape \(12, 5, 6\) has 376 bytes, and it has 375"),
         (b"<html>Not found</html>", "is not an IDX file"),
         (FILES["t10k-images-idx3-ubyte"], "one label for each image"),
@@ -117,7 +117,7 @@ def test_files_are_downloaded_once_and_only_on_request(make, mirror, tmp_path):
     "content, message",
     [
         (gzip.compress(FILES[IMAGES][:-1] + b"?"), "is damaged, and was not kept: its SHA-256"),
-        (gzip.compress(FILES[IMAGES])[:-20], "the download of .* is damaged"),
+        (gzip.compress(FILES[IMAGES])[:-20], "the download of .* cannot be read as a compressed file"),
         (None, "cannot download .* 404"),
     ],
     ids=["changed", "cut short", "absent"],

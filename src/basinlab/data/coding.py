@@ -58,12 +58,9 @@ class Source:
         if output not in TARGET_RANGES:
             raise InputError(f"the output must be one of {', '.join(TARGET_RANGES)}, got {output!r}")
         if output not in self._prepared:
-            encoded = (
-                self._encode_numbers(output)
-                if self.classes is None
-                else self._encode_classes(output, self.classes)
+            self._prepared[output] = (
+                self._encode_classes(output, self.classes) if self.classes else self._encode_numbers(output)
             )
-            self._prepared[output] = encoded
         return self._prepared[output]
 
     def _encode_classes(self, output: str, classes: tuple[str, ...]) -> Dataset:

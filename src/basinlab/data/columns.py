@@ -13,9 +13,9 @@ from basinlab.data.table import (
     FloatArray,
     RawTable,
     all_integers,
+    columns_override,
     listing,
     normalized_name,
-    override,
 )
 from basinlab.errors import InputError
 
@@ -142,14 +142,12 @@ def _refuse_leak(
     leaking = [index for index in inputs if index in same]
     if not 0 < len(leaking) < len(inputs):
         return
-    drop = override("drop", [names[index] for index in (*dropped, *leaking)])
+    drop = columns_override("drop", [names[index] for index in (*dropped, *leaking)])
     cause, remedy = "they hold the same classes as data.target", f"Leave them out with {drop}"
     if group:
         cause = "they and the target are one class, which is one-hot encoded with exactly one column on"
-        remedy = (
-            f"Set {override('target', [names[index] for index in group])} to predict the class, or {drop} to "
-            f"predict this column alone"
-        )
+        target = columns_override("target", [names[index] for index in group])
+        remedy = f"Set {target} to predict the class, or {drop} to predict this column alone"
     raise InputError(
         f"{table.origin}: the target ({listing([names[index] for index in targets], 6)}) would leak through "
         f"the inputs {listing([names[index] for index in leaking], 6)}: {cause}. {remedy}. If they really "
@@ -173,8 +171,8 @@ def _default_target(table: RawTable, spec: DataSpec, dropped: tuple[int, ...]) -
     column = table.columns[kept[-1]]
     if table.inputs is None and column.defect is None and (reason := _skip_reason(column)):
         raise InputError(
-            f"the last column of {table.origin}, {column.name!r}, looks like no target ({reason}). Set "
-            f"data.target to one of {listing(table.names, 30)}, or to a position from 0"
+            f"the last column of {table.origin}, {column.name!r}, does not look like a target ({reason}). "
+            f"Set data.target to one of {listing(table.names, 30)}, or to a position from 0"
         )
     return (kept[-1],)
 

@@ -43,5 +43,5 @@ def describe(report: dict[str, Any]) -> str:
         by_reason.setdefault(reason, []).append(name)
     remarks = [f"left out {listing(names, 6)} ({reason})" for reason, names in by_reason.items()]
     if remark := "; ".join([*remarks, *report["notes"]]):
-        lines.append(remark if remark.startswith("data.") else remark[0].upper() + remark[1:])
+        lines.append(remark[0].upper() + remark[1:])
     return "\n".join(f"{line}." for line in lines)

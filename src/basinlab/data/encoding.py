@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from basinlab.data.limits import check_values
+from basinlab.data.one_hot import indicator
 from basinlab.data.reading.arrays import array_columns
 from basinlab.data.table import Column, FloatArray, IntArray, RawTable, listing
 from basinlab.errors import InputError
@@ -55,10 +56,12 @@ class Feature:
 
 def numeric_values(table: RawTable, column: Column) -> FloatArray:
     """Returns the values of a column that must be numeric, or raises InputError if it holds text."""
-    if column.levels is not None:
-        row = int(np.isnan(column.values).argmin())
-        raise table.error(row, column, f"{column.cell(row)!r} is text, where the training set has numbers")
-    return column.values
+    if column.levels is None:
+        return column.values
+    if set(column.levels) <= {"False", "True"} and (marks := indicator(column)) is not None:
+        return marks  # an array of booleans is trained on as 0 and 1, but a DataFrame reads them as words
+    row = int(np.isnan(column.values).argmin())
+    raise table.error(row, column, f"{column.cell(row)!r} is text, where the training set has numbers")
 
 
 def known_level_codes(table: RawTable, column: Column, levels: Sequence[str], rows: IntArray) -> IntArray:
@@ -97,7 +100,7 @@ def expand(
     width = sum(len(feature.input_names) for feature in features)
     check_values(len(rows), width, "the inputs", "use fewer rows, data.features or data.lags")
     inputs = _aligned(len(rows), width, dtype)
-    for feature, span in _positions(features):
+    for feature, span in input_slices(features):
         column, lagged_rows = columns[feature.column], rows - (feature.lag or 0)
         if feature.levels is None:
             inputs[:, span.start] = numeric_values(table, column)[lagged_rows]
@@ -114,7 +117,7 @@ def _constant_columns(values: FloatArray) -> np.ndarray:
     return high / 2 - low / 2 <= 2 * np.finfo(float).eps * np.maximum(abs(low), abs(high))
 
 
-def _positions(features: Sequence[Feature]) -> Iterator[tuple[Feature, slice]]:
+def input_slices(features: Sequence[Feature]) -> Iterator[tuple[Feature, slice]]:
     """Yields each feature with the slice of the inputs that it occupies."""
     stop = 0
     for feature in features:
@@ -124,7 +127,7 @@ def _positions(features: Sequence[Feature]) -> Iterator[tuple[Feature, slice]]:
 def with_fill_values(features: Sequence[Feature], train: FloatArray) -> list[Feature]:
     """Returns the features with `constant` or `frequencies` set from the training inputs."""
     constant, filled = _constant_columns(train), []
-    for feature, span in _positions(features):
+    for feature, span in input_slices(features):
         if feature.held_out_levels:
             feature = replace(feature, frequencies=tuple(train[:, span].mean(0).tolist()))
         elif feature.levels is None and constant[span.start]:
@@ -135,7 +138,7 @@ def with_fill_values(features: Sequence[Feature], train: FloatArray) -> list[Fea
 
 def fill_untrained(features: Sequence[Feature], inputs: FloatArray) -> FloatArray:
     """Replaces, in place, the input values that training never saw with their training means."""
-    for feature, span in _positions(features):
+    for feature, span in input_slices(features):
         if feature.constant is not None:
             inputs[:, span] = feature.constant
         elif feature.frequencies is not None:

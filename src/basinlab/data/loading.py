@@ -54,9 +54,8 @@ def load(spec: DataSpec, given: Any = None, validation: Any = None, test: Any = 
     _check_one_source_each(spec, separate, is_standard)
     task_rng, split_rng = np.random.default_rng(spec.seed).spawn(2)
     if given is not None:
-        spec.check_keys(
-            "data given from Python", (), _TABLE_KEYS + (FILE_KEYS if spec.test_path else ("decimal",))
-        )
+        file_keys = FILE_KEYS if spec.test_path else ("decimal",)
+        spec.check_keys("data given from Python", (), _TABLE_KEYS + file_keys)
         tables = {"train": _table_from_python(given, "data", spec), **_read(spec)}
     elif spec.name == "file":
         spec.check_keys("data=file", ("path",), _TABLE_KEYS + FILE_KEYS)
@@ -95,7 +94,7 @@ def _read(spec: DataSpec) -> dict[str, RawTable]:
         return {}
     from basinlab.data.reading.files import read_tables  # slow to import, and built-in tasks don't need it
 
-    return {"train" if key == "path" else "test": table for key, table in read_tables(spec).items()}
+    return read_tables(spec)
 
 
 def _table_from_python(given: Any, argument: str, spec: DataSpec) -> RawTable:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from basinlab.data.columns import ColumnSelection, decide_task, select_columns
+from basinlab.data.columns import decide_task, select_columns
 from basinlab.data.dataset import Dataset, Split
 from basinlab.data.description import counted
 from basinlab.data.encoding import (
@@ -29,7 +29,7 @@ from basinlab.data.one_hot import marked_classes
 from basinlab.data.shapes import channel_moments, example_shape, with_channels
 from basinlab.data.spec import DataSpec
 from basinlab.data.splits import split, training_subset, with_label_noise
-from basinlab.data.table import DATES, Column, FloatArray, IntArray, RawTable, listing, override
+from basinlab.data.table import DATES, Column, FloatArray, IntArray, RawTable, columns_override, listing
 from basinlab.errors import InputError
 
 MAX_FLOAT64_VALUES = 2**24  # 128 MiB. MNIST has 55 million values
@@ -67,7 +67,8 @@ def prepare_dataset(
         for lag in _lags(spec, is_target=index in selection.targets)
     ]
     used = (*selection.inputs, *selection.targets)
-    optional = _optional_inputs(table, selection, spec)
+    # The inputs that the user did not ask for by name.
+    optional = [] if spec.features else [names[i] for i in selection.inputs if i not in selection.targets]
     dropped = [names[index] for index in selection.dropped]
 
     def complete(table: RawTable, columns: dict[str, Column]) -> _Examples:
@@ -79,6 +80,7 @@ def prepare_dataset(
     task = decide_task(table, [main.columns[name] for name in targets], spec)
     classes = _classes(main, targets) if task == "classification" else None
 
+    # Divide the examples among the training, validation and test sets.
     indices = split(len(main.rows), _labels(main, targets, classes), spec, rng)
     parts = {name: replace(main, rows=main.rows[chosen]) for name, chosen in indices.items()}
     subset_rng, noise_rng = rng.spawn(2)
@@ -97,11 +99,11 @@ def prepare_dataset(
         for file in files:
             _check_time_order(file.table)
 
+    # Encode each set as the training set decides.
     features = [_with_levels(feature, parts) for feature in features]
     input_names = [name for feature in features for name in feature.input_names]
-    shape, shape_notes = example_shape(
-        table, features, selection.inputs == table.inputs and not spec.lags, spec
-    )
+    whole = selection.inputs == table.inputs and not spec.lags
+    shape, shape_notes = example_shape(table, features, whole, spec)
     dtype = _input_type(files, features) if shape else np.float64
     inputs = {name: expand(features, p.table, p.columns, p.rows, dtype) for name, p in parts.items()}
     labels = {name: _labels(part, targets, classes) for name, part in parts.items()}
@@ -112,13 +114,15 @@ def prepare_dataset(
     notes += [*selection.notes, *shape_notes]
     notes += _untrained_notes(features, input_names, inputs, classes, labels["train"])
     if len(subset) < len(available):
-        notes.append(f"data.train_size kept {len(subset):,} of {len(available):,} training examples")
+        notes.append(f"kept {len(subset):,} of {len(available):,} training examples (data.train_size)")
     if spec.label_noise:
         if not classes or (true := labels["train"]) is None:
             raise InputError("data.label_noise changes the classes of examples, and this task is regression")
         labels["train"] = with_label_noise(true, len(classes), spec.label_noise, noise_rng)
         changed = counted(int(np.sum(labels["train"] != true)), "training label")
-        notes.append(f"data.label_noise changed {changed}")
+        notes.append(f"changed {changed} (data.label_noise)")
+
+    # Standardise the inputs, in place.
     offset, scale = np.zeros(len(input_names)), np.ones(len(input_names))
     if spec.standardize and shape:
         offset, scale = channel_moments(inputs["train"], with_channels(shape)[-1], input_names)
@@ -172,19 +176,13 @@ def _input_type(files: list[_Examples], features: list[Feature]) -> type:
     """Returns float32 for a large set of images whose values it holds exactly, and otherwise float64."""
     columns = [file.columns[feature.column].values for file in files for feature in features]
     large = sum(map(len, columns)) > MAX_FLOAT64_VALUES
-    return (
-        np.float32 if large and all(np.can_cast(each.dtype, np.float32) for each in columns) else np.float64
-    )
+    exact = all(np.can_cast(each.dtype, np.float32) for each in columns)
+    return np.float32 if large and exact else np.float64
 
 
 def _lags(spec: DataSpec, is_target: bool) -> list[int | None]:
     """Returns the lags at which a column is an input. They begin at 1 for a target, and otherwise at 0."""
     return [lag + is_target for lag in range(spec.lags)] if spec.lags else [None]
-
-
-def _optional_inputs(table: RawTable, selection: ColumnSelection, spec: DataSpec) -> list[str]:
-    """Returns the names of the input columns that the user did not ask for by name."""
-    return [] if spec.features else [table.names[i] for i in selection.inputs if i not in selection.targets]
 
 
 def _find_gaps(
@@ -218,7 +216,9 @@ def _refuse_mostly_incomplete(
     causes = listing([f"{name} has {counted(int(gaps[name].sum()), 'gap')}" for name in worst], 4)
     remedy = "Fill the gaps in the file"
     if len(worst) < len(optional):
-        remedy = f"Set {override('drop', [*dropped, *worst])} to keep {np.count_nonzero(lacking == 0):,}"
+        remedy = (
+            f"Set {columns_override('drop', [*dropped, *worst])} to keep {np.count_nonzero(lacking == 0):,}"
+        )
     raise InputError(
         f"{table.origin}: only {complete:,} of {len(lacking):,} examples have every input, because {causes}. "
         f"{remedy}" + (". To go on with so few, name the inputs in data.features" if complete else "")

@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 
 from basinlab.data.reading import idx
 from basinlab.data.reading.arrays import pair_table
+from basinlab.data.reading.unpacking import unpacked
 from basinlab.data.spec import DataSpec
 from basinlab.data.table import RawTable
 from basinlab.errors import InputError
@@ -118,7 +119,7 @@ def _idx_arrays(source: IdxSet, spec: DataSpec) -> tuple[list[np.ndarray], tuple
         path = idx.find(folder, name)
         if path is None:
             path = idx.download(f"{(spec.url or source.url).rstrip('/')}/{name}.gz", folder, checksum)
-        content = idx.unpacked(path)
+        content = unpacked(path, str(path))
         published &= idx.checksum(content) == checksum
         if not published and spec.path is None:
             raise InputError(
@@ -149,7 +150,7 @@ def installed_or(name: str, other: str) -> str:
 
 
 def _folder(source: IdxSet, spec: DataSpec) -> Path:
-    """Returns the first folder that has all the files, or else the one to download them into, if asked."""
+    """Returns the first folder that has all the files or, with `data.download`, the one to fetch them to."""
     if spec.path is not None:
         folders = [Path(spec.path).expanduser().absolute()]
         if folders[0].is_file():

@@ -140,9 +140,8 @@ class RawTable:
             return position
         if str(key) in names:
             return names.index(str(key))
-        wanted = normalized_name(
-            str(key)
-        )  # the reader strips a leading "# " from a header, as a comment mark
+        # The reader strips a leading "# " from a header, because it is a comment mark.
+        wanted = normalized_name(str(key))
         alike = [
             index
             for index, name in enumerate(names)
@@ -193,7 +192,7 @@ def listing(items: Sequence[str], most: int) -> str:
     return ", ".join(shown) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def override(key: str, names: Sequence[str]) -> str:
+def columns_override(key: str, names: Sequence[str]) -> str:
     """Returns the override that sets `data.<key>` to these columns, quoted for pasting into a shell."""
     plain = re.compile(r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z_][\w.-]*", re.ASCII).fullmatch
     listed = ",".join(name if plain(name) else '"{}"'.format(name.replace('"', '\\"')) for name in names)

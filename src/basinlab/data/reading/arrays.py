@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,12 @@ def pair_table(inputs: Any, targets: Any, origin: str, missing: MissingMarkers) 
     names = column_names([*x_names, *_names("y", y)])
     width = len(x_names)
     columns = (*_input_columns(x, names[:width], missing), *array_columns(y, names[width:], missing))
+    # An array has lost the types of a DataFrame's columns, so categories that are numbers look like amounts.
+    types = getattr(inputs, "dtypes", ()) if x.ndim == 2 else ()
+    columns = tuple(
+        replace(column.as_text(), defect=None) if str(dtype) == "category" else column
+        for column, dtype in zip_longest(columns, types)
+    )
     positions = tuple(range(len(columns)))
     return RawTable(
         origin,

@@ -25,7 +25,9 @@ _BLOCK = 2**24
 
 def as_utf8(raw: bytes, origin: str) -> bytes:
     """Converts a text file from UTF-8, UTF-16 or Windows-1252 to UTF-8 with Unix line endings."""
-    match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # The library's ranking is for prose. In a table of numbers it can prefer Windows-1252 to valid UTF-8.
+    valid = from_bytes(raw, threshold=np.inf, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    match = min(valid, key=lambda each: each.encoding == "cp1252", default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError(
             f"{origin} is not text in UTF-8, UTF-16 or Windows-1252, nor an .xlsx, Parquet, NumPy or MATLAB "

@@ -3,14 +3,12 @@
 import io
 import os
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from xopen import xopen
 
 from basinlab.data.limits import check_bytes, check_values
 from basinlab.data.reading import formats
@@ -19,6 +17,7 @@ from basinlab.data.reading.delimited import COLUMNS, SPACES, TextFile, as_utf8
 from basinlab.data.reading.preamble import find_layout, first_rows
 from basinlab.data.reading.rows import Body, body_table
 from basinlab.data.reading.separators import find_separator
+from basinlab.data.reading.unpacking import reporting_damage, unpacked
 from basinlab.data.spec import FILE_KEYS, DataSpec
 from basinlab.data.table import RawTable, listing
 from basinlab.errors import InputError
@@ -34,7 +33,7 @@ def read_tables(spec: DataSpec) -> dict[str, RawTable]:
     """Reads the files at `spec.path` and `spec.test_path`.
 
     Returns:
-        The tables under the keys "path" and "test_path". A path that is not set has no entry.
+        The tables under the keys "train" and "test". A path that is not set has no entry.
     """
     paths = {key: path for key in ("path", "test_path") if (path := getattr(spec, key)) is not None}
     files = {key: _identify_format(_read_bytes(path, key), path) for key, path in paths.items()}
@@ -45,34 +44,26 @@ def read_tables(spec: DataSpec) -> dict[str, RawTable]:
     tables = {}
     for key, path in paths.items():
         kind, content = files.pop(key)
-        with _reporting_damage(path, kind.name):
-            tables[key] = kind.read(content, spec, path)
+        with reporting_damage(path, kind.name):
+            tables["train" if key == "path" else "test"] = kind.read(content, spec, path)
     return tables
 
 
 def _read_bytes(name: str, key: str) -> bytes:
     """Returns the decompressed bytes of the file `name`, which was given as `data.<key>`."""
     path = Path(os.path.expanduser(name))  # Path.expanduser refuses a file named ~old.csv
-    try:
-        if not path.is_file():
-            problem = "is no ordinary file" if path.exists() else "does not exist"
-            raise InputError(f"data.{key}: {path.absolute()} {'is a folder' if path.is_dir() else problem}")
-        check_bytes(path.stat().st_size, name)
-        stored = io.BytesIO(path.read_bytes())  # without a name, xopen goes by the first bytes
-    except OSError as error:
-        raise InputError(f"data.{key}: cannot read {name}: {error}") from None
-    with _reporting_damage(name, "a compressed"), xopen(stored, "rb", threads=0) as file:
-        unpacked = io.BytesIO()
-        while chunk := file.read(2**22):
-            check_bytes(unpacked.tell() + len(chunk), f"{name}, unpacked,")
-            unpacked.write(chunk)
-    return unpacked.getvalue()
+    if not os.path.isfile(path):
+        problem = (
+            "is not an ordinary file" if os.path.exists(path) else "does not exist, or cannot be reached"
+        )
+        raise InputError(f"data.{key}: {path.absolute()} {'is a folder' if os.path.isdir(path) else problem}")
+    return unpacked(path, name)
 
 
 def _identify_format(raw: bytes, origin: str, zipped: bool = False) -> tuple[_Format, bytes]:
     """Returns a file's format, and the bytes to pass to that format's reader."""
     if raw.startswith(b"PK\x03\x04"):
-        with _reporting_damage(origin, "a zip"), zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        with reporting_damage(origin, "a zip"), zipfile.ZipFile(io.BytesIO(raw)) as archive:
             check_bytes(sum(member.file_size for member in archive.infolist()), f"{origin}, unpacked,")
             names = [n for n in archive.namelist() if not (n.endswith("/") or n.startswith("__MACOSX/"))]
             if "xl/workbook.xml" in names:
@@ -138,13 +129,3 @@ def _numpy_table(raw: bytes, spec: DataSpec, origin: str) -> RawTable:
     loaded = np.load(io.BytesIO(raw), allow_pickle=False)
     arrays = {"array": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     return archive_table(arrays, origin, spec.missing)
-
-
-@contextmanager
-def _reporting_damage(origin: str, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # each library raises its own exceptions for a damaged file
-        raise InputError(f"{origin} cannot be read as {kind} file: {error}") from error

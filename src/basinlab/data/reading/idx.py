@@ -4,11 +4,9 @@ A file holds two zero bytes, a code for the type of its values, the number of ax
 and then the values. Every number is big-endian.
 """
 
-import gzip
 import hashlib
 import math
 import shutil
-import zlib
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +14,7 @@ from urllib.request import urlopen
 
 import numpy as np
 
-from basinlab.data.limits import MAX_FILE_BYTES, check_bytes
+from basinlab.data.reading.unpacking import unpacked
 from basinlab.errors import InputError
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -27,20 +25,6 @@ def find(folder: Path, name: str) -> Path | None:
     """Returns the file of this name in a folder, gzipped or not. Some archives write `.idx` for `-idx`."""
     names = (name, f"{name}.gz", name.replace("-idx", ".idx"))
     return next((folder / each for each in names if (folder / each).is_file()), None)
-
-
-def unpacked(path: Path, origin: str | None = None) -> bytes:
-    """Returns the content of a file that may be gzipped. Messages call it `origin`, or else by its path."""
-    try:
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-            content = stream.read(MAX_FILE_BYTES + 1)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{origin or path} is damaged: {error}") from None
-    except OSError as error:
-        raise InputError(f"cannot read {origin or path}: {error}") from None
-    check_bytes(len(content), f"{origin or path}, unpacked,")
-    return content
 
 
 def checksum(content: bytes) -> str:

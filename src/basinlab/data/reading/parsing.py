@@ -273,10 +273,8 @@ def read_columns(
     if decimal is None and len(unambiguous_marks) == 1:
         (decimal,) = unambiguous_marks
     point_is_safe = decimal is None and not unambiguous_marks and separator != ";"
-    return [cells.column(decimal, point_is_safe) for cells in columns], "comma" in {
-        decimal,
-        *unambiguous_marks,
-    }
+    has_commas = decimal == "comma" or "comma" in unambiguous_marks
+    return [cells.column(decimal, point_is_safe) for cells in columns], has_commas
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
