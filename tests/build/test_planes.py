@@ -228,3 +228,13 @@ def test_a_map_that_all_diverged(run):
 def test_bad_planes(run, overrides, message):
     with pytest.raises(InputError, match=message):
         run(f"init=plane {overrides}")
+
+
+def test_a_weight_that_the_init_scale_also_moves_is_labelled_by_its_change(run):
+    sweep = run(
+        "init=plane init.axes=[2,init.scale] init.resolution=3 init.extent=1 init.ranges=[[1,4]] "
+        "train.epochs=0 census.enabled=false"
+    )
+    found, weight = basinlab.basin_map(sweep, 0, "loss"), sweep.weights(0, "start")[:, 2].reshape(3, 3)
+    assert found.axes[0] == "change in weight 2"
+    np.testing.assert_allclose(weight, np.outer([1, 2, 4], weight[0, 1]) + found.coordinates[0], atol=1e-6)

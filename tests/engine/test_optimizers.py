@@ -37,6 +37,10 @@ def free_first_layer(learning_rate):
     return optax.chain(optax.clip(10.0), optax.partition(parts, ["free", "plain"]))
 
 
+def sam(learning_rate):
+    return optax.chain(optax.clip(10.0), contrib.sam(optax.sgd(learning_rate), optax.sgd(0.05)))
+
+
 def rprop(learning_rate):
     return optax.rprop(learning_rate)
 
@@ -149,6 +153,10 @@ def test_sophia_is_given_the_batchs_loss(run):
         ("optimizer.name=dpsgd +optimizer.l2_norm_clip=1", r"dpsgd needs \+optimizer.noise_multiplier"),
         ("optimizer.name=dpsgd +optimizer.l2_norm_clip=-1 +optimizer.noise_multiplier=1", "a number from 0"),
         ("optimizer.name=schedule_free_sgd +optimizer.b1=0", "should be above 0"),
+        (own("sam"), "sam cannot be run: it needs two gradients"),
+        ("optimizer.name=sam", "sam cannot be run"),
+        ("optimizer._target_=optax.contrib.sam", "sam cannot be run"),
+        ("optimizer._target_=optax.lbfgs", "a line search cannot be run"),
     ],
 )
 def test_what_cannot_be_right_is_refused(overrides, message):

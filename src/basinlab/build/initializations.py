@@ -19,6 +19,10 @@ from basinlab.engine.models import Network
 from basinlab.engine.modules import LibraryModule
 from basinlab.errors import InputError
 
+_PLANE_KEYS = ("axes", "extent", "offset", "ranges", "spacing", "minima", "sweep", "cell", "store", "points")
+# The optional keys of the `init` node, each with the kinds of initialization that take it.
+_KEYS = {"grid": ("file",), "center": ("normal", "uniform", "plane")} | dict.fromkeys(_PLANE_KEYS, ("plane",))
+
 
 @dataclass(frozen=True, eq=False)
 class InitialPopulation:
@@ -47,7 +51,7 @@ def input_power(data: Dataset) -> tuple[float, float]:
 
 
 def default_scale(name: str, data: Dataset) -> float:
-    """Chooses `init.scale=auto`, so that a first-layer unit's net input has a variance of definition 1.
+    """Chooses `init.scale=auto`, so that a first-layer unit's net input has a variance of about 1.
 
     Args:
         name: The kind of initialization.
@@ -85,23 +89,36 @@ def _is_grid(init: InitSpec, weights: np.ndarray) -> bool:
     return distinct < len(weights)  # copies of a single initialization hold it fixed, as init=zeros does
 
 
-def _plane(
-    init: InitSpec,
-    population: PopulationSpec,
-    seed: int,
-    objective: Objective,
-    data: Dataset,
-    find_minima: FindMinima,
-) -> InitialPopulation:
-    inits, orders = (init.resolution or 1) ** len(init.axes or ()), population.orders or 1
-    if inits * orders > MAX_MEMBERS:
+def _check_keys(init: InitSpec, objective: Objective) -> None:
+    """Raises InputError if the kind of initialization does not suit the model, or a key does not suit it."""
+    built_in = isinstance(objective.model, Network | LayeredNetwork)
+    if (init.name == "file") != (init.path is not None):
         raise InputError(
-            f"init.resolution={init.resolution} makes {inits * orders:,} members, and the limit is "
-            f"{MAX_MEMBERS:,}"
+            "init=file and init.path go together: a .npy array (initializations, P) of flat weights"
         )
-    init, grid = resolve_plane(init, seed, objective, data, find_minima)
-    population = changed(population, inits=inits, orders=orders)
-    return InitialPopulation(init, population, grid.initializer, False, grid.per_member(orders))
+    if init.name == "model" and built_in:
+        raise InputError("init=model is for a model._target_; this built-in model takes any other init")
+    if init.name in initializers.VARIANCES and not built_in:
+        raise InputError(
+            f"init={init.name} is for built-in models; this one takes model, normal, uniform or file"
+        )
+    for key, takers in _KEYS.items():
+        if getattr(init, key) is not None and init.name not in takers:
+            raise InputError(f"init.{key} goes with init={' or '.join(takers)}, and this is init={init.name}")
+    if init.center is not None and len(init.center) != objective.size:
+        raise InputError(f"init.center takes {objective.size} numbers for this model, not {len(init.center)}")
+
+
+def _from_model(objective: Objective, seed: int, count: int) -> initializers.FixedInit:
+    is_built = isinstance(objective.model, LibraryModule) and objective.model.make is None
+    draw = initializers.like_weights if is_built else initializers.from_model
+    drawn = draw(objective, seed, count)
+    if count > 1 and (drawn.weights == drawn.weights[0]).all():
+        raise InputError(
+            "init=model gives every initialization the same weights: the model's init must draw them "
+            "from its key"
+        )
+    return drawn
 
 
 def initial_population(
@@ -125,49 +142,29 @@ def initial_population(
     Returns:
         The initializations, with both nodes resolved.
     """
-    built_in = isinstance(objective.model, Network | LayeredNetwork)
-    if (init.name == "file") != (init.path is not None):
-        raise InputError(
-            "init=file and init.path go together: a .npy array (initializations, P) of flat weights"
-        )
-    if init.grid is not None and init.name != "file":
-        raise InputError(f"init.grid goes with init=file, and this is init={init.name}")
-    if init.name == "model" and built_in:
-        raise InputError("init=model is for a model._target_; this built-in model takes any other init")
-    if init.name in initializers.VARIANCES and not built_in:
-        raise InputError(
-            f"init={init.name} is for built-in models; this one takes model, normal, uniform or file"
-        )
-
+    _check_keys(init, objective)
     if init.name in ("zeros", "file", "model"):
         init = changed(init, scale=None)
     elif init.scale is None:
         init = changed(init, scale=default_scale(init.name, data))
 
-    if init.center is not None and len(init.center) != objective.size:
-        raise InputError(f"init.center takes {objective.size} numbers for this model, not {len(init.center)}")
     if init.name == "plane":
-        return _plane(init, population, seed, objective, data, find_minima)
-    init = changed(init, resolution=None)  # so that a sweep can mix maps with other cells
-    for key, definition in InitSpec.model_fields.items():
-        shifts = key == "center" and init.name in ("normal", "uniform")
-        if not (definition.is_required() or shifts or key == "grid") and getattr(init, key) is not None:
-            raise InputError(f"init.{key} goes with init=plane, and this is init={init.name}")
+        inits, orders = (init.resolution or 1) ** len(init.axes or ()), population.orders or 1
+        if inits * orders > MAX_MEMBERS:
+            raise InputError(
+                f"init.resolution={init.resolution} makes {inits * orders:,} members, and the limit is "
+                f"{MAX_MEMBERS:,}"
+            )
+        init, grid = resolve_plane(init, seed, objective, data, find_minima)
+        population = changed(population, inits=inits, orders=orders)
+        return InitialPopulation(init, population, grid.initializer, False, grid.per_member(orders))
+    init = changed(init, resolution=None)  # it is not refused, so that a sweep can mix maps with other cells
     if init.path is not None:
         weights = _read(init.path, objective.size)
         init = changed(init, grid=_is_grid(init, weights))
         population = changed(population, inits=len(weights))
         return InitialPopulation(init, population, initializers.FixedInit(weights), not init.grid)
     if init.name == "model":
-        is_built = isinstance(objective.model, LibraryModule) and objective.model.make is None
-        from_model = (initializers.like_weights if is_built else initializers.from_model)(
-            objective, seed, population.inits
-        )
-        if population.inits > 1 and (from_model.weights == from_model.weights[0]).all():
-            raise InputError(
-                "init=model gives every initialization the same weights: the model's init must draw them "
-                "from its key"
-            )
-        return InitialPopulation(init, population, from_model, True)
+        return InitialPopulation(init, population, _from_model(objective, seed, population.inits), True)
     drawn = initializers.RandomInit(objective, init.name, init.scale or 0.0, seed, init.center)
     return InitialPopulation(init, population, drawn, bool(init.scale))

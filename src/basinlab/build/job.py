@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from basinlab.build.metrics import build_metrics
-from basinlab.build.models import build_model, model_kind
+from basinlab.build.models import model_kind
+from basinlab.build.modules import user_model
 from basinlab.build.optimizers import build_optimizer
 from basinlab.build.orders import NO_TABLE, build_order, build_window, sequences
 from basinlab.build.targets import Targets, blamed
@@ -32,7 +33,7 @@ MAX_WEIGHTS = 100_000_000
 def build_objective(spec: ResolvedSpec, data: Dataset, targets: Targets) -> Objective:
     """Returns a cell's model and loss. `targets` builds those that are the user's own."""
     node, kind = spec.model, model_kind(spec.model)
-    model = build_model(node, data, targets)
+    model = user_model(node, data, targets) if node.target else kind.build(node, data)
     output: str = node.output
     loss: Any = spec.loss.name
     if kind.own_loss:
@@ -116,27 +117,19 @@ def build_job(
     window = build_window(spec, len(data.inputs))
     order = build_order(spec.order, targets, window, len(data.inputs))
     table = NO_TABLE if layout else sequences(spec.order, data)
+    metrics = build_metrics(train.metrics, optimizer, data, None if layout else targets)
     members, shared = population.inits * (population.orders or 1), order == STORED_ORDER or len(table) == 1
-    augmentation = (
-        Augmentation(data.shape, spec.augment.shift, spec.augment.flip)
-        if spec.augment and data.shape
-        else None
-    )
+    augmentation = None
+    if spec.augment and data.shape:
+        augmentation = Augmentation(data.shape, spec.augment.shift, spec.augment.flip)
     observer = _observer(spec, objective)
-    can_defer = optimizer.is_plain_sgd and observer is None and not order.observes_gradients
+    if layout is None:
+        can_defer = optimizer.is_plain_sgd and observer is None and not order.observes_gradients
+        augments = augmentation is not None
+        workload = Workload(objective, members, size, shared, train.precision, augments, can_defer)
+        layout = choose_layout(workload)
     program = Program(
-        objective,
-        layout
-        or choose_layout(
-            Workload(objective, members, size, shared, train.precision, augmentation is not None, can_defer)
-        ),
-        optimizer,
-        order,
-        size,
-        train.precision,
-        tuple(stops),
-        observer,
-        augmentation,
+        objective, layout, optimizer, order, size, train.precision, tuple(stops), observer, augmentation
     )
     hyperparams = Hyperparams[Any](
         lr=spec.optimizer.lr,
@@ -157,7 +150,7 @@ def build_job(
         scoring=Scoring(task_metric, data.target_scale),
         snapshots=train.snapshots or (),
         order_table=table,
-        metrics=build_metrics(train.metrics, optimizer, data, None if layout else targets),
+        metrics=metrics,
         record_every=train.record_every,
         window=window,
     )

@@ -15,7 +15,6 @@ from basinlab.config.schema import registered
 from basinlab.config.spec import ModelSpec, ResolvedModel
 
 if TYPE_CHECKING:
-    from basinlab.build.targets import Targets
     from basinlab.data import Dataset
     from basinlab.engine.models import Model
     from basinlab.engine.observers import Observer
@@ -141,10 +140,3 @@ def stored_model_kind(config: Mapping[str, Any]) -> ModelKind:
     if config.get("model._target_"):
         return _USER_MODEL
     return _kind(config["model.name"], {key: config.get(f"model.{key}") for key in DENSE_KEYS})
-
-
-def build_model(node: ResolvedModel, data: Dataset, targets: Targets) -> Model:
-    """Builds the engine's model for a resolved `model` node. `targets` builds one that is the user's own."""
-    from basinlab.build.modules import user_model
-
-    return user_model(node, data, targets) if node.target else model_kind(node).build(node, data)

@@ -11,17 +11,11 @@ import numpy as np
 
 from basinlab.build.targets import Targets, UserComponent, blamed, signature_of
 from basinlab.config.spec import ResolvedModel
+from basinlab.config.spelling import is_module_with_state
 from basinlab.data import Dataset
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.models import Model
-from basinlab.engine.modules import (
-    ConvolvingModel,
-    EquinoxModule,
-    LibraryModule,
-    MakeModule,
-    adapter_of,
-    with_its_state,
-)
+from basinlab.engine.modules import ConvolvingModel, EquinoxModule, LibraryModule, MakeModule, adapter_of
 from basinlab.errors import one_line
 
 _RANDOM_ARGUMENTS = ("rngs", "key", "rng", "rng_key", "prng_key")
@@ -33,8 +27,8 @@ def user_model(node: ResolvedModel, data: Dataset, targets: Targets) -> Model:
 
     Args:
         node: The `model` node. Its target is an object with `init` and `apply`, a Flax NNX or Equinox module,
-            or a class or function that makes one of these. One that makes a module can take a random key or
-            `rngs`, and the numbers of `inputs` and `outputs`.
+            Equinox's pair (module, state), or a class or function that makes one of these. One that makes a
+            module can take a random key or `rngs`, and the numbers of `inputs` and `outputs`.
         data: The data, which gives the shape of an example.
         targets: Builds each target once.
 
@@ -64,6 +58,20 @@ def _has_init_and_apply(model: Any) -> bool:
     return hasattr(model, "init") and hasattr(model, "apply")
 
 
+def _joined(made: Any) -> Any:
+    """Puts the state of an Equinox pair (module, state) back into its module. All else is unchanged."""
+    if not is_module_with_state(made):
+        return made
+    from equinox.nn import StateIndex
+
+    module, state = made
+    return jax.tree.map(
+        lambda node: StateIndex(state.get(node)) if isinstance(node, StateIndex) else node,
+        module,
+        is_leaf=lambda node: isinstance(node, StateIndex),
+    )
+
+
 def _maker(factory: Callable[..., Any], argument: str, sizes: dict[str, int]) -> MakeModule:
     parameters = signature_of(factory).parameters
     sizes = {name: size for name, size in sizes.items() if name in parameters}
@@ -74,7 +82,7 @@ def _maker(factory: Callable[..., Any], argument: str, sizes: dict[str, int]) ->
             from flax import nnx
 
             key = nnx.Rngs(key)
-        return with_its_state(factory(**sizes, **{argument: key}))
+        return _joined(factory(**sizes, **{argument: key}))
 
     return make
 
@@ -85,7 +93,7 @@ def _adapted(given: UserComponent, shape: tuple[int, ...] | None, inputs: int, o
     if argument := _random_argument(module):
         make = _maker(module, argument, dict(zip(_SIZES, (inputs, outputs), strict=True)))
     with arithmetic("float32"):
-        module = make(jax.random.key(0)) if make else with_its_state(module)
+        module = make(jax.random.key(0)) if make else _joined(module)
         if _has_init_and_apply(module):
             model = UserComponent(module) if make else given
             with suppress(Exception):  # a faulty model is reported when its objective is checked

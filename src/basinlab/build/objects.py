@@ -9,6 +9,8 @@ import sys
 from functools import partial
 from typing import Any
 
+from basinlab.config.spelling import is_module_with_state
+
 COMPONENTS = ("model", "loss", "optimizer", "order")
 PASSED = "python:"  # begins the `_target_` of an object that no command can import
 
@@ -27,19 +29,19 @@ def _import_path(value: Any) -> str | None:
 
 def short_name(value: Any) -> str:
     """Returns the name of a function or a class, or else that of an object's class."""
+    value = value[0] if is_module_with_state(value) else value
     while isinstance(value, partial):
         value = value.func
     name = getattr(value, "__name__", None)
     return re.sub(r"\W", "", name if isinstance(name, str) else type(value).__name__, flags=re.ASCII)
 
 
-def register(objects: Objects, value: Any, label: str | None = None) -> str:
+def register(objects: Objects, value: Any) -> str:
     """Adds an object to `objects`, unless it is there already.
 
     Args:
         objects: The objects of one sweep.
         value: The object.
-        label: What to call it if it cannot be imported. By default, its `short_name`.
 
     Returns:
         Its `_target_`, which no other object of the sweep has.
@@ -49,7 +51,7 @@ def register(objects: Objects, value: Any, label: str | None = None) -> str:
         >>> [register(objects, each) for each in (lambda: 1, lambda: 2, inspect.signature)]
         ['python:lambda', 'python:lambda-2', 'inspect.signature']
     """
-    target = stem = _import_path(value) or PASSED + (label or short_name(value))
+    target = stem = _import_path(value) or PASSED + short_name(value)
     number = 1
     while objects.setdefault(target, value) is not value:
         number += 1
@@ -60,8 +62,3 @@ def register(objects: Objects, value: Any, label: str | None = None) -> str:
 def is_ready_optimizer(value: Any) -> bool:
     """Returns whether an object is an Optax transformation, and so already has its learning rate."""
     return hasattr(value, "init") and hasattr(value, "update") and not inspect.isclass(value)
-
-
-def keyword_for(group: str) -> str:
-    """Returns how the object of a config group is passed to `run`, as in "loss=…"."""
-    return f"{'metrics' if group == 'train.metrics' else group}=…"

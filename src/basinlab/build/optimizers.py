@@ -14,7 +14,7 @@ import optax
 from basinlab.build.targets import Targets
 from basinlab.config.spec import OptimizerSpec
 from basinlab.engine.hyperparams import Hyperparams
-from basinlab.engine.optimizers import Optimizer
+from basinlab.engine.optimizers import UNSUPPORTED, Optimizer
 from basinlab.errors import InputError
 
 USUAL_LEARNING_RATE = 0.01  # for an optimizer that normalises its steps
@@ -77,6 +77,8 @@ OPTIMIZERS: dict[str, OptimizerKind] = _optax_optimizers() | {
 
 def optimizer_kind(node: OptimizerSpec) -> OptimizerKind | None:
     """Returns the entry for an `optimizer` node, or None for a `_target_` that is not one of Optax's own."""
+    if node.target == "optax.contrib.sam" or node.name == "sam":
+        raise InputError(UNSUPPORTED[optax.contrib.SAMState])
     if node.target:
         return OPTIMIZERS.get(node.target.rpartition(".")[2]) if node.target.startswith("optax.") else None
     if node.name not in OPTIMIZERS:
@@ -96,14 +98,24 @@ def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
     kind = optimizer_kind(node)
     if node.target or kind is None:
         return Optimizer(targets.build("optimizer", node, wrap=partial, call=False), node.schedule)
-    make = kind.make
+    _check_options(node, kind.make)
+    fixed, varying = [], []
+    for name, value in sorted(node.options.items()):
+        is_real = type(value) is float or (type(value) is int and _takes_reals(kind.make, name))
+        if is_real and _traceable(kind.make, name):
+            varying.append(name)
+        else:
+            fixed.append((name, _frozen(value)))
+    return Optimizer(kind.make, node.schedule, tuple(fixed), tuple(varying))
+
+
+def _check_options(node: OptimizerSpec, make: Callable[..., Any]) -> None:
+    """Raises InputError if an option of a built-in optimizer is missing, unknown or out of range."""
     parameters = inspect.signature(make).parameters
     takes = [name for name in parameters if name not in ("key", "seed")][1:]  # each member has its own key
     required = [name for name in takes if parameters[name].default is inspect.Parameter.empty]
-    if missing := [name for name in required if node.options.get(name) is None]:
-        raise InputError(
-            f"optimizer.name={node.name} needs {' and '.join(f'+optimizer.{name}=…' for name in missing)}"
-        )
+    if missing := [f"+optimizer.{name}=…" for name in required if node.options.get(name) is None]:
+        raise InputError(f"optimizer.name={node.name} needs {' and '.join(missing)}")
     if node.name.startswith("schedule_free") and node.options.get("b1") == 0:
         raise InputError(f"optimizer.b1=0: should be above 0 for {node.name}, which divides by it")
     for option, value in node.options.items():
@@ -112,38 +124,18 @@ def build_optimizer(node: OptimizerSpec, targets: Targets) -> Optimizer:
                 f"optimizer.{option} is not an option of {node.name}, which takes lr, schedule, "
                 f"warmup_epochs, {', '.join(takes)}"
             )
-        if (
-            option in ("momentum", "b1", "b2")
-            and value is not None
-            and not (isinstance(value, int | float) and 0 <= value <= 1)
-        ):
-            raise InputError(f"optimizer.{option}={value}: should be a number from 0 to 1")
         if isinstance(parameters[option].default, bool) and not isinstance(value, bool):
             raise InputError(f"optimizer.{option}={value}: should be true or false")
-        if (
-            _takes_reals(make, option)
-            and value is not None
-            and not (type(value) in (int, float) and 0 <= value < math.inf)
-        ):
+        if value is None:
+            continue
+        is_size = type(value) in (int, float) and 0 <= value < math.inf
+        if option in ("momentum", "b1", "b2") and not (is_size and value <= 1):
+            raise InputError(f"optimizer.{option}={value}: should be a number from 0 to 1")
+        if _takes_reals(make, option) and not is_size:
             raise InputError(f"optimizer.{option}={value}: should be a number from 0")
-    if node.name == "rprop" and node.schedule != "constant":
-        raise InputError(
-            "optimizer.schedule takes only constant with rprop, whose learning rate is just its first step"
-        )
-    if node.name == "rprop" and node.warmup_epochs:
-        raise InputError(
-            "optimizer.warmup_epochs does not suit rprop, whose learning rate is just its first step"
-        )
-    options = {name: _frozen(value) for name, value in sorted(node.options.items())}
-    real = [
-        name
-        for name, value in options.items()
-        if type(value) is float or (type(value) is int and _takes_reals(make, name))
-    ]
-    varying = tuple(name for name in real if _traceable(make, name))
-    return Optimizer(
-        make, node.schedule, tuple(item for item in options.items() if item[0] not in varying), varying
-    )
+    if node.name == "rprop" and (node.schedule != "constant" or node.warmup_epochs):
+        refused = "warmup_epochs does not suit" if node.warmup_epochs else "schedule takes only constant with"
+        raise InputError(f"optimizer.{refused} rprop, whose learning rate is just its first step")
 
 
 def _takes_reals(make: Callable[..., Any], option: str) -> bool:

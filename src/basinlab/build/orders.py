@@ -13,6 +13,7 @@ from basinlab.build.targets import Targets, blamed
 from basinlab.config.schema import changed, registered
 from basinlab.config.spec import OrderSpec, ResolvedSpec
 from basinlab.data import Dataset
+from basinlab.data.encoding import input_slices
 from basinlab.data.table import all_integers, listing, normalized_name
 from basinlab.engine.adaptive import ByLoss, GraB
 from basinlab.engine.forks import NEVER, ForkedOrder, Window
@@ -76,11 +77,8 @@ def _sorted_table(order: OrderSpec, data: Dataset) -> np.ndarray:
 def _every_permutation(examples: int) -> np.ndarray:
     if examples > MOST_ENUMERATED:
         digits = math.lgamma(examples + 1) / math.log(10)
-        count = (
-            f"{math.factorial(examples):,}"
-            if examples <= 20
-            else f"about {10 ** (digits % 1):.1f}e{int(digits)}"
-        )
+        roughly = f"about {10 ** (digits % 1):.1f}e{int(digits)}"
+        count = f"{math.factorial(examples):,}" if examples <= 20 else roughly
         raise InputError(
             f"order=all: {examples:,} examples have {count} orders, and the limit is "
             f"{math.factorial(MOST_ENUMERATED):,} ({MOST_ENUMERATED} examples). Sample them with "
@@ -97,9 +95,7 @@ def _sort_keys(order: OrderSpec, data: Dataset) -> np.ndarray:
             )
         return data.labels.astype(np.int64)
     columns = dict(zip(data.target_names, data.targets.T, strict=True)) if data.classes is None else {}
-    first = 0
-    for feature in data.features:
-        inputs = slice(first, first := first + len(feature.input_names))
+    for feature, inputs in input_slices(data.features):
         if feature.levels is None:
             columns[feature.name] = data.inputs[:, inputs.start]
         else:  # the indicator that is on gives the level
@@ -119,8 +115,8 @@ def _sort_keys(order: OrderSpec, data: Dataset) -> np.ndarray:
 def _read(path: str | None, examples: int) -> np.ndarray:
     if path is None:
         raise InputError("order=file needs order.path: a .npy array or a text file, with one order to a row")
-    file = Path(path).expanduser()
     with blamed(f"order.path={path} must be a .npy array, or text with one order to a line"):
+        file = Path(path).expanduser()
         if file.suffix.lower() == ".npy":
             with file.open("rb") as opened:
                 rows = np.lib.format.read_array(opened, allow_pickle=False)

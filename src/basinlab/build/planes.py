@@ -83,12 +83,12 @@ class ThroughMinima(PlaneInit):
 def landscape_settings(spec: ResolvedSpec) -> dict[str, Any]:
     """Returns the settings that, together with the data, determine the loss landscape, by dotted key."""
     built = {"name"}
-    if spec.model.target:
-        built |= set() if takes_argument("model", spec.model, "hidden") else {"hidden"}
-    elif not spec.model.hidden:  # an MLP with no hidden layer is one unit
-        built.add("activation")
-    if not spec.model.target:  # so that these count as absent while they are off
-        built |= {key for key in DENSE_KEYS if not spec.model.options.get(key)}
+    if not spec.model.target:
+        built |= {key for key in DENSE_KEYS if not spec.model.options.get(key)}  # those that are off
+        if not spec.model.hidden:  # an MLP with no hidden layer is one unit
+            built.add("activation")
+    elif not takes_argument("model", spec.model, "hidden"):
+        built.add("hidden")
     nodes = {
         "model": spec.model.model_dump(mode="json", by_alias=True, exclude=built),
         "loss": spec.loss.model_dump(mode="json", by_alias=True),
@@ -215,7 +215,9 @@ def grid_of(init: InitSpec, seed: int, objective: Objective) -> Grid:
 
     axes, ranges = [], iter(init.ranges or ())
     for k, axis in enumerate(init.axes):
-        if isinstance(axis, int):
+        if isinstance(axis, int) and "init.scale" in init.axes:  # the weight itself varies along both axes
+            axes.append(Axis(f"change in weight {axis}", steps[k]))
+        elif isinstance(axis, int):
             axes.append(Axis(f"weight {axis}", center[axis] + steps[k]))
         elif axis in HYPERPARAMETER_AXES:
             low, high = next(ranges)

@@ -14,7 +14,7 @@ from typing import Any
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from basinlab.build.objects import PASSED, Objects, is_ready_optimizer, keyword_for
+from basinlab.build.objects import PASSED, Objects, is_ready_optimizer
 from basinlab.config.hydra_internals import locate
 from basinlab.config.schema import Component
 from basinlab.errors import BasinlabError, InputError, one_line
@@ -105,9 +105,10 @@ class Targets:
     def find(self, group: str, node: Component) -> Any:
         """Returns what a node's `_target_` names, without building it."""
         if self.lacks(node.target):
+            keyword = group.removeprefix("train.")
             raise InputError(
                 f"{group}._target_={node.target} is an object from Python, which neither a command nor a "
-                f"store can hold. Pass it again as {keyword_for(group)}, to basinlab.run with the command's "
+                f"store can hold. Pass it again as {keyword}=…, to basinlab.run with the command's "
                 "overrides, or to basinlab.load or the method that needs it"
             )
         if node.target in self.objects:

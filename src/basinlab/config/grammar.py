@@ -23,7 +23,7 @@ MAX_CELLS = 100_000
 
 def _spaced(spacing: Callable[..., np.ndarray]) -> Callable[..., ChoiceSweep]:
     def values(first: int | float, last: int | float, count: int) -> ChoiceSweep:
-        """From `first` to `last`, both included, rounded to six digits so that a cell can be typed again."""
+        """Returns values from `first` to `last` inclusive, rounded to six digits so they can be typed."""
         if not 1 <= count <= MAX_CELLS:
             raise ValueError(f"it takes the first value, the last, and a count from 1 to {MAX_CELLS:,}")
         if spacing is np.geomspace and not (first > 0 and last > 0):
@@ -35,9 +35,15 @@ def _spaced(spacing: Callable[..., np.ndarray]) -> Callable[..., ChoiceSweep]:
     return values
 
 
-def _bounded(values: Iterable[Any]) -> list[Any]:
-    if len(listed := list(itertools.islice(values, MAX_CELLS + 1))) > MAX_CELLS:
+def check_cell_count(count: int) -> None:
+    """Raises InputError if a sweep would have more than MAX_CELLS cells."""
+    if count > MAX_CELLS:
         raise InputError(f"the sweep has more than {MAX_CELLS:,} cells; give fewer values, or split it")
+
+
+def _bounded(values: Iterable[Any]) -> list[Any]:
+    listed = list(itertools.islice(values, MAX_CELLS + 1))
+    check_cell_count(len(listed))
     return listed
 
 
@@ -48,12 +54,12 @@ def _as_choice(value: Any) -> Any:
 
 
 def _sort(*args: Any, **options: Any) -> Any:
-    """Hydra reverses a range by moving its ends, which is wrong unless the step divides its length."""
+    """Sorts a range as a list. Hydra's reversal of a range is wrong unless the step divides its length."""
     return grammar_functions.sort(*map(_as_choice, args), **{k: _as_choice(v) for k, v in options.items()})
 
 
 def _shuffle(*args: Any, **options: Any) -> Any:
-    """Always the same permutation, so that a command gives the same cells each time."""
+    """Shuffles with a fixed seed, so that a command gives the same cells each time."""
     given = [*args, *options.values()]
     value = _as_choice(given[0]) if len(given) == 1 else ChoiceSweep(list=given)
     values = value.list if isinstance(value, ChoiceSweep) else value if isinstance(value, list) else [value]
@@ -66,10 +72,8 @@ def _parser() -> OverridesParser:
     functions = create_functions()
     functions.register("geomspace", _spaced(np.geomspace))
     functions.register("linspace", _spaced(np.linspace))
-    functions.functions |= {
-        "sort": _sort,
-        "shuffle": _shuffle,
-    }  # Hydra's signatures still check the arguments
+    # Only the functions are replaced, so Hydra's own signatures still check their arguments.
+    functions.functions |= {"sort": _sort, "shuffle": _shuffle}
     return OverridesParser(functions)
 
 
@@ -83,7 +87,7 @@ def _is_valid(value: str) -> bool:
 
 @cache
 def parsed(line: str) -> Override:
-    """Parse an override. The result's `input_line` has any quotes that Hydra's own parser would need."""
+    """Parses an override. The result's `input_line` has any quotes that Hydra's own parser would need."""
     try:
         return _parser().parse_override(line)
     except HydraException as error:
@@ -98,13 +102,13 @@ def parsed(line: str) -> Override:
 
 
 def _written(value: Any) -> str:
-    """A function such as `choice` drops the quotes of its arguments, and some text cannot do without them."""
+    """Writes a value of a sweep, with the quotes that it needs. A function such as `choice` drops them."""
     text = value_as_text(value)
     return quoted(value) if isinstance(value, str) and not _is_valid(text) else text
 
 
 def values_of(override: Override) -> list[str]:
-    """Return each of the values that an override gives its key, in Hydra's grammar."""
+    """Returns each of the values that an override gives its key, in Hydra's grammar."""
     if not override.is_sweep_override():
         return [override.get_value_element_as_str()]
     if not override.is_discrete_sweep():

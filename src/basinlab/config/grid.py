@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from hydra.core.override_parser.types import ChoiceSweep, Override
 
-from basinlab.config.grammar import MAX_CELLS, parsed, values_of
+from basinlab.config.grammar import check_cell_count, parsed, values_of
 from basinlab.errors import InputError
 
 
@@ -23,7 +23,7 @@ def _replaces(override: Override) -> bool:
 
 
 def overridden(params: Sequence[str], lines: Sequence[str]) -> list[str]:
-    """Return a file's sweep followed by the command line, whose values replace the file's for the same key.
+    """Returns a file's sweep followed by the command line, whose values replace the file's for the same key.
 
     Their prefixes need not agree: `key=1` replaces `+key=2,3`, and still adds the key.
     """
@@ -40,13 +40,13 @@ def overridden(params: Sequence[str], lines: Sequence[str]) -> list[str]:
 
 
 def swept_names(keys: Sequence[str]) -> dict[str, str]:
-    """Name each swept key without its prefix, unless that is all that tells two of them apart."""
+    """Names each swept key without its prefix, unless that is all that tells two of them apart."""
     bare = [key.lstrip("+~") for key in keys]
     return {key: name if bare.count(name) == 1 else key for key, name in zip(keys, bare, strict=True)}
 
 
 def _axes(values: dict[str, list[str]], together: Sequence[Sequence[str]]) -> list[list[dict[str, str]]]:
-    """Keys that vary together make one axis, in the place of the first of them."""
+    """Returns the axes of the grid. Keys that vary together make one, in the place of the first of them."""
     listed, given = [key for keys in together for key in keys], {key.lstrip("+") for key in values}
     for key in listed:
         if key not in given or listed.count(key) > 1:
@@ -78,8 +78,7 @@ def grid(
     overrides = latest(lines)
     values = {key: values_of(override) for key, override in overrides.items()}
     axes = _axes(values, together)
-    if math.prod(map(len, axes)) > MAX_CELLS:
-        raise InputError(f"the sweep has more than {MAX_CELLS:,} cells; give fewer values, or split it")
+    check_cell_count(math.prod(map(len, axes)))
     names = swept_names([key for axis in axes for key in axis[0]])
     for choice in itertools.product(*axes):
         swept = {key: value for part in choice for key, value in part.items()}

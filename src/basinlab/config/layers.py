@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from basinlab.config.schema import Auto, Count, Node, NonNegativeInt, Number
+from basinlab.config.schema import Auto, Count, Listed, Node, NonNegativeInt, Number
 
 MAX_LAYERS = 100
 
@@ -15,8 +15,7 @@ MAX_LAYERS = 100
 def _per_layer(kind: Any) -> Any:
     """Returns the type of a key that takes one value for all layers, a list with one for each, or null."""
     listed = Annotated[tuple[kind, ...], Field(min_length=1, max_length=MAX_LAYERS)]
-    single = BeforeValidator(lambda value: [value] if isinstance(value, int | float | str) else value)
-    return Annotated[listed | None, single, Auto]
+    return Annotated[listed | None, Listed, Auto]
 
 
 def _padding(value: Any) -> Any:
@@ -39,7 +38,7 @@ class DenseSettings(Node):
 
 
 class LayerSettings(DenseSettings):
-    """Those, and the keys of `cnn` alone. A single value is held as a tuple of one."""
+    """The keys of `DenseSettings`, and those of `cnn` alone. A single value is held as a tuple of one."""
 
     channels: Counts = None  # type: ignore[valid-type]
     kernel: Counts = None  # type: ignore[valid-type]

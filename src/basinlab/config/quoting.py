@@ -27,12 +27,12 @@ _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
 def quoted(text: str) -> str:
-    """Return `text` as a quoted string in Hydra's grammar."""
+    """Returns `text` as a quoted string in Hydra's grammar."""
     return QuotedString(text, Quote.single).with_quotes()
 
 
 def _split(text: str) -> list[str] | None:
-    """Split at the commas outside brackets and quotes. Returns None where the brackets do not match."""
+    """Splits at the commas outside brackets and quotes. Returns None where the brackets do not match."""
     parts, awaited = [""], []
     for token in (match[0] for match in _TOKEN.finditer(text)):
         if token in _CLOSING:
@@ -59,7 +59,7 @@ class Quoter:
     functions: Collection[str]
 
     def values(self, key: str, text: str) -> str:
-        """Return the comma-separated values in `text`, given for `key`, with their names quoted."""
+        """Returns the comma-separated values in `text`, given for `key`, with their names quoted."""
         parts = _split(text)
         return text if parts is None else ",".join(self._value(key, part) for part in parts)
 

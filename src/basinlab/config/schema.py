@@ -19,7 +19,8 @@ NonNegativeInt = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Size = Annotated[Number, Field(ge=0)]
 Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
-Listed = BeforeValidator(lambda value: [value] if isinstance(value, int) else value)
+# Accepts a single value in place of a list.
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, int | float | str) else value)
 Auto = BeforeValidator(lambda value: None if value == "auto" else value)  # None until it is resolved
 
 

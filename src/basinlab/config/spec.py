@@ -27,10 +27,7 @@ _USUALLY = {
     "population.inits": 100,
 }
 
-Bounds = Annotated[
-    tuple[Number | None, ...] | None,
-    BeforeValidator(lambda value: [value] if isinstance(value, int | float) else value),
-]
+Bounds = Annotated[tuple[Number | None, ...] | None, Listed]
 
 
 class ModelSpec(Component):
@@ -97,7 +94,11 @@ Point = tuple[Number, ...]
 
 
 class InitSpec(Node):
-    """The `init` node, which says how the initial weights are chosen."""
+    """The `init` node, which says how the initial weights are chosen.
+
+    It is the same type once `build.initializations` has resolved it, because each key that can be `auto`
+    applies only to some kinds of initialization, and stays None for the others.
+    """
 
     name: Literal["normal", "uniform", "glorot", "he", "lecun", "zeros", "plane", "file", "model"]
     scale: Annotated[Size | None, Auto]
@@ -245,11 +246,8 @@ def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flattens nested dictionaries into one, with keys such as `optimizer.lr`."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
-        flat |= (
-            dotted(value, f"{prefix}{key}.")
-            if isinstance(value, Mapping) and value
-            else {f"{prefix}{key}": value}
-        )
+        name = f"{prefix}{key}"
+        flat |= dotted(value, f"{name}.") if isinstance(value, Mapping) and value else {name: value}
     return flat
 
 
@@ -257,16 +255,14 @@ def unknown_key(key: str, known: list[str]) -> InputError:
     """Returns the error for a key that does not exist, which lists the known keys and suggests one."""
     group = key.rpartition(".")[0]
     siblings = [each for each in known if each.rpartition(".")[0] == group]
-    choices = siblings if group and siblings else known
-    guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(key, known, 1, 0.7))
+    where, choices = (group, siblings) if group and siblings else ("the config", known)
     names = dict.fromkeys(each.removeprefix(f"{group}.").split(".")[0] for each in choices)
-    where = group if group and siblings else "the config"
-    extra = (
-        f" An option of your own is added as +{key}=…"
-        if group in TrainingSpec.model_fields and not guess
-        else ""
-    )
-    return InputError(f"{key} is not a key; {where} takes {', '.join(names)}.{guess}{extra}")
+    message = f"{key} is not a key; {where} takes {', '.join(names)}."
+    if near := difflib.get_close_matches(key, known, 1, 0.7):
+        message += f" Did you mean {near[0]}?"
+    elif group in TrainingSpec.model_fields:
+        message += f" An option of your own is added as +{key}=…"
+    return InputError(message)
 
 
 # Pydantic's faults for a value that should be a single number, text, truth value or choice.

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,10 +14,19 @@ _NOT_TEXT = ("null", "true", "false", "inf", "nan")  # what Hydra reads these wo
 _KEY = re.compile(r"\+{0,2}[\w./@$-]+", re.ASCII)
 
 
+def is_module_with_state(value: Any) -> bool:
+    """Returns whether a value is the pair (module, state) that `equinox.nn.make_with_state` gives."""
+    nn = sys.modules.get("equinox.nn")
+    return nn is not None and isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], nn.State)
+
+
 def is_listed(value: Any) -> bool:
-    """Returns whether a value is a list, a range, an array or a plain tuple. An Optax optimizer is not."""
+    """Returns whether a value is a list, a range, an array or a tuple of separate values.
+
+    An Optax optimizer is a tuple, and so is an Equinox module with its state, but each is one value.
+    """
     if isinstance(value, list | tuple | range):
-        return not hasattr(value, "_fields")
+        return not (hasattr(value, "_fields") or is_module_with_state(value))
     return hasattr(value, "tolist") and getattr(value, "ndim", 0) > 0
 
 

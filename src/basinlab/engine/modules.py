@@ -31,7 +31,6 @@ from basinlab.engine.shapes import KeyData
 
 MakeModule = Callable[[PRNGKeyArray], Any]
 
-
 _TRACED_BATCH = 2  # examples
 
 
@@ -178,8 +177,8 @@ class LibraryModule(BatchModel):
         weights, x = self._weights(self._params, self._state), np.ones((3, np.prod(self.shape)), np.float32)
         program = jax.jit(spoiled).lower(weights, x)
         run = compile_once(program, True, quickly=True)
-        evaluated, trained = np.asarray(run(weights, x * np.array([[np.nan], [1], [np.nan]], np.float32)))
-        return bool(evaluated and not run(weights, x)[0]), bool(trained or jax.tree.leaves(self._state))
+        evaluation, training = np.asarray(run(weights, x * np.array([[np.nan], [1], [np.nan]], np.float32)))
+        return bool(evaluation and not run(weights, x)[0]), bool(training or jax.tree.leaves(self._state))
 
     def _mode_arguments(self, training: bool) -> dict[str, bool]:
         """Returns the arguments by which the module's own `__call__` asks whether it is being trained."""
@@ -253,20 +252,6 @@ class EquinoxModule(LibraryModule):
         nodes = jax.tree.leaves(module, is_leaf=lambda node: isinstance(node, eqx.nn.BatchNorm))
         axis = next((node.axis_name for node in nodes if isinstance(node, eqx.nn.BatchNorm)), "batch")
         return jax.vmap(one, out_axes=(0, None), axis_name=axis)(x, jax.random.split(key, len(x)))
-
-
-def with_its_state(made: Any) -> Any:
-    """Joins the pair that `equinox.nn.make_with_state` returns into one module. All else is unchanged."""
-    if not (isinstance(made, tuple) and len(made) == 2 and adapter_of(made[0]) is EquinoxModule):
-        return made
-    from equinox.nn import StateIndex
-
-    module, state = made
-    return jax.tree.map(
-        lambda node: StateIndex(state.get(node)) if isinstance(node, StateIndex) else node,
-        module,
-        is_leaf=lambda node: isinstance(node, StateIndex),
-    )
 
 
 def adapter_of(module: Any) -> type[LibraryModule] | None:

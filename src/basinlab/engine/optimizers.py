@@ -17,12 +17,26 @@ from basinlab.engine.hyperparams import Hyperparams
 from basinlab.engine.layout import Tree
 from basinlab.engine.models import Weights
 from basinlab.engine.shapes import KeyData, Scalar
+from basinlab.errors import InputError
 
 ExampleLosses = Callable[[Weights], Float[Array, " batch"]]  # one member's losses, each with the penalty
 
 _INJECTED = (optax.InjectHyperparamsState, optax.InjectStatefulHyperparamsState)
 _PER_EXAMPLE = optax.contrib.DifferentiallyPrivateAggregateState  # takes a gradient for each example
 _NEEDS_LOSS = optax.contrib.SophiaState  # differentiates the batch's loss twice
+
+# Why the training loop cannot run these transformations, by the class of their state.
+UNSUPPORTED: dict[type, str] = {
+    optax.contrib.SAMState: (
+        "optax.contrib.sam cannot be run: it needs two gradients of one batch for each update, and basinlab "
+        "computes one. Its two steps would fall on different batches, and training could end between them"
+    ),
+    **dict.fromkeys(
+        (optax.ScaleByZoomLinesearchState, optax.ScaleByBacktrackingLinesearchState),
+        "a line search cannot be run: it evaluates the loss at further points, and basinlab evaluates it "
+        "once for each update",
+    ),
+}
 
 # The factor on the learning rate, at u = epochs done / decay_epochs. It changes at every update.
 SCHEDULES: dict[str, Callable[[Array], Array | float]] = {
@@ -130,8 +144,12 @@ class Optimizer:
         return optax.with_extra_args_support(self.make(learning_rate, **options))
 
     def init(self, hyperparams: Hyperparams[Array], key_data: KeyData, weights: Weights) -> Tree:
-        """Returns one member's optimizer state before training."""
-        return keys.pack(self._transformation(hyperparams, key_data, hyperparams.lr).init(weights))
+        """Returns one member's optimizer state before training. It refuses the UNSUPPORTED ones."""
+        state = self._transformation(hyperparams, key_data, hyperparams.lr).init(weights)
+        for kind, reason in UNSUPPORTED.items():
+            if not self.verbatim and _find_states(state, kind):
+                raise InputError(reason)
+        return keys.pack(state)
 
     def iterate(self, state: Tree, weights: Weights) -> Weights:
         """Gives the point at which the optimizer wants its next gradient.
