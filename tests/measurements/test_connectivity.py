@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import basinlab
@@ -180,6 +181,26 @@ def test_planted_families_with_members_at_chance_and_diverged(crossed, run, tmp_
     assert "with hidden units unmatched" in printed
 
 
+def test_every_mean_barrier_leaves_out_the_same_members_at_chance(crossed, run, tmp_path, capsys):
+    """Two of five networks are dead. The analyses use different examples, which must not change that."""
+    dead = np.random.default_rng(0).normal(0, 1e-3, (2, 83))
+    settings = planted(tmp_path, [*crossed.weights()[[0, 3, 6]], *dead])
+    sweep = run(f"{settings} population.orders=3 effects.pairs=1000 connectivity.rows=5", quiet=False)
+    row, pairs = sweep.cells.iloc[0], sweep.table("pairs")
+    assert sweep.members["cluster_status"].eq("at chance").tolist() == [False] * 9 + [True] * 6
+    assert pairs["at_chance"].equals(pairs[["first", "second"]].max(axis=1) >= 9)
+    pairs = pairs.query("shared == 'order'")
+    for name in ("barrier", "held_out_barrier", "error_barrier", "train_error_barrier"):
+        assert row[f"same_order_{name}"] == pytest.approx(pairs.query("second < 9")[name].mean())
+    assert row["same_order_barrier"] > 1.5 * pairs["barrier"].mean()
+    assert row["same_order_distance"] == pytest.approx(pairs["distance"].mean())
+    assert f"The barriers leave out {row['pairs_at_chance']} pairs" in capsys.readouterr().out
+
+    row = run(f"{planted(tmp_path, dead)} population.orders=3").cells.iloc[0]
+    barriers = row.filter(regex="^(same_init|same_order|independent|connectivity)_.*barrier")
+    assert len(barriers) == 48 and barriers.isna().all() and row["same_init_distance"] == 0
+
+
 def test_a_ring_of_solutions_has_no_clear_clusters(run, tmp_path, capsys):
     """Every linear network (cos θ, sin θ) computes the identity, but only neighbours are connected."""
     angles = np.linspace(0, 2 * np.pi, 40, endpoint=False)
@@ -290,6 +311,13 @@ def test_a_member_of_another_cell_is_refused_if_it_would_be_another_network_here
     for other, cause in [((0, "relu"), "model.activation"), ((1, "tanh"), "the standardisation")]:
         with pytest.raises(InputError, match=f"differ in {cause}"):
             sweep.interpolate(int(cells[0, "tanh"]), 0, (int(cells[other]), 1))
+
+
+def test_a_member_that_read_other_columns_is_refused(run):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 3)), columns=["a", "b", "y"])
+    settings = "data.target=y data.standardize=false model=adaline train.epochs=0 population.inits=2"
+    with pytest.raises(InputError, match="differ in the columns"):
+        run(f"{settings} data.features=[a],[b]", data=table).interpolate(0, 0, (1, 1))
 
 
 def test_members_that_have_no_line_are_refused(crossed, run):

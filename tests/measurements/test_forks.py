@@ -36,8 +36,7 @@ def test_a_sweep_over_forks_reports_from_when_the_copies_stay_together(run, stor
     sweep = run(f"{SPIRALS} population.orders=3 order.fork_epoch=0,0.33,29.9 connectivity.tolerance=0.02,0.6")
     cells = sweep.cells
     assert cells["fork_update"].tolist() == [0, 0, 7, 7, 598, 598]
-    learnt = cells.query("fork_pairs_at_chance == 0")
-    assert len(learnt) and learnt["fork_barrier_high"].equals(learnt["same_init_error_barrier_high"])
+    assert cells["fork_barrier_high"].equals(cells["same_init_error_barrier_high"])
     assert cells["fork_barrier"][0] > 0.05
     assert cells["stable_fork_epoch"].tolist() == [29.9, 0] * 3
     text = shown(sweep, store, capsys)
@@ -72,6 +71,13 @@ def test_two_copies_get_an_interval_over_the_initializations(run, store, capsys)
     text = shown(sweep, store, capsys)
     assert "but only because the copies are then identical" in text
     assert "In cell 0, every initialization forks into the same two orders" in text
+
+
+def test_copies_that_learnt_nothing_are_not_called_stable(run):
+    """At the last fork the copies are identical, so no pair is drawn."""
+    cells = run(f"{SPIRALS} init=zeros population.orders=3 order.fork_epoch=0,30").cells
+    assert cells[["fork_barrier", "same_init_error_barrier", "stable_fork_epoch"]].isna().all(axis=None)
+    assert cells["fork_pairs_at_chance"].tolist() == [3, 0]  # equal initial weights count once
 
 
 def test_equal_initial_weights_still_differ_by_their_shared_order(run):

@@ -9,18 +9,18 @@ from basinlab.analysis.intervals import UNDEFINED, Design, Interval, mean_interv
 from basinlab.analysis.selection import selection_scores
 
 
-def metric_mean(values: np.ndarray, diverged: np.ndarray, design: Design, metric: str) -> Interval:
-    """Returns a metric's mean over the members that did not diverge, with its 95% interval.
+def metric_mean(values: np.ndarray, left_out: np.ndarray, design: Design, metric: str) -> Interval:
+    """Returns a metric's mean and its 95% interval, without the members `left_out`, such as diverged ones.
 
-    It is blank if any of those members has no value, since the mean of the rest could be biased. The
+    It is blank if any other member has no value, since the mean of the rest could be biased. The
     interval stays above 0 if every value does, and below 1 for an accuracy whose every value does.
     """
-    kept = values[~diverged]
+    kept = values[~left_out]
     if np.isnan(kept).any():
         return UNDEFINED
     is_share = metric.endswith("accuracy") and (kept <= 1).all()
     bounds = (-np.inf if (kept < 0).any() else 0.0, 1.0 if is_share else np.inf)
-    return mean_interval(np.where(diverged, np.nan, values), design, bounds)
+    return mean_interval(np.where(left_out, np.nan, values), design, bounds)
 
 
 def summarise(members: pd.DataFrame, design: Design, metrics: Iterable[str]) -> dict[str, float]:

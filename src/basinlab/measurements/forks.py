@@ -5,15 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from basinlab.analysis.forks import stable_from
 from basinlab.analysis.intervals import Interval, interval_columns
 from basinlab.analysis.pairs import Pairs, pair_interval
-from basinlab.analysis.serial import on_one_thread
 from basinlab.config.schema import changed
 from basinlab.errors import InputError
-from basinlab.measurements.connectivity.pairs import pair_meter
 from basinlab.measurements.connectivity.results import stored_tolerance
 from basinlab.measurements.kit.base import (
     CellContext,
@@ -68,49 +64,31 @@ def _warnings(contexts: Sequence[CellContext]) -> list[str]:
     ]
 
 
-def _at_chance(
-    context: CellContext, results: Results, members: np.ndarray, resources: Resources
-) -> np.ndarray:
-    """Returns those of `members` that learnt too little for a line between them to have a barrier."""
-    from basinlab.analysis.connectivity.baselines import at_chance
-
-    weights, rows = results.weights(context.number)[members], context.settings["effects"].rows
-    meter = pair_meter(context, weights, False, False, rows, resources)
-    predictions = np.concatenate([meter.lines.at(each, meter.split).predictions for each in weights])
-    losses = results.cell_members(context.number)["data_loss"].to_numpy()[members]
-    return members[at_chance(meter, losses, predictions)]
-
-
-def _add_barrier(found: Findings, context: CellContext, results: Results, resources: Resources) -> None:
-    """Adds the mean barrier of the pairs of copies in which both learnt.
+def _add_barrier(found: Findings, context: CellContext, results: Results) -> None:
+    """Adds the mean barrier between copies, which `effects` has measured.
 
     With two orders, every pair has the same two, so the interval is over the initializations alone.
     """
     summary, measure = results.listing(context.number).summary, stored_tolerance(results, context.number)[0]
     barrier = Interval(*(summary[f"same_init_{measure}{end}"] for end in ("", "_low", "_high")))
     table = results.cell_table(context.number, "pairs", "effects").query("shared == 'init'")
-    ends, two_orders = (
-        table[["first", "second"]].to_numpy(),
-        context.design.orders == summary["distinct_orders"] == 2,
-    )
-    at_chance = _at_chance(context, results, np.unique(ends), resources) if len(ends) else np.zeros(0, int)
-    left_out = np.any(np.isin(ends, at_chance), axis=1)
-    if two_orders or left_out.any():
-        design = replace(context.design, random_orders=not two_orders)
-        pairs = Pairs(ends[:, 0], ends[:, 1], "init", design.inits * math.comb(design.shape[1], 2))
-        barrier = pair_interval(table[measure].mask(left_out), pairs, design, (0, np.inf))
+    left_out = table["at_chance"].to_numpy(bool)
+    if two_orders := context.design.orders == summary["distinct_orders"] == 2:
+        design = replace(context.design, random_orders=False)
+        pairs = Pairs(table["first"].to_numpy(), table["second"].to_numpy(), "init", design.inits)
+        bounds = (0, 1 if measure == "error_barrier" else math.inf)
+        barrier = pair_interval(table[measure].mask(left_out), pairs, design, bounds)
     found.summary |= interval_columns("fork_barrier", barrier) | {"fork_pairs_at_chance": int(left_out.sum())}
     found.notes = {"measure": MEASURES[measure], "two_orders": two_orders}
 
 
-@on_one_thread
 def _run(settings: Settings, context: CellContext, results: Results, resources: Resources) -> Findings:
     job = context.job
     assert job.window is not None
     rejoin = min(job.window.rejoin, job.epochs * job.steps_per_epoch)
     found = Findings({"fork_update": job.window.fork, "rejoin_update": rejoin})
     if "same_init_barrier" in results.listing(context.number).summary:
-        _add_barrier(found, context, results, resources)
+        _add_barrier(found, context, results)
     return found
 
 

@@ -1,20 +1,22 @@
-"""Compares a cell's members with a constant prediction, which sets the scale of the default tolerance."""
+"""Compares a cell's members with a constant prediction, to set the tolerance and find those at chance."""
 
 import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from scipy.special import entr
 
 from basinlab.analysis.connectivity.measures import PairMeasures
 from basinlab.analysis.connectivity.tolerance import (
     LOSS_SHARE,
     classifies_at_chance,
+    deciding_split,
     error_tolerance,
     guessing_error,
 )
-from basinlab.data import Split
+from basinlab.data import Dataset, Split
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Objective
 
@@ -54,19 +56,22 @@ def default_tolerance(meter: PairMeasures, initial_loss: float, lowest_loss: flo
     return float(np.fmax.reduce([LOSS_SHARE * gain, RESOLUTION * abs(lowest_loss), 1e-30]))
 
 
-def at_chance(meter: PairMeasures, training_losses: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """Finds the members that have learnt too little to be in any cluster.
+def at_chance(objective: Objective, data: Dataset, members: pd.DataFrame) -> np.ndarray:
+    """Finds the members that have learnt too little to be compared. No mean barrier or cluster has them.
 
     For regression, those are the members whose training loss is not below that of predicting the mean, by
-    LOSS_SHARE of a perfect model's gain. `classifies_at_chance` gives the rule for classification.
+    LOSS_SHARE of a perfect model's gain. `classifies_at_chance` gives the rule for classification. Both use
+    the metrics that training recorded, so every analysis finds the same members, whatever examples it uses.
 
     Args:
-        meter: The cell's measures.
-        training_losses: The members' training losses, without any penalty.
-        predictions: Their predictions on the set that barriers are measured on.
+        objective: The model and its loss.
+        data: The training set and the held-out sets.
+        members: The members' final metrics. Those of a diverged member are NaN, and it is not at chance.
     """
-    constant, perfect = constant_losses(meter.lines.landscape.objective, meter.lines.data)
-    like_constant = training_losses >= constant - LOSS_SHARE * (constant - perfect)
-    if (labels := meter.lines.splits[meter.split].labels) is None:
+    constant, perfect = constant_losses(objective, data)
+    like_constant = members["data_loss"].to_numpy() >= constant - LOSS_SHARE * (constant - perfect)
+    split = deciding_split(data)
+    if (labels := data.splits[split].labels) is None:
         return like_constant & (constant > perfect)
-    return classifies_at_chance((predictions != labels).mean(1), labels, ~like_constant)
+    accuracy = members["accuracy" if split == "train" else f"{split}_accuracy"].to_numpy()
+    return classifies_at_chance(1 - accuracy, labels, ~like_constant)

@@ -55,7 +55,7 @@ class Lines:
         self.landscape, self.data, self.dtype = landscape, data, dtype
         self.splits = {name: _sampled(split, examples) for name, split in data.splits.items()}
         self.aligned = Aligner(landscape, align)
-        self._evaluate = LineEvaluator(objective, self.splits, dtype)
+        self.evaluate = LineEvaluator(objective, self.splits, dtype)
         correction = Repair if repair else None if objective.trainable is None else BatchStatistics
         self._correction = correction and correction(
             objective, calibration_batch(objective, data.inputs, dtype)
@@ -68,18 +68,14 @@ class Lines:
     def between(self, a: Flat, b: Flat) -> Callable[[Alphas, str], LineValues]:
         """Returns the function that evaluates points of the line from `a` to `b` on a set, by its name."""
         if self._correction is None:
-            return lambda alphas, split: self._evaluate(a, b, alphas, split)
+            return lambda alphas, split: self.evaluate(a, b, alphas, split)
         point = cache(self._correction(a, b))
 
         def evaluate(alphas: Alphas, split: str) -> LineValues:
-            each = [self._evaluate(w, w, np.zeros(1), split) for w in map(point, alphas.tolist())]
+            each = [self.evaluate(w, w, np.zeros(1), split) for w in map(point, alphas.tolist())]
             return LineValues(*map(np.concatenate, zip(*each, strict=True)))
 
         return evaluate
-
-    def at(self, weights: Flat, split: str) -> LineValues:
-        """Evaluates one network as it is, as a line of one point."""
-        return self._evaluate(weights, weights, np.zeros(1), split)
 
     def penalty(self, a: Flat, b: Flat) -> Callable[[Alphas], np.ndarray]:
         """Returns the function that gives the weight decay's penalty along the line, before any REPAIR."""
@@ -206,7 +202,7 @@ class PairMeasures:
         if self.split != "train":
             profiles["held_out_loss"] = values[self.split].losses
             found["held_out_barrier"] = barrier_height(profiles["held_out_loss"])
-            found["disagreement"] = self.disagreement(values[self.split].predictions[[0, -1]])
+            found["disagreement"] = self._disagreement(values[self.split].predictions[[0, -1]])
         for name, split in (("error", self.split), ("train_error", "train")):
             if f"{name}_barrier" in self.most:
                 profiles[name] = lines.errors(values[split], split)
@@ -220,16 +216,20 @@ class PairMeasures:
         values = self.lines.between(*self._ends(first, second))(ALPHAS, self.split)
         return barrier_height(self.lines.errors(values, self.split) if self.classify else values.losses)
 
-    def disagreement(self, predictions: np.ndarray) -> float:
-        """Returns the disagreement between two of these networks, averaged over all their pairs.
+    def disagreement_among(self, members: np.ndarray) -> float:
+        """Returns the disagreement between two of these members, averaged over all their pairs.
 
-        For regression the average is a root mean square. It is NaN for a single network.
+        For regression the average is a root mean square. It is NaN for a single member.
         """
-        if (count := len(predictions)) < 2:
+        if len(members) < 2:
             return np.nan
+        found = [self.lines.evaluate(w, w, np.zeros(1), self.split) for w in self.weights[members]]
+        return self._disagreement(np.concatenate([each.predictions for each in found]))
+
+    def _disagreement(self, predictions: np.ndarray) -> float:
         if not self.classify:
             return float(np.sqrt(2 * self.lines.in_units(predictions).var(0, ddof=1).mean()))
-        examples = predictions.shape[1]
+        count, examples = predictions.shape
         votes = np.bincount(((predictions + 1) * examples + np.arange(examples)).ravel())
         return 1 - float(votes @ (votes - 1)) / (examples * count * (count - 1))
 

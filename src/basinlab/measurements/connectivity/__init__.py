@@ -10,9 +10,10 @@ import pandas as pd
 from pydantic import Field
 
 from basinlab.analysis.connectivity.tolerance import deciding_measure, guessing_error, is_connected
-from basinlab.analysis.intervals import UNDEFINED, Design, interval_columns, mean_interval, share_interval
+from basinlab.analysis.intervals import UNDEFINED, Design, interval_columns, share_interval
 from basinlab.analysis.pairs import pair_share_interval, sample_pairs
 from basinlab.analysis.serial import on_one_thread
+from basinlab.analysis.summary import metric_mean
 from basinlab.config.schema import Auto, Count, Number, changed
 from basinlab.measurements.connectivity.columns import CAPTIONS, COLUMNS, MAIN_COLUMNS, WORDS
 from basinlab.measurements.connectivity.pairs import (
@@ -126,14 +127,9 @@ class _Links:
 
 
 def _cluster_table(
-    found: Clustering,
-    members: pd.DataFrame,
-    design: Design,
-    metrics: list[str],
-    meter: PairMeasures,
-    predictions: np.ndarray,
+    found: Clustering, members: pd.DataFrame, design: Design, metrics: list[str], meter: PairMeasures
 ) -> pd.DataFrame:
-    """Describes each cluster. `members` and `predictions` have a row for each member of the sample."""
+    """Describes each cluster. `members` has a row for each member of the sample."""
     rows = []
     for number, cluster in enumerate(found.clusters):
         inside = np.isin(np.arange(design.members), cluster)
@@ -141,15 +137,11 @@ def _cluster_table(
         row |= interval_columns("share", share_interval(inside, design))
         for name in metrics:
             values = members[name][inside]
-            row |= interval_columns(name, mean_interval(members[name].where(inside), design, _range(name)))
+            row |= interval_columns(name, metric_mean(members[name].to_numpy(), ~inside, design, name))
             row |= {f"{name}_sd": values.std(), f"{name}_min": values.min(), f"{name}_max": values.max()}
-        row["disagreement"] = meter.disagreement(predictions[cluster])
+        row["disagreement"] = meter.disagreement_among(cluster)
         rows.append(row | {"centre": members["member"][cluster[0]]})
     return pd.DataFrame(rows or {"cluster": [], "count": [], "share": [], "centre": []}).astype(WHOLE)
-
-
-def _range(metric: str) -> tuple[float, float]:
-    return (0, 1) if metric.endswith("accuracy") else (-np.inf if metric == "loss" else 0, np.inf)
 
 
 @on_one_thread
@@ -170,14 +162,13 @@ def _run(
     meter = pair_meter(context, weights, settings.align, settings.repair, settings.rows, resources)
     tolerance = settings.tolerance or cell_tolerance(meter, results, cell)
 
-    predictions = np.concatenate([meter.lines.at(each, meter.split).predictions for each in weights])
     diverged = (members["status"] == "diverged").to_numpy()
-    guessing = at_chance(meter, members["data_loss"].to_numpy(), predictions) & ~diverged
+    guessing = at_chance(job.program.objective, context.data, members)
     compared = ~diverged & ~guessing
 
     count = min(design.members, max(settings.pairs // 4, 1))
     random = sample_pairs(design, "nothing", count, among=compared)
-    summary, pairs, lines = measure_pairs(meter, random, design, "connectivity", lambda done: None)
+    summary, pairs, lines = measure_pairs(meter, random, design, "connectivity")
     links = _Links(meter, tolerance, settings.pairs, resources)
     connected = links.add(random.first, random.second, pairs[measure].to_numpy())
     by_loss = np.argsort(members["loss"].to_numpy(), kind="stable")
@@ -215,8 +206,8 @@ def _run(
         if len(table):
             tables[name] = table.assign(first=sampled[table["first"]], second=sampled[table["second"]])
     metric = job.scoring.task_metric
-    metrics = [name for name in ("loss", f"{metric}", f"{meter.split}_{metric}") if name in members]
-    tables["clusters"] = _cluster_table(found, members, design, metrics, meter, predictions)
+    metrics = [name for name in ("loss", metric, f"{meter.split}_{metric}") if name in members]
+    tables["clusters"] = _cluster_table(found, members, design, metrics, meter)
     groups = groups_of(job.program.objective)
     judged = meter.lines.splits[meter.split].labels
     notes = {

@@ -34,6 +34,8 @@ def _what_changes_the_function(results: Results, cell: int, other: int) -> str |
         if key.startswith("model.") and key != "model.dropout" and ours.get(key) != theirs.get(key):
             return key
     first, second = results.data(cell), results.data(other)
+    if (first.input_names, first.shape, first.classes) != (second.input_names, second.shape, second.classes):
+        return "the columns, the shape or the classes of their data"
     scalings = ("input_offset", "input_scale", "target_offset", "target_scale")
     same = all(np.array_equal(getattr(first, name), getattr(second, name)) for name in scalings)
     return None if same else "the standardisation of their data"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 
 from basinlab.analysis.intervals import Design, interval_columns
 from basinlab.analysis.pairs import Pairs, pair_interval
+from basinlab.analysis.parallel import Progress
 from basinlab.measurements.kit.base import CellContext, Resources
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import value_text
@@ -89,19 +89,34 @@ def cell_tolerance(meter: PairMeasures, results: Results, cell: int) -> float:
 
 
 def measure_pairs(
-    meter: PairMeasures, pairs: Pairs, design: Design, prefix: str, report_progress: Callable[[float], None]
+    meter: PairMeasures,
+    pairs: Pairs,
+    design: Design,
+    prefix: str,
+    at_chance: np.ndarray | None = None,
+    progress: Progress | None = None,
 ) -> tuple[dict[str, float], pd.DataFrame, pd.DataFrame]:
     """Measures a sample of pairs.
 
+    Args:
+        meter: Measures the pairs.
+        pairs: The sample.
+        design: The design that it was drawn from.
+        prefix: How the names of the means begin.
+        at_chance: Which pairs have a member at chance. The means of the barriers leave them out.
+        progress: Is told how many pairs are done.
+
     Returns:
-        Each measure's mean and interval, under names that begin with `prefix`; a row for each pair; and a row
-        for each point on the lines of a few of the pairs.
+        Each measure's mean and interval; a row for each pair; and a row for each point on the lines of a few
+        of the pairs.
     """
-    measured = meter.measure_all(pairs.first, pairs.second, lambda done, count: report_progress(done / count))
+    measured = meter.measure_all(pairs.first, pairs.second, progress)
     table, summary = pd.DataFrame({"first": pairs.first, "second": pairs.second}), dict[str, float]()
     for name, most in meter.most.items():
-        table[name] = np.array([each.measures[name] for each in measured], float)
-        summary |= interval_columns(f"{prefix}_{name}", pair_interval(table[name], pairs, design, (0, most)))
+        table[name] = values = np.array([each.measures[name] for each in measured], float)
+        if name.endswith("barrier") and at_chance is not None:
+            values = np.where(at_chance, np.nan, values)
+        summary |= interval_columns(f"{prefix}_{name}", pair_interval(values, pairs, design, (0, most)))
     lines = [
         pd.DataFrame({"first": pairs.first[row], "second": pairs.second[row]} | measured[row].line)
         for row in np.sort(np.random.default_rng(0).permutation(len(measured))[:LINES_KEPT])

@@ -121,11 +121,16 @@ def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings
     )
 
 
+def _stacked(tables: dict[str, pd.DataFrame], column: str) -> pd.DataFrame:
+    """Joins the tables, with their keys in a first column of this name."""
+    return pd.concat(tables, names=[column]).reset_index(0).reset_index(drop=True)
+
+
 def _add_variances(
     found: Findings, crossed: CrossedMembers, metrics: list[str], shown: tuple[str, ...]
 ) -> None:
     tables = {column: crossed.variance(column) for column in metrics}
-    found.tables["variance"] = pd.concat(tables, names=["column"]).reset_index(0).reset_index(drop=True)
+    found.tables["variance"] = _stacked(tables, "column")
     for column in shown:
         rows = tables[column].set_index("source")
         for kind, sources in (("variance", (*SOURCES, "total")), ("share", SOURCES)):
@@ -168,31 +173,36 @@ def _add_pairs(
     results: Results,
     resources: Resources,
 ) -> None:
+    from basinlab.analysis.connectivity.baselines import at_chance
+
     design, weights = crossed.design, results.weights(context.number)
+    guessing = at_chance(context.job.program.objective, context.data, crossed.members)
     meter = pair_meter(context, weights, settings.align, settings.repair, settings.rows, resources)
     # If the other factor's levels are all identical, so are the two members of every pair.
     inits, orders = (each.sum() == 1 < each.size for each in first_occurrences(design, **crossed.ids))
     copies = {"init": orders and not crossed.chance_copies, "order": inits, "nothing": False}
-    tables: dict[str, list[pd.DataFrame]] = {"pairs": [], "pair_lines": []}
-    for done, (shared, prefix) in enumerate(PREFIXES.items()):
+    tables, line_tables = dict[str, pd.DataFrame](), dict[str, pd.DataFrame]()
+    for kind, (shared, prefix) in enumerate(PREFIXES.items()):
         if not (count := settings.same_init_pairs if shared == "init" else settings.pairs):
             continue
         # With a single initialization, every pair shares it.
         among = crossed.not_diverged & (shared != "nothing" or design.inits > 1)
         pairs = sample_pairs(design, shared, count, among=among, **crossed.ids)
-        means, *measured = measure_pairs(
-            meter,
-            pairs,
-            design,
-            prefix,
-            lambda part, done=done: resources.report_progress((done + part) / 3),  # type: ignore[misc]
-        )
-        found.summary |= dict.fromkeys(means, 0.0) if copies[shared] and crossed.not_diverged.any() else means
-        for kept, table in zip(tables.values(), measured, strict=True):
-            kept.append(table.assign(shared=shared)[["shared", *table]])
-    found.tables |= {name: pd.concat(kept, ignore_index=True) for name, kept in tables.items()}
-    if found.tables["pair_lines"].empty:
-        del found.tables["pair_lines"]
+        left_out = guessing[pairs.first] | guessing[pairs.second]
+
+        def progress(done: int, count: int, kind: int = kind) -> None:
+            resources.report_progress((kind + done / count) / len(PREFIXES))
+
+        means, table, lines = measure_pairs(meter, pairs, design, prefix, left_out, progress)
+        if copies[shared]:  # no pair was drawn, but every measure is 0 if some member counts for it
+            learnt = crossed.not_diverged & ~guessing
+            means |= {n: 0.0 for n in means if (learnt if "barrier" in n else crossed.not_diverged).any()}
+        found.summary |= means
+        tables[shared], line_tables[shared] = table.assign(at_chance=left_out), lines
+    found.tables["pairs"] = _stacked(tables, "shared")
+    if len(found.tables["pairs"]):
+        found.tables["pair_lines"] = _stacked(line_tables, "shared")
+    found.summary["pairs_at_chance"] = int(found.tables["pairs"]["at_chance"].sum())
     found.summary["barrier_tolerance"] = cell_tolerance(meter, results, context.number)
 
 
@@ -227,7 +237,7 @@ def _run(settings: EffectsSettings, context: CellContext, results: Results, reso
 
 
 def _memory(settings: EffectsSettings, context: CellContext, threads: int) -> int:
-    return lines_memory(context, settings.rows, threads) if settings.pairs else 0
+    return lines_memory(context, settings.rows, threads) if settings.pairs or settings.same_init_pairs else 0
 
 
 MEASUREMENT = Measurement(

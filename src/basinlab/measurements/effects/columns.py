@@ -10,6 +10,9 @@ _SOURCES = _SHARED | {"interaction": "interaction of initialization and order"}
 PREFIXES: dict[Shared, str] = {"init": "same_init", "order": "same_order", "nothing": "independent"}
 SHARING = {"init": "an initialization", "order": "an order", "nothing": "nothing"}
 _SHARING_COLUMN = {"shared": "What the two members have in common: init, order or nothing."}
+_AT_CHANCE_COLUMN = {
+    "at_chance": "Whether either does little better than guessing. The mean barriers leave such pairs out."
+}
 _PLACES = "minima, or to different clusters where the census did not place most members"
 _RANKED = {
     "column": "The metric that the row describes.",
@@ -35,6 +38,7 @@ COLUMNS: ColumnDescriptions = {
             for shared, prefix in PREFIXES.items()
             for name, words in PAIR_MEASURES.items()
         },
+        "pairs_at_chance": "The number of pairs with a member at chance, which the mean barriers leave out.",
         "barrier_tolerance": "The default height under which a barrier does not count, on this data.",
     },
     "variance": {
@@ -67,6 +71,6 @@ COLUMNS: ColumnDescriptions = {
         "mean": "The metric's mean over the initializations.",
         "effect": "The metric's mean difference from each initialization's own mean.",
     },
-    "pairs": _SHARING_COLUMN | PAIR_COLUMNS,
+    "pairs": _SHARING_COLUMN | PAIR_COLUMNS | _AT_CHANCE_COLUMN,
     "pair_lines": _SHARING_COLUMN | LINE_COLUMNS,
 }

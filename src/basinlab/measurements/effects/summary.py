@@ -1,5 +1,6 @@
 """The effects of initialization and order, as the terminal shows them."""
 
+from basinlab.data.description import counted
 from basinlab.measurements.census.notes import has_narrow_intervals
 from basinlab.measurements.connectivity.results import flips_by_cluster
 from basinlab.measurements.connectivity.summary import matching_words
@@ -35,6 +36,26 @@ def _show_rankings(terminal: Printer, results: Results, cell: Listing) -> None:
     terminal.line('The full results are in sweep.table("variance"), "pairs", "orders" and "starts".')
 
 
+def _show_pairs(terminal: Printer, cell: Listing) -> None:
+    summary, config = cell.summary, cell.config
+    kinds = {shared: prefix for shared, prefix in PREFIXES.items() if f"{prefix}_distance" in summary}
+    if not kinds:
+        return
+    measures = [name for name in MEASURES if any(f"{prefix}_{name}" in summary for prefix in kinds.values())]
+    rows = [
+        [SHARING[shared], *(estimate(summary, f"{prefix}_{name}") for name in measures)]
+        for shared, prefix in kinds.items()
+    ]
+    matching = matching_words(config["effects.align"], config.get("effects.repair", False))
+    terminal.line(f"\nThese are means over pairs of members, {matching}.")
+    terminal.table(["members that share", *(MEASURES[name] for name in measures)], rows)
+    if left_out := int(summary.get("pairs_at_chance", 0)):
+        terminal.line(
+            f"The barriers leave out {counted(left_out, 'pair')} in which a member does little better than "
+            'guessing. sweep.table("pairs") has their barriers too.'
+        )
+
+
 def _split_metric(cell: Listing) -> str:
     """Returns the metric whose variance is printed: the user's first choice, or else a held-out one."""
     columns: list[str] = cell.config["effects.columns"]
@@ -67,15 +88,5 @@ def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_f
             terminal.line("The intervals of flip rates allow for the unsettled members to end anywhere.")
     if len(cells) > 1:
         return
-    summary = cells[0].summary
-    if measures := [name for name in MEASURES if f"same_init_{name}" in summary]:
-        rows = [
-            [SHARING[shared], *(estimate(summary, f"{prefix}_{name}") for name in measures)]
-            for shared, prefix in PREFIXES.items()
-            if f"{prefix}_distance" in summary
-        ]
-        config = cells[0].config
-        matching = matching_words(config["effects.align"], config.get("effects.repair", False))
-        terminal.line(f"\nThese are means over pairs of members, {matching}.")
-        terminal.table(["members that share", *map(MEASURES.__getitem__, measures)], rows)
+    _show_pairs(terminal, cells[0])
     _show_rankings(terminal, results, cells[0])
