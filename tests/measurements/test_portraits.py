@@ -65,7 +65,7 @@ def test_the_command_draws_a_member_and_leaves_the_store_alone(run, store, tmp_p
     command = ["member", "--store", str(store), "--out", str(tmp_path / "out")]
     assert main([*command, "--member", "3", "--path"]) == 0
     right = round(150 * float(sweep.members["accuracy"][3]))
-    assert f"the 150 training examples: {right} are right" in capsys.readouterr().out
+    assert f"the 150 training examples: {right} match their labels" in capsys.readouterr().out
     assert Image.open(tmp_path / "out/member-0-3.png").width == 2100
     assert {path: path.read_bytes() for path in store.rglob("*") if path.is_file()} == before
     assert main([*command, "--member", "4"]) == 2 and "from 0 to 3, not 4" in capsys.readouterr().err

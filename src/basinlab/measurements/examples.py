@@ -32,9 +32,8 @@ from basinlab.store.records import Findings, Listing
 if TYPE_CHECKING:
     from basinlab.engine.job import Job
 
-# Members × examples. The analysis holds about 70 bytes for each.
 PART_WORK = 2**31  # multiply-adds in one worker's part: about 0.2 s
-AUTO_VALUES, MOST_VALUES = 10**7, 10**8
+AUTO_VALUES, MOST_VALUES = 10**7, 10**8  # members × examples; the analysis holds about 70 bytes for each
 SEQUENCES_AT_ONCE = 64
 COUNTS = {
     "examples_always_right": "always right",
@@ -136,9 +135,8 @@ def _last_epochs(job: Job, members: np.ndarray, trained: np.ndarray) -> np.ndarr
     for epochs in np.unique(trained):
         alike = np.flatnonzero(trained == epochs)
         for rows in np.split(alike, range(size, len(alike), size)):
-            sequences[rows] = epoch_examples(job, members[padded(rows, size)], max(epochs - 1, 0))[
-                : len(rows)
-            ]
+            filled = members[padded(rows, size)]  # one length, so that one program is compiled
+            sequences[rows] = epoch_examples(job, filled, max(epochs - 1, 0))[: len(rows)]
     return sequences
 
 
@@ -206,12 +204,16 @@ def _seconds(settings: ExampleSettings, context: CellContext) -> float:
     return 0.5 + each * _example_count(context.job)
 
 
+def _split_words(results: Results, cells: list[Listing]) -> str:
+    splits = dict.fromkeys(main_split(results, each.cell) for each in cells)
+    return " or ".join(splits).replace("train", "training")
+
+
 def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full: bool) -> None:
     terminal.line('\nsweep.table("examples") has a row for each example.')
     if counted := [each for each in cells if "examples_varying" in each.summary]:
-        splits = " or ".join(dict.fromkeys(main_split(results, each.cell) for each in counted))
         terminal.line(
-            f"The {splits.replace('train', 'training')} examples are counted by whether all, some or none of "
+            f"The {_split_words(results, counted)} examples are counted by whether all, some or none of "
             "the members classify them correctly."
         )
     if any("recency_effect" in each.summary for each in cells):
@@ -227,9 +229,10 @@ def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full:
 
 
 def _headline(results: Results, cells: list[Listing], best: Listing | None) -> list[str]:
-    varying = "The number of examples that some members classify correctly and others do not"
-    recent = "The change in a training example's final loss from coming late in the last epoch"
     cells = [best] if best else cells
+    splits = _split_words(results, cells)
+    varying = f"The number of {splits} examples that some members classify correctly and others do not"
+    recent = "The change in a training example's final loss from coming late in the last epoch"
     return [
         *over_cells(results, cells, varying, "examples_varying"),
         *over_cells(results, cells, recent, "recency_effect"),

@@ -11,7 +11,7 @@ from basinlab.errors import InputError
 from basinlab.measurements.figures import any_figure_wanted
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
 from basinlab.measurements.kit.checks import check_member
-from basinlab.measurements.kit.outputs import input_axes
+from basinlab.measurements.kit.outputs import grid_inputs, has_grid, input_axes
 from basinlab.measurements.kit.results import Results
 from basinlab.store.records import Findings
 
@@ -28,9 +28,9 @@ class FitSettings(Settings):
 
 def _figure_name(data: Dataset) -> str | None:
     """Returns the figure that can show a fit to these data, or None."""
-    if any(feature.levels is not None for feature in data.features):
+    if not has_grid(data):
         return None
-    return {1: "functions", 2: "regions" if data.classes else None}.get(data.inputs.shape[1])
+    return "functions" if data.inputs.shape[1] == 1 else "regions" if data.classes else None
 
 
 def _multiplications(settings: FitSettings, context: CellContext) -> float:
@@ -58,18 +58,16 @@ def _run(settings: FitSettings, context: CellContext, results: Results, resource
     not_diverged = members[members["status"] != "diverged"]
     rng = np.random.default_rng(context.spec.seed)
     chosen = np.sort(rng.permutation(not_diverged["member"].to_numpy(copy=True))[: settings.members])
+    axes = input_axes(data, settings.resolution)
+    grid, arrays = grid_inputs(data, axes), {"members": chosen} | dict(zip("xy", axes, strict=False))
     if _figure_name(data) == "functions":
-        (x,) = input_axes(data, settings.resolution)
-        curves = data.decode(outputs(objective, weights[chosen], data.encode(x[:, None])))
-        return Findings(arrays={"members": chosen, "x": x, "outputs": curves}, notes={"kind": "functions"})
-
-    x, y = input_axes(data, settings.resolution)
-    grid = data.encode(np.stack(np.meshgrid(x, y), -1).reshape(-1, 2))
+        arrays["outputs"] = data.decode(outputs(objective, weights[chosen], grid))
+        return Findings(arrays=arrays, notes={"kind": "functions"})
 
     def scores(member: int) -> np.ndarray:
         """Returns a member's class scores on the grid, of shape (classes, y, x)."""
         logits = outputs(logit_objective(objective), weights[[member]], grid)[0]
-        return class_scores(logits).T.reshape(-1, len(y), len(x))
+        return class_scores(logits).T.reshape(-1, settings.resolution, settings.resolution)
 
     by_loss = not_diverged.sort_values("loss", kind="stable")["member"].tolist() or [0]
     shown = by_loss[(len(by_loss) - 1) // 2] if settings.member is None else settings.member
@@ -77,7 +75,7 @@ def _run(settings: FitSettings, context: CellContext, results: Results, resource
     votes = np.zeros(shown_scores.shape, np.uint16)
     for member in chosen:
         votes += scores(member).argmax(0) == np.arange(len(shown_scores))[:, None, None]
-    arrays = {"members": chosen, "x": x, "y": y, "votes": votes, "scores": shown_scores}
+    arrays |= {"votes": votes, "scores": shown_scores}
     return Findings(arrays=arrays, notes={"kind": "regions", "member": shown})
 
 

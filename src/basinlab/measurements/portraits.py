@@ -10,15 +10,15 @@ from pydantic import Field
 
 from basinlab.config.schema import Count, changed
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings, training_seconds
 from basinlab.measurements.kit.charts import BLACK, Card, Exploration, Marks
+from basinlab.measurements.kit.minima import lowest_and_commonest
 from basinlab.measurements.kit.outputs import network_outputs, outputs_chart
 from basinlab.measurements.kit.paths import path_chart, training_paths
-from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.results import Results, own_minima
 from basinlab.measurements.maps.exploring import TITLE as MAP
 from basinlab.store.records import Findings
 
-_FINDERS = ("census", "saddles")  # a cell numbers the minima of the first, and then those of the second
 _CLICKABLE = ("maps", "saddles")
 
 
@@ -40,22 +40,18 @@ def _run(
     settings: PortraitSettings, context: CellContext, results: Results, resources: Resources
 ) -> Findings:
     cell, job = context.number, context.job
-    finders = [key for key in _FINDERS if key in results.listing(cell).analyses]
-    weights = np.vstack([results.arrays(cell, key, "ends.weights")["ends.weights"] for key in finders])
-    reached = results.cell_table(cell, "minima", "census")
-    counts, members = np.zeros(len(weights)), np.full(len(weights), -1)
-    counts[: len(reached)], members[: len(reached)] = reached["count"], reached["representative"]
-    counts[:1] = np.inf  # the lowest minimum is always kept
-    kept = np.sort(np.argsort(-counts, kind="stable")[: settings.minima])
-
-    trained = np.sort(members[kept][members[kept] >= 0])
+    minima = results.cell_table(cell, "minima")
+    kept = lowest_and_commonest(minima, settings.minima)
+    members = minima["representative"].to_numpy(int)[kept]
+    trained = np.sort(members[members >= 0])
     epochs, paths = training_paths(job, trained)
     # Another processor or version can round differently. Such a path is not the one that was trained.
     same = (paths[:, -1] == results.weights(cell)[trained]).all(1)
-    arrays = {"minima": kept, "members": members[kept], "epochs": epochs}
+    arrays = {"minima": kept, "members": members, "epochs": epochs}
     arrays |= {"path_members": trained[same], "paths": paths[same]}
     if len(kept) and context.data.report["task"] != "none":
-        arrays["outputs"] = network_outputs(job.program.objective, context.data, weights[kept])
+        weights = own_minima(results, cell)[kept]
+        arrays["outputs"] = network_outputs(job.program.objective, context.data, weights)
     return Findings(arrays=arrays)
 
 
@@ -101,7 +97,7 @@ def _explore(results: Results, cell: int) -> Exploration:
 def _seconds(settings: PortraitSettings, context: CellContext) -> float:
     job = context.job
     members = min(job.members, max(settings.minima, job.program.layout.width))
-    return 0.2 + 5e-10 * members * job.epochs * job.examples * (job.program.objective.cost + 8)
+    return 0.2 + training_seconds(job, members, job.epochs)
 
 
 MEASUREMENT = Measurement(

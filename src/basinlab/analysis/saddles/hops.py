@@ -1,6 +1,5 @@
 """Hops between basins: where members that begin in a minimum go as they train, and how soon."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,8 +19,9 @@ from basinlab.engine.forks import Window
 from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job, Population
 from basinlab.engine.part import DIVERGED as DIVERGED_STATUS
+from basinlab.engine.part import initial_part
 from basinlab.engine.shapes import MemberIds, WeightMatrix
-from basinlab.engine.training import train_for
+from basinlab.engine.training import Training
 
 # A member's place is a minimum's row, or one of these. Its own minimum's row means a symmetric copy of that.
 STAYED, ELSEWHERE = -3, -4
@@ -147,15 +147,12 @@ def trained_snapshots(
 
 
 def _train_part(job: Job, members: MemberIds) -> list[Float[np.ndarray, "members checks weights"]]:
-    def keep_going(share: float) -> bool:
+    training = Training(job, initial_part(job, members))
+    for _ in training:
         stop_if_abandoned()
-        return True
-
-    part = train_for(job, members, math.inf, keep_going)
-    part.snapshots[(part.status == DIVERGED_STATUS) & (part.epochs <= np.array(job.snapshots)[:, None])] = (
-        np.nan
-    )
-    return [part.snapshots.swapaxes(0, 1)]
+    part = training.part()
+    diverged = (part.status == DIVERGED_STATUS) & (part.epochs <= np.array(job.snapshots)[:, None])
+    return [np.where(diverged[..., None], np.nan, part.snapshots).swapaxes(0, 1)]
 
 
 def follow_hops(

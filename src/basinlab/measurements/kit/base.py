@@ -197,6 +197,17 @@ def summary_of(introduction: str, headings: Mapping[str, str], key: str) -> Summ
     return summary
 
 
+def trained_size(job: Job) -> int:
+    """Returns the number of weights that are trained. Any running statistics come after them."""
+    objective = job.program.objective
+    return objective.size if objective.trainable is None else int(objective.trainable.sum())
+
+
+def training_seconds(job: Job, members: int, epochs: int) -> float:
+    """Estimates the time on one core to train this many more members as the job does."""
+    return 5e-10 * members * epochs * job.examples * (job.program.objective.cost + 8)
+
+
 def stored_inits(results: Results, cell: int) -> np.ndarray:
     """Returns a stored cell's initial weights, with a row for each initialization and not each member."""
     return results.weights(cell, "start")[:: results.design(cell).shape[1]]

@@ -6,7 +6,7 @@ from typing import Any
 
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.settings import cell_words
-from basinlab.measurements.kit.text import estimate, interval, number
+from basinlab.measurements.kit.text import interval, number
 from basinlab.store.records import Listing
 
 Formatter = Callable[[Mapping[Any, Any], str], str]
@@ -18,18 +18,15 @@ def _percent(share: float) -> str:
     return f"{100 * share:.{digits}g}%"
 
 
-def _stem(name: str) -> str:
-    return name.removesuffix("_mean")
-
-
 def with_interval(row: Mapping[Any, Any], name: str) -> str:
     """Formats the column `name` of a row, with its interval if it has one."""
-    return interval(row, _stem(name)) if name.endswith("_mean") else estimate(row, name)
+    return interval(row, name.removesuffix("_mean"), "mean" if name.endswith("_mean") else None)
 
 
 def as_percent(row: Mapping[Any, Any], name: str) -> str:
     """Formats a share like `with_interval`, but in percent: "45% [35%, 55%]"."""
-    share, low, high = row[name], *(row.get(f"{_stem(name)}_{end}", math.nan) for end in ("low", "high"))
+    share, stem = row[name], name.removesuffix("_mean")
+    low, high = (row.get(f"{stem}_{end}", math.nan) for end in ("low", "high"))
     if math.isnan(share):
         return number(share)
     return f"{_percent(share)} [{_percent(low)}, {_percent(high)}]" if low < high else _percent(share)

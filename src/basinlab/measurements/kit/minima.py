@@ -7,6 +7,9 @@ minimum A0 of one architecture has neither the name nor the colour of minimum B0
 from collections import Counter
 from string import ascii_uppercase
 
+import numpy as np
+import pandas as pd
+
 from basinlab.analysis.kinds import group_name
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.settings import settings_words
@@ -19,6 +22,12 @@ def landscapes(results: Results) -> dict[int, list[int]]:
         if each.landscape is not None:
             cells.setdefault(each.landscape, []).append(each.cell)
     return cells
+
+
+def lowest_and_commonest(minima: pd.DataFrame, most: int) -> np.ndarray:
+    """Chooses at most this many rows of a table of minima: the lowest, and the commonest others."""
+    counts = minima["count"].astype(float).mask(minima["loss"].rank(method="first") == 1, np.inf)
+    return np.sort(np.argsort(-counts.to_numpy(), kind="stable")[:most])
 
 
 def _letters(number: int) -> str:

@@ -30,12 +30,14 @@ def input_axes(data: Dataset, resolution: int) -> np.ndarray:
     return (np.linspace(low - beyond, high + beyond, resolution) * data.input_scale + data.input_offset).T
 
 
-def _grid(data: Dataset) -> np.ndarray | None:
-    """Returns the points along each input in the user's units, if there are one or two numeric inputs."""
-    count = data.inputs.shape[1]
-    if count not in (1, 2) or any(each.levels is not None for each in data.features):
-        return None
-    return input_axes(data, RESOLUTION)
+def has_grid(data: Dataset) -> bool:
+    """Returns whether there are one or two inputs and they are numeric, so that a grid can cover them."""
+    return data.inputs.shape[1] in (1, 2) and all(each.levels is None for each in data.features)
+
+
+def grid_inputs(data: Dataset, axes: np.ndarray) -> np.ndarray:
+    """Returns a network's inputs at each point of the grid `input_axes`. The first axis varies fastest."""
+    return data.encode(np.stack(np.meshgrid(*axes), -1).reshape(-1, len(axes)))
 
 
 def _sample(data: Dataset, most: int) -> np.ndarray:
@@ -44,7 +46,7 @@ def _sample(data: Dataset, most: int) -> np.ndarray:
 
 def _shows_classes(data: Dataset) -> bool:
     """A single output over a grid is shown as it is, since its value says more than its class."""
-    return data.classes is not None and (_grid(data) is None or data.targets.shape[1] > 1)
+    return data.classes is not None and (not has_grid(data) or data.targets.shape[1] > 1)
 
 
 def network_outputs(objective: Objective, data: Dataset, weights: np.ndarray) -> np.ndarray:
@@ -52,8 +54,8 @@ def network_outputs(objective: Objective, data: Dataset, weights: np.ndarray) ->
     from basinlab.analysis.classes import class_scores, logit_objective
     from basinlab.engine.evaluation import outputs
 
-    if (axes := _grid(data)) is not None:
-        inputs = data.encode(np.stack(np.meshgrid(*axes), -1).reshape(-1, len(axes)))
+    if has_grid(data):
+        inputs = grid_inputs(data, input_axes(data, RESOLUTION))
     else:
         inputs = data.inputs[_sample(data, MOST_COUNTED if data.classes else MOST_POINTS)]
     if _shows_classes(data):
@@ -75,8 +77,8 @@ def _on_examples(data: Dataset, values: np.ndarray) -> Chart:
     np.add.at(counts, (values, data.labels[chosen]), 1)
     return Chart(
         TITLE,
-        f"How it classifies {which}: {np.trace(counts):,} are right.",
-        ChartAxis("true class", ticks=data.classes),
+        f"How it classifies {which}: {np.trace(counts):,} match their labels.",
+        ChartAxis("label", ticks=data.classes),
         ChartAxis("predicted class", ticks=data.classes),
         images=[Pixels(places, places, counts, "examples")],
     )
@@ -84,9 +86,9 @@ def _on_examples(data: Dataset, values: np.ndarray) -> Chart:
 
 def outputs_chart(data: Dataset, values: np.ndarray) -> Chart:
     """Returns the chart of one row of `network_outputs`."""
-    if (axes := _grid(data)) is None:
+    if not has_grid(data):
         return _on_examples(data, values)
-    chosen, classes = _sample(data, MOST_POINTS), _shows_classes(data)
+    axes, chosen, classes = input_axes(data, RESOLUTION), _sample(data, MOST_POINTS), _shows_classes(data)
     inputs, names = data.inputs[chosen] * data.input_scale + data.input_offset, data.input_names
     labels = np.zeros(len(chosen), int) if data.labels is None else data.labels[chosen]
     what = "predicted class" if classes else "output" if data.classes else data.target_names[0]

@@ -119,9 +119,7 @@ class Results(StoredSweep):
         landscape = self.listing(cell).landscape
         for each in (self.listing(cell), *self.manifest.cells):
             if each.landscape == landscape and minimum in (each.minima or ()):
-                found = [name for name in ("census", "saddles") if name in each.analyses]
-                weights = [self.arrays(each.cell, name, "ends.weights")["ends.weights"] for name in found]
-                return np.vstack(weights)[(each.minima or []).index(minimum)]
+                return own_minima(self, each.cell)[(each.minima or []).index(minimum)]
         raise InputError(f"no census of cell {cell}'s landscape found a minimum {minimum!r}")
 
     def weights(self, cell: int = 0, at: str | int = "end") -> np.ndarray:
@@ -150,6 +148,12 @@ class Results(StoredSweep):
     def measured_tables(self) -> dict[str, pd.DataFrame]:
         """Returns all the tables that the measurements made, by name."""
         return {name: self.minima if name == "minima" else self.table(name) for name in self.table_names}
+
+
+def own_minima(results: Results, cell: int) -> np.ndarray:
+    """Returns the weights of a cell's minima, by its own numbers: the census's, and then the search's."""
+    finders = [name for name in ("census", "saddles") if name in results.listing(cell).analyses]
+    return np.vstack([results.arrays(cell, name, "ends.weights")["ends.weights"] for name in finders])
 
 
 def trained_weights(results: Results, cell: int, member: Any) -> np.ndarray:

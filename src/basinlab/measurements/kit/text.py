@@ -39,7 +39,7 @@ def interval(row: Mapping[Any, Any], metric: str, centre: str | None = "mean") -
 
 def estimate(row: Mapping[Any, Any], name: str) -> str:
     """Formats `row[name]`, with its interval if it is a kind of value that has one."""
-    return interval(row, name, None) if f"{name}_low" in row else number(row.get(name, math.nan))
+    return interval(row, name, None)
 
 
 # The metrics whose column names do not say that they are measured on the training set.

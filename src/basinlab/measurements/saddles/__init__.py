@@ -16,7 +16,8 @@ from basinlab.measurements.census import census_memory, minima_table, why_no_cen
 from basinlab.measurements.census.numbering import landscape_key
 from basinlab.measurements.census.results import stored_ends
 from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
-from basinlab.measurements.kit.outputs import input_axes
+from basinlab.measurements.kit.minima import lowest_and_commonest
+from basinlab.measurements.kit.outputs import grid_inputs, has_grid, input_axes
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.saddles.columns import CAPTIONS, COLUMNS, MAIN_COLUMNS, WORDS
 from basinlab.measurements.saddles.exploring import explore_graph
@@ -115,13 +116,11 @@ def _functions(context: CellContext, weights: np.ndarray) -> dict[str, np.ndarra
     """Returns the outputs of these weights over a grid of one or two numeric inputs, or else nothing."""
     from basinlab.engine.evaluation import outputs
 
-    data, count = context.data, context.data.inputs.shape[1]
-    if count not in (1, 2) or not len(weights) or any(each.levels is not None for each in data.features):
+    if not (len(weights) and has_grid(context.data)):
         return {}
-    axes = input_axes(data, RESOLUTION)
-    grid = data.encode(np.stack(np.meshgrid(*axes), -1).reshape(-1, count))
-    values = outputs(context.job.program.objective, weights, grid)
-    return {"axes": axes, "outputs": values.reshape(len(weights), *[RESOLUTION] * count, -1)}
+    axes = input_axes(context.data, RESOLUTION)
+    values = outputs(context.job.program.objective, weights, grid_inputs(context.data, axes))
+    return {"axes": axes, "outputs": values.reshape(len(weights), *[RESOLUTION] * len(axes), -1)}
 
 
 def _run(settings: SaddleSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
@@ -147,10 +146,7 @@ def _run(settings: SaddleSettings, context: CellContext, results: Results, resou
     missed = barriers.dropna(subset="saddle_loss")
     missed = ~is_tied(missed["saddle_loss"], missed["line_loss"], ends.loss_scale)
 
-    counts = minima["count"].to_numpy()[own]
-    shown = np.sort(
-        np.lexsort((-counts, np.arange(len(own)) > 0))[:MOST_FUNCTIONS]
-    )  # the lowest, the commonest
+    shown = lowest_and_commonest(graph.minima.assign(count=minima["count"].to_numpy()[own]), MOST_FUNCTIONS)
     functions = _functions(context, graph.minimum_weights[shown])
     return Findings(
         graph.summary | {"unreached_minima": len(new), "lines_below_paths": int(missed.sum())},

@@ -1,8 +1,6 @@
 """Hops: members begin in each minimum and train as the cell does, and settling says where they go."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,6 @@ from basinlab.analysis.intervals import interval_columns
 from basinlab.config.schema import Auto, Count, changed
 from basinlab.errors import InputError
 from basinlab.measurements.census import census_memory, census_sizes
-from basinlab.measurements.census.results import stored_ends
 from basinlab.measurements.kit.base import (
     CellContext,
     Measurement,
@@ -20,16 +17,14 @@ from basinlab.measurements.kit.base import (
     Resources,
     Settings,
     print_estimates,
+    training_seconds,
 )
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.headlines import as_percent, over_cells
 from basinlab.measurements.kit.minima import minimum_id
-from basinlab.measurements.kit.results import Results
+from basinlab.measurements.kit.results import Results, own_minima
 from basinlab.measurements.kit.text import estimate, number
 from basinlab.store.records import Findings, Listing
-
-if TYPE_CHECKING:
-    from basinlab.analysis.saddles.hops import Hops
 
 MAX_WEIGHTS = 2**27  # in all the members' snapshots together: 1 GiB in float64
 
@@ -68,44 +63,29 @@ def _seconds(settings: HopSettings, context: CellContext) -> float:
     from basinlab.analysis.census.cost import COMPILE_SECONDS, census_seconds
 
     job, members = context.job, settings.members * settings.minima // 2
-    training = 5e-10 * members * (settings.epochs or 0) * job.examples * (job.program.objective.size + 8)
+    training = training_seconds(job, members, settings.epochs or 0)
     return training + census_seconds(*census_sizes(context, members * settings.checks)) - COMPILE_SECONDS
-
-
-def _follow(
-    settings: HopSettings,
-    context: CellContext,
-    minima: np.ndarray,
-    origins: np.ndarray,
-    checks: list[int],
-    resources: Resources,
-) -> Hops:
-    """Trains members from each of the rows `origins` of `minima`, and finds where they go."""
-    from basinlab.analysis.saddles.hops import follow_hops, perturbed_minima, trained_snapshots
-    from basinlab.analysis.saddles.terrain import Terrain
-
-    terrain, origin = Terrain.of(context.job.landscape), origins.repeat(settings.members)
-    rng = np.random.default_rng(context.spec.seed)
-    weights = perturbed_minima(terrain, minima, origin, rng, resources.workers)
-    snapshots = trained_snapshots(context.job, weights, checks, resources.workers)
-    resources.report_progress(0.3)
-    return follow_hops(terrain, minima, origin, snapshots, resources.workers)
 
 
 def _run(settings: HopSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis.saddles import hops as analysis
     from basinlab.analysis.saddles import true_barriers
+    from basinlab.analysis.saddles.terrain import Terrain
 
-    cell, ends = context.number, stored_ends(results, context.number)
+    cell, minima = context.number, own_minima(results, context.number)
     table, saddles = (results.cell_table(cell, name, "saddles") for name in ("minima", "saddles"))
-    # A minimum's row in these weights is the cell's own number for it. Only strict minima can be matched.
-    minima = np.vstack([ends.weights, stored_ends(results, cell, "saddles").weights])
+    # Only the strict minima have a component, and only they can be recognized again.
     strict = table.dropna(subset="component").sort_values(["count", "loss"], ascending=[False, True])
     if strict.empty:
         return Findings()
     origins = np.sort(strict["minimum"].to_numpy(int)[: settings.minima])
     checks = analysis.check_epochs(settings.epochs or 1, settings.checks)
-    hops = _follow(settings, context, minima, origins, checks, resources)
+    terrain, begun_in = Terrain.of(context.job.landscape), origins.repeat(settings.members)
+    rng, workers = np.random.default_rng(context.spec.seed), resources.workers
+    weights = analysis.perturbed_minima(terrain, minima, begun_in, rng, workers)
+    snapshots = analysis.trained_snapshots(context.job, weights, checks, workers)
+    resources.report_progress(0.3)
+    hops = analysis.follow_hops(terrain, minima, begun_in, snapshots, workers)
 
     matrix = analysis.transition_table(hops)
     pairs = matrix[["minimum"]].assign(other_minimum=matrix["to_minimum"])
@@ -116,7 +96,7 @@ def _run(settings: HopSettings, context: CellContext, results: Results, resource
         to >= 0 and to in lowest[origin] for origin, to in matrix[["minimum", "to_minimum"]].to_numpy()
     ]
 
-    def shares(some: Hops) -> dict[str, float]:
+    def shares(some: analysis.Hops) -> dict[str, float]:
         return interval_columns("hop_share", analysis.left_share(some)) | interval_columns(
             "lowest_saddle_share", analysis.lowest_exit_share(some, lowest)
         )

@@ -46,7 +46,7 @@ def continued_numbers(
     matched = match_minima([*known, *found]).numbers
     shared = dict(zip(chain(*matched[: len(known)]), chain(*numbers), strict=True))
     new = sorted(set(chain(*matched)) - shared.keys())
-    first = max(shared.values(), default=-1) + 1
+    first = max(chain(*numbers), default=-1) + 1
     shared |= {each: first + place for place, each in enumerate(new)}
     return [np.array([shared[each] for each in own], int) for own in matched[len(known) :]]
 
