@@ -54,3 +54,14 @@ def test_single_examples_have_a_lower_bound(run, capsys):
 def test_theory_needs_a_linear_unit(run):
     with pytest.raises(InputError, match="needs model=adaline"):
         run("theory.enabled=true")
+
+
+def test_lms_is_predicted_at_points_inside_an_epoch(run):
+    """With 49 updates in an epoch, (1 / 49) × 49 is not a whole number in floating point."""
+    sweep = run(
+        f"{ADALINE} data.size=49 order=replacement optimizer.lr=0.03 train.epochs=1 population.inits=2 "
+        "train.record_every=0.02,1"
+    )
+    fine, coarse = (sweep.cell_table(cell, "theory")["predicted"] for cell in range(2))
+    assert len(fine) == 50 and fine.is_monotonic_decreasing
+    assert fine.iloc[[0, -1]].tolist() == pytest.approx(coarse.tolist())

@@ -9,6 +9,7 @@ from basinlab.measurements.kit.base import CellContext, Measurement, Resources, 
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.headlines import as_percent, over_cells
 from basinlab.measurements.kit.results import Results
+from basinlab.measurements.theory.stability import steady_descent
 from basinlab.store.records import Findings, Listing
 
 
@@ -35,18 +36,10 @@ def _predicted_survival(context: CellContext, results: Results, updates: int) ->
     from basinlab.analysis.hopping import predicted_survival
     from basinlab.engine.observers import EscapeObserver
 
-    job, optimizer, order = context.job, context.spec.optimizer, context.spec.order
+    job, order, descent = context.job, context.spec.order, steady_descent(context)
     box, inits = job.program.observer, results.weights(context.number, "start")
-    plain_sgd = optimizer.name == "sgd" and not (optimizer.target or optimizer.options)
-    constant_lr = optimizer.schedule == "constant" and not (
-        optimizer.warmup_epochs or job.hyperparams.per_member
-    )
-    iid = (
-        order.name == "replacement"
-        and order.batch_size == 1
-        and not (order.target or job.program.draws_noise)
-    )
-    if not (isinstance(box, EscapeObserver) and inits.shape[1] == 1 and plain_sgd and constant_lr and iid):
+    plain_sgd = descent and not descent.momentum and order.name == "replacement" and order.batch_size == 1
+    if not (plain_sgd and isinstance(box, EscapeObserver) and inits.shape[1] == 1):
         return None
     basin = box.low[0], box.high[0]
     return predicted_survival(job.landscape, float(job.hyperparams.lr), basin, inits[:, 0], updates)

@@ -43,15 +43,8 @@ def _regime(context: CellContext) -> str | None:
     """Returns "batch", the name of the order for plain SGD on single examples, or None if neither holds."""
     from basinlab.build.orders import ORDERS  # imports JAX, which reading a sweep does not need
 
-    spec, job, descent = context.spec, context.job, stability.descent_of(context)
-    constant_lr = spec.optimizer.schedule == "constant" and spec.optimizer.lr and not job.program.stops
-    if (
-        descent is None
-        or descent.nesterov
-        or not constant_lr
-        or spec.optimizer.warmup_epochs
-        or spec.order.target
-    ):
+    spec, job, descent = context.spec, context.job, stability.steady_descent(context)
+    if descent is None or descent.nesterov or not spec.optimizer.lr or job.program.stops:
         return None
     if job.steps_per_epoch == 1 and ORDERS[spec.order.name].permutes:
         return "batch"
@@ -67,8 +60,7 @@ def _add_predictions(
         curves = linear_theory.batch_learning_curve(modes, inits, lr, table["epoch"], descent.momentum)
         table["predicted"] = curves.mean(0)
     if regime == "replacement" and not spec.loss.l2:
-        curves = linear_theory.lms_learning_curve(modes, inits, lr, table["epoch"] * job.steps_per_epoch)
-        table["predicted"] = curves.mean(0)
+        table["predicted"] = linear_theory.lms_learning_curve(modes, inits, lr, job.curve_updates).mean(0)
         found.summary["excess_error_theory"] = linear_theory.lms_excess_error(modes.eigenvalues, lr)
 
     solvable = regime in ("replacement", "cyclic") or job.examples <= order_theory.MOST_EXAMPLES

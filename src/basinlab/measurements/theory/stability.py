@@ -31,6 +31,13 @@ def descent_of(context: CellContext) -> GradientDescent | None:
     return GradientDescent(momentum, bool(node.options.get("nesterov"))) if 0 <= momentum < 1 else None
 
 
+def steady_descent(context: CellContext) -> GradientDescent | None:
+    """Returns `descent_of` if the learning rate is constant, and a built-in order is the only noise."""
+    optimizer, job = context.spec.optimizer, context.job
+    varies = optimizer.schedule != "constant" or optimizer.warmup_epochs or job.hyperparams.per_member
+    return None if varies or job.program.draws_noise or context.spec.order.target else descent_of(context)
+
+
 def lr_bounds(context: CellContext) -> dict[str, float]:
     """Returns the bounds on the learning rate that apply to the cell, by their columns in `sweep.cells`."""
     spec, descent = context.spec, descent_of(context)
