@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,3 +57,13 @@ def test_a_sampled_census_pairs_with_a_whole_one_on_the_members_of_both(run):
     assert (sampled.groupby("init")["minimum"].nunique() > 1).any()
     assert paired.transitions["a_minimum"].equals(paired.transitions["b_minimum"])  # the same trainings
     assert paired.differences.loc["best_share", ["difference", "pairs"]].tolist() == [0, 100]
+
+
+@pytest.mark.slow
+def test_a_metric_that_some_members_lack_is_blank_as_its_mean_is(run):
+    sweep = run(
+        "optimizer.lr=0.1,0.2 train.epochs=2 population.inits=12",
+        metrics={"log_weight": lambda params, landscape: jnp.log(params[0][0, 0])},
+    )
+    assert 0 < sweep.members["log_weight"].count() < 24 and sweep.cells["log_weight_mean"].isna().all()
+    assert sweep.compare(0, 1).differences.loc["log_weight", ["a", "b", "difference"]].isna().all()

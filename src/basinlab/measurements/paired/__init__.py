@@ -106,7 +106,10 @@ def compare(results: Results, a: int, b: int) -> Paired:
     designs = in_a.design, in_b.design
     for metric in in_a.members:
         if all(f"{metric}_mean" in each.summary for each in (first, second)):
-            comparisons[metric] = paired_difference(in_a.values(metric), in_b.values(metric), *designs)
+            # A cell's mean is blank if a member lacks the metric, since the others could be a biased sample.
+            blank = any(np.isnan(each.summary[f"{metric}_mean"]) for each in (first, second))
+            x, y = (np.where(blank, np.nan, each.values(metric)) for each in (in_a, in_b))
+            comparisons[metric] = paired_difference(x, y, *designs)
     comparisons["diverged_share"] = paired_share_difference(~in_a.not_diverged, ~in_b.not_diverged, *designs)
 
     moves = pd.DataFrame(
