@@ -76,6 +76,15 @@ def _check_minima(context: CellContext) -> None:
             )
 
 
+def _check_orders(settings: MapSettings, context: CellContext) -> None:
+    if settings.enabled is not False and context.spec.init.resolution and context.job.has_shared_order:
+        raise InputError(
+            "order.fork_epoch and order.rejoin_epoch give each pixel an order of its own outside their "
+            "window, so a map would show the noise of those orders as rough boundaries. Leave them out, or "
+            "set maps.enabled=false"
+        )
+
+
 def _resolve(settings: MapSettings, context: CellContext) -> MapSettings:
     resolution = context.spec.init.resolution
     if resolution is None:
@@ -196,5 +205,6 @@ MEASUREMENT = Measurement(
     summary=SUMMARY,
     words=WORDS,
     explore=explore_map,
+    check=_check_orders,
     main_columns={"cells": ("basin_entropy",)},
 )
