@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import basinlab
@@ -74,6 +75,29 @@ def test_training_without_the_attribute_is_noticed_and_gives_the_same_weights(
     slow = run(f"{overrides} store={tmp_path}/other")
     assert dispatched_loops(executables["advance"]) > 0
     np.testing.assert_allclose(slow.weights(0), usual.weights(0), rtol=1e-10)
+
+
+def test_a_users_code_is_compiled_again_only_when_it_has_changed(run, executables):
+    def trained(factor, seed):
+        def optimizer(learning_rate, a=1.0, b=3.0):
+            return optax.sgd(learning_rate * {"a": a, "b": b}[factor])
+
+        settings = f"data=iris order=batch train.epochs=2 population.inits=2 seed={seed}"
+        sweep = run(f"{settings} +optimizer.a=1.0 +optimizer.b=3.0", optimizer=optimizer)
+        return sweep.weights(0), executables["advance"]
+
+    (first, program), (_, again), (edited, other) = trained("a", 0), trained("a", 1), trained("b", 0)
+    assert again is program and other is not program
+    assert not np.allclose(edited, first)
+
+
+def test_programs_that_differ_only_in_the_argument_that_they_read_stay_apart():
+    def pick(index, arrays):
+        return 2 * arrays[index]
+
+    arrays = [np.float32([1]), np.float32([5])]
+    programs = [compiler.compile_once(compiler.lower(pick, index, arrays), True) for index in (0, 1)]
+    assert [program(arrays).item() for program in programs] == [2, 10]
 
 
 def doubled():

@@ -11,7 +11,9 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
+from hashlib import sha256
 from typing import Any
+from weakref import WeakValueDictionary
 
 import jax
 import jax.numpy as jnp
@@ -80,6 +82,7 @@ _HARMLESS_FLAG = re.compile(
 
 _compiling, _in_lapack = threading.Lock(), threading.Lock()
 _removed_options: set[str] = set()  # those that the installed XLA has refused
+_distinct_programs: WeakValueDictionary[Hashable, Lowered] = WeakValueDictionary()
 
 
 @contextmanager
@@ -189,7 +192,19 @@ def _lowered(
     bound = partial(function, static)
     bound.__name__ = function.__name__  # type: ignore[attr-defined]
     with _constants_in_the_program():
-        return jax.jit(bound).lower(*args)
+        # Without the unused arguments, the text would not tell which of two alike ones the program reads.
+        lowered = jax.jit(bound, keep_unused=True).lower(*args)
+    # A user's model is traced anew in every call, since it may have changed. Compiling it again is needless.
+    text = lowered.as_text()
+    if calls_python(text):
+        return lowered
+    identity = sha256(text.encode()).digest(), lowered.in_tree, lowered.out_tree, settings
+    return _distinct_programs.setdefault(identity, lowered)
+
+
+def calls_python(text: str) -> bool:
+    """Returns whether a lowered program calls back into Python, whose code its text does not show."""
+    return re.search(r"custom_call @\w*python\w*callback", text) is not None
 
 
 @contextmanager
