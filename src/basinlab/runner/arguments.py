@@ -10,9 +10,9 @@ from typing import Any
 
 from basinlab.build.objects import COMPONENTS, Objects, register, short_name
 from basinlab.config.compose import ONE_CHOICE, Composer, Request, faults
-from basinlab.config.grammar import MAX_CELLS, parsed, values_of
+from basinlab.config.grammar import check_cell_count, parsed, values_of
 from basinlab.config.grid import grid as expanded
-from basinlab.config.spelling import is_listed, override, spelled
+from basinlab.config.spelling import is_listed, is_module_with_state, override, spelled
 from basinlab.errors import InputError
 
 Folder = str | os.PathLike[str] | None
@@ -102,7 +102,9 @@ def _setting(key: str, value: Any, objects: Objects) -> tuple[str, Any]:
         )
     if key not in COMPONENTS or isinstance(value, str | Mapping):
         return key, value
-    if not (callable(value) or hasattr(value, "init") or hasattr(value, "epoch")):
+    if not (
+        callable(value) or hasattr(value, "init") or hasattr(value, "epoch") or is_module_with_state(value)
+    ):
         raise InputError(f"{key} takes the name of a built-in one, or an object of your own, not {value!r}")
     if key == "optimizer" and "learning_rate" in getattr(value, "keywords", ()):
         raise InputError(
@@ -144,8 +146,7 @@ def _grids(grid: ParamGrid, objects: Objects) -> list[GridAxes]:
     for key, values in itertools.chain.from_iterable(part.items() for part in flat):
         if not (is_listed(values) and len(values)):
             raise InputError(f"grid needs a list of one or more values for {key}, not {values!r}")
-    if sum(math.prod(map(len, part.values())) for part in flat) > MAX_CELLS:
-        raise InputError(f"the sweep has more than {MAX_CELLS:,} cells; give fewer values, or split it")
+    check_cell_count(sum(math.prod(map(len, part.values())) for part in flat))
     return [{key: [_setting(key, each, objects) for each in part[key]] for key in part} for part in flat]
 
 
