@@ -9,8 +9,6 @@ import sys
 from functools import partial
 from typing import Any
 
-from basinlab.config.spelling import is_module_with_state
-
 COMPONENTS = ("model", "loss", "optimizer", "order")
 PASSED = "python:"  # begins the `_target_` of an object that no command can import
 
@@ -29,7 +27,7 @@ def _import_path(value: Any) -> str | None:
 
 def short_name(value: Any) -> str:
     """Returns the name of a function or a class, or else that of an object's class."""
-    value = value[0] if is_module_with_state(value) else value
+    value = value[0] if type(value) is tuple else value  # an Equinox module with its state
     while isinstance(value, partial):
         value = value.func
     name = getattr(value, "__name__", None)
