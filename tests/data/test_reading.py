@@ -168,6 +168,7 @@ def test_text_with_blanks_stays_in_its_cell(read):
         (text() + text(), "line 8, column 'größe'"),
         (text() + "14.625,25300,Total,\n", "line 8.*sums up"),
         ("x,y\n5%,1.5\n7%,2.5\n9%,0.5\n", "line 2, column 'x': '5%' is a number with a unit"),
+        ("x,y\n3.5-,1.5\n1.5,2.5\n2.5-,0.5\n7.5-,0.1\n", "line 2, column 'x': '3.5-' .* a sign attached"),
         ("x,y\n", "no rows of data"),
         ("", "no rows"),
         (bytes(range(256)), "is not text"),
