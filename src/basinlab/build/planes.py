@@ -224,7 +224,9 @@ def grid_of(init: InitSpec, seed: int, objective: Objective) -> Grid:
             log = init.spacing == "log" if init.spacing else low > 0 and axis not in _FRACTIONS
             axes.append(Axis(axis, (np.geomspace if log else np.linspace)(low, high, count), log))
             if axis == "init.scale":
-                factors[k] = axes[-1].values
+                # Gains and running variances are not drawn at random, so the step undoes their scaling.
+                undrawn = RandomInit(objective, "normal", 0.0, seed)(range(1))[0] != 0
+                factors[k], steps[k], directions[k] = axes[-1].values, 1 - axes[-1].values, center * undrawn
         elif axis == "random":
             axes.append(Axis(f"random direction {k + 1}", steps[k]))
         else:
