@@ -212,6 +212,20 @@ def test_a_module_that_mixes_examples_gets_whole_batches_or_is_refused(run):
     )
 
 
+@pytest.mark.slow
+def test_an_equinox_module_comes_with_its_own_state(run):
+    module, fresh = eqx.nn.make_with_state(EquinoxNet)(jax.random.key(5))
+    x = np.moveaxis(DATA[0], -1, 1).astype(np.float32)
+    forward = partial(jax.vmap, in_axes=(0, None), out_axes=(0, None), axis_name="examples")
+    state = forward(module)(3 * x + 1, fresh)[1]  # statistics that a new module does not have
+    expected = jax.nn.softmax(forward(eqx.nn.inference_mode(module))(x, state)[0])
+
+    sweep = run(f"{COMMON} train.epochs=0 data.standardize=false", data=DATA, model=(module, state))
+    assert sweep.cells["model._target_"][0] == "python:EquinoxNet"
+    np.testing.assert_allclose(sweep.network(0, member=0)(DATA[0]), expected, atol=1e-5)
+    np.testing.assert_allclose(sweep.predict(0, DATA[0], model=(module, state))[0], expected, atol=1e-5)
+
+
 def test_a_module_with_the_wrong_sizes_is_refused(run):
     with pytest.raises(basinlab.InputError, match="it has 5 outputs, and the task needs 3"):
         run("data=iris", model=eqx.nn.Linear(4, 5, key=jax.random.key(0)))
