@@ -8,6 +8,7 @@ import numpy as np
 from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.spectrum import extreme_eigenpairs
 from basinlab.analysis.census.values import losses
+from basinlab.analysis.connectivity.corrections import BatchStatistics, calibration_batch
 from basinlab.analysis.directions import orthonormal, unit_vector
 from basinlab.analysis.parallel import map_rows
 from basinlab.analysis.serial import one_thread
@@ -38,9 +39,24 @@ def loss_at(landscape: Landscape, weights: np.ndarray) -> np.ndarray:
     return losses(Field.of(landscape), weights)
 
 
-def _on_plane(plane: tuple[Field, np.ndarray, np.ndarray], places: np.ndarray) -> list[np.ndarray]:
-    field, center, directions = plane
-    return [losses(field, center + sum(map(np.outer, places.T, directions)))]
+class _Losses:
+    """Evaluates the loss at any weights, after measuring any running statistics anew for those weights."""
+
+    def __init__(self, landscape: Landscape) -> None:
+        self._field, self._statistics, objective = Field.of(landscape), None, landscape.objective
+        if objective.trainable is not None:
+            batch = calibration_batch(objective, np.asarray(landscape.inputs), "float64")
+            self._statistics = BatchStatistics(objective, batch)
+
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        if self._statistics:
+            weights = np.array([self._statistics(row, row)(0.0) for row in weights])
+        return losses(self._field, weights)
+
+
+def _on_plane(plane: tuple[_Losses, np.ndarray, np.ndarray], places: np.ndarray) -> list[np.ndarray]:
+    loss, center, directions = plane
+    return [loss(center + sum(map(np.outer, places.T, directions)))]
 
 
 def _with_positive_sign(vectors: np.ndarray) -> np.ndarray:
@@ -118,7 +134,8 @@ def error_surface(
     """Evaluates the loss on a line or a plane, and projects trajectories onto it.
 
     A slice can show a barrier that a path in the full space goes around. A trajectory that lies far from the
-    slice need not cross its contours downhill.
+    slice need not cross its contours downhill. Running statistics are part of no direction and no distance.
+    They are measured anew at every point, those of the trajectories included.
 
     Args:
         landscape: The loss.
@@ -131,16 +148,16 @@ def error_surface(
         seed: The seed of the random directions.
         workers: The number of threads.
     """
-    center = center.astype(float)
+    center, evaluate = center.astype(float), _Losses(landscape)
+    if (trainable := landscape.objective.trainable) is not None:
+        trajectories = [t._replace(weights=np.where(trainable, t.weights, center)) for t in trajectories]
     names, directions = _directions(axes, landscape, center, trajectories, seed)
     origin = np.array([center[axis] if isinstance(axis, int) else 0.0 for axis in axes])
     paths = []
     for member, order, twin, cut, updates, weights in trajectories:
         along = np.einsum("np,kp->nk", weights - center, directions)
         off = np.linalg.norm(weights - center - np.einsum("nk,kp->np", along, directions), axis=1)
-        paths.append(
-            Path(member, order, twin, cut, updates, origin + along, off, loss_at(landscape, weights))
-        )
+        paths.append(Path(member, order, twin, cut, updates, origin + along, off, evaluate(weights)))
 
     middle = origin
     if extent is None:
@@ -150,6 +167,6 @@ def error_surface(
     coordinates = middle[:, None] + np.linspace(-extent, extent, resolution)
     grid = np.stack(np.meshgrid(*(coordinates - origin[:, None])), axis=-1)
     most = min(CHUNK, PART_WORK // np.shape(landscape.inputs)[0]) // len(center)
-    plane = Field.of(landscape), center, directions
+    plane = evaluate, center, directions
     (loss,) = map_rows(_on_plane, plane, grid.reshape(-1, len(axes)), most=most, workers=workers)
     return Surface(names, center, directions, origin, coordinates, loss.reshape(grid.shape[:-1]), paths)

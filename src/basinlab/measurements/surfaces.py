@@ -12,7 +12,7 @@ from basinlab.analysis.directions import unit_vector
 from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, changed
 from basinlab.config.spec import Axes, Point
 from basinlab.errors import InputError
-from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings
+from basinlab.measurements.kit.base import CellContext, Measurement, Resources, Settings, trained_size
 from basinlab.measurements.kit.checks import check_member, check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.results import Results
@@ -50,7 +50,7 @@ def _resolve(settings: SurfaceSettings, context: CellContext) -> SurfaceSettings
     axes = settings.axes
     for axis in axes:
         if isinstance(axis, int):
-            unit_vector(axis, size, "surface.axes")
+            unit_vector(axis, trained_size(job), "surface.axes")
         elif axis not in KINDS:
             raise InputError(f"surface.axes takes flat indices or {', '.join(KINDS)}, not {axis}")
     if len(axes) > size or (len(set(axes)) < len(axes) and axes[0] not in KINDS):
@@ -69,9 +69,8 @@ def _resolve(settings: SurfaceSettings, context: CellContext) -> SurfaceSettings
 
 def _seconds(settings: SurfaceSettings, context: CellContext) -> float:
     job = context.job
-    passes = settings.resolution ** len(settings.axes) + len(settings.members) * job.epochs * (
-        1 + job.steps_per_epoch * settings.batch
-    )
+    epochs = job.epochs * (1 + job.steps_per_epoch * settings.batch)
+    passes = settings.resolution ** len(settings.axes) + len(settings.members) * epochs
     return 2 + 1e-9 * passes * job.examples * job.program.objective.cost
 
 
