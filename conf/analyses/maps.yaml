@@ -10,7 +10,7 @@ perturb:
   sizes: [0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]  # Euclidean lengths ε of the perturbation
   epochs: [0]    # the epochs after which to perturb; 0 perturbs the initialization
   sample: 1024   # how many members to perturb, drawn at random
-  by: auto       # compare outcomes by minimum, or by status where there can be no census
+  by: auto       # compare outcomes by minimum, basin or status; auto is basin where there can be no census
 
 surface:
   enabled: false

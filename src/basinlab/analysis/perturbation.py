@@ -1,10 +1,10 @@
 """Perturbs members' weights during training, continues training, and counts how many end elsewhere."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from basinlab.analysis.intervals import UNDEFINED, Design, Interval, design_error
@@ -12,7 +12,7 @@ from basinlab.analysis.parallel import map_rows, stop_if_abandoned
 from basinlab.analysis.unplaced import Membership, slope_range, spanning
 from basinlab.engine.hyperparams import MemberHyperparams
 from basinlab.engine.job import Job
-from basinlab.engine.part import Part, initial_part
+from basinlab.engine.part import Part, initial_part, part_from
 from basinlab.engine.training import Training
 
 MIN_CHANGES = 10  # with fewer, the logarithm of a share has a standard error over 0.3
@@ -45,11 +45,13 @@ class FinalState(NamedTuple):
         weights: The final weights, of shape (members, P).
         status: Each member's status, as an index into the engine's STATUSES.
         perturbation_norm: The norm of each member's perturbation, after rounding to the weights' dtype.
+        metrics: Each member's last values of the job's `evaluator.names`, of shape (members, metrics).
     """
 
     weights: np.ndarray
     status: np.ndarray
     perturbation_norm: np.ndarray
+    metrics: np.ndarray
 
 
 def random_directions(count: int, size: int, seed: int) -> np.ndarray:
@@ -63,7 +65,8 @@ def _finish(job: Job, part: Part, perturbation_norm: np.ndarray) -> FinalState:
     for _ in training:
         stop_if_abandoned()
     part = training.part()
-    return FinalState(job.program.objective.flatten(part.state.weights, 1), part.status, perturbation_norm)
+    weights = job.program.objective.flatten(part.state.weights, 1)
+    return FinalState(weights, part.status, perturbation_norm, part.curves[:, :, -1].T)
 
 
 def _perturb_and_finish(job: _MemberSubset, part: Part, perturbation: np.ndarray) -> FinalState:
@@ -75,7 +78,8 @@ def _perturb_and_finish(job: _MemberSubset, part: Part, perturbation: np.ndarray
     if part.epoch == 0:  # the state of an optimizer or an order may depend on the initial weights
         job = replace(job, weights=after)
         return _finish(job, initial_part(job, part.members), perturbation_norm)
-    part = copy.deepcopy(part)
+    # `copy.deepcopy` would change the structure of a Flax module's pytree.
+    part = part_from(job, part.members, part.epoch, jax.tree.leaves(part.arrays()), part.members)
     part.state = part.state._replace(weights=objective.unflatten(after))
     return _finish(job, part, perturbation_norm)
 

@@ -8,11 +8,22 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from basinlab.analysis import maps
+from basinlab.analysis.connectivity.tolerance import is_connected
 from basinlab.analysis.unplaced import UNSETTLED
+from basinlab.build.models import model_kind
 from basinlab.config.schema import Auto, Count, Listed, NonNegativeInt, Number, changed
 from basinlab.errors import InputError
 from basinlab.measurements.census import census_memory, census_sizes, why_no_census
-from basinlab.measurements.kit.base import CellContext, Measurement, Printer, Resources, Settings
+from basinlab.measurements.connectivity.pairs import cell_tolerance, lines_memory, pair_meter
+from basinlab.measurements.kit.base import (
+    CellContext,
+    Measurement,
+    Printer,
+    Resources,
+    Settings,
+    trained_size,
+    training_seconds,
+)
 from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.columns import ColumnDescriptions
 from basinlab.measurements.kit.headlines import as_percent
@@ -24,6 +35,11 @@ from basinlab.store.records import Findings, Listing
 MAX_WEIGHTS = 2**27  # in all the runs together: 1 GiB in float64
 MIN_SIZE = 64  # in units of the last place of a weight of 1
 ROUNDED = 0.1  # the exponent's fit omits a size if rounding changed the median perturbation by this share
+LINE_EXAMPLES = 2048  # the most on which a barrier is measured, as for connectivity by default
+OUTCOMES = {"minimum": "the minimum", "basin": "the basin", "status": "how training ends"}
+
+# For each perturbed run, whether it ends elsewhere than its unperturbed run, and whether that is known.
+Changes = tuple[np.ndarray, np.ndarray]
 
 _Sizes = Annotated[
     tuple[Annotated[Number, Field(gt=0)], ...],
@@ -38,7 +54,7 @@ class PerturbSettings(Settings):
     sizes: _Sizes
     epochs: Annotated[tuple[NonNegativeInt, ...], Listed, Field(min_length=1)]
     sample: Count
-    by: Annotated[Literal["minimum", "status"] | None, Auto]
+    by: Annotated[Literal["minimum", "basin", "status"] | None, Auto]
 
 
 def _run_count(settings: PerturbSettings, context: CellContext) -> int:
@@ -47,12 +63,13 @@ def _run_count(settings: PerturbSettings, context: CellContext) -> int:
 
 def _seconds(settings: PerturbSettings, context: CellContext) -> float:
     from basinlab.analysis import census
+    from basinlab.analysis.connectivity.cost import line_cost
 
     job, count = context.job, _run_count(settings, context)
-    settling = census.census_seconds(*census_sizes(context, count))
-    return 5e-10 * count * job.epochs * job.examples * (job.program.objective.cost + 8) + settling * (
-        settings.by == "minimum"
-    )
+    seconds = training_seconds(job, count, job.epochs)
+    if settings.by == "basin":
+        return seconds + count * line_cost(job, LINE_EXAMPLES, False, False).deciding
+    return seconds + census.census_seconds(*census_sizes(context, count)) * (settings.by == "minimum")
 
 
 def _resolve(settings: PerturbSettings, context: CellContext) -> PerturbSettings:
@@ -74,12 +91,45 @@ def _resolve(settings: PerturbSettings, context: CellContext) -> PerturbSettings
             f"the perturbed members would hold over {MAX_WEIGHTS:,} weights; lower perturb.sample, or give "
             "fewer perturb.sizes or perturb.epochs"
         )
+    # A perceptron's loss does not say whether it has learnt, and a line needs one landscape.
+    no_lines = model_kind(context.spec.model).own_loss or "l2" in job.hyperparams.per_member
     return changed(
         settings,
         sizes=tuple(sorted(set(settings.sizes))),
         epochs=tuple(sorted(set(settings.epochs))),
-        by=settings.by or ("status" if why_not else "minimum"),
+        by=settings.by or ("status" if no_lines else "basin" if why_not else "minimum"),
     )
+
+
+def _label_changes(labels: np.ndarray, origins: np.ndarray) -> Changes:
+    perturbed, unperturbed = labels[: len(origins)], labels[origins]
+    return perturbed != unperturbed, (perturbed != UNSETTLED) & (unperturbed != UNSETTLED)
+
+
+def _basin_changes(
+    ends: pd.DataFrame,
+    weights: np.ndarray,
+    origins: np.ndarray,
+    context: CellContext,
+    results: Results,
+    resources: Resources,
+) -> Changes:
+    """Judges each pair by the barrier between its runs, with no units matched.
+
+    Diverging and failing to learn are outcomes of their own. A member that is at chance without the
+    perturbation has no basin to leave, so its pair is unknown however the other run ends.
+    """
+    from basinlab.analysis.connectivity.baselines import at_chance
+
+    guessing = at_chance(context.job.program.objective, context.data, ends)
+    diverged = (ends["status"] == "diverged").to_numpy()
+    differs, _ = _label_changes(np.select([diverged, guessing], [2, 1], 0), origins)
+    if len(learnt := np.flatnonzero(~differs & ~(diverged | guessing)[origins])):
+        meter = pair_meter(context, weights, False, False, LINE_EXAMPLES, resources)
+        asked = results.listing(context.number).config.get("connectivity.tolerance")
+        tolerance = asked or cell_tolerance(meter, results, context.number)
+        differs[learnt] = ~is_connected(meter.deciding_barriers(learnt, origins[learnt]), tolerance)
+    return differs, ~guessing[origins]
 
 
 def _run(settings: PerturbSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
@@ -95,35 +145,39 @@ def _run(settings: PerturbSettings, context: CellContext, results: Results, reso
     job, cell, seed, sizes = context.job, context.number, context.spec.seed, np.array(settings.sizes)
     sampled, design = census.sample_members(context.design, settings.sample, seed)
     design = replace(design, random_inits=True)  # the directions are random, even on a grid
-    objective = job.program.objective  # any running statistics come last, and are not perturbed
-    trained = objective.size if objective.trainable is None else int(objective.trainable.sum())
-    directions = random_directions(design.inits, trained, seed).repeat(design.shape[1], 0)
-    directions = np.pad(directions, ((0, 0), (0, objective.size - trained)))
+    directions, trained = np.zeros((len(sampled), job.program.objective.size)), trained_size(job)
+    directions[:, :trained] = random_directions(design.inits, trained, seed).repeat(design.shape[1], 0)
     initial_weights = results.weights(cell, "start")[sampled]
     final_states = perturbed_final_states(
         job, sampled, initial_weights, directions, settings.epochs, settings.sizes, resources.workers
     )
-    # The last of the final states is that of the unperturbed members.
-    weights, status, actual_sizes = map(np.concatenate, zip(*final_states, strict=True))
-    not_diverged = final_states[-1].status != DIVERGED
-    check_replay(results, cell, sampled[not_diverged], final_states[-1].weights[not_diverged])
+    unperturbed = final_states[-1]
+    not_diverged = unperturbed.status != DIVERGED
+    check_replay(results, cell, sampled[not_diverged], unperturbed.weights[not_diverged])
     resources.report_progress(0.3)
 
-    ends = pd.DataFrame({"status": pd.Categorical.from_codes(status, STATUSES)})
-    if settings.by == "minimum":  # all together, so that their labels agree
+    # A row for each run. The unperturbed ones come last, and `origins` has the row of each perturbed one's.
+    weights, status, actual_sizes, metrics = map(np.concatenate, zip(*final_states, strict=True))
+    origins = np.tile(np.arange(len(status) - len(sampled), len(status)), len(final_states) - 1)
+    ends = pd.DataFrame(metrics, columns=job.evaluator.names)
+    ends["status"] = pd.Categorical.from_codes(status, STATUSES)
+    changes: dict[str, Changes] = {}
+    if settings.by == "minimum":  # all are settled together, so that their labels agree
         settled = census.take_census(
             job.landscape, weights, diverged=status == DIVERGED, workers=resources.workers
-        )
-        ends = ends.join(settled.members)
-    shape = (len(settings.epochs), len(sizes), len(sampled))
-    realised = pd.DataFrame(actual_sizes[: -len(sampled)].reshape(-1, len(sampled))).median(axis=1)
-    lengths = realised.to_numpy().reshape(shape[:2])
+        ).members
+        changes = {by: _label_changes(maps.member_labels(settled, by), origins) for by in ("minimum", "copy")}
+    elif settings.by == "basin":
+        changes["basin"] = _basin_changes(ends, weights, origins, context, results, resources)
+    changes["status"] = _label_changes(maps.member_labels(ends, "status"), origins)
 
+    shape = (len(settings.epochs), len(sizes), len(sampled))
+    realised = pd.DataFrame(actual_sizes[: len(origins)].reshape(-1, len(sampled))).median(axis=1)
+    lengths = realised.to_numpy().reshape(shape[:2])
     rows, fits = [], []
-    for by in maps.LABELLINGS if settings.by == "minimum" else ("status",):
-        labels, unperturbed = np.split(maps.member_labels(ends, by), [-len(sampled)])
-        for epoch, perturbed, length in zip(settings.epochs, labels.reshape(shape), lengths, strict=True):
-            differs, known = perturbed != unperturbed, (perturbed != UNSETTLED) & (unperturbed != UNSETTLED)
+    for by, masks in changes.items():
+        by_epoch = zip(settings.epochs, lengths, *np.reshape(masks, (2, *shape)), strict=True)
+        for epoch, length, differs, known in by_epoch:
             for size, actual, differ, both in zip(sizes, length, differs, known, strict=True):
                 tallies = both.sum(), (~both).sum(), (differ & both).sum()
                 rows.append((by, epoch, size, actual, *tallies, *change_share(differ, both, design)))
@@ -131,11 +185,9 @@ def _run(settings: PerturbSettings, context: CellContext, results: Results, reso
             fits.append((by, epoch, *change_exponent(differs[fitted], known[fitted], sizes[fitted], design)))
     counts = ["pairs", "unsettled", "changed", "share", "share_low", "share_high"]
     exponent = ["exponent", "exponent_low", "exponent_high"]
-    prefix = "perturb_" if settings.by == "minimum" else "status_perturb_"
+    names = [f"{settings.by}_perturb_{name}".removeprefix("minimum_") for name in exponent]
     return Findings(
-        {prefix + name: value for name, value in zip(exponent, fits[0][2:], strict=True)}
-        if settings.epochs[0] == 0
-        else {},
+        dict(zip(names, fits[0][2:], strict=True)) if settings.epochs[0] == 0 else {},
         {
             "perturbations": pd.DataFrame(rows, columns=["by", "epoch", "size", "realised", *counts]),
             "perturbation_exponents": pd.DataFrame(fits, columns=["by", "epoch", *exponent]),
@@ -151,8 +203,7 @@ def _headline(results: Results, cells: list[Listing], best: Listing | None) -> l
     ends = rows.iloc[[0, -1]].drop_duplicates("size").to_dict("records") if len(rows) else []
     shares = [f"{as_percent(row, 'share')} of the members at a length of {row['size']:g}" for row in ends]
     when = f"after epoch {first['epoch']}" if first["epoch"] else "at initialization"
-    what = "the minimum" if first["by"] == "minimum" else "how training ends"
-    sentence = f"In {cell_words(results, cell)}, a perturbation {when} changes {what} for "
+    sentence = f"In {cell_words(results, cell)}, a perturbation {when} changes {OUTCOMES[first['by']]} for "
     return [f"{sentence}{', and for '.join(shares)}."] if shares else []
 
 
@@ -166,16 +217,19 @@ def _summary(terminal: Printer, results: Results, cells: list[Listing], in_full:
     terminal.line("\nThese are the shares of members whose outcome changes when their weights are perturbed.")
     headers = ["after epoch", "length", "outcome", "share changed"]
     terminal.cell_table(results, listings, headers, rows, "perturb")
+    if any(each.config["perturb.by"] == "basin" for each in cells):
+        terminal.line("The basin has changed if there is a barrier on the line between the two runs' ends.")
 
 
 _SLOPE = "The slope of log(share that changed) on log(ε)"
 _WHEN = {
-    "by": "What is compared: the minimum, its symmetric copy or the status.",
+    "by": "What is compared: the minimum, its symmetric copy, the basin (by the barrier) or the status.",
     "epoch": "The epoch after which the weights were perturbed. 0 is the initialization.",
 }
 COLUMNS: ColumnDescriptions = {
     "cells": {
         "perturb_exponent": f"{_SLOPE}, for the minimum and perturbations at initialization.",
+        "basin_perturb_exponent": f"{_SLOPE}, for the basin and perturbations at initialization.",
         "status_perturb_exponent": f"{_SLOPE}, for the status and perturbations at initialization.",
     },
     "perturbations": _WHEN
@@ -183,7 +237,7 @@ COLUMNS: ColumnDescriptions = {
         "size": "The Euclidean length ε of the perturbation.",
         "realised": "Its median length after rounding.",
         "pairs": "The number of members whose end is known both with and without it.",
-        "unsettled": "The number of members for which either end is unsettled.",
+        "unsettled": "The number of members for which either end is unsettled, or that are at chance.",
         "changed": "The number of those pairs that end differently.",
         "share": "The share of those pairs that end differently.",
     },
@@ -194,7 +248,8 @@ COLUMNS: ColumnDescriptions = {
 def _memory(settings: PerturbSettings, context: CellContext, threads: int) -> int:
     count = _run_count(settings, context)
     settling = census_memory(context, count, threads) if settings.by == "minimum" else 0
-    return 4 * 8 * count * context.job.program.objective.size + settling
+    lines = lines_memory(context, LINE_EXAMPLES, threads) if settings.by == "basin" else 0
+    return 4 * 8 * count * context.job.program.objective.size + settling + lines
 
 
 MEASUREMENT = Measurement(
@@ -202,7 +257,9 @@ MEASUREMENT = Measurement(
     _resolve,
     _run,
     computes="the effect of perturbations",
+    also_depends_on=lambda settings, context: context.settings["connectivity"].tolerance,
     seconds=_seconds,
+    when_slow="perturb.sample=N perturbs fewer members",
     memory=_memory,
     sized_by=("perturb.sample",),
     columns=COLUMNS,
