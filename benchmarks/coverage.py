@@ -87,7 +87,7 @@ def crossed(rng: Generator, design: Design, a: float, b: float, shape: str = "no
 
 
 def components(table: NDArray, design: Design, truth: tuple[float, ...]) -> Trial:
-    found = variance_components(table, design)
+    found = variance_components(table, design, order_ids=np.arange(design.shape[1]))
     names = (
         "initialization",
         "order",
@@ -120,12 +120,34 @@ def product(rng: Generator) -> Trial:
     return components(np.outer(*rng.normal(size=(2, 20))), CROSSED, (0.0, 0.0, 1.0))
 
 
-def two_minima(rng: Generator, a: float, b: float, cut: float) -> Trial:
-    p, u, v = chances(CROSSED, a, b, cut)
+def two_minima(rng: Generator, a: float, b: float, cut: float, design: Design = CROSSED) -> Trial:
+    p, u, v = chances(design, a, b, cut)
     mean = u @ p @ v
     start, order = (u @ (p @ v - mean) ** 2), ((u @ p - mean) ** 2 @ v) * (b > 0)
-    table = additive(rng, CROSSED, a, b) > cut
-    return components(table, CROSSED, (start, order, mean * (1 - mean) - start - order))
+    table = additive(rng, design, a, b) > cut
+    return components(table, design, (start, order, mean * (1 - mean) - start - order))
+
+
+def lognormal(rng: Generator, a: float, b: float, design: Design) -> Trial:
+    """The effects multiply, as they do in a loss. The logarithm has a variance of 1."""
+    size = a * a + b * b + 1
+    start, order, total = np.e * np.expm1([a * a / size, b * b / size, 1])
+    table = np.exp(additive(rng, design, a, b) / np.sqrt(size))
+    return components(table, design, (start, order, total - start - order))
+
+
+OUTCOMES = {"normal": variance, "binary": partial(two_minima, cut=0.8), "skewed": lognormal}
+EFFECTS = ((0, 0), (0.5, 0.3), (1, 0.5), (3, 0.3), (0.5, 1.5))  # of the initialization, and of the order
+
+
+def small(rng: Generator, outcome: str, design: Design) -> Trial:
+    """The three shares under each of EFFECTS. A sample whose members all agree has none, and is left out."""
+    return {
+        f"{name}: {a}, {b}": (found, truth)
+        for a, b in EFFECTS
+        for name, (found, truth) in OUTCOMES[outcome](rng, a, b, design=design).items()
+        if name.endswith("share") and not np.isnan(found.value)
+    }
 
 
 def bootstrap(rng: Generator, a: float, b: float) -> Trial:
@@ -288,6 +310,8 @@ FAMILIES: dict[str, dict[str, Callable[..., Trial]]] = {
         "20 × 20, lognormal": partial(crossed, design=CROSSED, a=1, b=0.5, shape="lognormal"),
         "20 × 24 enumerated orders": partial(crossed, design=ALL_ORDERS, a=1, b=0.5),
         "20 fixed initializations × 20": partial(crossed, design=GRID, a=1, b=0.5),
+        "4 × 2, main effects": partial(crossed, design=Design(4, 2), a=1, b=0.5),
+        "8 × 3, main effects": partial(crossed, design=Design(8, 3), a=1, b=0.5),
         "100 × 3, strong order effect": partial(crossed, design=Design(100, 3), a=1, b=1),
         "100 × 2, strong order effect": partial(crossed, design=Design(100, 2), a=1, b=1),
     },
@@ -311,6 +335,11 @@ FAMILIES: dict[str, dict[str, Callable[..., Trial]]] = {
         "100 × 3": partial(variance, a=1, b=0.5, design=Design(100, 3)),
         "100 × 2": partial(variance, a=1, b=0.5, design=Design(100, 2)),
     },
+    "small": {
+        f"{i} × {j}, {outcome}": partial(small, outcome=outcome, design=Design(i, j))
+        for i, j in ((4, 2), (8, 3), (8, 4), (16, 2))
+        for outcome in OUTCOMES
+    },
     "bootstrap": {
         "no effect": partial(bootstrap, a=0, b=0),
         "main effects": partial(bootstrap, a=1, b=0.5),
@@ -322,6 +351,8 @@ FAMILIES: dict[str, dict[str, Callable[..., Trial]]] = {
         "order decides": partial(flips, design=CROSSED, a=0, b=3, cut=2),
         "24 enumerated orders": partial(flips, design=ALL_ORDERS, a=1.5, b=0.5, cut=1),
         "fixed initializations": partial(flips, design=GRID, a=1.5, b=0.5, cut=1),
+        "8 × 3": partial(flips, design=Design(8, 3), a=1.5, b=0.5, cut=1),
+        "8 × 4": partial(flips, design=Design(8, 4), a=1.5, b=0.5, cut=1),
         "200 × 5": partial(flips, design=Design(200, 5), a=1.5, b=0.5, cut=1),
     },
     "paired": {
@@ -349,13 +380,17 @@ FAMILIES: dict[str, dict[str, Callable[..., Trial]]] = {
 
 
 def coverage(trial: Callable[..., Trial], runs: int, seed: int = 1) -> dict[str, float]:
-    """A NaN bound counts as a miss."""
+    """A NaN bound counts as a miss. A quantity with cases, named "quantity: case", gets the worst."""
     rng = np.random.default_rng(seed)
     hits: dict[str, list[bool]] = {}
     for _ in range(runs):
         for name, (found, truth) in trial(rng).items():
             hits.setdefault(name, []).append(found.low - 1e-12 <= truth <= found.high + 1e-12)
-    return {name: float(np.mean(held)) for name, held in hits.items()}
+    worst: dict[str, float] = {}
+    for name, held in hits.items():
+        quantity = name.partition(":")[0]
+        worst[quantity] = min(worst.get(quantity, 1.0), float(np.mean(held)))
+    return worst
 
 
 def main(runs: str = "2000", word: str = "") -> None:

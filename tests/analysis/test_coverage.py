@@ -33,6 +33,12 @@ def test_intervals_cover_about_95_percent(family, name):
     assert np.mean(found) < 0.99
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["4 × 2, binary", "16 × 2, binary", "8 × 3, normal"])
+def test_the_shares_of_small_designs_are_covered(name):
+    assert min(BENCHMARK["coverage"](BENCHMARK["FAMILIES"]["small"][name], runs=200).values()) >= 0.89
+
+
 @pytest.mark.parametrize("name", ["lognormal, 32 members", "two levels, 32 members"])
 def test_skewed_losses_are_covered_where_students_interval_fails(name):
     ours, students = BENCHMARK["coverage"](BENCHMARK["FAMILIES"]["independent"][name], runs=2000).values()

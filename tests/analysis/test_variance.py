@@ -114,6 +114,15 @@ def test_any_table_gives_ordered_bounds_in_any_units(i, j, random_inits, random_
     np.testing.assert_allclose(tiny * 1e200, found[:4], rtol=1e-6, atol=1e-9)
 
 
+def test_a_negative_estimate_gives_a_share_of_zero_and_no_false_confidence():
+    """The rows agree far better than their noise allows, as they do by luck in one sample of forty."""
+    y = np.random.default_rng(0).normal(size=(8, 3))
+    found = variance_components(y - 0.7 * y.mean(1, keepdims=True), Design(8, 3))
+    shares = np.array(found[4:7])
+    assert found.init.value < 0 == found.init_share.value and found.init_share.high > 0.4
+    assert shares.min() >= 0 and shares.max() <= 1 and shares[:, 0].sum() == pytest.approx(1)
+
+
 def test_what_cannot_be_estimated():
     assert np.isnan(variance_components([1, 2, 3], Design(3, 1))[:7]).all()
     assert np.isnan(variance_components([np.nan, np.inf] * 2, Design(2, 2))[:7]).all()

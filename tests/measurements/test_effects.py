@@ -27,7 +27,7 @@ def test_a_sampled_design_against_the_analysis_of_variance(run):
     parts = [loss.mean(1).var(ddof=1) - noise / 5, loss.mean(0).var(ddof=1) - noise / 12, noise]
     for source, part in zip(("init", "order", "interaction"), parts, strict=True):
         assert row[f"loss_{source}_variance"] == pytest.approx(part)
-        assert row[f"loss_{source}_share"] == pytest.approx(part / sum(parts))
+        assert row[f"loss_{source}_share"] == pytest.approx(max(part, 0) / np.maximum(parts, 0).sum())
     assert 0 < row["order_flip_rate"] == pytest.approx(flip_rate(minima))
     assert row["init_flip_rate"] == pytest.approx(flip_rate(minima.T))
     assert row["order_flip_rate_low"] < row["order_flip_rate"] < row["order_flip_rate_high"]

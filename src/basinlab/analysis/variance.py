@@ -41,9 +41,9 @@ class VarianceComponents(NamedTuple):
         order: The variance that the order explains.
         interaction: The remaining variance.
         total: The sum of the three.
-        init_share: `init` as a share of the total.
-        order_share: `order` as a share of the total.
-        interaction_share: `interaction` as a share of the total.
+        init_share: `init` as a share of the sum of the three, where a negative estimate counts as 0.
+        order_share: The same for `order`.
+        interaction_share: The same for `interaction`.
         members: The number of members that were used.
     """
 
@@ -67,9 +67,10 @@ def variance_components(
 ) -> VarianceComponents:
     """Splits Var(y) into Var(E[y | initialization]), Var(E[y | order]) and their interaction.
 
-    The estimates are unbiased, so one near zero can be negative, and a share can exceed 1. The method is
-    Henderson's fitting of constants, which on a complete table is the analysis of variance. A fixed factor is
-    its own population, and adds no sampling error.
+    The variances are estimated without bias, so one near zero can be negative. In the shares it counts as 0,
+    so they lie between 0 and 1 and add up to 1. The method is Henderson's fitting of constants, which on a
+    complete table is the analysis of variance. A fixed factor is its own population, and adds no sampling
+    error.
 
     The bounds are percentiles of generalised pivots (Weerahandi 1993), widened for heavy tails. They allow
     for order-sensitive initializations that the sample missed, but not for a rare kind of order.
@@ -117,11 +118,13 @@ def variance_components(
     ]
     total = _Estimate(sum(part.value for part in parts), np.sum([part.draws for part in parts], axis=0))
     init, order, interaction, whole = (_interval(part, scale * scale) for part in (*parts, total))
-    shares = [_share(part, total) for part in parts]
+    shares = _share_intervals(parts)
     components = VarianceComponents(init, order, interaction, whole, shares[0], shares[1], shares[2], members)
     # Without ids, columns that agree everywhere are taken for copies.
     orders_differ = table.shape[1] > 1 and (order_ids is not None or fit.residuals.any())
-    return _with_unseen_inits(components, len(table)) if sampled[0] and orders_differ else components
+    if sampled[0] and orders_differ:
+        return _with_unseen_inits(components, table.shape, sampled[1])
+    return components
 
 
 def _counted_levels(
@@ -171,28 +174,33 @@ def many_variance_components(
     return np.stack([init * of_inits, order * of_orders, residual * of_inits * of_orders])
 
 
-def _with_unseen_inits(components: VarianceComponents, inits: int) -> VarianceComponents:
+def _with_unseen_inits(
+    components: VarianceComponents, shape: tuple[int, ...], orders_sampled: bool
+) -> VarianceComponents:
     """Widens the bounds for order-sensitive initializations that the sample missed.
 
-    Their share p can be as large as Wilson's upper bound for none observed. If their members vary as much as
-    the whole table, they give the interaction up to p of the total variance, and the order up to p². At low
-    learning rates, only the few initializations near a basin boundary depend on the order. Without this step,
-    20 × 20 samples of XOR at a learning rate of 0.5 covered the interaction 34% of the time, and the order
-    49% of the time.
+    Their share p can be as large as Wilson's upper bound for none observed. It is larger under few orders,
+    since one on a basin boundary ends alike under m random orders with probability 2¹⁻ᵐ. If their members
+    vary as much as the whole table, they give the interaction up to p of the total variance, and each main
+    effect up to p². At low learning rates, only the few initializations near a boundary depend on the order.
+    Without this step, 20 × 20 samples of XOR at a learning rate of 0.5 covered the interaction 34% of the
+    time, and the order 49% of the time.
     """
-    if not components.total.value > 0:
+    if not (total := components.total.value) > 0:
         return components
-    p, total = wilson(0, inits).high, components.total.value
+    inits, orders = shape
+    p = min(wilson(0, inits).high / (1 - orders_sampled * 2.0 ** (1 - orders)), 1.0)
 
-    def reaching(interval: Interval, high: float) -> Interval:
-        return interval._replace(high=max(interval.high, high))
+    def widened(interval: Interval, high: float, low: float = math.inf) -> Interval:
+        return Interval(interval.value, min(interval.low, low), max(interval.high, high))
 
     return components._replace(
-        order=reaching(components.order, p * p * total),
-        interaction=reaching(components.interaction, p * total),
-        init_share=components.init_share._replace(low=min(components.init_share.low, 1 - p)),
-        order_share=reaching(components.order_share, p * p),
-        interaction_share=reaching(components.interaction_share, p),
+        init=widened(components.init, p * p * total),
+        order=widened(components.order, p * p * total),
+        interaction=widened(components.interaction, p * total),
+        init_share=widened(components.init_share, p * p, 1 - p),
+        order_share=widened(components.order_share, p * p, 1 - p),
+        interaction_share=widened(components.interaction_share, p, 1 - p * p),
     )
 
 
@@ -202,19 +210,40 @@ def _hypercube() -> NDArray:
     return np.random.default_rng(0).permuted(np.tile(np.arange(DRAWS) % PROBABILITIES.size, (7, 1)), axis=1)
 
 
-def _interval(estimate: _Estimate, scale: float = 1.0, most: float = math.inf) -> Interval:
-    """Returns the percentile interval. Impossible values are clipped, but never the estimate itself."""
+def _interval(estimate: _Estimate, scale: float = 1.0) -> Interval:
+    """Returns the percentile interval. Negative bounds are clipped, but never the estimate itself."""
     low, high = np.quantile(estimate.draws, [TAIL, 1 - TAIL]).tolist()
     value = estimate.value
-    return Interval(scale * value, scale * min(max(low, 0.0), value), scale * max(min(high, most), value))
+    return Interval(scale * value, scale * min(max(low, 0.0), value), scale * max(high, value))
 
 
-def _share(part: _Estimate, total: _Estimate) -> Interval:
-    possible = total.draws > 0
-    if not (total.value > 0 and possible.any()):
-        return UNDEFINED
-    ratio = _Estimate(part.value / total.value, part.draws[possible] / total.draws[possible])
-    return _interval(ratio, most=1.0)
+def variance_shares(variances: ArrayLike) -> Floats:
+    """Divides estimated variances by their sum over the first axis. A negative estimate counts as 0.
+
+    Args:
+        variances: The estimates, with a row for each source of variance.
+
+    Returns:
+        The shares, which are NaN where nothing varies.
+
+    Example:
+        >>> variance_shares([-1, 1, 3]).tolist()
+        [0.0, 0.25, 0.75]
+    """
+    possible = np.maximum(variances, 0.0)
+    with np.errstate(invalid="ignore"):
+        return possible / possible.sum(0)
+
+
+def _share_intervals(parts: list[_Estimate]) -> list[Interval]:
+    values, draws = (variance_shares(each) for each in zip(*parts, strict=True))
+    if np.isnan(values).any():
+        return [UNDEFINED] * len(parts)
+    known = draws[:, ~np.isnan(draws[0])]
+    init, order, interaction = map(_interval, map(_Estimate, values.tolist(), known))
+    if init.low == order.low == 0:  # the percentile alone missed a true share of 1 in 12% of small designs
+        interaction = interaction._replace(high=1.0)
+    return [init, order, interaction]
 
 
 def _population_factor(levels: int, sampled: bool) -> float:
@@ -237,9 +266,10 @@ def _row_component(fit: AdditiveFit, sampled: tuple[bool, bool], picks: NDArray)
     value = seen - noise + (0.0 if sampled[1] else fit.residual_variance / j)
     draws = np.full(DRAWS, value)
     if sampled[1] and noise:
-        draws = _without_noise(fit, seen, noise, picks)
-    if sampled[0] and fit.rows.any():
-        squares = fit.rows**2 / (fit.rows**2).sum()
+        # Rows that agree better than their noise allows do so by luck, which must not shorten the interval.
+        draws = _without_noise(fit, max(seen, noise), noise, picks)
+    if sampled[0]:
+        squares = fit.rows**2 / (fit.rows**2).sum() if fit.rows.any() else np.full(i, 1 / i)
         # Heavy tails in the many residuals warn of heavy tails that a few rows would not show.
         borrowed = min(_excess_kurtosis(fit), MAX_BORROWED_KURTOSIS) * min(1.0, FEW_ROWS / i) / i
         draws = draws * _variance_ratio(i - 1, independent_error(squares - 1 / i), borrowed)[picks[2]]

@@ -46,7 +46,7 @@ COLUMNS: ColumnDescriptions = {
         "source": "What the variance is due to: init, order, their interaction, or the total.",
         "due_to": "The source in words. Under a fork, init is the initialization and its shared order.",
         "variance": "An unbiased estimate of that component, which can be negative.",
-        "share": "Its share of the total, which can fall outside 0 to 1.",
+        "share": "Its share of the sum of the components, where a negative one counts as 0.",
         "members": "The number of members that the estimate uses.",
     },
     "starts": _RANKED

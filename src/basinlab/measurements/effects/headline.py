@@ -15,8 +15,8 @@ WORDS = {
 CAPTIONS = {
     "variance": (
         "Sources of variance",
-        "Every initialization was trained under every order of the examples. An estimated share can fall "
-        "outside 0 to 1.",
+        "Every initialization was trained under every order of the examples. A variance near zero can have a "
+        "negative estimate, which counts as 0 in the shares.",
     ),
     "starts": ("Initializations", "How much each initialization's result depends on the order."),
     "orders": ("Orders of the examples", "The best of many orders looks better than it is, by chance."),

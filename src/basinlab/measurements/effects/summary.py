@@ -69,8 +69,7 @@ def show_effects(terminal: Printer, results: Results, cells: list[Listing], in_f
     for metric in dict.fromkeys(map(_split_metric, cells)):
         terminal.line(
             f"\nWhy do the members differ? The variance of the {metric_words(metric)} is split into the "
-            f"shares of three sources: the {sources['init']}; the order; and their interaction. The "
-            "estimates are unbiased, so one can fall outside 0 to 1."
+            f"shares of three sources: the {sources['init']}; the order; and their interaction."
         )
         headings = {f"{metric}_total_variance": "variance"}
         headings |= {f"{metric}_{key}_share": name for key, name in sources.items()} | FLIPS
