@@ -40,6 +40,9 @@ MORE = {
 TRAININGS = {
     "MLP, MNIST-1D, 32 members": "data=mnist1d",
     "CNN, MNIST-1D, 4 × 4 members": "data=mnist1d model=cnn population.inits=4 population.orders=4",
+    "CNN, MNIST-1D, 8 × 3 members, forked": (
+        "data=mnist1d model=cnn train.epochs=50 population.inits=8 population.orders=3 order.fork_epoch=1"
+    ),
     "CNN, Fashion-MNIST, 2 × 2 members, 3 epochs": (
         "data=fashion_mnist model=cnn population.inits=2 population.orders=2 train.epochs=3"
     ),

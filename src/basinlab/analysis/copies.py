@@ -26,9 +26,8 @@ def first_occurrences(
             "Separating the initialization's effect from the order's needs a crossed design: "
             "set population.orders."
         )
-    return _first_occurrences(init_ids, design.inits, "init_ids"), _first_occurrences(
-        order_ids, design.orders, "order_ids"
-    )
+    inits = _first_occurrences(init_ids, design.inits, "init_ids")
+    return inits, _first_occurrences(order_ids, design.orders, "order_ids")
 
 
 def _first_occurrences(ids: ArrayLike | None, levels: int, name: str) -> Mask:

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from basinlab.analysis.intervals import UNDEFINED, Design, mean_interval
+from basinlab.analysis.intervals import Design
+from basinlab.analysis.summary import column_means
 
 
 def loss_curve(losses: np.ndarray, design: Design) -> pd.DataFrame:
@@ -16,6 +17,4 @@ def loss_curve(losses: np.ndarray, design: Design) -> pd.DataFrame:
     Returns:
         One row per epoch, with `loss`, `loss_low` and `loss_high`. They are NaN once any member has diverged.
     """
-    bounds = None if (losses < 0).any() else (0.0, np.inf)
-    means = [mean_interval(at, design, bounds) if np.isfinite(at).all() else UNDEFINED for at in losses.T]
-    return pd.DataFrame(means, columns=["loss", "loss_low", "loss_high"])
+    return column_means("loss", np.where(np.isfinite(losses).all(0), losses, np.nan), design)

@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from basinlab.analysis.intervals import Design, Interval, mean_interval, share_interval
+from basinlab.analysis.intervals import Design, share_interval
+from basinlab.analysis.summary import column_means
 
 UNSEEN = -1  # the place of an example that an epoch did not draw
 
 ByExample = Float[np.ndarray, "members examples"]
 
-
-def _table(name: str, intervals: list[Interval]) -> pd.DataFrame:
-    return pd.DataFrame(intervals, columns=[name, f"{name}_low", f"{name}_high"])
+means = column_means
 
 
 def accuracies(correct: ByExample, design: Design) -> pd.DataFrame:
@@ -29,16 +28,8 @@ def accuracies(correct: ByExample, design: Design) -> pd.DataFrame:
     among = ~np.isnan(correct).all(1)
     patterns, pattern = np.unique(np.packbits(correct.T == 1, axis=1), axis=0, return_inverse=True)
     masks = np.unpackbits(patterns, axis=1, count=len(correct))  # most examples share a few patterns
-    shares = _table("accuracy", [share_interval(mask, design, among) for mask in masks])
-    return shares.iloc[pattern].reset_index(drop=True)
-
-
-def means(
-    name: str, values: Float[np.ndarray, "members columns"], design: Design, signed: bool
-) -> pd.DataFrame:
-    """Returns the mean of each column over the members, with its 95% interval, in columns named `name`."""
-    bounds = None if signed or (values < 0).any() else (0.0, np.inf)
-    return _table(name, [mean_interval(column, design, bounds) for column in values.T])
+    shares = np.array([share_interval(mask, design, among) for mask in masks])
+    return pd.DataFrame(shares[pattern], columns=["accuracy", "accuracy_low", "accuracy_high"])
 
 
 def last_places(sequences: Int[np.ndarray, "members examples"]) -> Int[np.ndarray, "members examples"]:
@@ -96,5 +87,6 @@ def recency(
         excess = np.where(seen_elsewhere > 0, centred - elsewhere / seen_elsewhere, np.nan)
         for name, values in (("loss", losses), ("excess_loss", excess)):
             total, number = _sums(values, np.arange(members)[:, None] * count + bins, members * count)
-            tables.append(means(name, (total / number).reshape(members, count), design, values is excess))
+            by_bin = (total / number).reshape(members, count)
+            tables.append(column_means(name, by_bin, design, signed=values is excess))
     return pd.concat(tables, axis=1)

@@ -70,9 +70,8 @@ def order_ids(job: Job) -> np.ndarray:
 
 def _epoch_indices(program: Program, shared: SharedArrays, epoch: Array, members: MemberHyperparams) -> Array:
     order = SHUFFLE_ONCE if isinstance(program.order, GraB) else program.order  # GraB shuffles once
-    indices = order.epoch((), epoch_context(program, None, program.layout.to_block(members), shared, epoch))[
-        0
-    ]
+    context = epoch_context(program, None, program.layout.to_block(members), shared, epoch)
+    indices = order.epoch((), context)[0]
     return jnp.broadcast_to(indices.T, (len(members.order_id), len(indices)))
 
 

@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 
 from basinlab.analysis.copies import first_occurrences
 from basinlab.analysis.flips import flips_by_member, minimum_labels
-from basinlab.analysis.intervals import Design, mean_interval, wilson_bounds
+from basinlab.analysis.intervals import Design, wilson_bounds
+from basinlab.analysis.summary import column_means
 from basinlab.analysis.unplaced import UNSETTLED
 
 
@@ -113,14 +114,8 @@ def rank_orders(
     shifted = kept.sub(kept.max(axis=1), axis=0)  # exactly zero where the orders agree
     deviations = shifted.sub(shifted.mean(axis=1), axis=0)
     column = Design(len(kept), random_inits=design.random_inits, random_orders=False)
-    bounds = (-np.inf if (kept < 0).any(axis=None) else 0.0, np.inf)
-    rows = [
-        (*mean_interval(value, column, bounds), *mean_interval(deviation, column))
-        for value, deviation in zip(kept.to_numpy().T, deviations.to_numpy().T, strict=True)
-    ]
-    table = pd.DataFrame(
-        rows, columns=["mean", "mean_low", "mean_high", "effect", "effect_low", "effect_high"]
-    )
+    means = column_means("mean", kept.to_numpy(), column)
+    table = means.join(column_means("effect", deviations.to_numpy(), column, signed=True))
     table.insert(0, "order", np.flatnonzero(orders))
     table["left_out"] = kept.isna().sum().to_numpy()
     ranks = table["effect"].rank(method="min", ascending=not higher_is_better, na_option="bottom")

@@ -23,6 +23,20 @@ def metric_mean(values: np.ndarray, left_out: np.ndarray, design: Design, metric
     return mean_interval(np.where(left_out, np.nan, values), design, bounds)
 
 
+def column_means(name: str, values: np.ndarray, design: Design, signed: bool = False) -> pd.DataFrame:
+    """Returns the mean over the members of each column of `values`, with its 95% interval.
+
+    Args:
+        name: The name of the means. The bounds are `name_low` and `name_high`.
+        values: The values, of shape (members, columns). NaN values are left out.
+        design: How the members were drawn.
+        signed: Whether a mean can be negative even if no value is. Otherwise its interval stays above 0.
+    """
+    bounds = None if signed or (values < 0).any() else (0.0, np.inf)
+    means = [mean_interval(column, design, bounds) for column in values.T]
+    return pd.DataFrame(means, columns=[name, f"{name}_low", f"{name}_high"])
+
+
 def summarise(members: pd.DataFrame, design: Design, metrics: Iterable[str]) -> dict[str, float]:
     """Counts a cell's members by status, and gives the mean of each metric with its 95% interval.
 

@@ -224,6 +224,7 @@ MEASUREMENT = Measurement(
     Settings,
     _resolve,
     _run,
+    computes="the barriers between forked copies",
     uses=("effects",),
     seconds=lambda settings, context: 0.01,
     columns=COLUMNS,

@@ -37,9 +37,8 @@ def constant_losses(objective: Objective, split: Split) -> tuple[float, float]:
         return math.nan, math.nan
     with arithmetic("float64"):
         exact, losses = jnp.asarray(targets), jax.vmap(objective.loss)
-        return float(losses(jnp.broadcast_to(mean, exact.shape), exact).mean()), float(
-            losses(exact, exact).mean()
-        )
+        constant = jnp.broadcast_to(mean, exact.shape)
+        return float(losses(constant, exact).mean()), float(losses(exact, exact).mean())
 
 
 def default_tolerance(meter: PairMeasures, initial_loss: float, lowest_loss: float) -> float:

@@ -22,6 +22,7 @@ PART_PAIRS = 64  # in a part of a small network, whose pairs take about a millis
 
 
 def _sampled(split: Split, count: int | None) -> Split:
+    """Returns at most `count` of the examples, drawn at random but the same each time."""
     if count is None or count >= len(split.inputs):
         return split
     kept = np.sort(np.random.default_rng(0).permutation(len(split.inputs))[:count])
@@ -194,7 +195,14 @@ class PairMeasures:
         line, penalty = lines.between(a, b), lines.penalty(a, b)
         values = {split: line(ALPHAS, split) for split in dict.fromkeys(("train", self.split))}
         loss = values["train"].losses + penalty(ALPHAS)
-        peak, _ = refined_peaks(loss, lambda near: line(near, "train").losses + penalty(near))
+
+        def finer(near: Alphas) -> np.ndarray:
+            """Evaluates only the points that are not among ALPHAS."""
+            losses, new = np.interp(near, ALPHAS, loss), ~np.isclose(near[:, None], ALPHAS).any(1)
+            losses[new] = line(near[new], "train").losses + penalty(near[new])
+            return losses
+
+        peak, _ = refined_peaks(loss, finer)
         trainable = lines.landscape.objective.trainable
         difference = (b.astype(float) - a)[slice(None) if trainable is None else trainable]
         found = {"distance": float(np.linalg.norm(difference)), "barrier": max(float(peak), 0.0)}

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from basinlab.data import Dataset
 
 ERROR_TOLERANCE = 0.02  # as in Frankle et al. (2020, arXiv:1912.05671)
-FEWEST_EXAMPLES = 2
+FEWEST_EXAMPLES = 2  # a barrier of one misclassified example never counts
 LOSS_SHARE = 0.02  # of the loss of predicting the mean, so under the squared error a fall of 0.02 in R²
 ROUNDING = 1e-9
 

@@ -39,7 +39,6 @@ if TYPE_CHECKING:
 # The most lines for each member. With L of them, about 1.5 L − 3 clusters of equal size can all be found.
 AUTO_LINES, ASKED_LINES = 8, 24
 MOST_AUTO_MEMBERS = 500
-WHOLE = dict.fromkeys(("cluster", "count", "centre"), int)
 
 
 class ConnectivitySettings(Settings):
@@ -65,7 +64,7 @@ def _most_seconds(cost: LineCost, members: np.ndarray | int, pairs: np.ndarray |
     return lines * cost.deciding + np.minimum(members, lines) * (cost.full - cost.deciding)
 
 
-def _resolved(settings: ConnectivitySettings, context: CellContext) -> ConnectivitySettings:
+def _turned_on(settings: ConnectivitySettings, context: CellContext) -> ConnectivitySettings:
     """Turns connectivity on. Under `auto`, the sample is as large as the allowance permits."""
     from basinlab.analysis.connectivity.aligning import default_alignment
     from basinlab.analysis.connectivity.cost import allowance
@@ -88,14 +87,14 @@ def _check(settings: ConnectivitySettings, context: CellContext) -> None:
 
 
 def _resolve(settings: ConnectivitySettings, context: CellContext) -> ConnectivitySettings:
-    return _resolved(settings, context) if settings.enabled else settings
+    return _turned_on(settings, context) if settings.enabled else settings
 
 
 def _decide(settings: ConnectivitySettings, context: CellContext, results: Results) -> ConnectivitySettings:
     """Steps in where `census.enabled=auto` skipped the census, or the census could not place most members."""
     cell = results.listing(context.number)
     if cell.asked.get("census", {}).get("enabled") is None and not census_places_most(cell):
-        return _resolved(settings, context)
+        return _turned_on(settings, context)
     return changed(settings, enabled=False)
 
 
@@ -141,7 +140,8 @@ def _cluster_table(
             row |= {f"{name}_sd": values.std(), f"{name}_min": values.min(), f"{name}_max": values.max()}
         row["disagreement"] = meter.disagreement_among(cluster)
         rows.append(row | {"centre": members["member"][cluster[0]]})
-    return pd.DataFrame(rows or {"cluster": [], "count": [], "share": [], "centre": []}).astype(WHOLE)
+    no_clusters = dict.fromkeys(("cluster", "count", "share", "centre"), ())
+    return pd.DataFrame(rows or no_clusters).astype(dict.fromkeys(("cluster", "count", "centre"), int))
 
 
 @on_one_thread
@@ -232,6 +232,7 @@ MEASUREMENT = Measurement(
     ConnectivitySettings,
     _resolve,
     _run,
+    computes="linear connectivity",
     uses=("census",),
     seconds=_seconds,
     memory=_memory,

@@ -82,13 +82,9 @@ def _affordable_pairs(settings: EffectsSettings, context: CellContext) -> int:
     return int(np.clip(allowance(context.job) / _pair_seconds(settings, context), 1, MOST_PAIRS))
 
 
-def _can_align(context: CellContext) -> bool:
+def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings:
     from basinlab.analysis.connectivity.symmetries import groups_of
 
-    return groups_of(context.job.program.objective) is not None
-
-
-def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings:
     job = context.job
     crossed, same_hyperparams = (job.population.orders or 1) > 1, not job.hyperparams.per_member
     if settings.enabled and not crossed:
@@ -105,7 +101,8 @@ def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings
         raise InputError(f"effects.columns takes {', '.join(metrics)}, not {unknown[0]}")
     metric = job.scoring.task_metric
     scores = [name for name in (f"validation_{metric}", f"test_{metric}", metric) if name in metrics]
-    impossible = settings.align and not _can_align(context)  # a stored sweep may ask for that
+    # A stored sweep may ask to align a model whose symmetries are unknown.
+    align = settings.align if settings.align and groups_of(job.program.objective) is not None else False
     pairs = same_init = _affordable_pairs(settings, context) if settings.pairs is None else settings.pairs
     if settings.same_init_pairs is not None:
         same_init = settings.same_init_pairs
@@ -114,7 +111,7 @@ def _resolve(settings: EffectsSettings, context: CellContext) -> EffectsSettings
     return changed(
         settings,
         enabled=True,
-        align=False if impossible else settings.align,
+        align=align,
         columns=settings.columns or ("loss", *scores[:1]),
         pairs=pairs,
         same_init_pairs=same_init,
@@ -244,6 +241,7 @@ MEASUREMENT = Measurement(
     EffectsSettings,
     _resolve,
     _run,
+    computes="the effects of initialization and order",
     uses=("census", "connectivity"),
     seconds=lambda settings, context: (
         0.1 + (2 * settings.pairs + settings.same_init_pairs) / 3 * _pair_seconds(settings, context)
