@@ -114,7 +114,7 @@ def test_options_that_xla_no_longer_has_are_left_out_and_the_rest_are_kept(monke
 
 def test_this_xla_has_every_option_that_the_bits_or_the_speed_depend_on():
     for matrix in (False, True):
-        compiler.compile_once(doubled(), matrix, few_lanes=True, quickly=True)
+        compiler.compile_once(doubled(), matrix, short_loops=True, quickly=True)
     assert compiler._removed_options <= compiler._QUICK_OPTIONS.keys()
 
 

@@ -19,6 +19,7 @@ from basinlab.engine.models import Network
 
 LAYOUTS = {
     "narrow": Layout(16, 2, True, False),
+    "32 lanes": Layout(32, 1, True, False),
     "wide": Layout(64, 1, True, False),
     "one by one": Layout(3, 8, False, False),
     "matrix": Layout(5, 4, False, True),
@@ -150,7 +151,7 @@ def test_losses_are_ranked_as_by_a_stable_sort():
         ((4, 8, 3), 4096, 1, (64, True, False)),
         ((4, 8, 3), 32, 1, (16, True, False)),
         ((1, 16, 1), 1, 1, (1, False, False)),
-        ((64, 32, 10), 128, 1, (4, False, False)),
+        ((64, 32, 10), 128, 1, (10, False, True)),  # with deferred updates
         ((784, 100, 10), 4, 32, (1, False, True)),
     ],
 )

@@ -124,9 +124,13 @@ def build_job(
         augmentation = Augmentation(data.shape, spec.augment.shift, spec.augment.flip)
     observer = _observer(spec, objective)
     if layout is None:
-        can_defer = optimizer.is_plain_sgd and observer is None and not order.observes_gradients
-        augments = augmentation is not None
-        workload = Workload(objective, members, size, shared, train.precision, augments, can_defer)
+        workload = Workload(
+            *(objective, members, size, shared, train.precision),
+            augmented=augmentation is not None,
+            plain_sgd=optimizer.is_plain_sgd,
+            order_observes=order.observes_gradients,
+            has_observer=observer is not None,
+        )
         layout = choose_layout(workload)
     program = Program(
         objective, layout, optimizer, order, size, train.precision, tuple(stops), observer, augmentation

@@ -255,12 +255,12 @@ def _compile_with(lowered: Lowered, options: dict[str, Any]) -> Compiled:
 
 @lru_cache(maxsize=128)
 def _compiled(
-    lowered: Lowered, matrix: bool, few_lanes: bool, quickly: bool, short_sums: bool
+    lowered: Lowered, matrix: bool, short_loops: bool, quickly: bool, short_sums: bool
 ) -> Callable[..., Any]:
     options: dict[str, Any] = dict(_MATRIX_OPTIONS if matrix else _KERNEL_OPTIONS)
     options |= _QUICK_OPTIONS if quickly else {}
     # At its highest level LLVM unrolls a loop of up to 32 steps, and then does not vectorize it.
-    options["xla_backend_optimization_level"] = 2 if few_lanes or (matrix and not quickly) else 3
+    options["xla_backend_optimization_level"] = 2 if short_loops or (matrix and not quickly) else 3
     text = lowered.as_text()
     if matrix and "stablehlo.optimization_barrier" in text:
         options["xla_disable_hlo_passes"] += f",{_AGAINST_BARRIERS}"
@@ -281,7 +281,7 @@ def compile_once(
     lowered: Lowered,
     matrix: bool,
     *,
-    few_lanes: bool = False,
+    short_loops: bool = False,
     quickly: bool = False,
     short_sums: bool = False,
 ) -> Callable[..., Any]:
@@ -292,7 +292,7 @@ def compile_once(
     Args:
         lowered: The result of `lower`.
         matrix: Whether matrix products go to a matrix library. Then no `one_kernel` may hold one.
-        few_lanes: Whether the innermost loops are over one vector register's lanes.
+        short_loops: Whether the innermost loops, over lanes or a layer's inputs, can have 32 steps or fewer.
         quickly: Whether to use the code generator that compiles sooner, where XLA still has it. A program
             without `matrix` always does.
         short_sums: Whether no sum has so many terms that they must be added as a tree.
@@ -301,4 +301,4 @@ def compile_once(
         A function of the arguments that the program was lowered for, without the static one.
     """
     with _compiling:
-        return _compiled(lowered, matrix, few_lanes, quickly, short_sums)
+        return _compiled(lowered, matrix, short_loops, quickly, short_sums)

@@ -15,7 +15,7 @@ from basinlab.engine.shapes import Index
 
 Tree = Any  # any pytree of arrays
 
-NARROW = 16  # the lanes in one vector register of float32
+NARROW = 32  # the lanes in two vector registers of float32
 RUN = 512  # examples in one matrix product; 5 times as fast as a hand-written product over 100,000
 
 
@@ -42,8 +42,8 @@ class Layout:
 
     @property
     def narrow(self) -> bool:
-        """Whether a block fills exactly one of a CPU's vector registers."""
-        return self.lanes and self.width == NARROW and on_cpu()
+        """Whether a block fills only one or two of a CPU's vector registers."""
+        return self.lanes and self.width <= NARROW and on_cpu()
 
     @property
     def axis(self) -> int:
@@ -61,7 +61,9 @@ class Layout:
 
     def compile(self, lowered: Lowered) -> Callable[..., Any]:
         """Compiles a lowered program with the options that suit this layout."""
-        return compile_once(lowered, self.matrix, few_lanes=self.narrow, short_sums=self.columns)
+        return compile_once(
+            lowered, self.matrix, short_loops=self.narrow or not self.lanes, short_sums=self.columns
+        )
 
     def vmap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Turns a function of one member into a function of a block."""
