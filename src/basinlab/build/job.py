@@ -84,6 +84,8 @@ def _observer(spec: ResolvedSpec, objective: Objective) -> Observer | None:
         )
     if not np.less(low, high).all():
         raise InputError("train.basin_low must be below train.basin_high, for every weight")
+    if (trainable := objective.trainable) is not None:  # running statistics are not weights
+        low, high = tuple(np.where(trainable, low, -math.inf)), tuple(np.where(trainable, high, math.inf))
     return EscapeObserver(objective, low, high)
 
 
