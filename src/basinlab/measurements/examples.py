@@ -12,7 +12,8 @@ from basinlab.analysis import examples
 from basinlab.analysis.connectivity.tolerance import deciding_split
 from basinlab.analysis.crossed import SOURCES
 from basinlab.analysis.intervals import Design, Interval, interval_columns
-from basinlab.analysis.variance import many_variance_components
+from basinlab.analysis.summary import column_means
+from basinlab.analysis.variance import many_variance_components, variance_shares
 from basinlab.config.schema import Auto, Count, changed
 from basinlab.errors import InputError
 from basinlab.measurements.kit.base import (
@@ -104,10 +105,9 @@ def _level_ids(context: CellContext, results: Results, sampled: np.ndarray) -> d
 
 def _variance_columns(values: np.ndarray, design: Design, ids: dict[str, np.ndarray]) -> dict[str, Any]:
     variances = many_variance_components(values, design, **ids)
-    total = variances.sum(0)
-    shares = variances / np.where(total > 0, total, np.nan)
+    shares = variance_shares(variances)
     return {
-        "total_variance": total,
+        "total_variance": variances.sum(0),
         **{f"{source}_variance": row for source, row in zip(SOURCES, variances, strict=True)},
         **{f"{source}_share": row for source, row in zip(SOURCES, shares, strict=True)},
     }
@@ -187,7 +187,7 @@ def _run(settings: ExampleSettings, context: CellContext, results: Results, reso
                 share = table["accuracy"]
                 masks = share == 1, share.between(0, 1, "neither"), share == 0
                 found.summary |= {key: int(mask.sum()) for key, mask in zip(COUNTS, masks, strict=True)}
-        table = table.join(examples.means("loss", losses, design, signed=False))
+        table = table.join(column_means("loss", losses, design))
         if ids:
             table = table.assign(**_variance_columns(values, design, ids))
         tables.append(table.assign(members=int((~diverged).sum())))
