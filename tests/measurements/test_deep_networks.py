@@ -111,3 +111,14 @@ def test_a_map_along_the_init_scale_has_the_initializations_of_that_scale(run, s
     )
     drawn = run(f"{common} init.scale=0.5,4 population.inits=1", **objects)
     np.testing.assert_allclose(plane.weights(0, "start"), [drawn.weights(n, "start")[0] for n in range(2)])
+
+
+@pytest.mark.slow
+def test_running_statistics_cannot_leave_a_basin(run):
+    """The running variances begin at 1, outside the box, and the trained weights never move."""
+    sweep = run(
+        "init=normal init.scale=0.01 optimizer.lr=0 train.epochs=2 population.inits=2 order.batch_size=4 "
+        "train.basin_low=-0.5 train.basin_high=0.5",
+        model=Normed,
+    )
+    assert sweep.cells["escape_share"].item() == 0
