@@ -24,6 +24,17 @@ def test_one_output_is_two_classes(run):
     assert ((table["member_class"] == "1") == (bias + table[["x", "y"]] @ weights > 0)).all()
 
 
+def test_a_member_that_diverged_has_no_class(run, tmp_path):
+    np.save(tmp_path / "weights.npy", [[0, 1, 1], [1e30, 1e30, 1e30]])
+    sweep = run(
+        f"data=and model=adaline init=file init.path='{tmp_path}/weights.npy' train.epochs=2 "
+        "fits.enabled=true fits.member=1 fits.resolution=5"
+    )
+    sheet = figures.regions.sheet(sweep)
+    assert sheet.table["member_class"].isna().all() and sheet.table["class"].notna().all()
+    assert "diverged" in sheet.note
+
+
 def test_functions_are_the_quantiles_of_the_members_predictions(run):
     x = np.linspace(100, 200, 30)
     sweep = run(

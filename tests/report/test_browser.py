@@ -278,3 +278,10 @@ def test_a_leaf_of_the_disconnectivity_graph_shows_its_minimum(run, opened):
         if more:
             member = int(page.locator("#any-member").input_value())
             assert sweep.members["minimum"][member] == number
+
+
+@pytest.mark.slow
+def test_a_page_without_charts_holds_no_plotting_library(run, opened):
+    sweep = run("data=linear model=adaline optimizer.lr=1e6 population.inits=4 figures.enabled=true")
+    assert sweep.cells["diverged"][0] == 4 and len(stored(sweep)) < 200_000
+    expect(opened(stored(sweep)).locator("#caption")).to_have_text("Every member of this cell diverged.")

@@ -7,15 +7,21 @@ import pandas as pd
 from matplotlib.axes import Axes
 from pydantic import Field
 
-from basinlab.analysis.intervals import Design, share_interval
+from basinlab.analysis.intervals import share_interval
 from basinlab.analysis.kinds import KINDS
-from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership
 from basinlab.errors import InputError
 from basinlab.figures.kit import captions, series, style
 from basinlab.figures.kit.axes import category_ticks, key_axis
 from basinlab.figures.kit.base import figure, having
-from basinlab.figures.kit.memo import per_sweep
-from basinlab.figures.kit.minima import minimum_colour, minimum_label
+from basinlab.figures.kit.cells import numeric
+from basinlab.figures.kit.minima import (
+    census_members,
+    landscape_minima,
+    minimum_colour,
+    minimum_label,
+    on_one_landscape,
+)
 from basinlab.figures.kit.options import Key
 from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.minima import landscapes, minimum_id
@@ -29,31 +35,26 @@ _REST = {"other minima": "#808080", "unsettled": style.UNSETTLED, "diverged": st
 _MARKS = {"kink": "kink", "flat": "flat", "infinite": "∞", "saddle": "saddle"}  # under a bar, by verdict
 
 
-@per_sweep
-def _commonest(results: Results, landscape: int | None, most: int) -> list[int]:
-    """The landscape's lowest minimum and its commonest others, so that all its panels show the same ones."""
-    cells = [each.cell for each in results.manifest.cells if each.landscape == landscape]
-    shares = results.minima[results.minima["cell"].isin(cells)].groupby("minimum")["share"].sum()
-    ranked = shares.sort_values(ascending=False, kind="stable").index
-    return sorted([*dict.fromkeys([*shares.index[:1], *ranked])][:most])
+def _commonest(minima: pd.DataFrame, most: int) -> list[int]:
+    """Returns a landscape's lowest minimum and its commonest others, which all its panels show."""
+    ranked = minima["share"].sort_values(ascending=False, kind="stable").index
+    return sorted([*dict.fromkeys([*minima.index[:1], *ranked])][:most])
 
 
-def _shares(results: Results, cell: int, shown: list[int]) -> pd.DataFrame:
-    """A row for each of `shown`, reached or not, and one for each kind of other end. They add up to 1.
+def _shares(results: Results, cells: list[int], shown: list[int]) -> pd.DataFrame:
+    """Returns each cell's share of each minimum of `shown` and of each other kind of end. They add up to 1.
 
     The shares of minima are blank where no member was placed.
     """
-    members = results.cell_table(cell, "members", "census")
-    design = Design(**results.notes(cell, "census")["design"])
-    labels = census_labels(members)
-    groups = [("minimum", number, labels == number) for number in shown]
-    groups.append(("other minima", -1, (labels >= 0) & ~np.isin(labels, shown)))
-    rows = [
-        (cell, end, number, int(mask.sum()), *Membership.of(mask, labels).share(design))
-        for end, number, mask in groups
-    ]
-    for end, mask in (("unsettled", labels == UNSETTLED), ("diverged", labels == DIVERGED)):
-        rows.append((cell, end, -1, int(mask.sum()), *share_interval(mask, design)))
+    rows = []
+    for cell in cells:
+        _, labels, design = census_members(results, cell)
+        groups = [("minimum", number, labels == number) for number in shown]
+        groups.append(("other minima", -1, (labels >= 0) & ~np.isin(labels, shown)))
+        for end, number, mask in groups:
+            rows.append((cell, end, number, int(mask.sum()), *Membership.of(mask, labels).share(design)))
+        for end, mask in (("unsettled", labels == UNSETTLED), ("diverged", labels == DIVERGED)):
+            rows.append((cell, end, -1, int(mask.sum()), *share_interval(mask, design)))
     return pd.DataFrame(rows, columns=["cell", "end", "minimum", "count", "share", "low", "high"])
 
 
@@ -68,15 +69,15 @@ def _along_numbers(results: Results, cells: list[int]) -> bool:
     """Whether the sweep takes one landscape through three or more values of a number."""
     key = series.main_key(results, cells)
     levels = series.grouped(results, cells, [key])
-    if len(levels) < 3 or not series.numeric(series.values(results, cells, key)):
+    if len(levels) < 3 or not numeric(series.values(results, cells, key)):
         return False
     groups = series.grouped(results, cells, series.apart_from(results, cells, [key]))
-    return all(len({results.listing(cell).landscape for cell in group}) == 1 for group in groups)
+    return all(on_one_landscape(results, group) for group in groups)
 
 
 def _shows(results: Results, sheet: Sheet) -> str:
     title = f"The share of members that settle in each minimum{captions.for_cells(results, sheet)}."
-    if (minima := sheet.table[sheet.table["end"] == "minimum"]).empty:
+    if (minima := sheet.table[sheet.table["end"] == "minimum"].dropna(subset="share")).empty:
         return f"{title} No member could be settled."
     top = minima.iloc[minima["share"].argmax()]
     where = f", in {cell_words(results, top['cell'])}" * (len(sheet.cells) > 1)
@@ -99,15 +100,12 @@ def shares(ax: Axes, results: Results, cell: int, *, most: Most = 8) -> pd.DataF
     Args:
         most: How many minima to show separately. They are the lowest one and the most common others.
     """
-    table = _shares(results, cell, _commonest(results, results.listing(cell).landscape, most))
+    minima = landscape_minima(results, results.listing(cell).landscape)
+    table = _shares(results, [cell], _commonest(minima, most))
     table = table[(table["end"] == "minimum") | (table["count"] > 0)]
     table = table.merge(results.minima[["cell", "minimum", "verdict", "loss"]], "left", ["cell", "minimum"])
-    alike = [
-        each.cell for each in results.manifest.cells if each.landscape == results.listing(cell).landscape
-    ]
-    verdicts = results.minima[results.minima["cell"].isin(alike)].groupby("minimum")["verdict"].first()
-    rows = table.to_dict("records")
-    for place, row in enumerate(rows):
+    verdicts = minima["verdict"]
+    for place, row in enumerate(table.to_dict("records")):
         colour, label = _look(results, cell, row["end"], row["minimum"])
         named = row["minimum"] < 0 or len(landscapes(results)) <= MOST_IN_LEGEND
         ax.bar(place, row["share"], 0.7, color=colour, label=label if named else None)
@@ -117,8 +115,8 @@ def shares(ax: Axes, results: Results, cell: int, *, most: Most = 8) -> pd.DataF
         for n in table["minimum"]
     )
     category_ticks(ax.xaxis, list(ticks))
-    minima = all(KINDS[verdict].is_minimum for verdict in verdicts)
-    ax.set(xlabel="minimum" if minima else "where the flow ends", ylabel="share of members")
+    only_minima = all(KINDS[verdict].is_minimum for verdict in verdicts)
+    ax.set(xlabel="minimum" if only_minima else "where the flow ends", ylabel="share of members")
     return table
 
 
@@ -142,12 +140,12 @@ def shares_along(
     """
     key = x or series.main_key(results, cells)
     series.check_alike(results, cells, [key])
-    if len({results.listing(cell).landscape for cell in cells}) > 1:
+    if not on_one_landscape(results, cells):
         raise InputError(f"{key} changes the landscape, so minima cannot be followed along it; draw shares")
     places = key_axis(ax, results, cells, key)
-    shown = _commonest(results, results.listing(cells[0]).landscape, most)
-    joined = series.numeric(series.values(results, cells, key))
-    table = pd.concat([_shares(results, cell, shown) for cell in sorted(cells, key=places.__getitem__)])
+    shown = _commonest(landscape_minima(results, results.listing(cells[0]).landscape), most)
+    joined = numeric(series.values(results, cells, key))
+    table = _shares(results, sorted(cells, key=places.__getitem__), shown)
     table = table[table.groupby(["end", "minimum"])["count"].transform("sum") > 0]
     groups = [rows for _, rows in table.groupby(["end", "minimum"], sort=False)]
     for number, rows in enumerate(groups):

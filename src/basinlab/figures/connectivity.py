@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
-from basinlab.figures.kit.axes import category_ticks, key_axis
+from basinlab.figures.kit.along import mark_tolerances, numbered, points_along
+from basinlab.figures.kit.axes import category_ticks
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.estimates import estimates
 from basinlab.figures.kit.memo import per_sweep
@@ -20,6 +21,7 @@ from basinlab.measurements.kit.results import Results
 MOST_PANELS, MOST_CLUSTERS = 4, 10
 MATCHING_KEYS = ("connectivity.align", "connectivity.repair")
 NEEDS = "connectivity.enabled=true"
+_BARRIER_OF = {"error_barrier": "error", "held_out_barrier": "held_out_loss", "barrier": "loss"}
 
 LineMetric = Literal["error", "train_error", "loss", "held_out_loss"]
 
@@ -97,6 +99,12 @@ def interpolation(ax: Axes, results: Results, cell: int, *, metric: LineMetric |
     return table[["pairs", "first", "second", "alpha", chosen]]
 
 
+@per_sweep
+def _matchings(results: Results) -> list[str]:
+    """Lists the ways of matching in all cells, so that each has one colour in every panel."""
+    return list(dict.fromkeys(_matching_label(results, cell) for cell in matched_barriers.suited(results)))
+
+
 def _along(results: Results, cells: list[int], x: str | None) -> str:
     others = [key for key in series.varying(results, cells) if key not in MATCHING_KEYS]
     return x or series.main_key(results, cells, MATCHING_KEYS if others else ())
@@ -114,24 +122,22 @@ def matched_barriers(ax: Axes, results: Results, cells: list[int], *, x: Key | N
     Args:
         x: The config key on the x axis. By default, a numeric swept key with the most values.
     """
-    key, measure = _along(results, cells, x), results.notes(cells[0], "connectivity")["measure"]
+    key = _along(results, cells, x)
     series.check_alike(results, cells, [key, *MATCHING_KEYS])
-    places = key_axis(ax, results, cells, key)
-    table = estimates(results, cells, f"connectivity_{measure}").assign(
+    measures = {cell: results.notes(cell, "connectivity")["measure"] for cell in cells}
+    table = pd.concat(estimates(results, [cell], f"connectivity_{measures[cell]}") for cell in cells).assign(
         matching=[_matching_label(results, cell) for cell in cells],
         tolerance=[results.listing(cell).summary["connectivity_tolerance"] for cell in cells],
     )
-    drawn = table.assign(x=table["cell"].map(places)).sort_values("x", kind="stable")
-    for number, label in enumerate(dict.fromkeys(table["matching"])):
-        rows, look = drawn[drawn["matching"] == label], {"marker": style.marker(number), "label": label}
-        style.bars(ax, rows["x"], rows["value"], rows["low"], rows["high"], style.colour(number), **look)
-    if drawn["tolerance"].nunique() == 1:
-        ax.axhline(drawn["tolerance"].iloc[0], label="tolerance", **style.THEORY)
-    else:
-        ax.plot(drawn["x"], drawn["tolerance"], "k_", label="tolerance")
-    ax.update_datalim([(drawn["x"].iloc[0], 0)])
-    metric = {"error_barrier": "error", "held_out_barrier": "held_out_loss", "barrier": "loss"}[measure]
-    ax.set_ylabel(f"barrier in the {_metric_label(results, cells[0], metric)}")
+    lines = [
+        numbered(_matchings(results).index(label), table[table["matching"] == label], label)
+        for label in table["matching"].unique()
+    ]
+    places = table["cell"].map(points_along(ax, results, cells, key, lines))
+    mark_tolerances(ax, places, table["tolerance"])
+    ax.update_datalim([(places.min(), 0)])
+    metrics = dict.fromkeys(_metric_label(results, cell, _BARRIER_OF[measures[cell]]) for cell in cells)
+    ax.set_ylabel("barrier in the " + "\nor the ".join(metrics))
     return table
 
 
@@ -152,13 +158,9 @@ def cluster_shares(ax: Axes, results: Results, cell: int) -> pd.DataFrame:
     """The share of members in each of the ten largest clusters of linearly connected members, with 95%
     intervals. Grey bars hold the other members. Clusters are numbered within each cell.
     """
-    clusters, members = (
-        results.cell_table(cell, "clusters"),
-        results.cell_table(cell, "members", "connectivity"),
-    )
-    table = clusters.head(MOST_CLUSTERS)[["cluster", "share", "share_low", "share_high"]].astype(
-        {"cluster": str}
-    )
+    members = results.cell_table(cell, "members", "connectivity")
+    largest = results.cell_table(cell, "clusters").head(MOST_CLUSTERS).astype({"cluster": str})
+    table = largest[["cluster", "share", "share_low", "share_high"]]
     others = {"smaller": (members["cluster"] >= MOST_CLUSTERS).mean()} | {
         status: (members["cluster_status"] == status).mean() for status in (UNPLACED, AT_CHANCE, "diverged")
     }

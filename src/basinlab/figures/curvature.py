@@ -6,19 +6,21 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from basinlab.analysis.intervals import Design
-from basinlab.analysis.unplaced import Membership, census_labels
+from basinlab.analysis.unplaced import Membership
+from basinlab.errors import InputError
 from basinlab.figures.census import Most
 from basinlab.figures.kit import series, style
-from basinlab.figures.kit.axes import key_axis, spans_decades
+from basinlab.figures.kit.along import Points, points_along
+from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import figure, having
+from basinlab.figures.kit.cells import LEARNING_RATE
 from basinlab.figures.kit.estimates import default_metric, estimate_label, estimates
-from basinlab.figures.kit.minima import minimum_colour, minimum_label
+from basinlab.figures.kit.minima import census_members, minimum_colour, minimum_label, on_one_landscape
 from basinlab.figures.kit.options import Key, Log
 from basinlab.figures.learning import curves
 from basinlab.measurements.kit.results import Results
 
-LEARNING_RATE = "optimizer.lr"
+_LEFT = {"trained_share": "value", "trained_share_low": "low", "trained_share_high": "high"}
 
 
 def _dashed(colour: str) -> dict[str, Any]:
@@ -69,19 +71,16 @@ def edge_of_stability(ax: Axes, results: Results, cells: list[int], *, log: Log 
 
 
 def _has_criterion(results: Results, cell: int) -> bool:
-    return having("census")(results, cell) and "sgd_stability" in results.cell_table(cell, "minima")
+    return having("census")(results, cell) and "sgd_stability" in results.minima
 
 
 def _left_by_training(results: Results, cell: int, minima: pd.Index) -> pd.DataFrame:
     """Returns a row for each of `minima`, also for those in which no member of this cell settled."""
-    labels = census_labels(results.cell_table(cell, "members", "census"))
+    _, labels, design = census_members(results, cell)
+    reached = results.minima[results.minima["cell"] == cell].set_index("minimum")
+    table = reached[[*_LEFT, "sgd_stability"]].reindex(minima)
     nobody = Membership.of(np.zeros(len(labels), bool), labels)
-    none = nobody.share(Design(**results.notes(cell, "census")["design"]))
-    shares = dict(zip(("trained_share", "trained_share_low", "trained_share_high"), none, strict=True))
-    table = results.minima[results.minima["cell"] == cell].set_index("minimum")[[*shares, "sgd_stability"]]
-    table = table.reindex(minima)
-    unreached = ~minima.isin(results.minima["minimum"][results.minima["cell"] == cell])
-    table.loc[unreached, list(shares)] = list(shares.values())
+    table.loc[~minima.isin(reached.index), list(_LEFT)] = list(nobody.share(design))
     return table.reset_index().assign(cell=cell)
 
 
@@ -103,19 +102,24 @@ def sgd_stability(ax: Axes, results: Results, cells: list[int], *, most: Most = 
         most: How many minima to show. They are the most common ones.
     """
     series.check_alike(results, cells, [LEARNING_RATE])
-    places = key_axis(ax, results, cells, LEARNING_RATE)
+    if not on_one_landscape(results, cells):
+        raise InputError(
+            "the landscape changes with the learning rate, so minima cannot be followed along it"
+        )
     found = results.minima[results.minima["cell"].isin(cells)].groupby("minimum")
     shown = found["share"].sum().nlargest(most).index.sort_values()
-    table = pd.concat([_left_by_training(results, c, shown) for c in sorted(cells, key=places.__getitem__)])
+    rising = series.in_order(results, cells, [LEARNING_RATE])
+    table = pd.concat([_left_by_training(results, cell, shown) for cell in rising])
     limits = found.agg({"sgd_stable_lr": "median", "sgd_stable_lr_min": "min", "sgd_stable_lr_max": "max"})
+    lines = []
     for minimum, (limit, lowest, highest) in zip(shown, limits.loc[shown].to_numpy(), strict=True):
         rows, colour = table[table["minimum"] == minimum], minimum_colour(results, cells[0], minimum)
-        shares = (rows[f"trained_share{end}"] for end in ("", "_low", "_high"))
-        look = {"label": minimum_label(results, cells[0], minimum), "marker": style.marker(minimum)}
-        style.bars(ax, rows["cell"].map(places), *shares, colour, **look)  # type: ignore[call-arg]
+        label = minimum_label(results, cells[0], minimum)
+        lines.append(Points(rows.rename(columns=_LEFT), colour, style.marker(minimum), label))
         if np.isfinite(limit):
             ax.axvline(limit, **_dashed(colour))
             ax.axvspan(lowest, highest, color=colour, alpha=0.12, linewidth=0)
+    points_along(ax, results, cells, LEARNING_RATE, lines)
     ax.set(ylabel="share left there by training", ylim=(-0.02, 1.02))
     table = table.join(limits, "minimum")
     table.insert(0, LEARNING_RATE, series.values(results, list(table["cell"]), LEARNING_RATE))

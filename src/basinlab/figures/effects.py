@@ -8,16 +8,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, to_rgb
 
-from basinlab.analysis.intervals import Design
 from basinlab.analysis.maps import member_labels
-from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership, census_labels
+from basinlab.analysis.unplaced import DIVERGED, UNSETTLED, Membership
 from basinlab.errors import InputError
 from basinlab.figures.kit import series, style
-from basinlab.figures.kit.axes import category_ticks, key_axis, spans_decades
+from basinlab.figures.kit.along import numbered, points_along
+from basinlab.figures.kit.axes import category_ticks, spans_decades
 from basinlab.figures.kit.base import figure, having
+from basinlab.figures.kit.cells import LEARNING_RATE
 from basinlab.figures.kit.estimates import estimates, member_values
 from basinlab.figures.kit.labels import metric_label
-from basinlab.figures.kit.minima import minimum_colour, minimum_label
+from basinlab.figures.kit.minima import census_members, minimum_colour, minimum_label
 from basinlab.figures.kit.options import Key
 from basinlab.measurements.connectivity.results import flips_by_cluster
 from basinlab.measurements.kit.results import Results
@@ -29,23 +30,17 @@ MOST_INITS, MOST_ORDERS, MOST_NAMED = 200, 60, 8
 def _side_by_side(
     ax: Axes, results: Results, cells: list[int], x: str | None, tables: Mapping[str, pd.DataFrame]
 ) -> pd.DataFrame:
-    """Each table has a value and its interval for each cell, and is drawn against the setting `x`."""
-    if not series.varying(results, cells):
+    """Draws a line for each table against the setting `x`, or for a single cell a point for each table."""
+    lines = [numbered(number, table, label) for number, (label, table) in enumerate(tables.items())]
+    if series.varying(results, cells):
+        key = x or series.main_key(results, cells)
+        series.check_alike(results, cells, [key])
+        points_along(ax, results, cells, key, lines)
+    else:
         category_ticks(ax.xaxis, list(tables))
         ax.set_xlim(-0.5, len(tables) - 0.5)
-        for number, table in enumerate(tables.values()):
-            style.bars(
-                ax, [number] * len(table), table["value"], table["low"], table["high"], style.colour(number)
-            )
-        return pd.concat(tables.values())
-    key = x or series.main_key(results, cells)
-    series.check_alike(results, cells, [key])
-    places, joined = key_axis(ax, results, cells, key), series.numeric(series.values(results, cells, key))
-    for number, (label, table) in enumerate(tables.items()):
-        at = table["cell"].map(places) + (0 if joined else 0.2 * (number - (len(tables) - 1) / 2))
-        rows = table.assign(x=at).sort_values("x")
-        look = {"linestyle": "-" if joined else "", "marker": style.MARKERS[number], "label": label}
-        style.bars(ax, rows["x"], rows["value"], rows["low"], rows["high"], style.colour(number), **look)
+        for place, (table, colour, *_) in enumerate(lines):
+            style.bars(ax, [place] * len(table), table["value"], table["low"], table["high"], colour)
     return pd.concat(tables.values())
 
 
@@ -148,7 +143,7 @@ def starts_by_orders(ax: Axes, results: Results, cell: int, *, metric: str | Non
 
 
 def _one_learning_rate(results: Results, cell: int) -> bool:
-    return having("census")(results, cell) and bool(results.listing(cell).config["optimizer.lr"])
+    return having("census")(results, cell) and bool(results.listing(cell).config[LEARNING_RATE])
 
 
 @figure(suits=_one_learning_rate, needs="a census at one learning rate", share="y")
@@ -170,16 +165,18 @@ def poor_minima(
         equal: The x axis: "rate" for the learning rate, or "step" for the step per epoch.
     """
     tables = []
-    for line in series.lines(results, cells, ["optimizer.lr"]):
+    for line in series.lines(results, cells, [LEARNING_RATE]):
         rows = []
         for cell in line.cells:
-            listing, members = results.listing(cell), results.cell_table(cell, "members", "census")
-            lr = listing.config["optimizer.lr"]
+            members, labels, design = census_members(results, cell)
+            config = results.listing(cell).config
             # The flow only descends, so an unsettled member that is under the threshold stays under it.
-            labels, good = census_labels(members), (members["settled_loss"] <= above).to_numpy()
-            poor = Membership.of(~good & (labels != UNSETTLED), np.where(good, 0, labels))
-            steps = -(-len(results.data(cell).inputs) // listing.config["order.batch_size"])
-            share = poor.share(Design(**results.notes(cell, "census")["design"]))
+            good = (members["settled_loss"] <= above).to_numpy()
+            share = Membership.of(~good & (labels != UNSETTLED), np.where(good, 0, labels)).share(design)
+            lr, steps = (
+                config[LEARNING_RATE],
+                -(-len(results.data(cell).inputs) // config["order.batch_size"]),
+            )
             rows.append((cell, lr, lr * steps, above, *share))
         table = pd.DataFrame(rows, columns=["cell", "rate", "step", "above", "share", "low", "high"])
         tables.append(table := table.sort_values(equal))

@@ -25,13 +25,8 @@ def survival(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
         share, low, high = (np.r_[1, curve[f"survival{end}"]] for end in ("", "_low", "_high"))
         style.steps(ax, updates, share, low, high, line.colour, label=line.label)
         if "predicted" in curve:
-            ax.step(
-                updates,
-                np.r_[1, curve["predicted"]],
-                where="post",
-                label="survival recursion",
-                **style.THEORY,
-            )
+            predicted = np.r_[1, curve["predicted"]]
+            ax.step(updates, predicted, where="post", label="survival recursion", **style.THEORY)
         return curve
 
     table = series.by_line(results, cells, draw)

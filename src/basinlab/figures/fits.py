@@ -92,19 +92,17 @@ def regions(ax: Axes, results: Results, cell: int) -> pd.DataFrame:
     half = (x[1] - x[0]) / 2, (y[1] - y[0]) / 2
     extent = (x[0] - half[0], x[-1] + half[0], y[0] - half[1], y[-1] + half[1])
     ax.imshow(1 - strength * (1 - colours[winner]), extent=extent, origin="lower", aspect="auto")
+    names, (across, up) = np.array(data.classes), np.meshgrid(x, y)
+    columns = {"x": across, "y": up, "class": names[winner], "agreement": agreement}
+    table = pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+    if results.cell_members(cell)["status"][results.notes(cell, "fits")["member"]] == "diverged":
+        table.attrs["note"] = "The member in fits.member diverged, so it has no boundaries."
+        return table.assign(member_class=None)
     own = scores.argmax(0)
     for number in np.unique(own)[:-1]:  # the last class's boundaries are all another's too
         lead = scores[number] - np.delete(scores, number, 0).max(0)
         ax.contour(x, y, lead, [0], colors="black", linewidths=0.6)
-    names, (across, up) = np.array(data.classes), np.meshgrid(x, y)
-    columns = {
-        "x": across,
-        "y": up,
-        "class": names[winner],
-        "agreement": agreement,
-        "member_class": names[own],
-    }
-    return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+    return table.assign(member_class=names[own].ravel())
 
 
 @figure(

@@ -10,9 +10,9 @@ from basinlab.analysis.intervals import Interval, share_interval
 from basinlab.analysis.summary import metric_mean
 from basinlab.errors import InputError
 from basinlab.figures.kit import captions, series, style
-from basinlab.figures.kit.axes import spans_decades
+from basinlab.figures.kit.axes import metric_axis, spans_decades
 from basinlab.figures.kit.base import figure
-from basinlab.figures.kit.estimates import member_values, positive_throughout
+from basinlab.figures.kit.estimates import member_values
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.options import Log
 from basinlab.figures.kit.pooling import merged_cells, over_splits
@@ -58,12 +58,7 @@ def _trained(results: Results, cell: int) -> bool:
     suits=_trained, needs="an epoch of training", default=True, panels=series.crowded, share="xy", pools=True
 )
 def curves(
-    ax: Axes,
-    results: Results,
-    cells: list[int],
-    *,
-    metric: str = "loss",
-    log: Log = "auto",
+    ax: Axes, results: Results, cells: list[int], *, metric: str = "loss", log: Log = "auto"
 ) -> pd.DataFrame:
     """The mean of a metric over the members during training, with its 95% interval. Members that diverged are
     left out of the whole curve, and are counted in the corner.
@@ -91,9 +86,7 @@ def curves(
         style.log_axis(ax, "x")
     elif table["epoch"].dtype.kind == "i":
         style.whole_ticks(ax)
-    wide = spans_decades(table["value"]) and positive_throughout(results, metric)
-    if wide if log == "auto" else "y" in log and (table["value"] > 0).any():
-        style.log_axis(ax, "y")
+    metric_axis(ax, results, metric, table["value"], log)
     if table["value"].isna().all():
         ax.set_xlim(table["epoch"].min(), longest)
     _remarks(ax, remarks)

@@ -20,14 +20,17 @@ from basinlab.errors import InputError
 from basinlab.figures.kit import captions, series, style
 from basinlab.figures.kit.along import intervals_along
 from basinlab.figures.kit.base import figure, having
+from basinlab.figures.kit.cells import numeric
 from basinlab.figures.kit.copies import shared_labels
 from basinlab.figures.kit.labels import key_label, metric_label
 from basinlab.figures.kit.minima import minimum_colour, minimum_label
-from basinlab.figures.kit.options import By, Key
+from basinlab.figures.kit.options import Key
 from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.minima import landscapes
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.maps import results as stored
+
+By = Literal["auto", "minimum", "copy", "status"]
 
 LISTED = 12  # basins in the legend, from each panel; fewer where many landscapes each bring their own
 FADE = 0.55  # the grey that uncertain pixels tend to; paler tints would pass for other minima
@@ -115,7 +118,7 @@ def _edges(centres: np.ndarray, log: bool) -> np.ndarray:
 
 
 def _mark_zooms(ax: Axes, results: Results, cell: int) -> None:
-    """A frame for each other cell that is this one with a smaller window, if that is large enough to see."""
+    """Frames each other cell that is this one with a smaller window, if that is large enough to see."""
 
     def window(cell: int) -> dict[str, object]:
         kept = ("init", "seed", "data", "model", "loss", "optimizer", "order")
@@ -228,9 +231,7 @@ def basin_map(
     aspect=0.85,
     shows=lambda results, sheet: captions.over_axes(results, sheet, "the share of orders that agree"),
 )
-def map_certainty(
-    ax: Axes, results: Results, cell: int, *, by: Literal["auto", "minimum", "copy", "status"] = "auto"
-) -> pd.DataFrame:
+def map_certainty(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd.DataFrame:
     """The share of the orders of the examples that take a pixel to its most common label. Where some orders
     are unsettled, the share is unknown and the pixel is light grey. The CSV file has its bounds.
 
@@ -250,9 +251,7 @@ def map_certainty(
 
 
 def _numeric_keys(results: Results, cells: list[int]) -> list[str]:
-    return [
-        key for key in series.varying(results, cells) if series.numeric(series.values(results, cells, key))
-    ]
+    return [key for key in series.varying(results, cells) if numeric(series.values(results, cells, key))]
 
 
 @figure(
@@ -287,7 +286,9 @@ def map_numbers(
     if by != "status" and not census:
         raise InputError(f"map_numbers by {by} needs a census of every pixel of every map")
     name = f"{by}_{number}".removeprefix("minimum_")
-    table = rows[[name, f"{name}_low", f"{name}_high"]].set_axis(["value", "low", "high"], axis=1)
+    table = rows[["cell", name, f"{name}_low", f"{name}_high"]].set_axis(
+        ["cell", "value", "low", "high"], axis=1
+    )
     key = x or [*_numeric_keys(results, cells), *series.varying(results, cells), "init.name"][0]
     table = intervals_along(ax, results, table, key)
     ax.set_ylabel(f"{metric_label(number)}, by {by}")

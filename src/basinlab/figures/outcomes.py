@@ -11,12 +11,8 @@ from basinlab.figures.kit import derived, series, style
 from basinlab.figures.kit.along import ALL_DIVERGED, SOME_DIVERGED, intervals_along, metric_along
 from basinlab.figures.kit.axes import category_ticks, spans_decades
 from basinlab.figures.kit.base import figure
-from basinlab.figures.kit.estimates import (
-    default_metric,
-    estimate_label,
-    estimates,
-    member_values,
-)
+from basinlab.figures.kit.cells import numeric, trained_cells
+from basinlab.figures.kit.estimates import default_metric, estimate_label, estimates, member_values
 from basinlab.figures.kit.labels import plain, value_labels
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.figures.kit.options import Key, Log, Reference
@@ -67,8 +63,7 @@ def _grid_of_cells(results: Results, cells: list[int]) -> bool:
 
 @per_sweep
 def _every_cell(results: Results, metric: str) -> pd.DataFrame:
-    cells = [each.cell for each in results.manifest.cells if each.run_id]
-    return estimates(results, cells, metric).set_index("cell", drop=False)
+    return estimates(results, trained_cells(results), metric).set_index("cell", drop=False)
 
 
 @figure(default=_grid_of_cells, panels=_heat_panels, aspect=0.8, pools=True)
@@ -99,7 +94,7 @@ def heat_map(
         levels = series.in_order(results, cells, [key])
         names = series.values(results, levels, key)
         places.append(np.array([names.index(value) for value in found]))
-        category_ticks(axis, value_labels(names), 6 if series.numeric(names) else 20)
+        category_ticks(axis, value_labels(names), 6 if numeric(names) else 20)
         axis.set_label_text(derived.axis_label(results, levels, key))
         table.insert(0, key, found)
     column, row = places
@@ -144,7 +139,8 @@ def failures(
     configs = [results.listing(cell).config for cell in cells]
     if reference and any(c.get(key) != value for c in configs for key, value in reference.where.items()):
         reference = None
-    table = intervals_along(ax, results, shares.set_axis(cells), x, "measured" if reference else "")
+    shares.insert(0, "cell", cells)
+    table = intervals_along(ax, results, shares, x, "measured" if reference else "")
     if reference:
         label = plain(reference.label)
         ax.plot(*zip(*reference.points, strict=True), "s", color="black", fillstyle="none", ms=6, label=label)

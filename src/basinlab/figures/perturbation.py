@@ -1,21 +1,25 @@
 """How often a perturbation of the weights changes where a member ends."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from basinlab.errors import InputError
 from basinlab.figures.kit import style
+from basinlab.figures.kit.axes import epoch_axis
 from basinlab.figures.kit.base import figure, having
-from basinlab.figures.kit.options import By
 from basinlab.measurements.kit.results import Results
+
+By = Literal["auto", "minimum", "copy", "basin", "status"]
 
 
 def _perturbations(ax: Axes, results: Results, cell: int, by: By) -> pd.DataFrame:
     table = results.cell_table(cell, "perturbations")
     label = table["by"].iloc[0] if by == "auto" else by
     if label not in set(table["by"]):
-        raise InputError(f"cell {cell} was perturbed by status alone, so it has no changes of {label}")
+        raise InputError(f"by={by}: cell {cell} has changes of {', '.join(table['by'].unique())} alone")
     ax.set_ylabel(f"share whose {label} changes")
     return table[table["by"] == label]
 
@@ -26,8 +30,8 @@ def sensitivity(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd
     unsettled members. Where no member changed, a triangle marks the upper bound.
 
     Args:
-        by: What counts as a different outcome: another "minimum", symmetric "copy" or training "status".
-            "auto" follows `perturb.by`.
+        by: What counts as a different outcome: another "minimum", symmetric "copy", linearly connected
+            "basin" or training "status". "auto" follows `perturb.by`.
     """
     table = _perturbations(ax, results, cell, by)
     for (epoch, rows), colour in zip(
@@ -61,16 +65,13 @@ def decision(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd.Da
     perturbation.
 
     Args:
-        by: What counts as a different outcome: another "minimum", symmetric "copy" or training "status".
-            "auto" follows `perturb.by`.
+        by: What counts as a different outcome: another "minimum", symmetric "copy", linearly connected
+            "basin" or training "status". "auto" follows `perturb.by`.
     """
     table = _perturbations(ax, results, cell, by)
     for (size, rows), colour in zip(table.groupby("size"), style.ramp(table["size"].nunique()), strict=True):
         shares = rows["share"], rows["share_low"], rows["share_high"]
         style.band(ax, rows["epoch"], *shares, colour, marker="o", label=f"ε = {size:g}")
-    epochs = np.unique(table["epoch"])
-    ax.set_xscale("symlog", linthresh=epochs[epochs > 0][0], linscale=0.5)
-    ticks = epochs[:: -(-len(epochs) // 8)]
-    ax.set_xticks(ticks, map(str, ticks))
+    epoch_axis(ax, np.unique(table["epoch"]))
     ax.set(xlabel="epoch of the perturbation", ylim=(0, None))
     return table

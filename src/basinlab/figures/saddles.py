@@ -18,7 +18,7 @@ from basinlab.figures.kit import captions, series, style
 from basinlab.figures.kit.axes import category_ticks
 from basinlab.figures.kit.base import figure, having
 from basinlab.figures.kit.labels import plain
-from basinlab.figures.kit.minima import minimum_colour, minimum_label
+from basinlab.figures.kit.minima import minimum_colour, minimum_label, on_one_landscape
 from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.minima import minimum_id
 from basinlab.measurements.kit.results import Results
@@ -77,7 +77,7 @@ def _draw_leaf(ax: Axes, row: dict[Any, Any], colour: str, name: str, room: floa
 
 
 def _shared_axes(results: Results, cells: list[int]) -> str:
-    return "y" if len({results.listing(cell).landscape for cell in cells}) == 1 else "none"
+    return "y" if on_one_landscape(results, cells) else "none"
 
 
 def _graph_shows(results: Results, sheet: Sheet) -> str:
@@ -196,7 +196,7 @@ def minimum_functions(ax: Axes, results: Results, cells: list[int], *, output: i
     Args:
         output: The index of the output to draw, unless the figure shows classes over two inputs.
     """
-    if len({results.listing(cell).landscape for cell in cells}) > 1:
+    if not on_one_landscape(results, cells):
         raise InputError("minimum_functions draws one landscape in a panel; choose with where or panels")
     cell, data = cells[0], results.data(cells[0])
     saved = results.arrays(cell, "saddles", "shown", "axes", "outputs")
@@ -277,17 +277,8 @@ def hop_matrix(
     for row in table.to_dict("records"):
         x, floor = row["column"], row["row"] + 0.44
         if row["behind_lowest_saddle"]:
-            ax.add_patch(
-                Rectangle(
-                    (x - 0.45, row["row"] - 0.45),
-                    0.9,
-                    0.9,
-                    fill=False,
-                    linewidth=0.8,
-                    zorder=4,
-                    clip_on=False,
-                )
-            )
+            corner = x - 0.45, row["row"] - 0.45
+            ax.add_patch(Rectangle(corner, 0.9, 0.9, fill=False, linewidth=0.8, zorder=4, clip_on=False))
         if row[f"{prefix}count"]:
             to = row["minimum"] if row["end"] == "stayed" else row["to_minimum"]
             colour = minimum_colour(results, cell, to, row["end"] == "diverged")

@@ -10,10 +10,9 @@ from basinlab.figures.kit import series, style
 from basinlab.figures.kit.along import metric_along
 from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import DrawPanel, Plot, figure, having
+from basinlab.figures.kit.cells import LEARNING_RATE
 from basinlab.figures.kit.estimates import estimates
 from basinlab.measurements.kit.results import Results
-
-LEARNING_RATE = "optimizer.lr"
 
 
 def _has_curve(results: Results, cell: int) -> bool:

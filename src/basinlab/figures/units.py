@@ -15,6 +15,7 @@ from basinlab.figures.fits import class_points
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import spans_decades
 from basinlab.figures.kit.base import figure
+from basinlab.figures.kit.cells import LEARNING_RATE
 from basinlab.figures.kit.labels import key_label
 from basinlab.measurements.kit.base import stored_spec
 from basinlab.measurements.kit.checks import is_linear_unit
@@ -29,7 +30,7 @@ def _has(results: Results, cell: int, settings: dict[str, Any]) -> bool:
     config = results.listing(cell).config
     same = all(config.get(key) == value for key, value in settings.items())
     same = same and not (config.get("optimizer.warmup_epochs") or config.get("data.augment"))
-    return same and config["init.name"] != "plane" and config["optimizer.lr"] > 0
+    return same and config["init.name"] != "plane" and config[LEARNING_RATE] > 0
 
 
 def _one_boundary(results: Results, cell: int) -> bool:
@@ -81,15 +82,9 @@ def mistakes(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
     def draw(cell: int, line: series.Line) -> pd.DataFrame:
         data, config = results.data(cell), results.listing(cell).config
         margin = widest_margin(data.inputs, data.targets, config["model.bias"])
-        bound = mistake_bound(margin, results.weights(cell, "start"), config["optimizer.lr"])
+        bound = mistake_bound(margin, results.weights(cell, "start"), config[LEARNING_RATE])
         table = results.cell_members(cell).assign(cell=cell, bound=bound)
-        look: dict[str, Any] = {
-            "color": line.colour,
-            "linestyle": "",
-            "label": line.label,
-            "alpha": 0.6,
-            "mew": 0,
-        }
+        look = dict[str, Any](color=line.colour, linestyle="", label=line.label, alpha=0.6, mew=0)
         if margin.margin:
             ax.plot(bound, table["mistakes"], marker=line.marker, rasterized=len(table) > 1000, **look)
         else:
@@ -132,7 +127,7 @@ def _factors(results: Results, cell: int, optimum: float) -> np.ndarray:
 @figure(
     suits=_batch_adaline,
     needs="an Adaline under plain full-batch gradient descent",
-    panels=partial(series.all_but, x="optimizer.lr"),
+    panels=partial(series.all_but, x=LEARNING_RATE),
     share="y",
 )
 def stability(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
@@ -143,12 +138,12 @@ def stability(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
     from basinlab.analysis.linear_theory import linear_modes  # imports SciPy's optimizers
 
     rows = []
-    for line in series.lines(results, cells, ["optimizer.lr"]):
+    for line in series.lines(results, cells, [LEARNING_RATE]):
         data, config = results.data(line.cells[0]), results.listing(line.cells[0]).config
         modes = linear_modes(data.inputs, data.targets, config["model.bias"], config["loss.l2"])
         # A direction that no input spans holds no loss, so it cannot be seen to shrink.
         values = modes.eigenvalues[modes.eigenvalues > 1e-10 * modes.eigenvalues[-1]]
-        lrs, edge = np.array(series.values(results, line.cells, "optimizer.lr")), 2 / values[-1]
+        lrs, edge = np.array(series.values(results, line.cells, LEARNING_RATE)), 2 / values[-1]
         found = [
             mean_interval(_factors(results, cell, modes.loss), results.design(cell)) for cell in line.cells
         ]
@@ -160,5 +155,5 @@ def stability(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
         ax.axvline(edge, color=style.colour(3), linewidth=0.8, label="2/λmax")
         rows += [(c, *f, p, edge) for c, f, p in zip(line.cells, found, predicted[3:], strict=True)]
     ax.axhline(1, color="#999999", linewidth=0.5)
-    ax.set(xlabel=key_label("optimizer.lr"), ylabel="convergence factor per epoch")
+    ax.set(xlabel=key_label(LEARNING_RATE), ylabel="convergence factor per epoch")
     return pd.DataFrame(rows, columns=["cell", "factor", "low", "high", "predicted", "lr_bound"])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.analysis.pooling import estimate_columns
+from basinlab.figures.kit.cells import trained_cells
 from basinlab.measurements.kit.base import Printer
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import estimate, number
@@ -87,15 +88,9 @@ def _weights(before: Results, old: int, again: Results, new: int) -> dict[str, f
 def agreement(before: Results, again: Results) -> Agreement:
     """Compares the trained cells of `before` with the cells of `again`, in order."""
     cells, results = [], []
-    for old, new in zip(
-        (each for each in before.manifest.cells if each.run_id), again.manifest.cells, strict=True
-    ):
+    for old, new in zip(map(before.listing, trained_cells(before)), again.manifest.cells, strict=True):
         rows = [{"cell": old.cell} | row for row in _results(old.summary, new.summary)]
-        row: dict[str, Any] = {
-            "cell": old.cell,
-            "verdict": "different",
-            "members": int(old.summary["members"]),
-        }
+        row = dict[str, Any](cell=old.cell, verdict="different", members=int(old.summary["members"]))
         row |= dict.fromkeys(("identical", "distance_median", "distance_max"), math.nan)
         if new.run_id:
             row |= _weights(before, old.cell, again, new.cell)
@@ -134,19 +129,11 @@ def show_agreement(
 
         words = {True: "yes", False: "NO", None: "–"}
         terminal.line("\nThese results changed.")
-        terminal.table(
-            ["cell", "result", "in the bundle", "here", "intervals overlap"],
-            [
-                [
-                    str(row["cell"]),
-                    row["result"],
-                    text(row, "before"),
-                    text(row, "again"),
-                    words[row["overlap"]],
-                ]
-                for row in changed.head(MOST_SHOWN).to_dict("records")
-            ],
-        )
+        rows = [
+            [str(row["cell"]), row["result"], text(row, "before"), text(row, "again"), words[row["overlap"]]]
+            for row in changed.head(MOST_SHOWN).to_dict("records")
+        ]
+        terminal.table(["cell", "result", "in the bundle", "here", "intervals overlap"], rows)
         if len(changed) > MOST_SHOWN:
             terminal.line(f"… and {len(changed) - MOST_SHOWN:,} more, which --out writes.")
     there, here = ([*each["versions"].split(", "), each["backend"]] for each in (before, again))

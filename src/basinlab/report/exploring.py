@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 from basinlab.figures.kit import palette
+from basinlab.figures.kit.cells import trained_cells
 from basinlab.measurements.kit.charts import (
     Card,
     Chart,
@@ -173,16 +174,22 @@ def exploration(results: Results, cell: int) -> Exploration:
     return Exploration(charts, cards)
 
 
+def has_charts(results: Results) -> bool:
+    """Returns whether the page needs plotly.js. It does not for a single cell that left nothing to draw."""
+    first, *others = results.manifest.cells
+    if others or first.summary.get("diverged", 0) < first.summary.get("members", 0):
+        return True
+    return bool(first.run_id and exploration(results, 0).charts)
+
+
 def packed_explorations(results: Results, first: Sequence[int], room: int) -> dict[int, str]:
     """Returns the `exploration` of as many cells as fit in `room` bytes, by cell.
 
     Those with the most measurements to explore come first, and among them the cells `first`.
     """
-    trained = [each.cell for each in results.manifest.cells[:MOST_CELLS] if each.run_id]
+    cells = dict.fromkeys([*first, *(cell for cell in trained_cells(results) if cell < MOST_CELLS)])
     packed = {}
-    for cell in sorted(dict.fromkeys([*first, *trained]), key=lambda c: -len(_explorers(results, c)))[
-        :MOST_EXPLORED
-    ]:
+    for cell in sorted(cells, key=lambda cell: -len(_explorers(results, cell)))[:MOST_EXPLORED]:
         text = _packed_json(exploration(results, cell))
         if (room := room - len(text)) < 0:
             break

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from basinlab.analysis.selection import ACCURACY_SCORE
 from basinlab.data.description import counted
+from basinlab.figures.kit.cells import losses_differ, trained_cells
 from basinlab.measurements.kit.headlines import as_percent, over_cells, with_interval
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.settings import cell_words, key_words, settings_words
@@ -68,7 +69,7 @@ def _metric_text(row: Mapping[Any, Any], name: str) -> str:
 
 
 def _trained(results: Results) -> list[Listing]:
-    return [each for each in results.manifest.cells if each.run_id]
+    return [*map(results.listing, trained_cells(results))]
 
 
 def _pool_words(results: Results, cell: int) -> str:
@@ -134,13 +135,9 @@ def _on_best(results: Results) -> tuple[str, list[int]]:
         return _by_validation(results, row.dropna().to_dict())
     if len(cells := _trained(results)) < 2 or set(results.varied) == set(results.pooled_keys):
         return "", []
-
-    def differ(*prefixes: str) -> bool:
-        return any(key.startswith(prefixes) for key in (*results.varied, *results.derived))
-
-    if differ("data."):
+    if any(key.startswith("data.") for key in (*results.varied, *results.derived)):
         return "No cell is called the best, because the cells were trained on different data.", []
-    if not differ("loss.", "model.output"):
+    if not losses_differ(results):
         best = min(cells, key=lambda each: each.summary["loss_median"])
         if not math.isfinite(value := best.summary["loss_median"]):
             return "No cell is called the best, because at least half of each one's members diverged.", []
@@ -150,7 +147,7 @@ def _on_best(results: Results) -> tuple[str, list[int]]:
         claim = "the highest mean training accuracy of the cells in which no member diverged, "
         claim += as_percent(best.summary, "accuracy_mean")
         if tied := sum(each.summary["accuracy_mean"] == best.summary["accuracy_mean"] for each in whole) - 1:
-            claim += f", as does {counted(tied, 'other cell')}".replace("does", "do" if tied > 1 else "does")
+            claim += f", as {'do' if tied > 1 else 'does'} {counted(tied, 'other cell')}"
     else:
         return "No cell is called the best, because the cells define their losses differently.", []
     name = cell_words(results, best.cell)

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE, TIE_BREAKER
+from basinlab.figures.kit.cells import LEARNING_RATE, losses_differ, numeric, trained_cells
+from basinlab.measurements.kit.remarks import recorded_metrics
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.registry import MEASUREMENTS
 from basinlab.report.opening import MAIN_METRICS, opening
 from basinlab.store.settings import training_keys
 from basinlab.store.views import CellsChart, Overview, metric, param
 
-RATE, HIDDEN = "optimizer.lr", "model.hidden"
+HIDDEN = "model.hidden"
 KEYS_IN_VIEW = 3  # settings that fit before the main metric in a window of 1280 pixels
 MOST_CATEGORIES = 30  # on an axis of MLflow's parallel coordinates, which leaves out the runs of any others
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#999999")
-_LOG = (
-    "log10 "  # begins the name of a metric that holds a setting's logarithm, since MLflow's axes are linear
-)
+_LOG = "log10 "  # names a metric that holds a setting's logarithm, since MLflow's axes are linear
 
 SettingValues = Mapping[str, Sequence[Any]]  # each setting's value in each of the cells that have a run
 Summaries = Mapping[int, Mapping[str, float]]  # of the cells that have a run
@@ -29,9 +29,8 @@ Summaries = Mapping[int, Mapping[str, float]]  # of the cells that have a run
 def _order(results: Results, summaries: Summaries) -> tuple[str, bool]:
     """The metric that ranks the cells, and whether a lower value is better."""
     names = set.intersection(*map(set, summaries.values())) if summaries else set()
-    losses_differ = any(key.startswith(("loss.", "model.output")) for key in results.varied + results.derived)
     choices = [(ACCURACY_SCORE, False), (RMSE_SCORE, True)]
-    choices += [("accuracy_mean", False), ("rmse_mean", True)] * losses_differ
+    choices += [("accuracy_mean", False), ("rmse_mean", True)] * losses_differ(results)
     return next((choice for choice in choices if choice[0] in names), ("loss_median", True))
 
 
@@ -52,30 +51,25 @@ def _ranking(results: Results, summaries: Summaries, best: Sequence[int]) -> lis
     return sorted(summaries, key=place)
 
 
-def _metrics(summaries: Summaries, first: str, configs: Sequence[Mapping[str, Any]]) -> list[str]:
+def _metrics(results: Results, summaries: Summaries, first: str) -> list[str]:
     """The main metrics. Test metrics are left out where validation data chooses, to keep them a test."""
     names = {name for summary in summaries.values() for name in summary}
     hidden = ("validation_", "test_") if first.startswith("validation_") else ()
     training = [f"{name}_mean" for name in MAIN_METRICS if not name.startswith((*hidden, "loss"))]
     measured = [name for each in MEASUREMENTS.values() for name in each.main_columns.get("cells", ())]
-    entries = (entry for config in configs for entry in config.get("train.metrics") or ())
-    recorded = [f"{entry if isinstance(entry, str) else entry['name']}_mean" for entry in entries]
+    recorded = [f"{name}_mean" for name in recorded_metrics(results)]
     diverged = ["diverged"] * any(summary["diverged"] for summary in summaries.values())
     wanted = [first, *diverged, *measured, *recorded, *training, "loss_median"]
     return [name for name in dict.fromkeys(wanted) if name in names]
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
 def _is_logarithmic(key: str, values: Sequence[Any]) -> bool:
     """Whether the values are spread more evenly in the logarithm. A learning rate always counts as such."""
-    if not all(_is_number(value) and value > 0 for value in values):
+    if not numeric(values) or min(values) <= 0:
         return False
     distinct = np.unique(values)
     linear, log = (np.diff(each).max() / np.ptp(each) for each in (distinct, np.log(distinct)))
-    return key == RATE or (log < 0.9 * linear and not key.endswith("seed"))
+    return key == LEARNING_RATE or (log < 0.9 * linear and not key.endswith("seed"))
 
 
 def _charts(
@@ -111,11 +105,11 @@ def _axes(values: SettingValues, varied: Sequence[str], logarithms: bool) -> dic
     axes = {}
     for key, each in values.items():
         count = len(set(map(repr, each)))
-        if count < 2 or None in each or key not in (*varied, RATE):
+        if count < 2 or None in each or key not in (*varied, LEARNING_RATE):
             continue
         if logarithms and _is_logarithmic(key, each):
             axes[key] = metric(_LOG + key)
-        elif count <= MOST_CATEGORIES or all(map(_is_number, each)):
+        elif count <= MOST_CATEGORIES or numeric(each):
             axes[key] = param(key)
         elif key == HIDDEN:
             axes |= {"depth": metric("depth"), "width": metric("width")}
@@ -138,18 +132,20 @@ def overview(results: Results, labelled: bool = True) -> Overview:
         results: The sweep.
         labelled: Whether its runs can be given more metrics, which logarithmic axes need.
     """
-    summaries = {each.cell: results.summary(each.cell) for each in results.manifest.cells if each.run_id}
+    summaries = {cell: results.summary(cell) for cell in trained_cells(results)}
     configs, told = [results.listing(cell).config for cell in summaries], opening(results)
     order = _order(results, summaries)
-    metrics = _metrics(summaries, order[0], configs)
+    metrics = _metrics(results, summaries, order[0])
 
     # An analysis's settings are left out: cells that differ only in those share a run, and so its parameters.
     varied, derived = (training_keys(keys, results.configs) for keys in (results.varied, results.derived))
     values = {key: [config.get(key) for config in configs] for key in (*varied, *derived)}
     axes = _axes(values, varied, labelled)
     drawn = [key for key in axes if key in values]
-    numeric = [key for key in drawn if all(map(_is_number, values[key]))]
-    x = min(numeric, default=None, key=lambda key: (key not in varied, key.endswith("seed"), key != RATE))
+    numbers = [key for key in drawn if numeric(values[key])]
+    x = min(
+        numbers, default=None, key=lambda key: (key not in varied, key.endswith("seed"), key != LEARNING_RATE)
+    )
     logarithmic = [key for key in drawn if axes[key] != param(key)]
 
     settings = [(param(key), each) for key, each in values.items()]

@@ -22,7 +22,7 @@ const number = (value) => (value === null ? "–" : String(Number.isInteger(valu
 const finite = (values) => values.filter(Number.isFinite);
 const extent = (values) => values.reduce(([a, b], v) => [Math.min(a, v), Math.max(b, v)], [Infinity, -Infinity]);
 
-document.head.append(element("script", { textContent: await unpacked(byId("library")) }));
+if (byId("library")) document.head.append(element("script", { textContent: await unpacked(byId("library")) }));
 const sweep = JSON.parse(await unpacked(byId("sweep")));
 const colourIndex = (n) => (n < 0 ? n : n % (sweep.colours.length - 2)) + 2;
 const colour = (n) => (Array.isArray(n) ? n.map(colour) : sweep.colours[colourIndex(n)]);
@@ -326,7 +326,7 @@ async function exploreCell(script) {
   byId("tabs").replaceChildren(...tabs);
   chooseMember(cell, 0);
   if (charts.length) return open(Math.max(0, charts.findIndex((chart) => chart.title === before)));
-  Plotly.purge(byId("chart"));
+  window.Plotly?.purge(byId("chart"));
   showCard();
   byId("caption").textContent = "Every member of this cell diverged.";
 }

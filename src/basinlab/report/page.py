@@ -43,7 +43,7 @@ def _template() -> jinja2.Template:
 
 
 def _settings(results: Results) -> dict[str, str]:
-    """Every key that is set, with the values that it took. Those of an analysis that is off are left out."""
+    """Returns each key that is set, with its values. Those of an analysis that is off are left out."""
     found: dict[str, dict[str, None]] = {}
     for each in results.manifest.cells:
         for key, value in each.config.items():
@@ -74,7 +74,8 @@ def report(
     with_data = {each.data_run_id: each.cell for each in results.manifest.cells}
     # Where validation data chooses a cell, only that cell's test metric is put forward, to keep it a test.
     summary, with_test = opening(results), best_row(results) is None
-    script, (library, library_hash) = _source("page.js"), exploring.library()
+    script = _source("page.js")
+    library, library_hash = exploring.library() if exploring.has_charts(results) else ("", "")
     values = {
         "study": results.name,
         "opening": summary,
@@ -97,14 +98,13 @@ def report(
         "glossary": Glossary(results),
         "style": _source("page.css"),
         "script": script,
-        "script_hashes": [exploring.script_hash(script.encode()), library_hash],
+        "script_hashes": [*filter(None, [exploring.script_hash(script.encode()), library_hash])],
         "library": library,
         "packed_cells": exploring.packed_cells(results, with_test),
     }
     page, end, rest = _template().render(values).encode().rpartition(b"</body>")
-    for cell, text in exploring.packed_explorations(
-        results, summary.best_cells, MOST_BYTES - len(page)
-    ).items():
+    explored = exploring.packed_explorations(results, summary.best_cells, MOST_BYTES - len(page))
+    for cell, text in explored.items():
         element = Markup('<script type="text/plain" data-cell="{}" data-name="{}">{}</script>\n')
         page += element.format(cell, cell_words(results, cell), text).encode()
     return page + end + rest

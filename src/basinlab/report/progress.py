@@ -70,9 +70,6 @@ class Tally:
 
     def advance(self, work: float) -> None:
         """Adds finished work."""
-        self._add(work)
-
-    def _add(self, work: float) -> None:
         with self._lock:
             self._done += work
             if work > 0:
@@ -93,7 +90,7 @@ class Tally:
     def cell_done(self) -> None:
         """Counts a finished cell."""
         self._cells_done += 1
-        self._add(self._by_cells)
+        self.advance(self._by_cells)
 
     def seconds_left(self) -> float | None:
         """Estimates the time left from the speed so far. It is None if there is nothing to go by."""

@@ -17,13 +17,18 @@ from basinlab.report.pooled import TEST, best_remark, best_row, show_pooled
 from basinlab.report.terminal import Terminal
 
 MAX_ROWS = 60
-TRAINING, VALIDATION = ("loss", "accuracy", "rmse"), ("validation_accuracy", "validation_rmse")
 NEXT_COMMANDS = {
     "figures": "writes its figures, and report.html",
     "ui": "compares its cells in a browser",
     "export": "writes its tables as CSV",
 }
 MADE_BY_0_1 = "basinlab 0.1 made this sweep. The changelog lists results that have been corrected since."
+
+
+def main_names(results: Results, with_test: bool) -> list[str]:
+    """Returns the metrics that a table of cells shows, where the cells have them."""
+    held_out = ("validation_accuracy", "validation_rmse", *(TEST if with_test else ()))
+    return ["loss", "accuracy", "rmse", *held_out, *recorded_metrics(results)]
 
 
 def show_cells(terminal: Printer, results: Results, limit: int | None, every_test: bool = False) -> None:
@@ -35,12 +40,7 @@ def show_cells(terminal: Printer, results: Results, limit: int | None, every_tes
     listings, best = results.manifest.cells, best_row(results)
     summaries = [results.summary(each.cell) for each in listings]
     columns = {key for summary in summaries for key in summary}
-    shown = (
-        *TRAINING,
-        *VALIDATION,
-        *(TEST if best is None or every_test else ()),
-        *recorded_metrics(results),
-    )
+    shown = main_names(results, with_test=best is None or every_test)
     metrics = [metric for metric in shown if f"{metric}_mean" in columns]
     scores = [score for score in (ACCURACY_SCORE, RMSE_SCORE) if score in columns and len(listings) > 1]
     counts = ["converged"] * any(summary.get("converged") for summary in summaries) + ["diverged"]

@@ -9,6 +9,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from basinlab.analysis.selection import ACCURACY_SCORE, RMSE_SCORE
+from basinlab.figures.kit.memo import per_sweep
 from basinlab.figures.kit.palette import colour
 from basinlab.measurements.kit.columns import explanation
 from basinlab.measurements.kit.minima import first_colour, minimum_id
@@ -17,8 +18,7 @@ from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.settings import key_meaning, key_words
 from basinlab.measurements.kit.text import TRAINING_METRICS, interval, metric_words, value_text
 from basinlab.measurements.registry import COLUMNS, MEASUREMENTS
-from basinlab.report.pooled import TEST
-from basinlab.report.summary import TRAINING, VALIDATION
+from basinlab.report.summary import main_names
 from basinlab.store.settings import training_keys
 
 MOST_CELLS, MOST_ROWS, SHORT_ROWS = 1000, 100, 24
@@ -68,11 +68,15 @@ class ReportTable(NamedTuple):
     @property
     def parts(self) -> list[list[ReportColumn]]:
         """Its columns in groups that each fit across an A4 page. Each group repeats the leading columns."""
-        parts = [self.columns[: self.keys]]
+        leading = self.columns[: self.keys]
+        room = PAGE_WIDTH - sum(column.width for column in leading)
+        parts, left = [list(leading)], room
         for column in self.columns[self.keys :]:
-            if sum(each.width for each in (*parts[-1], column)) > PAGE_WIDTH:
-                parts.append(self.columns[: self.keys])
+            if (width := column.width) > left:
+                parts.append(list(leading))
+                left = room
             parts[-1].append(column)
+            left -= width
         return parts
 
 
@@ -163,6 +167,7 @@ def _table(
     return ReportTable([first, *columns[:1], *set_by, *columns[1:]], 2, cells, len(frame))
 
 
+@per_sweep
 def setting_keys(results: Results) -> list[str]:
     """Returns the keys that differ between the cells, apart from the automatic settings of analyses."""
     return [*results.varied, *training_keys(results.derived, results.configs)]
@@ -170,8 +175,7 @@ def setting_keys(results: Results) -> list[str]:
 
 def main_metrics(results: Results, with_test: bool) -> list[str]:
     """Returns the columns of `sweep.cells` that training and each measurement put forward."""
-    metrics = (*TRAINING, *VALIDATION, *(TEST if with_test else ()), *recorded_metrics(results))
-    names, cells = [f"{metric}_mean" for metric in metrics], results.cells
+    names, cells = [f"{metric}_mean" for metric in main_names(results, with_test)], results.cells
     counts = [name for name in _COUNTS[1:] if name in cells and cells[name].any()]
     names += [RMSE_SCORE, *([ACCURACY_SCORE] if "diverged" in counts else [])]
     names += [name for each in MEASUREMENTS.values() for name in each.main_columns.get("cells", ())]
@@ -209,11 +213,10 @@ def pooled_tables(results: Results, with_test: bool) -> tuple[ReportTable, Repor
     texts = [", ".join(map(str, cells)) for cells in pooled["cells"][:MOST_CELLS]]
     merged = ReportColumn("cells", "cells", "The cells that the row merges.", texts)
     short, whole = (
-        (table := _table(results, "cells", frame, MOST_CELLS, names, settings))._replace(
-            columns=[merged, *table.columns[1:]]
-        )
+        _table(results, "cells", frame, MOST_CELLS, names, settings)
         for names in (_short_columns(results, with_test), None)
     )
+    short.columns[0] = whole.columns[0] = merged
     return short, whole
 
 

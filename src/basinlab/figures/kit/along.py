@@ -1,20 +1,67 @@
 """Lines of values with their intervals, against a config key."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from basinlab.figures.kit import series, style
-from basinlab.figures.kit.axes import key_axis, spans_decades
-from basinlab.figures.kit.estimates import estimate_label, estimates, positive_throughout
+from basinlab.figures.kit.axes import key_axis, metric_axis
+from basinlab.figures.kit.cells import numeric
+from basinlab.figures.kit.estimates import estimate_label, estimates
 from basinlab.figures.kit.options import Log
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import value_text
 
 SOME_DIVERGED, ALL_DIVERGED = "some members diverged", "all diverged"
 _STACK = 0.03  # the gap between marks along the top, as a share of the panel's height: about one marker
+
+
+class Points(NamedTuple):
+    """The values of one line, and its look.
+
+    Attributes:
+        table: The columns `cell`, `value`, `low` and `high`. If it also has `members` and `diverged`, the
+            cells with diverged members or without a finite value are marked.
+    """
+
+    table: pd.DataFrame
+    colour: str
+    marker: str
+    label: str
+
+
+def numbered(number: int, table: pd.DataFrame, label: str) -> Points:
+    """Returns a line with the colour and the marker of that number."""
+    return Points(table, style.colour(number), style.marker(number), label)
+
+
+def points_along(
+    ax: Axes,
+    results: Results,
+    cells: Sequence[int],
+    key: str,
+    lines: Sequence[Points],
+    log: bool | None = None,
+) -> dict[int, float]:
+    """Draws lines of values with intervals against a config key, and returns each cell's place on it."""
+    places, joined = key_axis(ax, results, cells, key, log), numeric(series.values(results, cells, key))
+    stacked = 0
+    for number, (table, colour, marker, label) in enumerate(lines):
+        # On an axis of names the lines stand side by side, so that their intervals do not hide each other.
+        aside = 0 if joined else (number - (len(lines) - 1) / 2) * min(0.15, 0.7 / len(lines))
+        rows = table.assign(x=table["cell"].map(places) + aside).sort_values("x", kind="stable")
+        look = {"linestyle": "-" if joined else "", "marker": marker * (len(rows) <= 40), "label": label}
+        high = rows["high"].where(np.isfinite(rows["high"]))
+        style.bars(ax, rows["x"], rows["value"], rows["low"], high, colour, **look)
+        if "diverged" in rows:
+            _mark_gaps(ax, rows, colour, 1 - _STACK * stacked)
+            stacked += joined and not np.isfinite(rows["value"]).all()
+    if stacked:  # so that the values stay under the marks
+        ax.set_ymargin(max(ax.get_ymargin(), 0.05 + 1.5 * _STACK * (stacked - 1)))
+    return places
 
 
 def intervals_along(
@@ -25,33 +72,22 @@ def intervals_along(
     Args:
         ax: The panel.
         results: The sweep.
-        table: The columns `value`, `low` and `high`, indexed by cell. If it also has `members` and
-            `diverged`, the cells with diverged members or without a finite value are marked.
+        table: A row for each cell, as in `Points`.
         key: The config key on the x axis.
         sole_label: The line's label, if there is only one line.
         log: Whether the x axis is logarithmic. By default that depends on the key's range.
 
     Returns:
-        The table, with the columns `cell` and `x`, which is the key's value.
+        The table, with the key's value in the column `x`.
     """
-    cells = list(table.index)
-    found, lines = series.values(results, cells, key), series.lines(results, cells, [key])
-    places, joined = key_axis(ax, results, cells, key, log), series.numeric(found)
-    stacked = 0
-    for number, line in enumerate(lines):
-        # On an axis of names the lines stand side by side, so that their intervals do not hide each other.
-        aside = 0 if joined else (number - (len(lines) - 1) / 2) * min(0.15, 0.7 / len(lines))
-        rows = table.loc[line.cells].assign(x=[places[cell] + aside for cell in line.cells]).sort_values("x")
-        marker, label = line.marker if len(rows) <= 40 else "", line.label or sole_label
-        look = {"linestyle": "-" if joined else "", "marker": marker, "label": label}
-        high = rows["high"].where(np.isfinite(rows["high"]))
-        style.bars(ax, rows["x"], rows["value"], rows["low"], high, line.colour, **look)
-        if "diverged" in rows:
-            _mark_gaps(ax, rows, line.colour, 1 - _STACK * stacked)
-            stacked += joined and not np.isfinite(rows["value"]).all()
-    if stacked:  # so that the values stay under the marks
-        ax.set_ymargin(max(ax.get_ymargin(), 0.05 + 1.5 * _STACK * (stacked - 1)))
-    return table.assign(x=found if joined else list(map(value_text, found))).rename_axis("cell").reset_index()
+    cells = table["cell"].tolist()
+    lines = [
+        Points(table[table["cell"].isin(line.cells)], line.colour, line.marker, line.label or sole_label)
+        for line in series.lines(results, cells, [key])
+    ]
+    points_along(ax, results, cells, key, lines, log)
+    found = series.values(results, cells, key)
+    return table.assign(x=found if numeric(found) else list(map(value_text, found)))
 
 
 def metric_along(
@@ -68,17 +104,20 @@ def metric_along(
     lines, note = series.thinned(series.lines(results, cells, [key]), "lines")
     cells = [cell for line in lines for cell in line.cells]
     table = estimates(results, cells, metric).set_index("cell", drop=False)
-    log_x = None if log == "auto" else "x" in log
-    intervals_along(ax, results, table.drop(columns="cell"), key, sole_label, log_x)
-    values = table["value"]
-    wide = spans_decades(values) and positive_throughout(results, metric)
-    wide = wide and not metric.endswith(("share", "accuracy", "converged", "diverged"))
-    if wide if log == "auto" else "y" in log and (values > 0).any():
-        style.log_axis(ax, "y")
+    intervals_along(ax, results, table, key, sole_label, None if log == "auto" else "x" in log)
+    metric_axis(ax, results, metric, table["value"], log)
     ax.set_ylabel(estimate_label(results, cells[0], metric))
     table.insert(0, key, series.values(results, cells, key))
     table.attrs["note"] = note
     return table
+
+
+def mark_tolerances(ax: Axes, x: pd.Series, tolerances: pd.Series) -> None:
+    """Draws the cells' tolerance as a dashed line, or as a dash for each cell if it differs between them."""
+    if tolerances.nunique() == 1:
+        ax.axhline(tolerances.iloc[0], label="tolerance", **style.THEORY)
+    else:
+        ax.plot(x, tolerances, "_", color="black", label="tolerance")
 
 
 def _mark_gaps(ax: Axes, rows: pd.DataFrame, colour: str, height: float) -> None:

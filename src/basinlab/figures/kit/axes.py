@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedFormatter
+from matplotlib.ticker import FixedFormatter, NullLocator
 
 from basinlab.figures.kit import derived, series, style
+from basinlab.figures.kit.cells import numeric
+from basinlab.figures.kit.estimates import positive_throughout
 from basinlab.figures.kit.labels import sweep_labels
+from basinlab.figures.kit.options import Log
 from basinlab.measurements.kit.results import Results
+
+MOST_EPOCH_TICKS = 9
 
 
 class _Names(FixedFormatter):
@@ -19,9 +25,25 @@ class _Names(FixedFormatter):
 
 
 def spans_decades(values: Any, factor: float = 20) -> bool:
-    """Whether a log axis suits these values."""
+    """Returns whether these values are positive, and range widely enough for a log axis."""
     finite = np.asarray(values, float)[np.isfinite(np.asarray(values, float))]
     return bool(finite.size and finite.min() > 0 and finite.max() >= factor * finite.min())
+
+
+def metric_axis(ax: Axes, results: Results, metric: str, values: pd.Series, log: Log) -> None:
+    """Makes y logarithmic if `log` says so. "auto" does so for a wide range, unless it is of shares."""
+    is_share = metric.endswith(("share", "accuracy", "converged", "diverged"))
+    wide = not is_share and spans_decades(values) and positive_throughout(results, metric)
+    if wide if log == "auto" else "y" in log and (values > 0).any():
+        style.log_axis(ax, "y")
+
+
+def epoch_axis(ax: Axes, epochs: np.ndarray) -> None:
+    """Makes x logarithmic, but with a place for epoch 0, and puts its ticks at these sorted epochs."""
+    ax.set_xscale("symlog", linthresh=epochs[epochs > 0][0], linscale=0.4)
+    ticks = epochs[:: -(-len(epochs) // MOST_EPOCH_TICKS)]
+    ax.set_xticks(ticks, [f"{epoch:.10g}" for epoch in ticks])
+    ax.xaxis.set_minor_locator(NullLocator())
 
 
 def key_axis(
@@ -30,7 +52,7 @@ def key_axis(
     """Makes x the axis of a config key, and gives each cell's place on it. Names are spaced evenly."""
     found = series.values(results, cells, key)
     ax.set_xlabel(derived.axis_label(results, series.in_order(results, cells, [key]), key))
-    if series.numeric(found):
+    if numeric(found):
         # The axis spans every cell, also those that have no value to draw.
         ax.update_datalim([(min(found), 0), (max(found), 0)], updatey=False)
         if min(found) > 0 and (spans_decades(found, 10) if log is None else log):

@@ -14,6 +14,7 @@ from pydantic import ValidationError, create_model
 
 from basinlab.errors import InputError
 from basinlab.figures.kit import captions, fonts, series, sheets
+from basinlab.figures.kit.cells import trained_cells
 from basinlab.figures.kit.joining import SWEEP, JoinedResults, Sweeps, joined
 from basinlab.figures.kit.labels import cell_label
 from basinlab.figures.kit.options import Arrangement
@@ -117,9 +118,7 @@ class Plot:
 
     def suited(self, results: Results) -> list[int]:
         """Returns the cells that the figure can draw."""
-        return [
-            each.cell for each in results.manifest.cells if each.run_id and self.suits(results, each.cell)
-        ]
+        return [cell for cell in trained_cells(results) if self.suits(results, cell)]
 
     def applies(self, results: Results) -> bool:
         """Returns whether the figure is drawn for this sweep when the user chooses no figures."""
@@ -195,10 +194,8 @@ class Plot:
         """
         chosen = self.checked(options | ({} if cell is None else {"cells": [cell]}))
         results, cells = self._shown(joined(results), chosen)
-        several = SWEEP in series.varying(results, cells)
-        keys = (
-            [SWEEP] if several and (self.per_cell or SWEEP in self._groups(results, cells, chosen)[1]) else []
-        )
+        apart = SWEEP in self._groups(results, cells, chosen)[1] or self.per_cell
+        keys = [SWEEP] if apart and SWEEP in series.varying(results, cells) else []
         groups = [group[:1] if self.per_cell else group for group in series.grouped(results, cells, keys)]
         if ax is None:
             from matplotlib import pyplot  # so that a notebook shows it

@@ -1,10 +1,9 @@
 """The sentences that say what one drawn figure shows: its own axes, its own cells and its own values."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
+from basinlab.figures.kit.series import varying
 from basinlab.figures.kit.sheets import Sheet
 from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.settings import key_words, settings_words
@@ -18,14 +17,9 @@ def _as_written(label: str) -> str:
     return " ".join(label.replace(r"\$", "$").replace("\N{ZERO WIDTH SPACE}", "").split())
 
 
-def _differing(results: Results, cells: Sequence[int]) -> list[str]:
-    configs = [results.listing(cell).config for cell in cells]
-    return [key for key in results.varied if len({repr(config.get(key)) for config in configs}) > 1]
-
-
 def for_cells(results: Results, sheet: Sheet) -> str:
     """Returns a clause such as ", for 6 cells that differ in learning rate", or "" in a sweep of one cell."""
-    if keys := _differing(results, sheet.cells):
+    if keys := varying(results, sheet.cells):
         return f", for {len(sheet.cells):,} cells that differ in {' and '.join(map(key_words, keys))}"
     settings = settings_words(results, sheet.cells[0], results.varied)
     return f", for {settings}" if settings else ""
@@ -40,7 +34,7 @@ def over_axes(results: Results, sheet: Sheet, subject: str) -> str:
 
 def extremes(results: Results, rows: pd.DataFrame, column: str, subject: str) -> str:
     """Returns a sentence that begins with `subject`, on the range of a column with one row for each cell."""
-    keys, rows = _differing(results, rows["cell"].tolist()), rows[np.isfinite(rows[column])]
+    keys, rows = varying(results, rows["cell"].tolist()), rows[np.isfinite(rows[column])]
     if rows.empty:
         return ""
     low, high = (rows.iloc[pick(rows[column].to_numpy())] for pick in (np.argmin, np.argmax))

@@ -12,7 +12,7 @@ from basinlab.measurements.kit.results import Results
 
 
 def shared_labels(results: Results, cell: int, labels: np.ndarray) -> np.ndarray:
-    """A cell's labels by copy, renumbered so that one point of weight space has one label in all cells.
+    """Renumbers a cell's labels by copy, so that one point of weight space has one label in all cells.
 
     A cell stores numbers for the copies that it reached alone. The first cell that reached a minimum keeps
     its numbers, and later cells' new copies count on from them.
@@ -44,7 +44,7 @@ def _numbers(results: Results, landscape: int | None) -> dict[int, dict[int, int
 
 
 def _copies(results: Results, cells: list[int]) -> pd.DataFrame:
-    """A row for each cell, minimum and copy. Those of one minimum with the same `point` are the same copy."""
+    """Returns a row for each cell, minimum and copy. Rows with one `minimum` and `point` are one copy."""
     from basinlab.analysis.census import symmetric_copies  # imports JAX
 
     tables, weights = [], []

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
+from basinlab.figures.kit.cells import numeric
 from basinlab.figures.kit.joining import SWEEP
-from basinlab.figures.kit.labels import key_label, sweep_labels
+from basinlab.figures.kit.labels import cell_label, key_label, sweep_labels
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.measurements.kit.results import Results
 from basinlab.store.settings import training_keys
@@ -20,7 +21,7 @@ MOST_LISTED = 6  # values of one setting; more are given as a range
 
 @per_sweep
 def keys(results: Results) -> list[str]:
-    """The derived settings that can change how a cell trains."""
+    """Returns the derived settings that can change how a cell trains."""
     return training_keys(results.derived, results.configs)
 
 
@@ -48,8 +49,8 @@ def _values_text(results: Results, cells: Sequence[int], key: str, ordered: bool
     if ordered and len(texts) <= MOST_LISTED:
         return ", ".join(texts)
     given = {cell: value for cell, value in values.items() if value is not None}
-    if all(isinstance(value, int | float) and not isinstance(value, bool) for value in given.values()):
-        lowest, *_, highest = sorted([*given, *given], key=given.__getitem__)
+    if numeric(given.values()):
+        lowest, highest = (pick(given, key=given.__getitem__) for pick in (min, max))
         return " to ".join(dict.fromkeys([labels[lowest], labels[highest]]))
     distinct = list(dict.fromkeys(labels[cell] for cell in given))
     return " or ".join(distinct) if len(distinct) <= MOST_LISTED else "varies"
@@ -58,7 +59,7 @@ def _values_text(results: Results, cells: Sequence[int], key: str, ordered: bool
 def beside(
     label: str, results: Results, cells: Sequence[int], names: Sequence[str], ordered: bool = True
 ) -> str:
-    """A label with the cells' derived settings, as in "momentum (learning rate 0.4, 0.04, 0.004)".
+    """Returns a label with the cells' derived settings, as in "momentum (learning rate 0.4, 0.04, 0.004)".
 
     Args:
         label: The text that names the swept keys.
@@ -77,19 +78,21 @@ def beside(
 
 
 def axis_label(results: Results, cells: Sequence[int], key: str) -> str:
-    """For the axis of a config key. `cells` has one cell for each place on the axis, in the axis's order."""
+    """Returns the label of a config key's axis. `cells` has one cell for each place on it, in order."""
     return beside(key_label(key), results, cells, determined_by(results, key))
 
 
-def unnamed(ax: Axes, results: Results, cells: Sequence[int]) -> list[str]:
-    """The derived settings that differ among `cells`, and that the panel's axes and legend do not name."""
-    shown = [ax.get_xlabel(), ax.get_ylabel(), *ax.get_legend_handles_labels()[1]]
+def unnamed(ax: Axes, results: Results, cells: Sequence[int], names: Sequence[str]) -> list[str]:
+    """Returns those of the keys `names` that differ among `cells`, and that no axis or legend entry names."""
+    shown = [ax.get_xlabel(), ax.get_ylabel(), *ax.get_legend_handles_labels()[1]] if names else []
+    parts = {part for text in shown for part in re.split(r", | \(|; ", text) if part}
 
     def named(key: str) -> bool:
-        return any(re.search(rf"(^|\(|; ){re.escape(key_label(key))}( |$)", text) for text in shown)
+        by_value = any(cell_label(results, cell, [key]) in parts for cell in cells)
+        return by_value or any(f"{part} ".startswith(f"{key_label(key)} ") for part in parts)
 
     return [
         key
-        for key in keys(results)
+        for key in names
         if len({sweep_labels(results, key)[cell] for cell in cells}) > 1 and not named(key)
     ]

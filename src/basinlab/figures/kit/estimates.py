@@ -9,7 +9,7 @@ import pandas as pd
 from basinlab.analysis.intervals import UNDEFINED, Interval
 from basinlab.analysis.summary import metric_mean
 from basinlab.errors import InputError
-from basinlab.figures.kit import series
+from basinlab.figures.kit.cells import losses_differ, trained_cells
 from basinlab.figures.kit.labels import metric_label
 from basinlab.figures.kit.memo import per_sweep
 from basinlab.figures.kit.pooling import over_splits
@@ -21,16 +21,15 @@ def default_metric(results: Results) -> str:
 
     Where the cells define their losses differently, it returns the training accuracy or RMSE instead.
     """
-    cells = [each.cell for each in results.manifest.cells if each.run_id]
-    unlike = len(series.grouped(results, cells, ["loss.name", "loss.l2", "model.output"])) > 1
-    for metric in ("validation_accuracy", "validation_rmse", *(("accuracy", "rmse") if unlike else ())):
+    cells, comparable = trained_cells(results), ("accuracy", "rmse") if losses_differ(results) else ()
+    for metric in ("validation_accuracy", "validation_rmse", *comparable):
         if all(f"{metric}_mean" in results.listing(cell).summary for cell in cells):
             return metric
     return "loss"
 
 
 def member_values(members: pd.DataFrame, metric: str) -> np.ndarray:
-    """A column of numbers, with NaN for the members that diverged."""
+    """Returns a numeric column of the members, with NaN for the members that diverged."""
     if metric not in (known := members.select_dtypes("number")):
         raise InputError(f"metric={metric}: the members have {', '.join(known)}")
     return np.where(members["status"] == "diverged", np.nan, members[metric])

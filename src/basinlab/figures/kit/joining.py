@@ -74,7 +74,7 @@ class JoinedResults(Results):
                 found.append(
                     f"{key} ({', '.join(shorten(value_text(v, 6), 60, placeholder='…') for v in values)})"
                 )
-        data = [{_digest(sweep, cell) for cell in _trained(sweep)} for sweep in self.sweeps.values()]
+        data = [{_digest(sweep, cell) for cell in _one_per_data_set(sweep)} for sweep in self.sweeps.values()]
         if not set.intersection(*data) and not any(text.startswith("data.") for text in found):
             found.append("their data or its encoding")
         return f"The sweeps ({self.name}) differ in {'; '.join(found)}." if found else ""
@@ -122,8 +122,8 @@ class JoinedResults(Results):
         return pools
 
 
-def _trained(sweep: Results) -> list[int]:
-    """One trained cell for each of a sweep's data sets."""
+def _one_per_data_set(sweep: Results) -> list[int]:
+    """Returns one trained cell for each of a sweep's data sets."""
     return list({each.data_run_id: each.cell for each in sweep.manifest.cells if each.run_id}.values())
 
 

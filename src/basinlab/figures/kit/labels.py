@@ -14,19 +14,19 @@ LONGEST = 60
 
 
 def plain(text: object) -> str:
-    """Text that Matplotlib shows as it is: `$` starts no formula, and a leading `_` hides no legend entry."""
+    """Escapes text for Matplotlib, so that `$` starts no formula and a leading `_` hides no legend entry."""
     line = "".join(char if char.isprintable() else " " for char in str(text))
     line = line if len(line) <= LONGEST else f"{line[: LONGEST - 1]}…"
     return ("\N{ZERO WIDTH SPACE}" if line.startswith("_") else "") + line.replace("$", r"\$")
 
 
 def key_label(key: str) -> str:
-    """For an axis: `optimizer.lr` is "learning rate"."""
+    """Names a config key on an axis: `optimizer.lr` is "learning rate"."""
     return plain(key_words(key))
 
 
 def metric_label(metric: str) -> str:
-    """`metric_words` for a figure. A summary such as `loss_median` is named after its metric too."""
+    """Names a metric on an axis: `loss_median` is "median training loss"."""
     stem, _, statistic = metric.rpartition("_")
     if stem in TRAINING_METRICS and statistic in ("mean", "median", "min"):
         return plain(f"{statistic} {metric_words(stem)}")
@@ -44,7 +44,7 @@ def value_labels(found: Sequence[Any]) -> list[str]:
 
 @per_sweep
 def sweep_labels(results: Results, key: str) -> list[str]:
-    """Every cell's value of a key, so that one value reads the same in all panels."""
+    """Returns every cell's value of a key as text, so that one value reads the same in all panels."""
     return value_labels([each.config.get(key) for each in results.manifest.cells])
 
 

@@ -13,7 +13,6 @@ from basinlab.figures.kit import fonts
 from basinlab.figures.kit.style import WIDTHS, style_settings, styled
 
 Log = Literal["auto", "x", "y", "xy", "none"]
-By = Literal["auto", "minimum", "copy", "status"]
 
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, int | str) else value)
 

@@ -8,9 +8,11 @@ import pandas as pd
 
 from basinlab.errors import InputError
 from basinlab.figures.kit import derived, style
+from basinlab.figures.kit.cells import LEARNING_RATE, numeric
 from basinlab.figures.kit.joining import SWEEP
 from basinlab.figures.kit.labels import cell_label
 from basinlab.measurements.kit.results import Results
+from basinlab.store.settings import training_keys
 
 MOST = 12  # the most panels on a page, and lines on a panel
 
@@ -29,7 +31,7 @@ class Line(NamedTuple):
 
     @property
     def label(self) -> str:
-        """With the derived settings that differ from line to line, in the order of the line's points."""
+        """Its legend entry, with the derived settings that differ from line to line."""
         results = self.results
         on_axis = [*self.along, *derived.determined_by(results, *self.along)]
         own = [key for key in derived.determined_by(results, *self.keys, *self.along) if key not in on_axis]
@@ -38,7 +40,7 @@ class Line(NamedTuple):
 
 
 def values(results: Results, cells: Sequence[int], key: str) -> list[Any]:
-    """Each cell's value of a config key."""
+    """Returns each cell's value of a config key."""
     listings = results.manifest.cells
     if not any(key in each.config for each in listings):
         raise InputError(
@@ -47,13 +49,8 @@ def values(results: Results, cells: Sequence[int], key: str) -> list[Any]:
     return [listings[cell].config.get(key) for cell in cells]
 
 
-def numeric(found: Sequence[Any]) -> bool:
-    """Whether all these config values are numbers."""
-    return all(isinstance(value, int | float) and not isinstance(value, bool) for value in found)
-
-
 def grouped(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list[list[int]]:
-    """The cells that agree on all of `keys`, in the order in which they first occur."""
+    """Groups the cells that agree on all of `keys`, in the order in which they first occur."""
     columns = [map(repr, values(results, cells, key)) for key in keys]
     groups: dict[tuple[str, ...], list[int]] = {}
     for cell, *setting in zip(cells, *columns, strict=True):
@@ -62,7 +59,7 @@ def grouped(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list
 
 
 def in_order(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list[int]:
-    """One cell for each setting of `keys`, as an axis or a legend orders them: a single number rises."""
+    """Returns one cell for each setting of `keys`. They are sorted if there is one key, and it is numeric."""
     firsts = [group[0] for group in grouped(results, cells, keys)]
     if len(keys) == 1 and numeric(values(results, firsts, keys[0])):
         firsts.sort(key=lambda cell: results.listing(cell).config[keys[0]])
@@ -70,16 +67,15 @@ def in_order(results: Results, cells: Sequence[int], keys: Sequence[str]) -> lis
 
 
 def varying(results: Results, cells: Sequence[int]) -> list[str]:
-    """The sweep's keys that differ among these cells."""
+    """Returns the swept keys that differ among these cells."""
     return [key for key in results.varied if len(grouped(results, cells, [key])) > 1]
 
 
 def apart_from(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list[str]:
     """Returns the other swept keys that tell the cells apart, except any that moves in step with `keys`."""
     # Two sweeps never share a line, even where `keys` alone tell all their cells apart.
-    others = (
-        [SWEEP] if SWEEP not in keys and SWEEP in results.varied and SWEEP in varying(results, cells) else []
-    )
+    several = SWEEP in results.varied and len(grouped(results, cells, [SWEEP])) > 1
+    others = [SWEEP] if several and SWEEP not in keys else []
     count = len(grouped(results, cells, [*keys, *others]))
     for key in results.varied:
         if count < len(cells) and (finer := len(grouped(results, cells, [*keys, *others, key]))) > count:
@@ -94,7 +90,7 @@ def check_alike(results: Results, cells: Sequence[int], keys: Sequence[str]) -> 
 
 
 def in_common(results: Results, cells: Sequence[int]) -> list[str]:
-    """Keys whose one value in these cells sets them apart from the others. Each rules out some more."""
+    """Returns a few keys that have one value in these cells, and set them apart from the sweep's others."""
     differing, own = varying(results, cells), results.listing(cells[0]).config
     alike, keys = results.manifest.cells, list[str]()
     for key in results.varied:
@@ -104,8 +100,16 @@ def in_common(results: Results, cells: Sequence[int]) -> list[str]:
     return keys
 
 
+def _in_step(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list[str]:
+    """Returns the other swept keys of training that vary in step with `keys`. A sweep's label covers them."""
+    others = [key for key in varying(results, cells) if key not in keys and SWEEP not in keys]
+    count = len(grouped(results, cells, keys))
+    in_step = [key for key in others if len(grouped(results, cells, [*keys, key])) == count]
+    return training_keys(in_step, results.configs)
+
+
 def lines(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -> list[Line]:
-    """A line for each setting of what varies beside `along`. A setting has one look in every panel."""
+    """Returns a line for each setting of the keys besides `along`, with the same look in every panel."""
     keys = apart_from(results, cells, along)
     levels = grouped(results, range(len(results.manifest.cells)), keys)
     ordered = len(keys) == 1 and numeric(values(results, [level[0] for level in levels], keys[0]))
@@ -113,9 +117,9 @@ def lines(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -> 
         levels.sort(key=lambda level: results.listing(level[0]).config[keys[0]])
     count = len(levels)
     colours = style.ramp(count) if count > (4 if ordered else MOST) else [*map(style.colour, range(count))]
-    here = set(cells)
+    here, named = set(cells), [*keys, *(key for key in _in_step(results, cells, keys) if key not in along)]
     return [
-        Line(results, own, keys, colours[n], style.marker(n), along)
+        Line(results, own, named, colours[n], style.marker(n), along)
         for n, level in enumerate(levels)
         if (own := [cell for cell in level if cell in here])
     ]
@@ -146,14 +150,14 @@ def main_key(results: Results, cells: Sequence[int], beside: Sequence[str] = ())
 
     def rank(key: str) -> tuple[bool, bool, int, bool]:
         count = len(grouped(results, cells, [key]))
-        return key != SWEEP, count > 2 and numeric(values(results, cells, key)), count, key == "optimizer.lr"
+        return key != SWEEP, count > 2 and numeric(values(results, cells, key)), count, key == LEARNING_RATE
 
     keys = apart_from(results, cells, beside) if beside else varying(results, cells)
-    return max(keys, key=rank, default="optimizer.lr")
+    return max(keys, key=rank, default=LEARNING_RATE)
 
 
 def crowded(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -> list[str]:
-    """The key by which to split cells into panels, where one panel would have over six lines."""
+    """Returns a key by which to split the cells into panels, if one panel would have over six lines."""
     keys = apart_from(results, cells, along)
     if len(keys) < 2 or len(grouped(results, cells, keys)) <= 6:
         return []
@@ -162,10 +166,10 @@ def crowded(results: Results, cells: Sequence[int], along: Sequence[str] = ()) -
 
 
 def crowded_along(results: Results, cells: Sequence[int], x: str | None = None) -> list[str]:
-    """`crowded`, for a figure with a key on its x axis."""
+    """Does what `crowded` does, for a figure with a key on its x axis."""
     return crowded(results, cells, [x or main_key(results, cells)])
 
 
 def all_but(results: Results, cells: Sequence[int], x: str | None = None) -> list[str]:
-    """The keys by which to split cells into panels, so that only the x axis's key varies in each."""
+    """Returns the keys that split the cells into panels in which only the x axis's key varies."""
     return apart_from(results, cells, [x or main_key(results, cells)])

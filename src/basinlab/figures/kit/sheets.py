@@ -24,9 +24,11 @@ from matplotlib.text import Annotation
 from basinlab.analysis.kinds import KINDS
 from basinlab.errors import InputError
 from basinlab.figures.kit import derived, fonts, series, style
+from basinlab.figures.kit.joining import SWEEP
 from basinlab.figures.kit.labels import cell_label
 from basinlab.figures.kit.options import Arrangement
 from basinlab.measurements.kit.results import Results
+from basinlab.store.settings import training_keys
 
 CHARACTER, LINE = 0.058, 0.145  # inches that a character and a line of a legend take, measured at 7 points
 _UNDATED: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
@@ -106,12 +108,8 @@ def _scale() -> float:
 def adjust(ax: Axes, chosen: Arrangement) -> None:
     """Gives a drawn panel the labels and the limits that the user chose."""
     for name in "xy":
-        limits = getattr(chosen, f"{name}lim")
-        if (
-            limits
-            and getattr(ax, f"get_{name}scale")() == "log"
-            and any(v is not None and v <= 0 for v in limits)
-        ):
+        limits = getattr(chosen, f"{name}lim") or ()
+        if getattr(ax, f"get_{name}scale")() == "log" and any(v is not None and v <= 0 for v in limits):
             raise InputError(
                 f"{name}lim={list(limits)}: this axis is logarithmic, so its limits must be positive"
             )
@@ -129,10 +127,14 @@ def finish_panel(
     """Titles a drawn panel, and breaks its long labels to fit its `width` in inches.
 
     The title is `label` with the derived settings that the panel does not name elsewhere, among those that
-    differ between the cells that are `drawn` in the whole figure.
+    differ between the cells that are `drawn` in the whole figure. A swept key that varies in step with
+    the axis's key is added likewise.
     """
-    keys = series.apart_from(results, cells, [])
-    names = derived.unnamed(ax, results, drawn)
+    keys, swept = series.apart_from(results, cells, []), series.varying(results, cells)
+    if len(swept) > len(keys) and SWEEP not in keys:
+        in_step = derived.unnamed(ax, results, cells, training_keys(swept, results.configs))
+        label = derived.beside(label, results, cells, in_step, ordered=False)
+    names = derived.unnamed(ax, results, drawn, derived.keys(results))
     title = derived.beside(label, results, series.in_order(results, cells, keys), names, len(keys) == 1)
     if title:
         ax.set_title("\n".join([*_title_lines(title, width), *ax.get_title().splitlines()]))
@@ -142,9 +144,8 @@ def finish_panel(
             axis.set_label_text("\n".join([name, *_wrapped(f"({settings}", inches)]))
 
 
-def legend_entries(axes: Sequence[Axes]) -> dict[str, Artist]:
-    """Each label once, whichever panel showed it first: minima by number, other series, then what is drawn
-    in black beside them, and divergence last."""
+def _legend_entries(axes: Sequence[Axes]) -> dict[str, Artist]:
+    """Returns each label once: minima by number, then other lines, then black ones, and divergence last."""
     entries: dict[str, Artist] = {}
     for ax in axes:
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
@@ -160,8 +161,8 @@ def legend_entries(axes: Sequence[Axes]) -> dict[str, Artist]:
 
 
 def chosen_entries(axes: Sequence[Axes], chosen: Arrangement) -> list[tuple[Artist, str]]:
-    """Returns the `legend_entries` with the texts that the option `legend` gives them. "" leaves one out."""
-    entries = legend_entries(axes) if chosen.legend is not False else {}
+    """Returns the legend's entries with the texts that the option `legend` gives them. "" leaves one out."""
+    entries = _legend_entries(axes) if chosen.legend is not False else {}
     renamed = chosen.legend if isinstance(chosen.legend, dict) else {}
     if unknown := [label for label in renamed if label not in entries]:
         raise InputError(
@@ -171,7 +172,7 @@ def chosen_entries(axes: Sequence[Axes], chosen: Arrangement) -> list[tuple[Arti
 
 
 def _add_legend(figure: Any, axes: Sequence[Axes], width: float, chosen: Arrangement) -> float:
-    """One legend, under the panels. Returns the inches that it takes at 7 points."""
+    """Adds one legend under the panels. Returns the inches that it takes at 7 points."""
     entries = chosen_entries([ax for ax in axes if ax.get_legend() is None], chosen)
     if not entries:
         return 0.0
@@ -200,6 +201,18 @@ def _columns(results: Results, groups: list[list[int]], keys: Sequence[str]) -> 
     return len(groups) if len(groups) <= 4 else 3 if len(groups) in (5, 6, 9) else 4
 
 
+def _label_shared_axes(axes: Sequence[Axes], columns: int, share: str) -> None:
+    """Labels a shared axis at the page's edge alone, unless the panels show different things on it."""
+    same_x, same_y = (len({*map(label, axes)}) == 1 for label in (Axes.get_xlabel, Axes.get_ylabel))
+    for number, ax in enumerate(axes):
+        if "x" in share:
+            labelled = number + columns >= len(axes) or not same_x
+            ax.xaxis.set_tick_params(labelbottom=labelled)
+            ax.xaxis.label.set_visible(labelled)
+        if "y" in share and same_y:
+            ax.yaxis.label.set_visible(number % columns == 0)
+
+
 def lay_out(
     draw: Callable[[Axes, list[int]], pd.DataFrame],
     results: Results,
@@ -210,7 +223,7 @@ def lay_out(
     chosen: Arrangement,
     new_figure: Callable[..., Figure] = Figure,
 ) -> Sheet:
-    """A panel for each group of cells, titled with its values of `fixed`, which all share, and `keys`."""
+    """Draws a panel for each group of cells, titled with its values of `keys` and of the shared `fixed`."""
     groups, note = series.thinned(groups, "panels") if chosen.cells is None else (groups, "")
     cells = list(dict.fromkeys(cell for group in groups for cell in group))
     share = chosen.share or "none"
@@ -221,24 +234,18 @@ def lay_out(
         figure, scale = new_figure(layout="constrained"), _scale()
         across = width / scale  # the width that would hold as much text at 7 points
         grid = figure.subplots(rows, columns, squeeze=False, sharex="x" in share, sharey="y" in share)
-        axes, tables, title_lines = list(grid.flat[: len(groups)]), [], 0
+        axes, tables = list(grid.flat[: len(groups)]), []
         for spare in grid.flat[len(groups) :]:
             spare.remove()
-        for number, (ax, group) in enumerate(zip(axes, groups, strict=True)):
+        for ax, group in zip(axes, groups, strict=True):
             tables.append(draw(ax, group))
-            finish_panel(
-                ax, results, group, cell_label(results, group[0], [*fixed, *keys]), cells, across / columns
-            )
+            label = cell_label(results, group[0], [*fixed, *keys])
+            finish_panel(ax, results, group, label, cells, across / columns)
             adjust(ax, chosen)
-            if chosen.title is not None and len(groups) == 1:
-                ax.set_title(chosen.title)
-            title_lines = max(title_lines, len(ax.get_title().splitlines()))
-            lowest = number + columns >= len(groups)
-            if "x" in share:
-                ax.xaxis.set_tick_params(labelbottom=lowest)
-                ax.xaxis.label.set_visible(lowest)
-            if "y" in share:
-                ax.yaxis.label.set_visible(number % columns == 0)
+        if chosen.title is not None and len(groups) == 1:
+            axes[0].set_title(chosen.title)
+        _label_shared_axes(axes, columns, share)
+        title_lines = max(len(ax.get_title().splitlines()) for ax in axes)
         row = (width / columns - (0.3 + 0.3 / columns) * scale) * aspect + (LINE * title_lines + 0.1) * scale
         beside = 0.3 + LINE * max(ax.get_xlabel().count("\n") for ax in axes)
         beside += _add_legend(figure, axes, across, chosen)

@@ -112,29 +112,30 @@ def marker(number: int) -> str:
 
 
 def ramp(count: int) -> list[str]:
-    """Colours for ordered values, dark to light. The palest yellow is left out, as it fades on white."""
+    """Returns colours for ordered values, from dark to light, without the yellow that fades on white."""
     return [to_hex(tuple(rgba)) for rgba in colormaps[SEQUENTIAL](np.linspace(0, 0.88, count))]
 
 
 def swatch(ax: Axes, face: str, label: str, **look: Any) -> None:
-    """A legend entry for a colour that no labelled artist has, such as an image's."""
+    """Adds a legend entry for a colour that no labelled artist has, such as an image's."""
     ax.add_artist(Rectangle((0, 0), 0, 0, facecolor=face, label=label, in_layout=False, **look))
 
 
 def band(ax: Axes, x: ArrayLike, mean: ArrayLike, low: Any, high: Any, color: str, **line: Any) -> None:
-    """A line with its interval."""
+    """Draws a line, with its interval as a band."""
+    x, mean, low, high = map(np.asarray, (x, mean, low, high))  # Matplotlib is slow on pandas' columns
     ax.fill_between(x, low, high, color=color, alpha=_BAND, linewidth=0)
     ax.plot(x, mean, color=color, **line)
 
 
 def steps(ax: Axes, x: ArrayLike, share: Any, low: Any, high: Any, color: str, **line: Any) -> None:
-    """`band`, for a value that holds from each x to the next."""
+    """Draws a `band` for a value that holds from each x to the next."""
     ax.fill_between(x, low, high, step="post", color=color, alpha=_BAND, linewidth=0)
     ax.step(x, share, where="post", color=color, **line)
 
 
 def bars(ax: Axes, x: ArrayLike, mean: Any, low: Any, high: Any, color: str, **line: Any) -> None:
-    """Points with their intervals. An interval that reaches 0 on a log axis runs off the bottom."""
+    """Draws points with their intervals. An interval that reaches 0 on a log axis runs off the bottom."""
     ax.vlines(x, low, high, color=color, linewidth=0.9)
     line.setdefault("marker", "o")
     ax.plot(x, mean, color=color, **line)
