@@ -11,8 +11,6 @@ UNSEEN = -1  # the place of an example that an epoch did not draw
 
 ByExample = Float[np.ndarray, "members examples"]
 
-means = column_means
-
 
 def accuracies(correct: ByExample, design: Design) -> pd.DataFrame:
     """Returns the share of members that classify each example correctly, with its 95% interval.

@@ -206,7 +206,7 @@ def _run(
         if len(table):
             tables[name] = table.assign(first=sampled[table["first"]], second=sampled[table["second"]])
     metric = job.scoring.task_metric
-    metrics = [name for name in ("loss", metric, f"{meter.split}_{metric}") if name in members]
+    metrics = [name for name in ("loss", f"{metric}", f"{meter.split}_{metric}") if name in members]
     tables["clusters"] = _cluster_table(found, members, design, metrics, meter)
     groups = groups_of(job.program.objective)
     judged = meter.lines.splits[meter.split].labels
