@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from oracle import Net
 
 from basinlab.build import job
-from basinlab.engine import adaptive, landscape, tuning
+from basinlab.engine import adaptive, landscape, metrics, tuning
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.landscape import Objective
 from basinlab.engine.layout import Layout
@@ -50,6 +50,8 @@ def random_cell(rng):
 def test_a_layout_follows_the_numpy_loop(run, monkeypatch, name, seed):
     monkeypatch.setattr(job, "choose_layout", lambda work: LAYOUTS[name])
     monkeypatch.setattr(landscape, "RUN", 16)  # so that batches are cut into runs
+    if name == "32 lanes":  # which are then evaluated by matrix products, as a larger net's are
+        monkeypatch.setattr(metrics, "LANE_WEIGHTS", 0)
     lines, data = random_cell(random.Random(f"{name} {seed}"))
     lines += ["train.precision=float64 train.epochs=2 optimizer.lr=0.05 loss.l2=0.01 population.inits=19"]
     sweep = run(" ".join(lines), data=data)

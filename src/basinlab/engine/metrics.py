@@ -19,6 +19,8 @@ from basinlab.engine.layout import Layout
 from basinlab.engine.models import Weights
 from basinlab.engine.shapes import Index, PerOutput
 
+LANE_WEIGHTS = 512  # larger nets were evaluated 2 to 3 times as fast by matrix products as in lanes
+
 # Takes a part's weights and the l2 of each member in use. The metrics are in the order of `Evaluator.names`.
 MetricsFn = Callable[[Weights, Float[np.ndarray, " members"]], Float[np.ndarray, "metrics members"]]
 
@@ -71,17 +73,18 @@ class Evaluator:
 
     @property
     def block(self) -> Block:
-        """The block that evaluates. A split is a large batch, so members not in lanes use matrix products.
+        """The block that evaluates. A split is a large batch, so all but small nets use matrix products.
 
         A threshold unit keeps the arithmetic that it was trained with, so that it breaks ties alike.
         """
         layout = self.layout
-        if layout.lanes or self.objective.has_threshold_output:
+        stays_in_lanes = layout.lanes and (self.objective.size <= LANE_WEIGHTS or not on_cpu())
+        if stays_in_lanes or self.objective.has_threshold_output:
             return make_block(self.objective, layout)
         if not on_cpu():
             return Block(self.objective, replace(layout, matrix=True))
         if self.objective.is_vectorized:
-            return ColumnBlock(self.objective, replace(layout, matrix=True, columns=True))
+            return ColumnBlock(self.objective, replace(layout, lanes=False, matrix=True, columns=True))
         return Block(self.objective, replace(layout, width=1, matrix=True))
 
     @property
