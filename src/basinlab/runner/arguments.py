@@ -102,9 +102,8 @@ def _setting(key: str, value: Any, objects: Objects) -> tuple[str, Any]:
         )
     if key not in COMPONENTS or isinstance(value, str | Mapping):
         return key, value
-    if not (
-        callable(value) or hasattr(value, "init") or hasattr(value, "epoch") or is_module_with_state(value)
-    ):
+    has_methods = hasattr(value, "init") or hasattr(value, "epoch")
+    if not (callable(value) or has_methods or is_module_with_state(value)):
         raise InputError(f"{key} takes the name of a built-in one, or an object of your own, not {value!r}")
     if key == "optimizer" and "learning_rate" in getattr(value, "keywords", ()):
         raise InputError(

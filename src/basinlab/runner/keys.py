@@ -18,7 +18,7 @@ import jax
 import numpy as np
 from jax.stages import Lowered
 
-from basinlab.engine.compiler import arithmetic, lower, process_settings
+from basinlab.engine.compiler import arithmetic, calls_python, lower, process_settings
 from basinlab.engine.initializers import FixedInit
 from basinlab.engine.job import Job
 from basinlab.engine.landscape import Objective
@@ -136,7 +136,7 @@ class OwnCode:
 @lru_cache(maxsize=128)
 def _own_code(program: Lowered) -> OwnCode:
     text = program.as_text()
-    return OwnCode(digest(text), re.search(r"custom_call @\w*python\w*callback", text) is not None)
+    return OwnCode(digest(text), calls_python(text))
 
 
 def metrics_code(job: Job) -> OwnCode | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -123,6 +123,10 @@ class Manifest:
         """Whether basinlab 0.1 made the sweep. Every later version stores the key `init.grid`."""
         return "init.grid" not in self.cells[0].config
 
+    def files(self) -> dict[str, Writer]:
+        """Returns the writer of the record. `asdict` would copy it first, and take seven times as long."""
+        return {SWEEP: json_file(vars(self) | {"cells": [vars(each) for each in self.cells]})}
+
 
 def cell_record(store: Store, run_id: str, retire: bool = True) -> dict[str, Any] | None:
     """Returns what a cell's run says `about` itself, or None unless all its files are whole.
@@ -211,12 +215,12 @@ def write_sweep(store: Store, manifest: Manifest) -> str:
         "basinlab.cells": str(len(manifest.cells)),
     }
     entry = Entry("sweep", "", f"sweep over {', '.join(manifest.varied) or 'one cell'}", tags=tags)
-    return store.write(manifest.name, entry, {SWEEP: json_file(asdict(manifest))})
+    return store.write(manifest.name, entry, manifest.files())
 
 
 def rewrite_sweep(store: Store, run_id: str, manifest: Manifest) -> None:
     """Replaces the record of a stored sweep."""
-    store.attach(run_id, {SWEEP: json_file(asdict(manifest))})
+    store.attach(run_id, manifest.files())
     store.log(run_id, tags=provenance_tags(manifest.provenance))
 
 

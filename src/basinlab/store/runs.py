@@ -23,7 +23,7 @@ KIND_TAG, KEY_TAG = "basinlab.kind", "basinlab.key"
 WRITER_TAG, WRITTEN_TAG = "basinlab.writer", "basinlab.written"
 TAG_LENGTH = 8000  # the most characters that MLflow keeps
 PAGE = 1000  # runs in one answer to a search
-FEW = 50  # digests that are always asked for one by one
+FEW = 16  # digests that are always asked for one by one
 STALE_SECONDS = 600  # after which a run is closed though its writer cannot be seen to have ended
 
 T = TypeVar("T")

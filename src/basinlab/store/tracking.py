@@ -263,7 +263,8 @@ class Store:
         *first, last = files.items()
         with self._writing():
             self._put(run_id, dict(first))
-            self.log(run_id, metrics)
+            if metrics:
+                self.log(run_id, metrics)
             self._put(run_id, dict([last]))
 
     def log(
