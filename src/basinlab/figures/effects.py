@@ -55,8 +55,7 @@ def variance_shares(
     ax: Axes, results: Results, cells: list[int], *, metric: str = "loss", x: Key | None = None
 ) -> pd.DataFrame:
     """The shares of a final metric's variance that are due to the initialization, to the order of the
-    examples and to their interaction, with 95% intervals. The estimates are unbiased, so one can fall outside
-    0 to 1.
+    examples and to their interaction, with 95% intervals. A negative estimate of a variance counts as 0.
 
     Args:
         metric: One of the metrics in `effects.columns`.
