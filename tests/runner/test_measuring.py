@@ -74,9 +74,10 @@ def test_a_damaged_checkpoint_is_done_again(run, store, afresh, monkeypatch):
 
 
 def test_an_analysis_too_large_for_the_memory_is_refused_before_training(run, trained, monkeypatch):
-    """Without weight decay, the census may have to compare 2,000 × 20,000 outputs: 0.3 GiB for each copy."""
+    """Without weight decay, the census may have to compare the outputs of all 50,000 members."""
     monkeypatch.setattr(limits, "_memory", lambda: 2 * 2**30)
-    cell = "data=spirals data.size=20000 model.hidden=[2] population.inits=2000"
+    monkeypatch.setattr(CheckpointJournal, "begin", None)  # a census that is not refused then fails at once
+    cell = "data=spirals data.size=2000 model.hidden=[2] population.inits=50000"
     cell += " train.epochs=0 executor.workers=1"
     with pytest.raises(basinlab.InputError, match=r"census.enabled=true would need .* lower census.sample"):
         run(f"{cell} census.enabled=true")

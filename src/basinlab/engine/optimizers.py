@@ -105,15 +105,12 @@ class Optimizer:
         schedule: The learning rate's schedule, as a key of `SCHEDULES`.
         fixed: More arguments of `make`, by name, which are compiled in.
         varying: The names of the arguments of `make` that are read from the member's hyperparameters.
-        verbatim: Whether to treat no transformation specially. The cells of basinlab's first release were
-            trained in that way, and so are replayed in that way.
     """
 
     make: Callable[..., optax.GradientTransformation]
     schedule: str = "constant"
     fixed: tuple[tuple[str, object], ...] = ()
     varying: tuple[str, ...] = ()
-    verbatim: bool = False
 
     @property
     def random(self) -> bool:
@@ -147,7 +144,7 @@ class Optimizer:
         """Returns one member's optimizer state before training. It refuses the UNSUPPORTED ones."""
         state = self._transformation(hyperparams, key_data, hyperparams.lr).init(weights)
         for kind, reason in UNSUPPORTED.items():
-            if not self.verbatim and _find_states(state, kind):
+            if _find_states(state, kind):
                 raise InputError(reason)
         return keys.pack(state)
 
@@ -174,11 +171,11 @@ class Optimizer:
         return bool(self._schedule_free(state))
 
     def _schedule_free(self, state: Tree) -> list[Any]:
-        return [] if self.verbatim else _find_states(state, optax.contrib.ScheduleFreeState)
+        return _find_states(state, optax.contrib.ScheduleFreeState)
 
     def needs_batch(self, state: Tree) -> bool:
         """Whether `update` needs the losses of the batch's examples, and not just their mean's gradient."""
-        return not self.verbatim and bool(_find_states(state, (_PER_EXAMPLE, _NEEDS_LOSS)))
+        return bool(_find_states(state, (_PER_EXAMPLE, _NEEDS_LOSS)))
 
     def update(
         self,
@@ -217,7 +214,7 @@ class Optimizer:
                 arguments["obj_fn"] = lambda weights: example_losses(weights).mean()
 
         warms_up = hyperparams.warmup_epochs is not None
-        scheduled = (self.schedule != "constant" or warms_up) and not self.verbatim
+        scheduled = self.schedule != "constant" or warms_up
 
         def step(epochs: Array) -> tuple[Weights, Tree]:
             learning_rate = self.learning_rate(hyperparams, epochs)

@@ -1,7 +1,6 @@
 """Rebuilds a stored cell to evaluate its model and loss, or to replay one of its members."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -153,9 +152,6 @@ def stored_job(results: Results, cell: int, targets: Targets) -> Job:
     job = build_job(
         spec, data, stored_objective(results, cell, targets), initializer, targets, Layout(**record["layout"])
     )
-    if "grid" not in record["training"]["init"]:  # stored by the first release, which had no init.grid
-        optimizer = replace(job.program.optimizer, verbatim=True)
-        job = replace(job, program=replace(job.program, optimizer=optimizer))
     job = job.with_arrays(files.arrays(records.GIVEN))
     passed = [group for group in ("optimizer", "order") if _was_passed(own.get(group), targets)]
     if passed and not record["own_code"]["opaque"]:
