@@ -12,10 +12,10 @@ from basinlab.figures.kit.axes import epoch_axis
 from basinlab.figures.kit.base import figure, having
 from basinlab.measurements.kit.results import Results
 
-By = Literal["auto", "minimum", "copy", "basin", "status"]
+ChangeOf = Literal["auto", "minimum", "copy", "basin", "status"]
 
 
-def _perturbations(ax: Axes, results: Results, cell: int, by: By) -> pd.DataFrame:
+def _perturbations(ax: Axes, results: Results, cell: int, by: ChangeOf) -> pd.DataFrame:
     table = results.cell_table(cell, "perturbations")
     label = table["by"].iloc[0] if by == "auto" else by
     if label not in set(table["by"]):
@@ -25,7 +25,7 @@ def _perturbations(ax: Axes, results: Results, cell: int, by: By) -> pd.DataFram
 
 
 @figure(suits=having("perturb"), needs="perturb.enabled=true", default=True, share="xy")
-def sensitivity(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd.DataFrame:
+def sensitivity(ax: Axes, results: Results, cell: int, *, by: ChangeOf = "auto") -> pd.DataFrame:
     """How often a perturbation of length ε changes where a member ends, with 95% intervals that allow for the
     unsettled members. Where no member changed, a triangle marks the upper bound.
 
@@ -60,7 +60,7 @@ def sensitivity(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd
     default=True,
     share="xy",
 )
-def decision(ax: Axes, results: Results, cell: int, *, by: By = "auto") -> pd.DataFrame:
+def decision(ax: Axes, results: Results, cell: int, *, by: ChangeOf = "auto") -> pd.DataFrame:
     """When the outcome is decided: how often a perturbation changes it, against the epoch of the
     perturbation.
 

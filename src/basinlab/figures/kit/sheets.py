@@ -209,8 +209,10 @@ def _label_shared_axes(axes: Sequence[Axes], columns: int, share: str) -> None:
             labelled = number + columns >= len(axes) or not same_x
             ax.xaxis.set_tick_params(labelbottom=labelled)
             ax.xaxis.label.set_visible(labelled)
-        if "y" in share and same_y:
-            ax.yaxis.label.set_visible(number % columns == 0)
+        if "y" in share:
+            labelled = number % columns == 0 or not same_y
+            ax.yaxis.set_tick_params(labelleft=labelled)
+            ax.yaxis.label.set_visible(labelled)
 
 
 def lay_out(
