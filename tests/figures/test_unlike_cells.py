@@ -36,3 +36,11 @@ def test_minima_of_different_landscapes_share_no_line(run):
     together = "optimizer.lr=0.5,1 loss.l2=1e-3,1e-2 sweep.together=[optimizer.lr,loss.l2]"
     with pytest.raises(InputError, match="landscape changes"):
         figures.sgd_stability.sheet(run(f"{TINY} census.enabled=true {together}"))
+
+
+@pytest.mark.slow
+def test_one_prediction_is_not_drawn_for_different_losses(run):
+    adaline = f"{TINY} data=linear model=adaline order=batch optimizer.lr=0.1,0.2 loss.l2=0,1"
+    assert figures.stability.table(run(adaline))["lr_bound"].nunique() == 2
+    with pytest.raises(InputError, match=r"loss\.l2 changes with the learning rate"):
+        figures.stability.sheet(run(f"{adaline} sweep.together=[optimizer.lr,loss.l2]"))

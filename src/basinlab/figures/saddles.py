@@ -154,10 +154,6 @@ def _has_functions(results: Results, cell: int) -> bool:
     return having("saddles")(results, cell) and results.notes(cell, "saddles")["has_functions"]
 
 
-def _landscape_keys(results: Results, cells: list[int]) -> list[str]:
-    return [key for key in series.varying(results, cells) if key.startswith(("data.", "model.", "loss."))]
-
-
 def _class_image(data: Dataset, outputs: np.ndarray) -> np.ndarray:
     """Colours each point by its class. The colour fades to white as the two highest outputs come to agree."""
     scores = (outputs - data.targets.min()) / np.ptp(data.targets)
@@ -184,7 +180,7 @@ def _thumbnails(ax: Axes, count: int) -> list[Axes]:
     suits=_has_functions,
     needs="one or two numeric inputs, and saddles.enabled=true",
     default=True,
-    panels=_landscape_keys,
+    panels=series.landscape_keys,
     shows=lambda results, sheet: f"The output of each minimum's network{captions.for_cells(results, sheet)}.",
     aspect=1.0,
 )

@@ -11,6 +11,7 @@ from pydantic import Field
 from basinlab.analysis.intervals import mean_interval
 from basinlab.analysis.perceptron_theory import mistake_bound, widest_margin
 from basinlab.build.models import stored_model_kind
+from basinlab.errors import InputError
 from basinlab.figures.fits import class_points
 from basinlab.figures.kit import series, style
 from basinlab.figures.kit.axes import spans_decades
@@ -139,6 +140,8 @@ def stability(ax: Axes, results: Results, cells: list[int]) -> pd.DataFrame:
 
     rows = []
     for line in series.lines(results, cells, [LEARNING_RATE]):
+        if tied := series.landscape_keys(results, line.cells):
+            raise InputError(f"{tied[0]} changes with the learning rate, so no one prediction fits all cells")
         data, config = results.data(line.cells[0]), results.listing(line.cells[0]).config
         modes = linear_modes(data.inputs, data.targets, config["model.bias"], config["loss.l2"])
         # A direction that no input spans holds no loss, so it cannot be seen to shrink.

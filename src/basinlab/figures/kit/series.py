@@ -71,6 +71,11 @@ def varying(results: Results, cells: Sequence[int]) -> list[str]:
     return [key for key in results.varied if len(grouped(results, cells, [key])) > 1]
 
 
+def landscape_keys(results: Results, cells: Sequence[int]) -> list[str]:
+    """Returns the swept keys of the data, the model and the loss that differ among these cells."""
+    return [key for key in varying(results, cells) if key.startswith(("data.", "model.", "loss."))]
+
+
 def apart_from(results: Results, cells: Sequence[int], keys: Sequence[str]) -> list[str]:
     """Returns the other swept keys that tell the cells apart, except any that moves in step with `keys`."""
     # Two sweeps never share a line, even where `keys` alone tell all their cells apart.
