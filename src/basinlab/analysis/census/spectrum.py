@@ -113,17 +113,23 @@ def extreme_eigenpairs(
     The more extreme comes first, and the directions of the symmetries are not left out. Above `DENSE_LIMIT`
     weights they come from Lanczos's iteration, and fall short of the extremes if that has not converged.
     """
-    size, sign = len(point), -1 if largest else 1
+    trainable, sign = field.landscape.objective.trainable, -1 if largest else 1
+    size = len(point) if trainable is None else int(trainable.sum())
+    statistics = (0, len(point) - size)  # they come last, and are held fixed
     with arithmetic("float64"):
-        product = _scaled_product(field, point, np.ones(size), 1.0)
+        whole = _scaled_product(field, point, np.ones(len(point)), 1.0)
+
+        def product(vector: WeightVector) -> WeightVector:
+            return sign * whole(np.pad(vector, statistics))[:size]
+
         if size <= DENSE_LIMIT:
-            values, vectors = np.linalg.eigh(np.array([product(axis) for axis in np.eye(size)]))
-            order = np.argsort(sign * values)[:2]
-            return values[order], vectors.T[order]
-        values, vectors = np.zeros(2), np.zeros((2, size))
-        for k in range(2):  # the second is the extreme among the directions orthogonal to the first
-            values[k], _, _, vectors[k] = _lanczos(lambda v: sign * product(v), vectors[:k].T, 1e-6, seed=k)
-    return sign * values, vectors
+            values, columns = np.linalg.eigh(np.array([product(axis) for axis in np.eye(size)]))
+            values, vectors = values[:2], columns.T[:2]
+        else:
+            values, vectors = np.zeros(2), np.zeros((2, size))
+            for k in range(2):  # the second is the extreme among the directions orthogonal to the first
+                values[k], _, _, vectors[k] = _lanczos(product, vectors[:k].T, 1e-6, seed=k)
+    return sign * values, np.pad(vectors, ((0, 0), statistics))
 
 
 def symmetry_directions(
