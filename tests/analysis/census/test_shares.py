@@ -68,13 +68,13 @@ def test_auto_takes_small_censuses_and_leaves_long_ones():
     assert is_quick(9, 4, 10_000, False)
     assert is_quick(67, 150, 256, True)
     assert not is_quick(9, 4, 512**2, False)
-    assert not is_quick(25, 600, 8, False, regression=True)  # took 4 s
+    assert not is_quick(31, 200, 100, False, regression=True)  # a member took 0.039 s
     assert census_seconds(2410, 1797, 64, True) > 600
 
 
 def test_the_estimate_grows_where_a_network_cannot_fit_its_targets():
-    """A member of 62 weights took 2.1 s on vowels without weight decay, and 0.039 s with it."""
-    for penalised, measured in ((False, 2.1), (True, 0.039)):
+    """A member of 62 weights took 0.81 s on vowels without weight decay, and 0.028 s with it."""
+    for penalised, measured in ((False, 0.81), (True, 0.028)):
         seconds = census_seconds(62, 1520, 1000, penalised, outputs=10) / 1000
         assert measured / 2 < seconds < 2 * measured
 

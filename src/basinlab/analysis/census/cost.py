@@ -53,11 +53,13 @@ def census_seconds(
     if size > DENSE_LIMIT:
         step = 100 * (5e-6 + 5e-10 * size * examples)
     elif alone:
-        step = 1e-5 + 5e-9 * size**2 + 1e-11 * size**3 + 1.15e-8 * size * examples
+        step = 8e-6 + 5e-9 * size**2 + 1e-11 * size**3 + 4.5e-9 * size * examples
     else:
         step = 7.5e-10 * size**2 * (examples + size)
-    if kinks:  # on iris with weight decay, 950 steps for 35 weights and 3,000 to 5,000 for about 90
-        steps = min(steps * (max(0.6 * size, 10) if alone and size <= DENSE_LIMIT else 10), 10_000)
+    if kinks:  # on iris with weight decay, 600 steps for 35 weights and 1,300 for 67
+        steps = (
+            min(steps * max(0.35 * size, 7), 2500) if alone and size <= DENSE_LIMIT else 10 * min(steps, 1000)
+        )
     return COMPILE_SECONDS + members * (MEMBER_SECONDS + steps * step)
 
 

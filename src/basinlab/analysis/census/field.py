@@ -12,14 +12,15 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
+from basinlab.analysis.census.backprop import Activation, backpropagate
 from basinlab.analysis.census.chunks import chunk_length, example_mean, example_values, over_chunks
-from basinlab.analysis.census.rounding import relative_derivatives, softplus
+from basinlab.analysis.census.rounding import relative_derivatives, rounded_corner, softplus
 from basinlab.analysis.census.shapes import HessianBlock, LaneFloats, WeightBlock
 from basinlab.analysis.serial import one_thread
 from basinlab.engine.block import with_gradient
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.losses import example_loss
-from basinlab.engine.models import Network
+from basinlab.engine.models import ACTIVATIONS, Network
 from basinlab.engine.shapes import FlatWeights
 
 DENSE_LIMIT = 400  # with more weights than this, the Hessian is never formed
@@ -29,7 +30,7 @@ BAND_REACH = 30  # this many rounding widths from a kink, softplus's slope is wi
 LANE_WEIGHTS = 24
 LANE_WORK = 30_000  # weights² × examples
 LANES = 32  # on XOR, 128 lanes took a step 1.3 times as fast, but a small cell pays for every idle lane
-UNIT_VALUES = 8  # for each weight and example, while `_derivatives_by_units` forms the Hessian
+UNIT_VALUES = 8  # for each weight and example, while `backpropagate` forms the Hessian
 
 
 class Expansion(NamedTuple):
@@ -44,7 +45,6 @@ class _ForwardPass(NamedTuple):
     """What a `Network` computes, layer by layer. For a single member the arrays have no axis of lanes."""
 
     pre_activations: list[Float[Array, "units examples *lanes"]]
-    inputs: list[Float[Array, "inputs examples *lanes"]]  # a single member's include the biases' 1
     margin: Float[Array, "*lanes"]
 
 
@@ -106,39 +106,50 @@ class Field:
         return block_width(self.landscape.objective.size, np.shape(self.landscape.inputs)[0])
 
     @property
+    def is_alone(self) -> bool:
+        """Whether a block holds a single member, and its Hessian is formed."""
+        return self.width == 1 and self.landscape.objective.size <= DENSE_LIMIT
+
+    @property
     def is_mlp(self) -> bool:
         """Whether the model is a `Network`, whose layers and symmetries are known."""
         return isinstance(self.landscape.objective.model, Network)
 
     def loss(self, block: WeightBlock) -> LaneFloats:
         """Returns each member's loss, including the penalty."""
+        if self._has_derivatives_by_units:
+            return self._by_units(block, 0)[0]
         if not self.is_mlp:
             return jax.vmap(self._any_models_loss, 1)(block)
         if self.ties is not None:
             labels = jnp.asarray(self.ties)
             totals = jnp.zeros_like(block).at[labels].add(block)
             block = totals[labels] / jnp.bincount(labels, length=len(block))[labels, None]
-        return self._over_passes(Field._data_loss, block) + self._penalty(block)
+        return self._over_passes(
+            lambda chunk, done: chunk._data_loss(done.pre_activations[-1]), block
+        ) + self._penalty(block)
 
     def gradient(self, block: WeightBlock) -> WeightBlock:
         """Returns the gradient of each member's loss."""
-        return self._gradient_and_loss(block)[0]
+        return (
+            self._by_units(block, 1)[1]
+            if self._has_derivatives_by_units
+            else self._gradient_and_loss(block)[0]
+        )
 
     def expand(self, block: WeightBlock) -> Expansion:
         """Returns each member's loss, gradient and Hessian."""
         if len(block) > DENSE_LIMIT:
             gradient, loss = self._gradient_and_loss(block)
             return Expansion(loss, gradient, None)
-        axes, l2 = jnp.eye(len(block))[..., None], self.landscape.l2
         if self._has_derivatives_by_units:
-            loss, gradient, hessian = _over_lanes(self._member_derivatives, block)
-            return Expansion(loss + self._penalty(block), gradient + l2 * block, hessian + l2 * axes)
+            return Expansion(*self._by_units(block, 2))
 
         def along(axis: Array) -> tuple[WeightBlock, WeightBlock, LaneFloats]:
             # `jax.linearize` would keep the activations of every chunk of the examples.
             return jax.jvp(self._gradient_and_loss, (block,), (jnp.broadcast_to(axis, block.shape),), True)
 
-        gradient, hessian, loss = jax.vmap(along, out_axes=(None, 0, None))(axes)
+        gradient, hessian, loss = jax.vmap(along, out_axes=(None, 0, None))(jnp.eye(len(block))[..., None])
         return Expansion(loss, gradient, hessian)
 
     def hessian_times(self, block: WeightBlock) -> Callable[[WeightBlock], WeightBlock]:
@@ -170,7 +181,7 @@ class Field:
     def _has_derivatives_by_units(self) -> bool:
         """In a deep network a relative rounding couples the examples, which that method cannot allow for."""
         uncoupled = not self.relative or self.root is not None
-        return self.is_mlp and self.width == 1 and self.ties is None and uncoupled
+        return self.is_mlp and self.is_alone and self.ties is None and uncoupled
 
     @property
     def _chunk_length(self) -> int:
@@ -232,59 +243,36 @@ class Field:
         loss, gradient = with_gradient(self.loss, block)
         return gradient, loss
 
-    def _member_derivatives(self, weights: FlatWeights) -> tuple[Array, Array, Array]:
-        """Returns one member's data loss, gradient and Hessian."""
+    def _by_units(self, block: WeightBlock, order: int) -> tuple[Array, ...]:
+        """Returns the loss of a block's one member, and its derivatives up to this order."""
+        weights, objective, l2 = block[:, 0], self.landscape.objective, self.landscape.l2
         sizes = self._unit_sizes(weights)
-        loss, gradient, hessian = self._over_chunks(lambda chunk: chunk._derivatives_by_units(weights, sizes))
-        if self.root is not None:
+        loss, *derivatives = self._over_chunks(lambda chunk: chunk._backpropagate(weights, sizes, order))
+        if self.root is not None and order:
             rounded = jnp.asarray(self.rounding) > 0  # an exact corner has no width to follow the weights
-            gradient, hessian = relative_derivatives(
-                self.landscape.objective,
-                jnp.asarray(self.root),
-                rounded / sizes[0],
-                weights,
-                gradient,
-                hessian,
+            derivatives = relative_derivatives(
+                objective, jnp.asarray(self.root), rounded / sizes[0], weights, *derivatives
             )
-        return loss, gradient, hessian
+        penalty = l2 * weights, l2 * jnp.eye(len(weights))
+        derivatives = [(each + more)[..., None] for each, more in zip(derivatives, penalty, strict=False)]
+        return loss + self._penalty(block), *derivatives
 
-    def _derivatives_by_units(self, weights: FlatWeights, sizes: list[Array]) -> tuple[Array, Array, Array]:
-        """Returns those for a fixed width of the rounding, with one derivative for each unit.
+    def _backpropagate(self, weights: FlatWeights, sizes: list[Array], order: int) -> tuple[Array, ...]:
+        """Returns the data loss and its derivatives, for a fixed width of the rounding."""
+        objective, model = self.landscape.objective, self.landscape.objective.model
+        assert isinstance(model, Network)
 
-        That is cheaper than one for each weight. A layer's gradient is Σ δ xᵀ over the examples, where δ is
-        the backpropagated error and x the layer's input. The weights of that layer and of earlier ones affect
-        it only through their units' pre-activations. The Hessian's symmetry gives its remaining blocks.
-        """
-        objective, examples = self.landscape.objective, jnp.shape(self.landscape.inputs)[0]
-        zeros = [jnp.zeros((len(layer), examples)) for layer in objective.template]
+        def activate(depth: int, z: Array, inputs: Array) -> Activation:
+            if model.activation != "relu":
+                return Activation.of(ACTIVATIONS[model.activation], z)
+            corner = rounded_corner(z, (sizes[depth] if sizes else 1.0) * jnp.asarray(self.rounding))
+            return Activation(*(jnp.where(_is_movable(model, inputs), each, 0.0) for each in corner))
 
-        def forward(offsets: list[Array]) -> tuple[Array, list[Array]]:
-            forward_pass = self._forward(weights, sizes, offsets)
-            return self._data_loss(forward_pass), forward_pass.inputs
+        x = jnp.asarray(self.landscape.inputs).T
+        return backpropagate(objective.unflatten(weights), model.bias, x, activate, self._data_loss, order)
 
-        def backward(offsets: list[Array]) -> tuple[tuple[list[Array], list[Array]], Array]:
-            (loss, inputs), deltas = jax.value_and_grad(forward, has_aux=True)(offsets)
-            return (deltas, inputs), loss
-
-        (delta, x), derivative, loss = jax.linearize(backward, zeros, has_aux=True)
-        parts, depths = {}, range(len(zeros))
-        for early, zero in enumerate(zeros):
-            offsets = [*zeros[:early], jnp.eye(len(zero))[..., None] + zero, *zeros[early + 1 :]]
-            ddelta, dx = jax.vmap(derivative, ([0 if depth == early else None for depth in depths],))(offsets)
-            for late in depths[early:]:
-                part = _sum_over_examples(ddelta[late], x[late][:, None] * x[early]).transpose(1, 2, 0, 3)
-                if early < late:
-                    part += _sum_over_examples(dx[late], delta[late][:, None] * x[early]).transpose(
-                        2, 1, 0, 3
-                    )
-                parts[late, early] = part.reshape(objective.template[late].size, -1)
-                parts[early, late] = parts[late, early].T
-        gradient = jnp.concatenate([_sum_over_examples(delta[depth], x[depth]).ravel() for depth in depths])
-        return loss, gradient, jnp.block([[parts[row, column] for column in depths] for row in depths])
-
-    def _data_loss(self, forward_pass: _ForwardPass) -> Array:
+    def _data_loss(self, pre_activations: Float[Array, "outputs examples *lanes"]) -> Array:
         objective, targets = self.landscape.objective, jnp.asarray(self.landscape.targets).T
-        pre_activations = forward_pass.pre_activations[-1]
         targets = jnp.broadcast_to(
             targets.reshape(targets.shape + (1,) * (pre_activations.ndim - 2)), pre_activations.shape
         )
@@ -300,10 +288,8 @@ class Field:
                 loss = jax.vmap(loss, 1)
         return example_mean(loss(pre_activations, targets), self.shares)
 
-    def _forward(
-        self, weights: Float[Array, " weights *lanes"], sizes: list[Array], offsets: list[Array] | None = None
-    ) -> _ForwardPass:
-        """Runs a `Network` on the training set, adding each layer's `offsets` to its pre-activations.
+    def _forward(self, weights: Float[Array, " weights *lanes"], sizes: list[Array]) -> _ForwardPass:
+        """Runs a `Network` on the training set.
 
         A hidden layer that has `sizes` is rounded over a width that is relative to them.
         """
@@ -322,24 +308,22 @@ class Field:
                 z = jnp.asarray(sum(layer[:, i, None] * term for i, term in enumerate([1] * bias + list(x))))
             else:
                 z = layer @ inputs[-1]
-            pre_activations.append(z + offsets[len(pre_activations)] if offsets else z)
-            return pre_activations[-1]
+            pre_activations.append(z)
+            return z
 
         def rounded_relu(z: Array) -> Array:
             size = sizes[len(inputs) - 1] if len(inputs) <= len(sizes) else 1.0
-            # Without biases, an input of zero gives z = 0 whatever the weights, which is no kink of the loss.
-            movable = model.bias or (inputs[-1] != 0).any(0)
+            movable = _is_movable(model, inputs[-1])
             margins.append(jnp.where(movable, abs(z) / size, jnp.inf).min((0, 1)))
             return jnp.where(movable, softplus(z, size * jnp.asarray(self.rounding)), 0.0)
 
         model.apply(layers, x, recording_layer, activate=rounded_relu if model.activation == "relu" else None)
-        return _ForwardPass(pre_activations, inputs, reduce(jnp.minimum, margins))
+        return _ForwardPass(pre_activations, reduce(jnp.minimum, margins))
 
 
-def _sum_over_examples(a: Array, b: Array) -> Array:
-    """Sums the outer product over the last axis. With `einsum`, XLA spent most of its time transposing."""
-    product = a.reshape(-1, a.shape[-1]) @ b.reshape(-1, b.shape[-1]).T
-    return product.reshape(a.shape[:-1] + b.shape[:-1])
+def _is_movable(model: Network, inputs: Array) -> Array | bool:
+    """Without biases, an input of zero gives z = 0 whatever the weights, which is no kink of the loss."""
+    return model.bias or (inputs != 0).any(0)
 
 
 def _over_lanes(function: Callable[[Array], Any], block: WeightBlock) -> Any:

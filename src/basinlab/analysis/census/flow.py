@@ -16,6 +16,7 @@ from basinlab.analysis.census.program import program
 from basinlab.analysis.census.scales import Scales
 from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, WeightVector
 from basinlab.analysis.census.stepping import HORIZON, FlowState, StepLimits, StopReason, Values, step_block
+from basinlab.analysis.census.valleys import Track, step_alone
 from basinlab.analysis.census.values import as_blocks, as_rows
 from basinlab.engine.shapes import WeightMatrix
 
@@ -30,6 +31,8 @@ CALL_WORK = 2**31  # steps × weights² × examples in one call: about 0.3 s, fo
 PackedStates = Float[np.ndarray, "members packed"]
 PackedBlocks = Float[Array, "blocks packed lanes"]
 _Outcome = tuple[Array, Expansion]  # the packed state after a step, and the expansion before it
+# The state, its track, the point of the last expansion, that expansion, and the steps left in this call.
+_Carry = tuple[FlowState[Array], Track[Array] | None, Array, Expansion, Array]
 
 
 class FlowResult(NamedTuple):
@@ -87,7 +90,7 @@ def follow(
     """
     tolerance = min(TOLERANCE, float(np.asarray(field.rounding)) * BAND_TOLERANCE or 1.0)
     limits = StepLimits(scales.loss, horizon, until or horizon, tolerance, step_budget(field))
-    packed, state = _new_state(weights, StopReason.RUNNING)
+    packed, state = _new_state(field, weights, StopReason.RUNNING)
     state.step_size[:] = first_step * (scales.weights.min() / scales.weights.max()) ** 2
     state.loss_floor[:] = floor
     capacity = _members_per_call(field)
@@ -116,27 +119,31 @@ def expand(
     """
     parts, capacity = [], _members_per_call(field)
     for first in range(0, len(weights), capacity):
-        packed, _ = _new_state(weights[first : first + capacity], StopReason.HORIZON)
+        packed, _ = _new_state(field, weights[first : first + capacity], StopReason.HORIZON)
         _, expansion = _advance(field, np.ones(weights.shape[1]), StepLimits(1, 1, 1, 1, 1), packed)
         parts.append(jax.tree.map(partial(as_rows, count=len(packed)), tuple(expansion)))
     return jax.tree.map(lambda *each: np.concatenate(each), *parts)
 
 
-def _new_state(weights: WeightMatrix, stop_reason: StopReason) -> tuple[PackedStates, FlowState[np.ndarray]]:
+def _new_state(
+    field: Field, weights: WeightMatrix, stop_reason: StopReason
+) -> tuple[PackedStates, FlowState[np.ndarray]]:
     """Returns the packed state of members at time 0, and a `FlowState` of views into it."""
-    packed = np.hstack([weights, np.zeros((len(weights), len(FlowState._fields) - 1))])
-    state = _unpack(packed.T, weights.shape[1])
+    count, size = weights.shape
+    columns = [weights, np.zeros((count, len(FlowState._fields) - 1))]
+    if field.is_alone and has_kinks(field.landscape.objective):
+        columns += [weights, np.zeros((count, 2 * size + 3))]
+    packed = np.hstack(columns)
+    state, _ = _unpack(packed.T, size)
     state.stop_reason[:] = stop_reason
     return packed, state
 
 
-def _pack(state: FlowState[Array]) -> Float[Array, "packed lanes"]:
-    weights, *others = state
-    return jnp.concatenate([weights, jnp.stack(others)])
-
-
-def _unpack(packed: Values, size: int) -> FlowState[Values]:
-    return FlowState(packed[:size], *(packed[row] for row in range(size, len(packed))))
+def _unpack(packed: Values, size: int) -> tuple[FlowState[Values], Track[Values] | None]:
+    """Returns the state, and the track if the members have one. `jnp.vstack` packs their arrays again."""
+    end = size + len(FlowState._fields) - 1
+    state, rest = FlowState(packed[:size], *packed[size:end]), packed[end:]
+    return state, Track(*rest[: 3 * size].reshape(3, size, -1), *rest[3 * size :]) if len(rest) else None
 
 
 def _members_per_call(field: Field) -> int:
@@ -166,27 +173,29 @@ def _advance_blocks(
     field: Field, scale: Float[Array, "weights 1"], settings: Float[Array, " settings"], blocks: PackedBlocks
 ) -> _Outcome:
     """Steps each block that is in use once, and then up to `most_steps` while `min_running` members run."""
-    (used_blocks, min_running, most_steps), limits = settings[:3], settings[3:]
+    (used_blocks, min_running, most_steps), limits = settings[:3], StepLimits(*settings[3:])
     size, width = len(scale), field.width
     hessian = jnp.zeros((size, size, width)) if size <= DENSE_LIMIT else None
     blank = Expansion(jnp.zeros(width), jnp.zeros((size, width)), hessian)
 
-    def step(carry: tuple[_Outcome, Array]) -> tuple[_Outcome, Array]:
-        (packed, known), steps_left = carry
-        state = _unpack(packed, size)
+    def step(carry: _Carry) -> _Carry:
+        state, track, expanded_at, known, steps_left = carry
+        point = state.weights if track is None else track.trial
         if width > 1:
-            expansion = field.expand(state.weights)
+            expansion = field.expand(point)
         else:  # a refused step leaves the weights, and so their expansion, as they were
-            unmoved = (state.refused[0] > 0) & (steps_left < most_steps)
-            expansion = jax.lax.cond(unmoved, lambda: known, lambda: field.expand(state.weights))
-        packed = _pack(step_block(field, scale, StepLimits(*limits), state, expansion))
-        running = _unpack(packed, size).stop_reason == StopReason.RUNNING
-        return (packed, expansion), jnp.where(running.sum() >= min_running, steps_left - 1, 0)
+            expansion = jax.lax.cond((point == expanded_at).all(), lambda: known, lambda: field.expand(point))
+        if track is None:
+            state = step_block(field, scale, limits, state, expansion)
+        else:
+            state, track = step_alone(field, scale, limits, state, track, expansion)
+        running = (state.stop_reason == StopReason.RUNNING).sum()
+        return state, track, point, expansion, jnp.where(running >= min_running, steps_left - 1, 0)
 
     def run_block(index: Array, outcomes: _Outcome) -> _Outcome:
-        packed, _ = outcomes
-        first = (packed[index], blank), most_steps
-        last, _ = jax.lax.while_loop(lambda carry: carry[1] > 0, step, first)
+        first = *_unpack(outcomes[0][index], size), jnp.full((size, width), jnp.nan), blank, most_steps
+        state, track, _, expansion, _ = jax.lax.while_loop(lambda carry: carry[-1] > 0, step, first)
+        last = jnp.vstack([*state, *(track or ())]), expansion
         return jax.tree.map(
             lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, index, 0), outcomes, last
         )

@@ -16,7 +16,7 @@ def program(function: Callable[..., Result]) -> Callable[..., Result]:
     @wraps(function)
     def run(*args: Any) -> Result:
         stop_if_abandoned()
-        return compile_once(lower(_call, function, *args), True, quickly=True)(*args)
+        return compile_once(lower(_call, function, *args), True, quickly=True, short_sums=True)(*args)
 
     return run
 

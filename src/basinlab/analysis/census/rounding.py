@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from basinlab.analysis.census.backprop import Activation, stored
 from basinlab.engine.landscape import Objective
 from basinlab.engine.shapes import FlatWeights
 
@@ -23,15 +24,28 @@ def softplus(z: Array, band: Array) -> Array:
     return jnp.where(band > 0, width * _softplus(z * (1 / width)), jax.nn.relu(z))
 
 
+def rounded_corner(z: Array, band: Array) -> Activation:
+    """Returns `softplus` with its two derivatives, which share one exponential and one division."""
+    inverse = 1 / jnp.where(band > 0, band, 1.0)
+    small = stored(jnp.where(band > 0, jnp.exp(-abs(z * inverse)), 0.0))
+    shared = stored(1 / ((1 + small) * (2 + small)))
+    sigmoid = (2 + small) * shared  # of |z| / band
+    value = jnp.maximum(z, 0) + band * _twice_atanh(small * (1 + small) * shared)
+    return Activation(value, jnp.where(z > 0, 1, small) * sigmoid, small * sigmoid**2 * inverse)
+
+
 @jax.custom_jvp
 def _softplus(u: Array) -> Array:
-    """Returns log(1 + eᵘ). XLA does not vectorize a float64 logarithm, and a gradient took twice as long."""
     small = jnp.exp(-abs(u))
-    s = small / (2 + small)  # log(1 + x) = 2 atanh(x / (2 + x))
-    return jnp.maximum(u, 0) + 2 * s * reduce(lambda total, term: total * s**2 + term, ATANH_SERIES, 0.0)
+    return jnp.maximum(u, 0) + _twice_atanh(small / (2 + small))
 
 
 _softplus.defjvps(lambda tangent, _, u: jax.nn.sigmoid(u) * tangent)
+
+
+def _twice_atanh(s: Array) -> Array:
+    """Returns log(1 + x) from s = x / (2 + x). XLA does not vectorize a float64 logarithm."""
+    return 2 * s * reduce(lambda total, term: total * s**2 + term, ATANH_SERIES, 0.0)
 
 
 def relative_derivatives(
@@ -40,8 +54,8 @@ def relative_derivatives(
     inverse_sizes: Float[Array, "units 1"],
     weights: FlatWeights,
     gradient: FlatWeights,
-    hessian: Float[Array, "weights weights"],
-) -> tuple[FlatWeights, Float[Array, "weights weights"]]:
+    hessian: Float[Array, "weights weights"] | None = None,
+) -> list[Array]:
     """Corrects the derivatives of a network with one hidden layer for a rounding that follows its weights.
 
     Widening unit j's band by the factor exp(λⱼ) is the same as dividing its incoming weights by that factor
@@ -54,7 +68,7 @@ def relative_derivatives(
         inverse_sizes: 1/‖R wⱼ‖ for each hidden unit.
         weights: The point.
         gradient: The gradient there for bands of a fixed width.
-        hessian: The Hessian, likewise.
+        hessian: The Hessian likewise, if it is to be corrected too.
     """
     first, last = objective.unflatten(np.arange(objective.size))
     units, padding = len(first), (0, last.size)
@@ -62,14 +76,17 @@ def relative_derivatives(
     signs[np.c_[:units], first], signs[np.c_[:units], last[:, -units:].T] = -1, 1
     tangents, unit_of = signs * weights, (signs < 0).astype(float)
 
-    moments = (root[:, :, None] * root[:, None]).sum(0)
     scaled = (objective.unflatten(weights)[0][..., None] * root.T).sum(1) * inverse_sizes
     slopes = (scaled[..., None] * root).sum(1) * inverse_sizes  # of each λ, in its unit's incoming weights
     jacobian = unit_of * jnp.pad(slopes.ravel(), padding)
 
     by_width = (tangents * gradient).sum(1, keepdims=True)
+    corrected = gradient + (by_width * jacobian).sum(0)
+    if hessian is None:
+        return [corrected]
+    moments = (root[:, :, None] * root[:, None]).sum(0)
     mixed = (tangents[:, None] * hessian).sum(2) + signs * gradient
     twice = (mixed[:, None] * tangents).sum(2) - 2 * by_width * np.eye(units)
     half = (jacobian[:, :, None] * (mixed + (twice[..., None] * jacobian).sum(1) / 2)[:, None]).sum(0)
     curved = jnp.pad(jnp.kron(by_width * inverse_sizes**2 * np.eye(units), moments), padding)
-    return gradient + (by_width * jacobian).sum(0), hessian + half + half.T + curved
+    return [corrected, hessian + half + half.T + curved]

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from basinlab.analysis.census.field import BAND_REACH, Field, has_kinks
-from basinlab.analysis.census.flow import follow, to_valley_floor
+from basinlab.analysis.census.field import BAND_REACH, DENSE_LIMIT, Field, has_kinks
+from basinlab.analysis.census.flow import expand, follow, to_valley_floor
 from basinlab.analysis.census.growth import FlowSummary, follow_by_decades
 from basinlab.analysis.census.scales import Scales, scales_of
 from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask, Verdicts
@@ -24,6 +25,7 @@ from basinlab.engine.shapes import WeightMatrix
 from basinlab.errors import InputError
 
 ROUNDINGS = (3e-4, 1e-5, 3e-7)  # the widths over which ReLU's corner is rounded, in turn
+FLAT = 1e-6  # a member is not moved in advance along a direction with less curvature, in natural units
 PART_WORK = 2**21  # members × P² × max(P, D) in a thread's part: 0.02 to 0.2 s, between reports of progress
 
 
@@ -232,10 +234,31 @@ def _through_stages(
 ) -> FlowSummary:
     """Follows each rounding of ReLU in turn. A narrower one matters only to the members on a kink."""
     summary, rows = FlowSummary.at(weights), np.arange(len(weights))
-    for field in stages:
-        result = follow(field, scales, summary.weights[rows], floor=floor[rows])
+    for wider, field in pairwise([None, *stages]):
+        start = summary.weights[rows]
+        if wider and rows.size and not field.relative and start.shape[1] <= DENSE_LIMIT:
+            start = _onto_narrower_kinks(wider, field, scales, start)
+        result = follow(field, scales, start, floor=floor[rows])
         summary.weights[rows], summary.stop_reason[rows] = result.weights, result.stop_reason
         summary.steps[rows] += result.steps
         on_kink = margins(field, result.weights) < BAND_REACH * field.rounding
         rows = rows[on_kink & (result.stop_reason != StopReason.BUDGET)]
     return summary
+
+
+def _onto_narrower_kinks(wider: Field, field: Field, scales: Scales, weights: WeightMatrix) -> WeightMatrix:
+    """Predicts where members at rest on a `wider` rounding will rest on the field's, which halves the steps.
+
+    Their distance from a kink is proportional to the width w, so they move by −H⁻¹ ∂∇E/∂w for each unit of
+    it. A member stays where it is unless that move is short and lowers its loss.
+    """
+    width, change = np.asarray(wider.rounding), -1e-3 * np.asarray(wider.rounding)
+    _, gradient, hessian = expand(wider, weights)
+    assert hessian is not None
+    push = (expand(replace(wider, rounding=width + change), weights)[1] - gradient) / change
+    damping = FLAT * scales.loss / scales.weights**2 + 1e-12 * abs(np.diagonal(hessian, 0, 1, 2))
+    matrices = hessian + damping[..., None] * np.eye(weights.shape[1])
+    move = (width - field.rounding) * np.linalg.solve(matrices, push[..., None])[..., 0]
+    short = abs(move / scales.weights).max(1) < BAND_REACH * width
+    lower = losses(field, weights + move) < losses(field, weights)
+    return np.where((short & lower)[:, None], weights + move, weights)

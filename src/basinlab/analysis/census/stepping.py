@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from basinlab.analysis.census.field import Expansion, Field
+from basinlab.analysis.census.shapes import LaneFloats, WeightBlock
 from basinlab.analysis.census.solvers import conjugate_gradients, factorise
 
 HORIZON = 1e12  # when the flow usually stops, in the time unit of the slowest weight, scale² / loss
@@ -18,13 +18,6 @@ FAILED_SOLVE = 100  # steps charged when conjugate gradients fail, which can tak
 RISE = 1e-6  # the flow only descends, so a step that raises the loss by this much of its scale is refused
 STILL = 1e-11  # a step this short, in the weights' scales, counts as not moving
 
-# RODAS3 (Sandu et al. 1997): a Rosenbrock method of order 3, L-stable, with an embedded error estimate.
-# Stage i solves (1/(γh) + H) kᵢ = −∇E(w + Σ Aᵢⱼ kⱼ) + Σ Cᵢⱼ kⱼ / h. The last stage is the error.
-GAMMA = 0.5
-A = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [2, 0, 0, 0], [2, 0, 1, 0]], float)
-C = np.array([[0, 0, 0, 0], [4, 0, 0, 0], [1, -1, 0, 0], [1, -1, -8 / 3, 0]])
-ORDER = 3
-StageSums = tuple[Array, Array, Array]  # Σ A k and Σ C k for every stage, and the latest k
 Values = TypeVar("Values", Array, np.ndarray)
 
 
@@ -47,7 +40,6 @@ class FlowState(NamedTuple, Generic[Values]):
         time: How long it has followed the flow.
         loss_floor: It stops once its loss is below this.
         blocked: 1 if its last step was too long for the negative curvature there, and otherwise 0.
-        refused: 1 if its last step was refused for any reason, and otherwise 0.
         steps: The number of steps that it has tried.
         stiffness: The largest diagonal entry of its Hessian, in natural units, or 0 if none is formed.
         stop_reason: A `StopReason`.
@@ -58,10 +50,13 @@ class FlowState(NamedTuple, Generic[Values]):
     time: Values
     loss_floor: Values
     blocked: Values
-    refused: Values
     steps: Values
     stiffness: Values
     stop_reason: Values
+
+    def next_step(self, limits: "StepLimits") -> Array:
+        """Returns the span of time of the next step, which may not pass the end."""
+        return jnp.minimum(self.step_size, limits.until - self.time)
 
 
 class StepLimits(NamedTuple):
@@ -80,6 +75,37 @@ class StepLimits(NamedTuple):
     until: float | Array
     tolerance: float | Array
     max_steps: float | Array
+
+
+def inverse_steps(step: Array, scale: Array, limits: StepLimits, hessian: Array | None) -> WeightBlock:
+    """Returns 1/h for each weight, in the units of the Hessian.
+
+    No weight steps past the horizon in its own unit of time, or so far that the rounding error of its
+    curvature outweighs 1/h, since it would then wander along valleys.
+    """
+    inverse = limits.loss_scale * jnp.maximum(1 / (step * scale.max() ** 2), 1 / (limits.horizon * scale**2))
+    return inverse if hessian is None else jnp.maximum(inverse, 1e-14 * jnp.diagonal(hessian).T)
+
+
+def gradient_noise(block: WeightBlock, scale: Array, limits: StepLimits, hessian: Array | None) -> Array:
+    """Estimates the rounding error of each entry of the gradient."""
+    from_weights = 0 if hessian is None else 2 * (abs(hessian) * abs(block)).sum(1)
+    return np.finfo(float).eps * (4 * limits.loss_scale / scale + from_weights)
+
+
+def stiffness(hessian: Array, scale: Array, limits: StepLimits) -> LaneFloats:
+    """Returns the Hessian's largest diagonal entry, in natural units."""
+    return (jnp.diagonal(hessian).T * scale**2).max(0) / limits.loss_scale
+
+
+def relative_length(vector: WeightBlock, scale: Array, block: WeightBlock) -> LaneFloats:
+    """Returns a vector's norm, with each entry relative to its weight's scale and size."""
+    return jnp.sqrt(((vector / (scale + abs(block))) ** 2).sum(0))
+
+
+def has_risen(loss: LaneFloats, before: LaneFloats, limits: StepLimits) -> Array:
+    """Returns whether the loss is clearly above what it was before a step."""
+    return loss - before > RISE * (limits.loss_scale + abs(before))
 
 
 def step_block(
@@ -101,45 +127,52 @@ def step_block(
     Returns:
         The new state. A member keeps its weights if its step was refused, or if it had stopped.
     """
-    block, (loss, gradient, hessian) = state.weights, expansion
-    loss_scale, horizon, until, tolerance, max_steps = limits
-    step = jnp.minimum(state.step_size, until - state.time)
-    # This is 1/h for each weight. No weight steps past the horizon in its own unit of time, or so far that
-    # the rounding error of its curvature outweighs 1/h, since it would then wander along valleys.
-    inverse_step = loss_scale * jnp.maximum(1 / (step * scale.max() ** 2), 1 / (horizon * scale**2))
-    gradient_error = 4 * loss_scale / scale  # from rounding, in units of the machine's epsilon
-    stiffness = state.stiffness
+    block, (_, gradient, hessian) = state.weights, expansion
+    inverse_step = inverse_steps(state.next_step(limits), scale, limits, hessian)
     if hessian is None:
-        solve = conjugate_gradients(field.hessian_times(block), inverse_step / GAMMA, scale)
+        solve = conjugate_gradients(field.hessian_times(block), 2 * inverse_step, scale)
     else:
-        inverse_step = jnp.maximum(inverse_step, 1e-14 * jnp.diagonal(hessian).T)
-        stiffness = (jnp.diagonal(hessian).T * scale**2).max(0) / loss_scale
-        gradient_error += 2 * (abs(hessian) * abs(block)[:, None]).sum(0)
-        solve = factorise(hessian, inverse_step / GAMMA)
+        solve = factorise(hessian, 2 * inverse_step)
 
-    def stage(sums: StageSums, row: tuple[Array, ArrayLike, ArrayLike]) -> tuple[StageSums, None]:
-        offsets, carried, _ = sums
-        i, a, c = map(jnp.asarray, row)
-        stage_gradient = jax.lax.cond(
-            jnp.asarray(A.any(1))[i], lambda: field.gradient(block + offsets[i]), lambda: gradient
-        )
-        k = solve(inverse_step * carried[i] - stage_gradient)
-        return (offsets + a[:, None, None] * k, carried + c[:, None, None] * k, k), None
+    # RODAS3 (Sandu et al. 1997) is a Rosenbrock method of order 3, L-stable, whose last stage is its error.
+    # Each stage solves (2/h + H) k = c/h − ∇E(w + a), where a is 0, 0, 2k₁ and 2k₁ + k₃, and c is 0, 4k₁,
+    # k₁ − k₂ and k₁ − k₂ − 8k₃/3. The step is 2k₁ + k₃ + k₄. Loops compile sooner than four copies would.
+    def early_stage(k: Array, _: None) -> tuple[Array, Array]:
+        k = solve(inverse_step * 4 * k - gradient)
+        return k, k
 
-    zeros = jnp.zeros((len(A), *block.shape))
-    (offsets, _, last), _ = jax.lax.scan(stage, (zeros, zeros, zeros[0]), (jnp.arange(len(A)), A.T, C.T))
-    move = offsets[-1] + last
-    size = scale + abs(block)
-    error = jnp.sqrt(((last / size) ** 2).sum(0)) / tolerance
-    length = jnp.sqrt(((move / size) ** 2).sum(0))
+    def late_stage(_: int, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        a, c, _ = sums
+        k = solve(inverse_step * c - field.gradient(block + a))
+        return a + k, c - 8 / 3 * k, k
+
+    _, (k1, k2) = jax.lax.scan(early_stage, jnp.zeros_like(block), length=2, unroll=field.is_alone)
+    move, _, error = jax.lax.fori_loop(0, 2, late_stage, (2 * k1, k1 - k2, k2))
+    return _judge(scale, limits, state, expansion, move, error, field.loss(block + move))
+
+
+def _judge(
+    scale: Array,
+    limits: StepLimits,
+    state: FlowState[Array],
+    expansion: Expansion,
+    move: WeightBlock,
+    move_error: WeightBlock,
+    new_loss: LaneFloats,
+) -> FlowState[Array]:
+    """Accepts or refuses each member's move, sizes its next step, and decides whether it has stopped."""
+    block, (loss, gradient, hessian), step = state.weights, expansion, state.next_step(limits)
+    loss_scale, _, until, tolerance, max_steps = limits
+    error, length = relative_length(move_error, scale, block) / tolerance, relative_length(move, scale, block)
     # The error is relative to the weights. Where huge ones cancel, a step within it can still change the fit.
-    rise = (field.loss(block + move) - loss) / (RISE * (loss_scale + abs(loss)))
-    error = jnp.where(rise > 1, jnp.maximum(error, 8.0), error)
+    error = jnp.where(has_risen(new_loss, loss, limits), jnp.maximum(error, 8.0), error)
     failed = ~jnp.isfinite(error + length)
     running = state.stop_reason == StopReason.RUNNING
     # Long steps damp the rounding of stiff directions, and can still follow a slope that is smaller.
-    resting = (abs(gradient) <= np.finfo(float).eps * gradient_error).all(0) & (step < HORIZON / 1000)
-    growth = jnp.clip(0.85 * error ** (-1 / ORDER), 0.1, jnp.where(length < 1e-6, 100.0, 6.0))
+    resting = (abs(gradient) <= gradient_noise(block, scale, limits, hessian)).all(0) & (
+        step < HORIZON / 1000
+    )
+    growth = jnp.clip(0.85 * error ** (-1 / 3), 0.1, jnp.where(length < 1e-6, 100.0, 6.0))
     growth = jnp.where(failed, 0.25, jnp.where(state.blocked > 0, jnp.minimum(growth, 1.5), growth))
     # A step that is mostly error, on next to no gradient, follows rounding noise along a valley.
     # One that is far longer than the gradient explains is leaving a saddle instead.
@@ -164,8 +197,7 @@ def step_block(
         step_size=step * growth,
         time=time,
         blocked=failed.astype(float),
-        refused=(~accepted).astype(float),
         steps=steps,
-        stiffness=stiffness,
+        stiffness=state.stiffness if hessian is None else stiffness(hessian, scale, limits),
         stop_reason=stop_reason,
     )
