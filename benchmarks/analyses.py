@@ -1,14 +1,16 @@
 """The analyses under heavy use: their memory on 200,000 examples, and how soon Ctrl-C ends them.
 
-python benchmarks/analyses.py [memory] [ctrl_c]     (default: both; Linux)
+python benchmarks/analyses.py [census] [memory] [ctrl_c]     (default: all; Linux)
 """
 
 import os
+import resource
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +58,51 @@ def memory():
         subprocess.run(command, cwd=folder, check=True)
 
 
+def census():
+    """A whole census of 337 weights on 200,000 examples, and then the grouping of 400 members at infinity.
+
+    The data are four clusters with XOR's labels, so every fit is at infinity. To save time, two members begin
+    where they settled on the first 200 examples. The 400 are copies of them with noise in their weights.
+    """
+    import basinlab
+    from basinlab.analysis.census import Settled, count_minima
+    from basinlab.engine.landscape import Landscape, Objective
+    from basinlab.engine.models import Network
+
+    def report(name, examples, members, minima):
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        groups = ", ".join(
+            f"{count} {verdict}" for count, verdict in zip(minima["count"], minima["verdict"], strict=True)
+        )
+        row(name, examples, members, groups, f"{time.process_time():.0f}", peak)
+
+    row("Work", "Training examples", "Members", "Groups", "Processor seconds so far", "Peak so far (MiB)")
+    rng = np.random.default_rng(0)
+    corners = np.tile([[1, 1], [1, -1], [-1, 1], [-1, -1]], (50_000, 1))
+    x, y = corners + rng.uniform(-0.02, 0.02, corners.shape), (corners.prod(1) > 0).astype(int)
+    with tempfile.TemporaryDirectory() as folder:
+        settings = [
+            "model.hidden=[16,16]",
+            "model.activation=tanh",
+            "population.inits=2",
+            f"store={folder}/s",
+        ]
+        settings += ["census.enabled=true", "figures.enabled=false", "executor.workers=2"]
+        small = basinlab.run([*settings, "train.epochs=20"], data=(x[:200], y[:200]), quiet=True)
+        np.save(start := Path(folder, "start.npy"), small.weights(0, "settled"))
+        settings += ["train.epochs=0", "init=file", f"init.path={start}"]
+        sweep = basinlab.run(settings, data=(x, y), quiet=True)
+        data, members, weights = sweep.data(), sweep.members, sweep.weights(0, "settled")
+        report(f"{members['settled_steps'].sum()} steps", len(data.inputs), 2, sweep.minima)
+        model, rows = Network((16, 16)), np.arange(400) % 2
+        objective = Objective(model, 2, 1, sweep.listing(0).config["model.output"])
+    columns = dict.fromkeys((each.name for each in fields(Settled)), members["settled_loss"].to_numpy()[rows])
+    columns["weights"] = weights[rows] + rng.normal(0, 1e-3, (400, objective.size))
+    columns |= {"verdict": members["verdict"].to_numpy(str)[rows], "spread": np.ones(400, bool)}
+    found = count_minima(Landscape(objective, data.inputs, data.targets), Settled(**columns))
+    report("grouping", len(data.inputs), 400, found.minima)
+
+
 def seconds_to_stop(overrides, delay, presses):
     """Presses Ctrl-C this long after the start, as a terminal does: for the whole process group."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
@@ -92,7 +139,7 @@ def ctrl_c():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (memory, ctrl_c)}
+    parts = {part.__name__: part for part in (census, memory, ctrl_c)}
     for name in sys.argv[1:] or parts:
         print(f"\n{name}", flush=True)
         parts[name]()

@@ -110,6 +110,7 @@ def minima_table(context: CellContext, found: census.Census) -> pd.DataFrame:
 
 def _run(settings: CensusSettings, context: CellContext, results: Results, resources: Resources) -> Findings:
     from basinlab.analysis import census
+    from basinlab.analysis.connectivity.tolerance import deciding_split
     from basinlab.measurements.census.stability import trained_share_columns
 
     job, cell, data = context.job, context.number, context.data
@@ -117,13 +118,13 @@ def _run(settings: CensusSettings, context: CellContext, results: Results, resou
     diverged = None
     if results.listing(cell).summary["diverged"]:
         diverged = (results.cell_members(cell)["status"] == "diverged").to_numpy()[sampled]
-    held_out = data.validation or data.test
+    split = deciding_split(data)
     found = census.take_census(
         job.landscape,
         results.weights(cell)[sampled],
         design,
         diverged=diverged,
-        held_out=None if held_out is None else held_out.inputs,
+        held_out=None if split == "train" else data.splits[split].inputs,
         classes=data.classes is not None,
         workers=resources.workers,
         progress=lambda done, count: resources.report_progress(done / count),
@@ -188,7 +189,10 @@ MEASUREMENT = Measurement(
     summary=show_census,
     notes=census_notes,
     finish=number_minima,
-    when_slow="census.sample=N settles fewer members",
+    when_slow=(
+        "that goes by sizes alone, and the progress line corrects it once the first members have settled. "
+        "census.sample=N settles fewer members"
+    ),
     added_later=("enabled", "sample"),
     why_not=why_no_census,
 )

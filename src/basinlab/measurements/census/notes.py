@@ -5,7 +5,11 @@ from basinlab.measurements.kit.results import Results
 from basinlab.measurements.kit.text import cells_text
 from basinlab.store.records import Listing
 
-VARYING_DECAY = "a census needs one landscape, and here the weight decay varies by member"
+VARYING_DECAY = (
+    "a census needs one landscape, and here the weight decay varies by member. To get one, sweep loss.l2 "
+    "over cells and take it out of init.axes"
+)
+SAMPLE = 20  # members, which the note suggests for a cell that has more
 ANOTHER_LOSS = (
     "under dropout, augmentation or batch normalisation, training does not minimize the loss whose minima "
     "would be counted"
@@ -14,17 +18,20 @@ ANOTHER_LOSS = (
 
 def _why_skipped(cell: Listing, command: str) -> str:
     config = cell.config
-    if config.get("model.dropout") or config.get("data.augment"):
-        return ANOTHER_LOSS
-    if why_not := stored_model_kind(config).why_no_census:
+    # Sweeps that earlier versions stored have no `ruled_out`.
+    if why_not := cell.ruled_out.get("census") or stored_model_kind(config).why_no_census:
         return why_not
     if "loss.l2" in (config.get("init.axes") or ()):
-        return f"{VARYING_DECAY}. To get one, sweep loss.l2 over cells and take it out of init.axes"
+        return VARYING_DECAY
     own = config["data.name"] != "none" and (config.get("model._target_") or config.get("loss._target_"))
     why = "the cost of your own model or loss cannot be estimated" if own else "it was estimated to be slow"
+    if cell.summary["members"] > SAMPLE:
+        sample = f", and add `--sample {SAMPLE}` to settle only {SAMPLE} members of each cell"
+    else:
+        sample = ""
     return (
-        f"{why}. To take it without training again, run `{command}`, and add `--sample 20` to settle only "
-        "20 members of each cell. To take it in every run, set census.enabled=true"
+        f"{why}. To take it without training again, run `{command}`{sample}. To take it in every run, set "
+        "census.enabled=true"
     )
 
 
