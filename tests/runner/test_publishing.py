@@ -130,6 +130,23 @@ def test_a_measurement_that_cannot_be_put_into_words_loses_nothing(run, store, m
     assert ("basinlab.description" in sweep.store.client.get_run(sweep.id).data.tags) == (field == "summary")
 
 
+@pytest.mark.slow
+def test_a_reader_that_stops_reading_costs_no_report(store):
+    command = [
+        sys.executable,
+        "-m",
+        "basinlab",
+        "run",
+        f"store='{store}'",
+        *TINY.split(),
+        "census.enabled=false",
+    ]
+    with subprocess.Popen([*command, "figures.draw=[curves]"], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    sweep = basinlab.load(store=store)
+    assert process.returncode == 0 and "report.html" in sweep.store.sizes(sweep.id)
+
+
 def test_splits_of_one_data_set_are_described_once(run, capsys):
     splits = "data=iris data.test_fraction=0.5 data.seed=range(4)"
     sweep = run(f"{splits} population.inits=2 train.epochs=0", quiet=False)

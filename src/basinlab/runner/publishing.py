@@ -1,6 +1,7 @@
 """A sweep's tables, figures and report: in its own run, where the MLflow UI shows them, or in a folder."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -115,6 +116,10 @@ def publish(
     """
     store, has_report = results.store, any(config.get("figures.enabled") for config in results.configs)
 
+    def print_summary() -> None:
+        with suppress(SystemExit):  # which Rich raises when nobody reads on, as under `basinlab run | head`
+            show_sweep(terminal, results)
+
     def prepare_view() -> None:
         with terminal.progress("Preparing the view in MLflow"):
             label(results, overview(results), REPORT if has_report else None, commands)
@@ -127,7 +132,7 @@ def publish(
         if files:
             store.attach(results.id, files)
 
-    steps: dict[str, Callable[[], None]] = {"summary": partial(show_sweep, terminal, results)} if show else {}
+    steps = {"summary": print_summary} if show else {}
     export = f"`basinlab export {sweep_arguments(results)}`"
     kept, errors = f"The results are stored, and {export} writes their tables", {}
     for name, step in (steps | {"view in MLflow": prepare_view, "report": write_files}).items():

@@ -79,7 +79,7 @@ class StoredSweep:
         """
         return [each.config for each in self.manifest.cells]
 
-    @property
+    @cached_property
     def derived(self) -> list[str]:
         """The other config keys that differ between cells, such as an automatic learning rate."""
         return derived_keys(self.configs, self.varied)
