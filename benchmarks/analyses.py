@@ -76,7 +76,14 @@ def census():
         )
         row(name, examples, members, groups, f"{time.process_time():.0f}", peak)
 
-    row("Work", "Training examples", "Members", "Groups", "Processor seconds so far", "Peak so far (MiB)")
+    row(
+        "Work",
+        "Training examples",
+        "Members",
+        "Groups' sizes",
+        "Processor seconds so far",
+        "Peak so far (MiB)",
+    )
     rng = np.random.default_rng(0)
     corners = np.tile([[1, 1], [1, -1], [-1, 1], [-1, -1]], (50_000, 1))
     x, y = corners + rng.uniform(-0.02, 0.02, corners.shape), (corners.prod(1) > 0).astype(int)

@@ -1,10 +1,10 @@
-"""The census's figures in docs/census.md (scipy, infinite) and docs/performance.md (the rest).
+"""The census's figures in docs/census.md (scipy, kinks, infinite) and docs/performance.md (the rest).
 
 Times are process CPU time, so pin the run to one core.
 
-python benchmarks/census.py [scipy] [infinite] [speed] [grouping] [relu] [cost]     (default: all)
+python benchmarks/census.py [scipy] [kinks] [infinite] [speed] [grouping] [relu] [cost] [unfitted]
 
-The first census of a network includes its compilation: run one part at a time to see that.
+All parts run by default. The first census of a network includes its compilation: run one to see that.
 """
 
 import sys
@@ -14,9 +14,10 @@ from collections import Counter
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.integrate import LSODA, Radau
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from tables import row
 
 import basinlab
@@ -35,6 +36,7 @@ from basinlab.analysis.census.scales import scales_of
 from basinlab.analysis.serial import one_thread
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.models import Network
+from basinlab.report.progress import Tally
 
 GRADIENT, HESSIAN = (jax.jit(derivative(Landscape.loss, 1)) for derivative in (jax.grad, jax.hessian))
 
@@ -54,22 +56,22 @@ def classifier(load, l2, hidden, activation="tanh"):
     )
 
 
-def regression(l2, inputs, hidden, examples):
+def regression(l2, inputs, hidden, examples, activation="tanh"):
     """A smooth function of normal inputs, with noise."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(examples, inputs))
     targets = np.sin(x @ rng.normal(size=(inputs, 1)) / inputs**0.5) + x[:, :1] * x[:, 1:2] / 2
     targets += rng.normal(0, 0.3, targets.shape)
-    return Landscape(Objective(Network(hidden), inputs, 1), x, targets, l2)
+    return Landscape(Objective(Network(hidden, activation), inputs, 1), x, targets, l2)
 
 
-def trained(landscape, count, scale=2.0, lr=1.0, epochs=1000):
+def trained(landscape, count, scale=2.0, lr=1.0, epochs=1000, seed=0):
     """Where batch descent in float32 ends, from normal starts."""
 
     def descend(start):
         return jax.lax.fori_loop(0, epochs, lambda _, w: w - lr * jax.grad(landscape.loss)(w), start)
 
-    starts = np.random.default_rng(0).normal(0, scale, (count, landscape.objective.size))
+    starts = np.random.default_rng(seed).normal(0, scale, (count, landscape.objective.size))
     return np.asarray(jax.jit(lambda starts: jax.lax.map(descend, starts, batch_size=64))(starts), float)
 
 
@@ -113,6 +115,47 @@ def scipy():
                 pair = [np.asarray(jax.vmap(landscape.outputs)(weights))[..., 0] for weights in pair]
         gap = abs(pair[0] - pair[1]).max(1)
         row(hidden, l2, count, np.isfinite(gap).sum(), (gap < 1e-3).sum(), verdicts(settled.verdict))
+
+
+def kinks():
+    """ReLU members on iris against LSODA, on the same roundings of a network that is written out here."""
+    row("l2", "Members", "LSODA finished", "Same loss", "Verdicts")
+    for l2, count in ((1e-3, 24), (0.0, 8)):
+        landscape = classifier(load_iris, l2, (4,), "relu")
+        ends = trained(landscape, count, 0.5, 0.3, seed=3)
+        settled = settle(landscape, ends)
+        with jax.enable_x64(True):
+            found = np.array([landscape.loss(rounded_flow(landscape, end)) for end in ends])
+        same = abs(found - settled.loss) < (1e-6 if l2 else 1e-4)  # without decay, the loss is still falling
+        row(l2, count, np.isfinite(found).sum(), same.sum(), verdicts(settled.verdict))
+
+
+def rounded_loss(weights, landscape, width):
+    z = jnp.pad(landscape.inputs, ((0, 0), (1, 0)), constant_values=1) @ weights[:20].reshape(4, 5).T
+    band, last = width * jnp.where(landscape.l2 > 0, 1, jnp.sqrt((z**2).mean(0))), weights[20:].reshape(3, 5)
+    logits = last[:, 0] + band * jax.nn.softplus(z / band) @ last[:, 1:].T
+    return (
+        -(landscape.targets * jax.nn.log_softmax(logits)).sum(1).mean() + landscape.l2 * weights @ weights / 2
+    )
+
+
+ROUNDED = [jax.jit(derivative(rounded_loss)) for derivative in (jax.grad, jax.hessian)]
+
+
+def rounded_flow(landscape, weights):
+    """LSODA to time 1e8 on each rounding with weight decay, and on the widest without. NaN if it stalls."""
+    landscape = jax.device_put(landscape)
+    for width in (3e-4, 1e-5, 3e-7) if landscape.l2 else (3e-4,):
+        slope, jacobian = (
+            lambda _, w, f=f, width=width: -np.asarray(f(w, landscape, width)) for f in ROUNDED
+        )
+        solver = LSODA(slope, 0, weights, 1e8, jac=jacobian, rtol=1e-8, atol=1e-9)
+        while solver.status == "running" and solver.nfev < 100_000:
+            solver.step()
+        if solver.status != "finished":
+            return weights * np.nan
+        weights = solver.y
+    return weights
 
 
 def default_ends(task, width, count):
@@ -214,7 +257,7 @@ def relu():
 
 
 def cost():
-    row("Landscape", "P", "l2", "Members", "Steps", "Seconds", "Estimate", "Verdicts")
+    """The cases that the constants of the estimate were fitted to."""
     cases = [
         ("XOR 2-4-1", xor(1e-4, (4,)), 2000, 2, 1),
         ("XOR 2-8-1", xor(1e-4, (8,)), 1000, 2, 1),
@@ -237,22 +280,52 @@ def cost():
     cases = [(name, landscape, trained(landscape, *how)) for name, landscape, *how in cases]
     for task, width, count in (("spirals", 4, 12), ("vowels", 2, 4), ("vowels", 4, 3)):
         cases.append((f"{task}, {width} units", *default_ends(task, width, count)))
+    compare_estimates(cases)
+
+
+def unfitted():
+    """Cases that the estimate was not fitted to."""
+    cases = [
+        ("wine 13-6-3", classifier(load_wine, 1e-3, (6,)), 300, 0.3, 0.3),
+        ("wine 13-2-3", classifier(load_wine, 0.0, (2,)), 300, 0.3, 0.3),
+        ("wine 13-5-3, ReLU", classifier(load_wine, 1e-2, (5,), "relu"), 48, 0.3, 0.3),
+        ("cancer 30-3-2", classifier(load_breast_cancer, 1e-3, (3,)), 64, 0.2, 0.3),
+        ("cancer 30-2-2", classifier(load_breast_cancer, 0.0, (2,)), 32, 0.2, 0.3),
+        ("iris 4-3-3, ReLU", classifier(load_iris, 0.0, (3,), "relu"), 48, 0.5, 0.3),
+        ("2-6-1, ReLU, 300 rows", regression(1e-3, 2, (6,), 300, "relu"), 64, 0.5, 0.1),
+        ("5-4-1, 400 rows", regression(0.0, 5, (4,), 400), 48, 0.3, 0.1),
+        ("3-6-6-1, 1,000 rows", regression(1e-3, 3, (6, 6), 1000), 48, 0.3, 0.1),
+    ]
+    compare_estimates([(name, landscape, trained(landscape, *how)) for name, landscape, *how in cases])
+
+
+def settle_with_forecast(landscape, ends):
+    """Also returns the whole time that the progress line foresaw once a quarter of the members were done."""
+    tally, forecasts = Tally("", 1, 1, clock=time.process_time), []
+    report = tally.share_of(1)
+
+    def progress(done, count):
+        report(done / count)
+        if done >= count / 4:
+            forecasts.append(tally.elapsed + tally.seconds_left())
+
+    return settle(landscape, ends, progress=progress), forecasts[0]
+
+
+def compare_estimates(cases):
+    row("Landscape", "P", "l2", "Members", "Steps", "Seconds", "From sizes", "After a quarter", "Verdicts")
     for name, landscape, ends in cases:
         objective, count = landscape.objective, len(ends)
-        settled, seconds = timed(settle, landscape, ends)
+        (settled, forecast), seconds = timed(settle_with_forecast, landscape, ends)
         sizes = objective.size, len(landscape.inputs), count, landscape.l2 > 0, objective.model.activation
         estimate = census_seconds(*sizes, objective.output == "linear", objective.outputs)
-        figures = (
-            f"{settled.steps.mean():.0f}",
-            f"{seconds:.1f}",
-            f"{estimate:.1f}",
-            verdicts(settled.verdict),
-        )
-        row(name, objective.size, landscape.l2, count, *figures)
+        times = (f"{each:.1f}" for each in (seconds, estimate, forecast))
+        steps = f"{settled.steps.mean():.0f}"
+        row(name, objective.size, landscape.l2, count, steps, *times, verdicts(settled.verdict))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scipy, infinite, speed, grouping, relu, cost)}
+    parts = {part.__name__: part for part in (scipy, kinks, infinite, speed, grouping, relu, cost, unfitted)}
     for name in sys.argv[1:] or parts:
         print(f"\n{name}")
         parts[name]()

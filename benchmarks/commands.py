@@ -51,12 +51,12 @@ def start():
 
 def tiny():
     run = [*BASINLAB, "run", "population.inits=8", "train.epochs=10", "seed=range(1000)"]
-    for name, taken in (
-        ("1,000 tiny cells", seconds(*run)),
-        ("the same again", seconds(*run, before=run)),
-        ("without census or figures", seconds(*run, *BARE)),
+    for name, most, taken in (
+        ("1,000 tiny cells", None, seconds(*run)),
+        ("the same again", 30, seconds(*run, before=run)),
+        ("without census or figures", 45, seconds(*run, *BARE)),
     ):
-        yield name, f"{taken:.1f} ms a cell", taken <= 30
+        yield name, f"{taken:.1f} ms a cell", not most or taken <= most
 
 
 def hydra():

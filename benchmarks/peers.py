@@ -1,6 +1,5 @@
 """Examples a second of processor time for a network of nets.py: in plain JAX, in PyTorch, and in basinlab."""
 
-import math
 import time
 from functools import partial
 from itertools import count
@@ -119,15 +118,4 @@ def through_basinlab(work, store, seconds, model=None, seeds=count()):  # noqa: 
         own = [f"train.epochs={epochs}", f"seed={next(seeds)}"]
         return basinlab.run([*lines, *own], data=data, model=model, quiet=True).members["epochs"].mean()
 
-    if model is None:
-        return _rate(work, trained, seconds, work.members)
-
-    def taken(epochs):
-        began = time.process_time()
-        trained(epochs)
-        return time.process_time() - began
-
-    # Every call traces and compiles a user's model again, so the time of a call of one epoch is subtracted.
-    epochs = 1 + math.ceil(seconds * 2e7 / (work.members * data[0].size))
-    _, fixed, whole = taken(1), taken(1), taken(epochs)
-    return work.members * work.examples * (epochs - 1) / (whole - fixed)
+    return _rate(work, trained, seconds, work.members)

@@ -76,7 +76,7 @@ class EndPoints:
         """Rebuilds the end points from the result of `to_arrays`."""
         shared = Symmetry.from_arrays(arrays), float(arrays["loss_scale"]), bool(arrays["closed_form"])
         fit = sketch(arrays["fit"])  # earlier versions stored every output
-        return cls(*shared, *(arrays[name] for name in _COLUMNS[:-1]), fit)
+        return cls(*shared, arrays["weights"], arrays["verdict"], arrays["spread"], arrays["loss"], fit)
 
 
 class MatchedMinima(NamedTuple):

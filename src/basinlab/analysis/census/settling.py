@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -234,7 +233,7 @@ def _through_stages(
 ) -> FlowSummary:
     """Follows each rounding of ReLU in turn. A narrower one matters only to the members on a kink."""
     summary, rows = FlowSummary.at(weights), np.arange(len(weights))
-    for wider, field in pairwise([None, *stages]):
+    for wider, field in zip([None, *stages], stages, strict=False):
         start = summary.weights[rows]
         if wider and rows.size and not field.relative and start.shape[1] <= DENSE_LIMIT:
             start = _onto_narrower_kinks(wider, field, scales, start)

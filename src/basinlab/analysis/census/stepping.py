@@ -54,10 +54,6 @@ class FlowState(NamedTuple, Generic[Values]):
     stiffness: Values
     stop_reason: Values
 
-    def next_step(self, limits: "StepLimits") -> Array:
-        """Returns the span of time of the next step, which may not pass the end."""
-        return jnp.minimum(self.step_size, limits.until - self.time)
-
 
 class StepLimits(NamedTuple):
     """The integrator's settings, which all members share.
@@ -75,6 +71,11 @@ class StepLimits(NamedTuple):
     until: float | Array
     tolerance: float | Array
     max_steps: float | Array
+
+
+def next_step(state: FlowState[Array], limits: StepLimits) -> Array:
+    """Returns the span of time of the next step, which may not pass the end."""
+    return jnp.minimum(state.step_size, limits.until - state.time)
 
 
 def inverse_steps(step: Array, scale: Array, limits: StepLimits, hessian: Array | None) -> WeightBlock:
@@ -128,7 +129,7 @@ def step_block(
         The new state. A member keeps its weights if its step was refused, or if it had stopped.
     """
     block, (_, gradient, hessian) = state.weights, expansion
-    inverse_step = inverse_steps(state.next_step(limits), scale, limits, hessian)
+    inverse_step = inverse_steps(next_step(state, limits), scale, limits, hessian)
     if hessian is None:
         solve = conjugate_gradients(field.hessian_times(block), 2 * inverse_step, scale)
     else:
@@ -142,7 +143,7 @@ def step_block(
         return k, k
 
     def late_stage(_: int, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        a, c, _ = sums
+        a, c = sums[:2]
         k = solve(inverse_step * c - field.gradient(block + a))
         return a + k, c - 8 / 3 * k, k
 
@@ -161,7 +162,7 @@ def _judge(
     new_loss: LaneFloats,
 ) -> FlowState[Array]:
     """Accepts or refuses each member's move, sizes its next step, and decides whether it has stopped."""
-    block, (loss, gradient, hessian), step = state.weights, expansion, state.next_step(limits)
+    block, (loss, gradient, hessian), step = state.weights, expansion, next_step(state, limits)
     loss_scale, _, until, tolerance, max_steps = limits
     error, length = relative_length(move_error, scale, block) / tolerance, relative_length(move, scale, block)
     # The error is relative to the weights. Where huge ones cancel, a step within it can still change the fit.

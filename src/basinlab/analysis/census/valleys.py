@@ -25,6 +25,7 @@ from basinlab.analysis.census.stepping import (
     gradient_noise,
     has_risen,
     inverse_steps,
+    next_step,
     relative_length,
     step_block,
     stiffness,
@@ -97,7 +98,7 @@ def _remember(
     loss: Array,
 ) -> Track[Array]:
     """Adds any step from `state` to `after` to the track, and decides whether and where Newton goes on."""
-    step, moved = state.next_step(limits), after.time > state.time
+    step, moved = next_step(state, limits), after.time > state.time
     velocity = (after.weights - state.weights) / step
     change, speed = (relative_length(v, scale, state.weights) for v in (velocity - track.velocity, velocity))
     held_back = (step * after.stiffness > STIFF) & (after.step_size < 1.5 * step)
@@ -108,7 +109,7 @@ def _remember(
     new = Track(track.trial, velocity, bend, step, loss, (crawls & (loss >= state.loss_floor)).astype(float))
     track = jax.tree.map(lambda new, old: jnp.where(moved, new, old), new, track)
     first = jnp.where(
-        track.iteration > 0, _predict(after.weights, track, after.next_step(limits)), after.weights
+        track.iteration > 0, _predict(after.weights, track, next_step(after, limits)), after.weights
     )
     return track._replace(trial=jnp.where(track.iteration > 1, track.trial, first))
 
@@ -127,7 +128,7 @@ def _iterate(
     expansion: Expansion,
 ) -> tuple[FlowState[Array], Array, Array]:
     """Makes one iteration, and returns the new state, the next iterate and the next iteration's number."""
-    weights, (loss, gradient, hessian), step = state.weights, expansion, state.next_step(limits)
+    weights, (loss, gradient, hessian), step = state.weights, expansion, next_step(state, limits)
     assert hessian is not None
     # The step solves ∇E(w) + (w − anchor) / span = 0.
     ratio = step / track.last_step
