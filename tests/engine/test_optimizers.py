@@ -1,5 +1,7 @@
 """Optimizers that ask more of a training loop than a gradient, beside plain loops in Optax."""
 
+from importlib.metadata import version
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,11 +11,10 @@ from commands import assert_same_bits
 from optax import contrib
 from oracle import Net
 
-from basinlab import InputError
+from basinlab import InputError, ReplayError
 from basinlab.config.compose import Composer
 from basinlab.engine.keys import as_key
 from basinlab.runner.planning.plan import plan
-from basinlab.store import records
 
 # Eleven examples, so that the last batch of an epoch is short.
 EXACT = (
@@ -113,21 +114,13 @@ def test_a_schedule_free_member_stops_by_its_average_and_resumes_to_the_same_bit
     assert (stopped["status"], stopped["epochs"], stopped["loss"]) == ("converged", 2, losses[2])
 
 
-def test_a_schedule_free_cell_of_the_first_release_replays_the_iterates_that_it_stored(run, monkeypatch):
-    """That release stored the iterate, and had no init.grid."""
+def test_a_cell_that_was_trained_by_other_arithmetic_names_its_version_in_a_replay(run, monkeypatch):
+    """The first release stored a schedule-free optimizer's iterate, and not its average."""
     with monkeypatch.context() as patch:
         patch.setattr("basinlab.engine.optimizers.Optimizer._schedule_free", lambda self, state: [])
         sweep = run(f"{EXACT} optimizer.name=schedule_free_sgd train.epochs=2 model.hidden=[4]")
-    usual = type(sweep.files(0)).json
-
-    def as_released(self, name):
-        found = usual(self, name)
-        if name == records.CELL:
-            found["training"]["init"].pop("grid", None)
-        return found
-
-    monkeypatch.setattr(type(sweep.files(0)), "json", as_released)
-    check(sweep, plain_loop(sweep, contrib.schedule_free_sgd(0.05)))
+    with pytest.raises(ReplayError, match=f"trained with .*basinlab {version('basinlab')}"):
+        sweep.replay(0, MEMBER)
 
 
 def test_dpsgd_clips_each_examples_gradient(run):

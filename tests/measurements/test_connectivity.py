@@ -52,7 +52,9 @@ def height(values):
 @pytest.fixture(scope="module")
 def crossed(tmp_path_factory):
     settings = f"{TRAINED} population.inits=4 population.orders=3 figures.enabled=false".split()
-    return basinlab.run([*settings, f"store='{tmp_path_factory.mktemp('crossed')}'"], quiet=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("basinlab.analysis.census.cost.AUTO_SECONDS", 0)  # as for a larger network
+        return basinlab.run([*settings, f"store='{tmp_path_factory.mktemp('crossed')}'"], quiet=True)
 
 
 def test_a_line_has_the_metrics_of_its_networks(crossed):
