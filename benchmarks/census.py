@@ -14,7 +14,6 @@ from collections import Counter
 from dataclasses import replace
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.integrate import LSODA, Radau
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
@@ -65,14 +64,17 @@ def regression(l2, inputs, hidden, examples, activation="tanh"):
     return Landscape(Objective(Network(hidden, activation), inputs, 1), x, targets, l2)
 
 
+def descended(landscape, starts, lr, steps):
+    def descend(start):
+        return jax.lax.fori_loop(0, steps, lambda _, w: w - lr * jax.grad(landscape.loss)(w), start)
+
+    return np.asarray(jax.jit(lambda starts: jax.lax.map(descend, starts, batch_size=64))(starts), float)
+
+
 def trained(landscape, count, scale=2.0, lr=1.0, epochs=1000, seed=0):
     """Where batch descent in float32 ends, from normal starts."""
-
-    def descend(start):
-        return jax.lax.fori_loop(0, epochs, lambda _, w: w - lr * jax.grad(landscape.loss)(w), start)
-
     starts = np.random.default_rng(seed).normal(0, scale, (count, landscape.objective.size))
-    return np.asarray(jax.jit(lambda starts: jax.lax.map(descend, starts, batch_size=64))(starts), float)
+    return descended(landscape, starts, lr, epochs)
 
 
 def timed(function, *arguments):
@@ -118,44 +120,21 @@ def scipy():
 
 
 def kinks():
-    """ReLU members on iris against LSODA, on the same roundings of a network that is written out here."""
-    row("l2", "Members", "LSODA finished", "Same loss", "Verdicts")
-    for l2, count in ((1e-3, 24), (0.0, 8)):
-        landscape = classifier(load_iris, l2, (4,), "relu")
+    """ReLU members against gradient descent with small steps, on the network itself with no rounding."""
+    row("Net", "l2", "Members", "Same loss", "Largest difference", "Verdicts")
+    for name, load, l2, hidden, count in (
+        ("iris 4-4-3", load_iris, 1e-3, (4,), 64),
+        ("wine 13-5-3", load_wine, 1e-2, (5,), 32),
+        ("iris 4-4-4-3", load_iris, 1e-2, (4, 4), 32),
+    ):
+        landscape = classifier(load, l2, hidden, "relu")
         ends = trained(landscape, count, 0.5, 0.3, seed=3)
         settled = settle(landscape, ends)
         with jax.enable_x64(True):
-            found = np.array([landscape.loss(rounded_flow(landscape, end)) for end in ends])
-        same = abs(found - settled.loss) < (1e-6 if l2 else 1e-4)  # without decay, the loss is still falling
-        row(l2, count, np.isfinite(found).sum(), same.sum(), verdicts(settled.verdict))
-
-
-def rounded_loss(weights, landscape, width):
-    z = jnp.pad(landscape.inputs, ((0, 0), (1, 0)), constant_values=1) @ weights[:20].reshape(4, 5).T
-    band, last = width * jnp.where(landscape.l2 > 0, 1, jnp.sqrt((z**2).mean(0))), weights[20:].reshape(3, 5)
-    logits = last[:, 0] + band * jax.nn.softplus(z / band) @ last[:, 1:].T
-    return (
-        -(landscape.targets * jax.nn.log_softmax(logits)).sum(1).mean() + landscape.l2 * weights @ weights / 2
-    )
-
-
-ROUNDED = [jax.jit(derivative(rounded_loss)) for derivative in (jax.grad, jax.hessian)]
-
-
-def rounded_flow(landscape, weights):
-    """LSODA to time 1e8 on each rounding with weight decay, and on the widest without. NaN if it stalls."""
-    landscape = jax.device_put(landscape)
-    for width in (3e-4, 1e-5, 3e-7) if landscape.l2 else (3e-4,):
-        slope, jacobian = (
-            lambda _, w, f=f, width=width: -np.asarray(f(w, landscape, width)) for f in ROUNDED
-        )
-        solver = LSODA(slope, 0, weights, 1e8, jac=jacobian, rtol=1e-8, atol=1e-9)
-        while solver.status == "running" and solver.nfev < 100_000:
-            solver.step()
-        if solver.status != "finished":
-            return weights * np.nan
-        weights = solver.y
-    return weights
+            later = descended(landscape, ends, 0.03, round(20 / l2 / 0.03))
+            later = descended(landscape, later, 0.005, 100_000)
+            gap = abs(np.asarray(jax.vmap(landscape.loss)(later)) - settled.loss)
+        row(name, l2, count, (gap < 1e-5).sum(), f"{gap.max():.1g}", verdicts(settled.verdict))
 
 
 def default_ends(task, width, count):
