@@ -122,19 +122,18 @@ def scipy():
 def kinks():
     """ReLU members against gradient descent with small steps, on the network itself with no rounding."""
     row("Net", "l2", "Members", "Same loss", "Largest difference", "Verdicts")
-    for name, load, l2, hidden, count in (
-        ("iris 4-4-3", load_iris, 1e-3, (4,), 64),
-        ("wine 13-5-3", load_wine, 1e-2, (5,), 32),
-        ("iris 4-4-4-3", load_iris, 1e-2, (4, 4), 32),
+    for name, landscape, count in (
+        ("XOR 2-3-1", xor(1e-3, (3,), "relu"), 500),
+        ("iris 4-4-3", classifier(load_iris, 1e-3, (4,), "relu"), 64),
+        ("wine 13-5-3", classifier(load_wine, 1e-2, (5,), "relu"), 32),
+        ("iris 4-4-4-3", classifier(load_iris, 1e-2, (4, 4), "relu"), 32),
     ):
-        landscape = classifier(load, l2, hidden, "relu")
-        ends = trained(landscape, count, 0.5, 0.3, seed=3)
+        ends = trained(landscape, count, 0.5, 0.3, seed=4)
         settled = settle(landscape, ends)
         with jax.enable_x64(True):
-            later = descended(landscape, ends, 0.03, round(20 / l2 / 0.03))
-            later = descended(landscape, later, 0.005, 100_000)
+            later = descended(landscape, descended(landscape, ends, 0.03, 1_000_000), 0.003, 30_000)
             gap = abs(np.asarray(jax.vmap(landscape.loss)(later)) - settled.loss)
-        row(name, l2, count, (gap < 1e-5).sum(), f"{gap.max():.1g}", verdicts(settled.verdict))
+        row(name, landscape.l2, count, (gap < 3e-5).sum(), f"{gap.max():.1g}", verdicts(settled.verdict))
 
 
 def default_ends(task, width, count):
@@ -272,6 +271,7 @@ def unfitted():
         ("cancer 30-2-2", classifier(load_breast_cancer, 0.0, (2,)), 32, 0.2, 0.3),
         ("iris 4-3-3, ReLU", classifier(load_iris, 0.0, (3,), "relu"), 48, 0.5, 0.3),
         ("2-6-1, ReLU, 300 rows", regression(1e-3, 2, (6,), 300, "relu"), 64, 0.5, 0.1),
+        ("wine 13-3-3-3, ReLU", classifier(load_wine, 1e-2, (3, 3), "relu"), 16, 0.5, 0.3),
         ("5-4-1, 400 rows", regression(0.0, 5, (4,), 400), 48, 0.3, 0.1),
         ("3-6-6-1, 1,000 rows", regression(1e-3, 3, (6, 6), 1000), 48, 0.3, 0.1),
     ]
@@ -297,7 +297,8 @@ def compare_estimates(cases):
         objective, count = landscape.objective, len(ends)
         (settled, forecast), seconds = timed(settle_with_forecast, landscape, ends)
         sizes = objective.size, len(landscape.inputs), count, landscape.l2 > 0, objective.model.activation
-        estimate = census_seconds(*sizes, objective.output == "linear", objective.outputs)
+        kind = objective.output == "linear", objective.outputs, len(objective.model.hidden)
+        estimate = census_seconds(*sizes, *kind)
         times = (f"{each:.1f}" for each in (seconds, estimate, forecast))
         steps = f"{settled.steps.mean():.0f}"
         row(name, objective.size, landscape.l2, count, steps, *times, verdicts(settled.verdict))

@@ -50,9 +50,9 @@ def test_copies_that_learnt_nothing_are_not_called_stable(run):
         "data=iris model.hidden=[4] model.activation=relu loss=cross_entropy init=zeros order.batch_size=10 "
         "train.epochs=4 population.inits=4 population.orders=3 order.fork_epoch=0.5,2"
     ).cells
-    assert (cells["accuracy_mean"] < 0.34).all() and (cells["same_init_error_barrier_high"] < 0.02).all()
+    assert (cells["accuracy_mean"] < 0.34).all()
     assert cells["fork_pairs_at_chance"].tolist() == [12, 12]
-    assert cells[["fork_barrier", "stable_fork_epoch"]].isna().all(axis=None)
+    assert cells[["same_init_error_barrier", "fork_barrier", "stable_fork_epoch"]].isna().all(axis=None)
 
 
 def test_failing_to_learn_is_a_flip(run, tmp_path):

@@ -30,7 +30,7 @@ def layers(landscape, flat):
     model, x, found = landscape.objective.model, landscape.inputs, []
     for layer in landscape.objective.unflatten(flat):
         found.append(z := x @ layer[:, -x.shape[1] :].T + layer[:, 0] * getattr(model, "bias", True))
-        band = ROUNDING * (1 if landscape.l2 else jnp.sqrt((z**2).mean(0)))
+        band = ROUNDING * jnp.sqrt((z**2).mean(0))
         relu = band * jnp.logaddexp(z / band, 0)
         x = {"relu": relu, "tanh": jnp.tanh(z), None: jnp.sin(z)}[getattr(model, "activation", None)]
     return found
@@ -74,7 +74,7 @@ def test_the_derivatives_are_those_of_the_formula(model, l2, chunked, monkeypatc
         np.testing.assert_allclose(values.extremes(field, point[None])[0], [z.min(0), z.max(0)], atol=1e-12)
     if getattr(model, "activation", None) == "relu":
         z = np.hstack(hidden)
-        margin = (abs(z) / (1 if l2 else np.sqrt((z**2).mean(0)))).min()
+        margin = (abs(z) / np.sqrt((z**2).mean(0))).min()
         assert values.margins(field, point[None]) == pytest.approx([margin])
     else:
         outputs = values.outputs(replace(field, rounding=np.zeros(())), point[None])[0]

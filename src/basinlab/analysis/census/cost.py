@@ -23,6 +23,7 @@ def census_seconds(
     activation: str = "tanh",
     regression: bool = False,
     outputs: int = 1,
+    depth: int = 1,
 ) -> float:
     """Estimates how long a census takes on one core of the machine in docs/performance.md.
 
@@ -38,6 +39,7 @@ def census_seconds(
         activation: The hidden units' activation function.
         regression: Whether the targets are real values, and not classes.
         outputs: The number of output units.
+        depth: The number of hidden layers.
 
     Returns:
         Seconds, including compilation.
@@ -52,14 +54,12 @@ def census_seconds(
     kinks, alone = activation == "relu", block_width(size, examples) == 1
     if size > DENSE_LIMIT:
         step = 100 * (5e-6 + 5e-10 * size * examples)
-    elif alone:
+    elif alone and not (kinks and depth > 1):  # as in `Field._has_derivatives_by_units`
         step = 8e-6 + 5e-9 * size**2 + 1e-11 * size**3 + 4.5e-9 * size * examples
     else:
         step = 7.5e-10 * size**2 * (examples + size)
-    if kinks:  # on iris with weight decay, 600 steps for 35 weights and 1,300 for 67
-        steps = (
-            min(steps * max(0.35 * size, 7), 2500) if alone and size <= DENSE_LIMIT else 10 * min(steps, 1000)
-        )
+    if kinks:  # on iris, a member took 400 to 900 steps with weight decay, and 1,800 without
+        steps = min(10 * steps, 2500 if alone and size <= DENSE_LIMIT else 10_000)
     return COMPILE_SECONDS + members * (MEMBER_SECONDS + steps * step)
 
 

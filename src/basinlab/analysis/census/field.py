@@ -1,8 +1,9 @@
 """A landscape's loss, gradient and Hessian for a block of members, with ReLU's corner rounded."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from basinlab.analysis.census.backprop import Activation, backpropagate
 from basinlab.analysis.census.chunks import chunk_length, example_mean, example_values, over_chunks
@@ -25,6 +26,9 @@ from basinlab.engine.shapes import FlatWeights
 
 DENSE_LIMIT = 400  # with more weights than this, the Hessian is never formed
 BAND_REACH = 30  # this many rounding widths from a kink, softplus's slope is within 1e-13 of ReLU's
+# Weight decay shrinks a useless ReLU for ever. Below this root mean square pre-activation it counts as dead
+# and gives 0, since a long step would otherwise turn it to a direction in which it grows again.
+DEAD_SIZE = 1e-8
 # Members share a block, one to a vector lane, up to these sizes. At 33 weights, and at 19 weights on 150
 # examples, a member alone took a step as fast, and its program compiled in under half the time.
 LANE_WEIGHTS = 24
@@ -71,18 +75,17 @@ class Field:
 
     Attributes:
         landscape: The loss and its data.
-        rounding: The width of the band of pre-activations over which a corner is rounded. 0 is exact.
-        relative: Whether that width is a fraction of each unit's root mean square pre-activation. It must be
-            where there is no penalty, or rescaling a unit would cease to be a symmetry.
+        rounding: The width of the band over which a corner is rounded, as a fraction of the unit's root mean
+            square pre-activation. 0 is exact. With a fixed width, a rescaled unit would compute another
+            function, and the flow would revive dead units and drift along flat valleys.
         ties: A label for each weight, or None. The loss sees only the mean of the weights that share a label.
         root: A matrix R for which ‖Rw‖ is the root mean square pre-activation of a first-layer unit with the
-            weights w. It is None unless the Hessian of a `relative` rounding can be found from it.
+            weights w. It is None unless the Hessian of the rounded network can be found from it.
         shares: If the landscape is a chunk of the examples, their shares of the mean over all of them.
     """
 
     landscape: Landscape
     rounding: ArrayLike
-    relative: bool = field(metadata={"static": True})
     ties: ArrayLike | None = None
     root: ArrayLike | None = None
     shares: Array | None = None
@@ -90,10 +93,9 @@ class Field:
     @classmethod
     def of(cls, landscape: Landscape, rounding: ArrayLike = 0.0) -> Self:
         """Returns a landscape's field. It holds float64 arrays only, so no value forces a new compilation."""
-        relative = has_kinks(landscape.objective) and not np.asarray(landscape.l2) > 0
-        made = jax.tree.map(lambda values: np.asarray(values, np.float64), cls(landscape, rounding, relative))
+        made = jax.tree.map(lambda values: np.asarray(values, np.float64), cls(landscape, rounding))
         objective, model = landscape.objective, landscape.objective.model
-        if not (relative and len(objective.template) == 2 and objective.size <= DENSE_LIMIT):
+        if not (has_kinks(objective) and len(objective.template) == 2 and objective.size <= DENSE_LIMIT):
             return made
         assert isinstance(model, Network)
         inputs = np.pad(made.landscape.inputs, ((0, 0), (int(model.bias), 0)), constant_values=1)
@@ -162,6 +164,33 @@ class Field:
         """Returns each member's distance to its nearest kink, in the units of `rounding`."""
         return self._over_passes(lambda chunk, done: done.margin, block, jnp.minimum, np.inf)
 
+    def has_dead_unit(self, block: WeightBlock) -> Bool[Array, " lanes"]:
+        """Returns whether weight decay has shrunk any of a member's ReLUs to nothing."""
+        return _over_lanes(lambda w: self._is_dead(jnp.concatenate(self._unit_sizes(w))).any((0, 1)), block)
+
+    def error_scale(self, scale: Float[Array, "weights 1"], block: WeightBlock) -> Array:
+        """Returns each weight's `scale`, lowered for the weights of a ReLU that weight decay has made small.
+
+        Whether such a unit dies or grows again depends on its direction, which a step has to keep.
+        """
+        objective, model = self.landscape.objective, self.landscape.objective.model
+        if not (isinstance(model, Network) and has_kinks(objective)):
+            return scale
+
+        def of_weights(weights: Array) -> Array:
+            shares = [
+                jnp.where(self._is_dead(size) | (self.landscape.l2 == 0), 1, jnp.minimum(size, 1))[:, 0]
+                for size in self._unit_sizes(weights)
+            ]
+            first, last = (jnp.ones((n, *weights.shape[1:])) for n in (objective.inputs, objective.outputs))
+            layers = [
+                jnp.minimum(units[:, None], jnp.concatenate([first[: int(model.bias)], inputs]))
+                for inputs, units in pairwise([first, *shares, last])
+            ]
+            return jnp.concatenate([layer.reshape(-1, *weights.shape[1:]) for layer in layers])
+
+        return scale * _over_lanes(of_weights, block)
+
     def extremes(self, block: WeightBlock) -> Float[Array, "2 units lanes"]:
         """Returns the lowest and the highest pre-activation of each of a `Network`'s units.
 
@@ -179,8 +208,8 @@ class Field:
 
     @property
     def _has_derivatives_by_units(self) -> bool:
-        """In a deep network a relative rounding couples the examples, which that method cannot allow for."""
-        uncoupled = not self.relative or self.root is not None
+        """In a deep network the rounding couples the examples, which that method cannot allow for."""
+        uncoupled = not has_kinks(self.landscape.objective) or self.root is not None
         return self.is_mlp and self.is_alone and self.ties is None and uncoupled
 
     @property
@@ -220,7 +249,7 @@ class Field:
                 chunk._forward(weights, sizes).pre_activations[len(sizes)] ** 2, chunk.shares, 1
             )
 
-        for layer in self.landscape.objective.template[:-1] if self.relative else ():
+        for layer in self.landscape.objective.template[:-1] if has_kinks(self.landscape.objective) else ():
             if self.root is not None and weights.ndim == 1:
                 square = (
                     (weights[: layer.size].reshape(*layer.shape, 1) * jnp.asarray(self.root).T).sum(1) ** 2
@@ -229,6 +258,9 @@ class Field:
                 square = self._over_chunks(mean_square)
             sizes.append(jnp.sqrt(square + 1e-30)[:, None])
         return sizes
+
+    def _is_dead(self, size: ArrayLike) -> Array:
+        return (jnp.asarray(size) < DEAD_SIZE) & (self.landscape.l2 > 0)
 
     def _any_models_loss(self, weights: FlatWeights) -> Array:
         data_loss = self._over_chunks(
@@ -265,8 +297,9 @@ class Field:
         def activate(depth: int, z: Array, inputs: Array) -> Activation:
             if model.activation != "relu":
                 return Activation.of(ACTIVATIONS[model.activation], z)
-            corner = rounded_corner(z, (sizes[depth] if sizes else 1.0) * jnp.asarray(self.rounding))
-            return Activation(*(jnp.where(_is_movable(model, inputs), each, 0.0) for each in corner))
+            corner = rounded_corner(z, sizes[depth] * jnp.asarray(self.rounding))
+            active = _is_movable(model, inputs) & ~self._is_dead(sizes[depth])
+            return Activation(*(jnp.where(active, each, 0.0) for each in corner))
 
         x = jnp.asarray(self.landscape.inputs).T
         return backpropagate(objective.unflatten(weights), model.bias, x, activate, self._data_loss, order)
@@ -313,9 +346,9 @@ class Field:
 
         def rounded_relu(z: Array) -> Array:
             size = sizes[len(inputs) - 1] if len(inputs) <= len(sizes) else 1.0
-            movable = _is_movable(model, inputs[-1])
-            margins.append(jnp.where(movable, abs(z) / size, jnp.inf).min((0, 1)))
-            return jnp.where(movable, softplus(z, size * jnp.asarray(self.rounding)), 0.0)
+            active = _is_movable(model, inputs[-1]) & ~self._is_dead(size)
+            margins.append(jnp.where(active, abs(z) / size, jnp.inf).min((0, 1)))
+            return jnp.where(active, softplus(z, size * jnp.asarray(self.rounding)), 0.0)
 
         model.apply(layers, x, recording_layer, activate=rounded_relu if model.activation == "relu" else None)
         return _ForwardPass(pre_activations, reduce(jnp.minimum, margins))

@@ -1,4 +1,4 @@
-"""Rounds ReLU's corner, over a width that is fixed or that follows the size of each unit."""
+"""Rounds ReLU's corner, over a width that follows the size of each unit."""
 
 from functools import reduce
 

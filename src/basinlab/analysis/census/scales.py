@@ -82,7 +82,7 @@ def standard_units(
 
 @program
 def _losses(landscape: Landscape, weights: jax.Array) -> jax.Array:
-    return jax.lax.map(Field(replace(landscape, l2=0.0), 0.0, False).loss, weights[..., None])[:, 0]
+    return jax.lax.map(Field(replace(landscape, l2=0.0), 0.0).loss, weights[..., None])[:, 0]
 
 
 def _root_mean_square(columns: np.ndarray) -> np.ndarray:

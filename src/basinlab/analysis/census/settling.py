@@ -235,7 +235,7 @@ def _through_stages(
     summary, rows = FlowSummary.at(weights), np.arange(len(weights))
     for wider, field in zip([None, *stages], stages, strict=False):
         start = summary.weights[rows]
-        if wider and rows.size and not field.relative and start.shape[1] <= DENSE_LIMIT:
+        if wider and rows.size and np.asarray(field.landscape.l2) > 0 and start.shape[1] <= DENSE_LIMIT:
             start = _onto_narrower_kinks(wider, field, scales, start)
         result = follow(field, scales, start, floor=floor[rows])
         summary.weights[rows], summary.stop_reason[rows] = result.weights, result.stop_reason

@@ -149,7 +149,8 @@ def step_block(
 
     _, (k1, k2) = jax.lax.scan(early_stage, jnp.zeros_like(block), length=2, unroll=field.is_alone)
     move, _, error = jax.lax.fori_loop(0, 2, late_stage, (2 * k1, k1 - k2, k2))
-    return _judge(scale, limits, state, expansion, move, error, field.loss(block + move))
+    lengths = (relative_length(each, field.error_scale(scale, block), block) for each in (move, error))
+    return _judge(scale, limits, state, expansion, move, *lengths, field.loss(block + move))
 
 
 def _judge(
@@ -158,13 +159,14 @@ def _judge(
     state: FlowState[Array],
     expansion: Expansion,
     move: WeightBlock,
-    move_error: WeightBlock,
+    length: LaneFloats,
+    move_error: LaneFloats,
     new_loss: LaneFloats,
 ) -> FlowState[Array]:
     """Accepts or refuses each member's move, sizes its next step, and decides whether it has stopped."""
     block, (loss, gradient, hessian), step = state.weights, expansion, next_step(state, limits)
     loss_scale, _, until, tolerance, max_steps = limits
-    error, length = relative_length(move_error, scale, block) / tolerance, relative_length(move, scale, block)
+    error = move_error / tolerance
     # The error is relative to the weights. Where huge ones cancel, a step within it can still change the fit.
     error = jnp.where(has_risen(new_loss, loss, limits), jnp.maximum(error, 8.0), error)
     failed = ~jnp.isfinite(error + length)

@@ -8,6 +8,8 @@ motion is no longer steady, so that only `step_block` decides that a member is a
 Only ReLU networks do this. The others have a looser tolerance, and took no fewer steps with it.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Generic, NamedTuple
 
 import jax
@@ -77,20 +79,19 @@ def step_alone(
 
     The arguments are those of `step_block`, but the `expansion` is at `track.trial`.
     """
-    # A unit can shrink to the size of a fixed rounding. A larger error could then revive it facing elsewhere.
-    tolerance = jnp.minimum(TOLERANCE, jnp.inf if field.relative else limits.tolerance)
+    length = partial(relative_length, scale=field.error_scale(scale, state.weights), block=state.weights)
     after, iterate, iteration = jax.lax.cond(
         track.iteration[0] > 0,
-        lambda: _iterate(tolerance, scale, limits, state, track, expansion),
+        lambda: _iterate(length, scale, limits, state, track, expansion),
         lambda: (step_block(field, scale, limits, state, expansion), track.trial, track.iteration),
     )
     return after, _remember(
-        scale, limits, state, after, track._replace(trial=iterate, iteration=iteration), expansion.loss
+        length, limits, state, after, track._replace(trial=iterate, iteration=iteration), expansion.loss
     )
 
 
 def _remember(
-    scale: Array,
+    length: Callable[[Array], Array],
     limits: StepLimits,
     state: FlowState[Array],
     after: FlowState[Array],
@@ -100,7 +101,7 @@ def _remember(
     """Adds any step from `state` to `after` to the track, and decides whether and where Newton goes on."""
     step, moved = next_step(state, limits), after.time > state.time
     velocity = (after.weights - state.weights) / step
-    change, speed = (relative_length(v, scale, state.weights) for v in (velocity - track.velocity, velocity))
+    change, speed = length(velocity - track.velocity), length(velocity)
     held_back = (step * after.stiffness > STIFF) & (after.step_size < 1.5 * step)
     crawls = jnp.where(
         track.iteration > 0, change < UNSTEADY * speed, held_back & (change < CRAWLING * speed)
@@ -120,7 +121,7 @@ def _predict(weights: Array, track: Track[Array], step: Array) -> Array:
 
 
 def _iterate(
-    tolerance: Array,
+    length: Callable[[Array], Array],
     scale: Array,
     limits: StepLimits,
     state: FlowState[Array],
@@ -144,11 +145,9 @@ def _iterate(
     iterate = track.trial + correction
 
     # Once the damping is small, the factorisation also shows that the step is not too long for a saddle.
-    converged = (damping <= inverse_span).all(0) & (relative_length(correction, scale, weights) < tolerance)
+    converged = (damping <= inverse_span).all(0) & (length(correction) < TOLERANCE)
     converged &= ~has_risen(loss, track.loss, limits)
-    error = (
-        ERROR_CONSTANT / tolerance * relative_length(iterate - _predict(weights, track, step), scale, weights)
-    )
+    error = ERROR_CONSTANT / TOLERANCE * length(iterate - _predict(weights, track, step))
     accepted, too_long = converged & (error <= 1), error > jnp.where(converged, 1, 3)
     failed = ~jnp.isfinite(error) | (~accepted & ~too_long & (track.iteration >= MOST_ITERATIONS))
     growth = jnp.where(accepted | too_long, jnp.clip(0.85 * error ** (-1 / 3), 0.2, MOST_GROWTH), 1)

@@ -17,7 +17,7 @@ from jaxtyping import Float
 from basinlab.analysis.census.chunks import chunk_length, example_values
 from basinlab.analysis.census.field import Field, has_kinks
 from basinlab.analysis.census.program import program
-from basinlab.analysis.census.shapes import MemberFloats
+from basinlab.analysis.census.shapes import MemberFloats, MemberMask
 from basinlab.engine.compiler import arithmetic
 from basinlab.engine.shapes import WeightMatrix
 
@@ -64,6 +64,13 @@ def margins(field: Field, weights: WeightMatrix) -> MemberFloats:
     return _each_member(_margins, field, weights)
 
 
+def have_dead_units(field: Field, weights: WeightMatrix) -> MemberMask:
+    """Returns whether weight decay has shrunk any of each member's ReLUs to nothing."""
+    if not has_kinks(field.landscape.objective):
+        return np.zeros(len(weights), bool)
+    return _each_member(_dead_units, field, weights).astype(bool)
+
+
 def extremes(field: Field, weights: WeightMatrix) -> Float[np.ndarray, "members 2 units"]:
     """Returns the lowest and the highest pre-activation of each unit, as `Field.extremes` does."""
     return _each_member(_extremes, field, weights)
@@ -106,5 +113,6 @@ def _packed_expansion(field: Field, block: Array) -> Array:
 _derivatives = _over_blocks(_packed_expansion)
 _losses = _over_blocks(Field.loss)
 _margins = _over_blocks(Field.margin)
+_dead_units = _over_blocks(Field.has_dead_unit)
 _extremes = _over_blocks(Field.extremes)
 _outputs = _over_blocks(lambda field, block: jax.vmap(field.landscape.outputs, 1, -1)(block))

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from basinlab.analysis.census.field import BAND_REACH, Field
+from basinlab.analysis.census.field import BAND_REACH, Field, has_kinks
 from basinlab.analysis.census.flow import follow, to_valley_floor
 from basinlab.analysis.census.growth import SAME_LOSS, VERDICT_TIME, follow_by_decades
 from basinlab.analysis.census.scales import scales_of, standard_units
@@ -12,7 +12,7 @@ from basinlab.analysis.census.shapes import MemberFloats, MemberInts, MemberMask
 from basinlab.analysis.census.spectrum import Spectrum, hessian_spectrum
 from basinlab.analysis.census.stepping import HORIZON, StopReason
 from basinlab.analysis.census.symmetry import Symmetry
-from basinlab.analysis.census.values import extremes, losses, margins
+from basinlab.analysis.census.values import extremes, have_dead_units, losses, margins
 from basinlab.engine.shapes import WeightMatrix
 
 VERDICTS = ("minimum", "flat", "saddle", "infinite", "kink", "unsettled", "diverged")
@@ -49,6 +49,10 @@ class VerdictRules:
         # A penalty bounds the weights, and linear least squares always attains its least loss.
         linear = self.standardised and symmetry.activation in ("", "linear") and objective.output == "linear"
         self.can_escape = not symmetry.penalised and not (linear and objective.loss == "mse")
+        # Parallel ReLUs can share a weight in any proportion, so most members end in a valley. Weight decay
+        # has done its work by the horizon, and to follow those members further would only follow rounding.
+        decay = np.asarray(landscape.l2) * self.scales.weights.min() ** 2 / self.scales.loss
+        self._decayed_relu = has_kinks(objective) and bool(decay > 10 * ZERO_CURVATURE)
         # Where the outputs can only approach the targets, a larger last layer improves on any perfect fit.
         known = self.standardised and objective.loss in ("mse", "cross_entropy")
         asymptotic = (
@@ -92,10 +96,16 @@ class VerdictRules:
         verdict[_is_saddle(spectrum) | on_ridge] = "saddle"
         verdict[(stop_reason == StopReason.FLOOR) | (spectrum.loss < self.perfect_loss)] = "infinite"
 
+        level = spectrum.eigenvalue_min > -zero_curvature(spectrum.eigenvalue_max)
+        verdict[rested & level & (verdict == "unsettled") & self._decayed_relu] = "flat"
         rows = np.flatnonzero(rested & (verdict == "unsettled"))
         verdict[rows] = self._follow_further(points[rows], spectrum.loss[rows])
-        # A perturbation off a kink may land in the next basin, which would say nothing about this one.
-        perturbed = (verdict == "flat") & ~on_kink
+        # A dead ReLU could take over a part of any live one at the same loss, so it lies in a valley.
+        dead = have_dead_units(self.field, points)
+        verdict[dead & (verdict == "minimum")] = "flat"
+        # A perturbation off a kink, or one that revives a unit, may land in the next basin. That would say
+        # nothing about this one.
+        perturbed = (verdict == "flat") & ~on_kink & ~dead
         size = np.minimum(PERTURBATION, margin[perturbed] / 10)
         verdict[perturbed] = self._perturb(points[perturbed], spectrum.loss[perturbed], size)
         rows = np.flatnonzero((verdict == "flat") & (spectrum.loss > SAME_LOSS))
@@ -178,7 +188,7 @@ class VerdictRules:
 
         A hidden unit that is saturated the same way on every example is dead, and its valley is real.
         """
-        if not (self.field.is_mlp and len(points)):
+        if self._decayed_relu or not (self.field.is_mlp and len(points)):
             return np.zeros(len(points), bool)
         objective = self.field.landscape.objective
         hidden, last = np.split(extremes(self.field, points).mT, [-objective.outputs], axis=1)

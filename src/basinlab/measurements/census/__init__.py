@@ -37,16 +37,20 @@ class CensusSettings(Settings):
     barriers: Annotated[NonNegativeInt, Field(le=200)]
 
 
-def census_sizes(context: CellContext, members: int) -> tuple[int, int, int, bool, str, bool, int]:
+CensusSizes = tuple[int, int, int, bool, str, bool, int, int]
+
+
+def census_sizes(context: CellContext, members: int) -> CensusSizes:
     """Returns the arguments of `census_seconds` and `is_quick`, for this many of the cell's members."""
     job, spec = context.job, context.spec
     activation = spec.model.activation if spec.model.hidden and not spec.model.target else "tanh"
     regression = job.scoring.task_metric == "rmse" and bool(spec.model.hidden)
     objective = job.program.objective
-    return objective.size, job.examples, members, spec.loss.l2 > 0, activation, regression, objective.outputs
+    kind = activation, regression, objective.outputs, len(spec.model.hidden)
+    return objective.size, job.examples, members, spec.loss.l2 > 0, *kind
 
 
-def _sizes(settings: CensusSettings, context: CellContext) -> tuple[int, int, int, bool, str, bool, int]:
+def _sizes(settings: CensusSettings, context: CellContext) -> CensusSizes:
     return census_sizes(context, min(context.job.members, settings.sample or context.job.members))
 
 
