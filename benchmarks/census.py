@@ -29,13 +29,13 @@ from basinlab.analysis.census import (
     settle,
     take_census,
 )
+from basinlab.analysis.census.cost import COMPILE_SECONDS
 from basinlab.analysis.census.field import Field
 from basinlab.analysis.census.flow import follow
 from basinlab.analysis.census.scales import scales_of
 from basinlab.analysis.serial import one_thread
 from basinlab.engine.landscape import Landscape, Objective
 from basinlab.engine.models import Network
-from basinlab.report.progress import Tally
 
 GRADIENT, HESSIAN = (jax.jit(derivative(Landscape.loss, 1)) for derivative in (jax.grad, jax.hessian))
 
@@ -278,28 +278,18 @@ def unfitted():
     compare_estimates([(name, landscape, trained(landscape, *how)) for name, landscape, *how in cases])
 
 
-def settle_with_forecast(landscape, ends):
-    """Also returns the whole time that the progress line foresaw once a quarter of the members were done."""
-    tally, forecasts = Tally("", 1, 1, clock=time.process_time), []
-    report = tally.share_of(1)
-
-    def progress(done, count):
-        report(done / count)
-        if done >= count / 4:
-            forecasts.append(tally.elapsed + tally.seconds_left())
-
-    return settle(landscape, ends, progress=progress), forecasts[0]
-
-
 def compare_estimates(cases):
-    row("Landscape", "P", "l2", "Members", "Steps", "Seconds", "From sizes", "After a quarter", "Verdicts")
+    """A network that an earlier row has compiled is not compiled again, and its estimate allows for that."""
+    compiled = set()
+    row("Landscape", "P", "l2", "Members", "Steps", "Seconds", "Estimate", "Verdicts")
     for name, landscape, ends in cases:
         objective, count = landscape.objective, len(ends)
-        (settled, forecast), seconds = timed(settle_with_forecast, landscape, ends)
+        settled, seconds = timed(settle, landscape, ends)
         sizes = objective.size, len(landscape.inputs), count, landscape.l2 > 0, objective.model.activation
         kind = objective.output == "linear", objective.outputs, len(objective.model.hidden)
-        estimate = census_seconds(*sizes, *kind)
-        times = (f"{each:.1f}" for each in (seconds, estimate, forecast))
+        estimate = census_seconds(*sizes, *kind) - COMPILE_SECONDS * (name in compiled)
+        compiled.add(name)
+        times = (f"{each:.1f}" for each in (seconds, estimate))
         steps = f"{settled.steps.mean():.0f}"
         row(name, objective.size, landscape.l2, count, steps, *times, verdicts(settled.verdict))
 

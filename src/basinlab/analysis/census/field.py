@@ -260,7 +260,7 @@ class Field:
         return sizes
 
     def _is_dead(self, size: ArrayLike) -> Array:
-        return (jnp.asarray(size) < DEAD_SIZE) & (self.landscape.l2 > 0)
+        return (jnp.asarray(size) < DEAD_SIZE) & (jnp.asarray(self.landscape.l2) > 0)
 
     def _any_models_loss(self, weights: FlatWeights) -> Array:
         data_loss = self._over_chunks(

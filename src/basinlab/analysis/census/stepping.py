@@ -149,8 +149,8 @@ def step_block(
 
     _, (k1, k2) = jax.lax.scan(early_stage, jnp.zeros_like(block), length=2, unroll=field.is_alone)
     move, _, error = jax.lax.fori_loop(0, 2, late_stage, (2 * k1, k1 - k2, k2))
-    lengths = (relative_length(each, field.error_scale(scale, block), block) for each in (move, error))
-    return _judge(scale, limits, state, expansion, move, *lengths, field.loss(block + move))
+    length, error = (relative_length(each, field.error_scale(scale, block), block) for each in (move, error))
+    return _judge(scale, limits, state, expansion, move, length, error, field.loss(block + move))
 
 
 def _judge(

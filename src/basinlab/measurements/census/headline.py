@@ -32,7 +32,10 @@ WORDS = {
     "symmetric copy": "The same network with its hidden units swapped, or their signs flipped.",
     "Hessian": "The matrix of the second derivatives of the loss. Its eigenvalues are the curvatures.",
     "strict minimum": "A minimum at which the loss curves upwards in every direction.",
-    "kink": "A local minimum on a corner of the ReLU, where the loss has no Hessian.",
+    "kink": (
+        "An end point on a corner of the ReLU, where the loss has no Hessian. It is a local minimum, except "
+        "that reviving a dead unit can lower its loss."
+    ),
     "flat valley": "A continuum of minima that give the same outputs on the training set.",
     "fit at infinity": "Not a minimum: the weights grow without bound while the training outputs converge.",
     "saddle": "Not a minimum: a point with no gradient, from which the loss falls in some direction.",

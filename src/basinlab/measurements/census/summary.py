@@ -27,7 +27,10 @@ METRICS = {
 }
 # An explanation for each verdict whose name does not say enough.
 MEANINGS = {
-    "kink": "A kink is a local minimum on a corner of the ReLU, where the loss has no Hessian.",
+    "kink": (
+        "A kink is an end point on a corner of the ReLU, where the loss has no Hessian. It is a local "
+        "minimum, except that reviving a dead unit can lower its loss."
+    ),
     "flat": "A flat valley is a continuum of minima that give the same outputs on the training set.",
     "infinite": (
         "A fit at infinity is not a minimum: the weights grow without bound while the training outputs "
