@@ -1,6 +1,6 @@
 """Each analysis and tool through the command and through Python, on a small and on a large input.
 
-python benchmarks/interfaces.py [commands] [calls]     (default: both, in about eight minutes)
+python benchmarks/interfaces.py [commands] [calls]     (default: both, in about five minutes)
 
 Times are by the clock. A command's include its imports, and a call's include any compilation.
 """
@@ -22,12 +22,14 @@ LARGE = (
     "data=fashion_mnist data.train_size=20000 model=cnn population.inits=4 population.orders=2 train.epochs=4"
 )
 ANALYSES = {  # added to a run whose members are stored already, unless the setting changes their training
-    "`train.metrics=[sharpness]`": "train.metrics=[sharpness] train.record_every=100",
+    "`train.metrics=[sharpness]`, for 2 members at 2 points": (
+        "train.metrics=[sharpness] train.record_every=100 population.inits=1"
+    ),
     "`order.fork_epoch=1`": "order.fork_epoch=1",
     "`connectivity.enabled=true`": "connectivity.enabled=true connectivity.align=activations",
     "`examples.enabled=true`": "examples.enabled=true",
     "`perturb.enabled=true`": "perturb.enabled=true perturb.sizes=[1] perturb.epochs=[2]",
-    "`surface.enabled=true`": "surface.enabled=true",
+    "`surface.enabled=true`, 11 × 11": "surface.enabled=true surface.resolution=11 surface.batch=false",
     "`saddles.enabled=true`": "saddles.enabled=true",
 }
 TOOLS = (

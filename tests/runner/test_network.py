@@ -63,6 +63,14 @@ def test_the_landscape_agrees_with_numpy_at_any_weights(sweep, cell, dtype, tole
     assert landscape.predict(weights, NEW).shape == (3, 7, 1)
 
 
+@pytest.mark.parametrize("cell", [0, 1])
+def test_members_that_are_spread_over_threads_get_the_same_bits(sweep, cell, monkeypatch):
+    landscape, weights = sweep.landscape(cell), np.random.default_rng(2).normal(size=(5, 21))
+    alone = [landscape.hvp(weights[0], vector) for vector in weights]
+    monkeypatch.setattr("basinlab.engine.probe.THREAD_WORK", 0)
+    np.testing.assert_array_equal(landscape.hvp(weights[0], weights), alone, strict=True)
+
+
 def test_jax_can_transform_the_landscape(sweep):
     landscape, w = sweep.landscape(1), sweep.weights(1)[0]
     relative = jax.jit(jax.grad(lambda w: landscape.loss(w) - landscape.loss(np.zeros(21))))

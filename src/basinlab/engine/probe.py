@@ -18,6 +18,8 @@ from basinlab.errors import InputError
 
 Convert = Callable[[Any], Any]
 
+THREAD_WORK = 2**22  # weights × examples, from which a member's evaluation is worth a task of its own
+
 
 def _is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
@@ -43,6 +45,7 @@ class LandscapeView:
         encode: Turns inputs in the user's units into the network's inputs.
         decode: Turns the network's outputs into the user's units.
         dtype: The precision. By default it is that of the landscape's inputs.
+        map_rows: Spreads several members over threads, as `analysis.parallel.map_rows` does.
 
     Example:
         >>> landscape, weights = sweep.landscape(0), sweep.weights(0)
@@ -56,8 +59,9 @@ class LandscapeView:
         encode: Convert = jnp.asarray,
         decode: Convert = lambda outputs: outputs,
         dtype: Any = None,
+        map_rows: Callable[..., list[np.ndarray]] | None = None,
     ) -> None:
-        self._landscape, self._encode, self._decode = landscape, encode, decode
+        self._landscape, self._encode, self._decode, self._map_rows = landscape, encode, decode, map_rows
         self.dtype = np.dtype(dtype or landscape.inputs.dtype)  # type: ignore[union-attr]
 
     def __repr__(self) -> str:
@@ -129,11 +133,20 @@ class LandscapeView:
             one = jax.ShapeDtypeStruct((self.size,), self.dtype)
             lowered = lower(_evaluate, function, landscape, *[one] * len(vectors))
             program = compile_once(lowered, True, quickly=True)
-            rows = [np.broadcast_to(each, shape).reshape(-1, self.size) for each in vectors]
+
+        def of_rows(shared: Landscape, *rows: np.ndarray) -> list[np.ndarray]:
             # One member at a time, so that neither the memory nor a result depends on their number.
             results = np.empty((len(rows[0]), *lowered.out_info.shape), self.dtype)
-            for number, row in enumerate(zip(*rows, strict=True)):
-                results[number] = program(landscape, *row)
+            with arithmetic(self.dtype):
+                for number, row in enumerate(zip(*rows, strict=True)):
+                    results[number] = program(shared, *row)
+            return [results]
+
+        rows = [np.broadcast_to(each, shape).reshape(-1, self.size) for each in vectors]
+        if self._map_rows and counts and self.size * np.shape(landscape.inputs)[0] >= THREAD_WORK:
+            (results,) = self._map_rows(of_rows, landscape, *rows, most=1)
+        else:
+            (results,) = of_rows(landscape, *rows)
         return results if counts else results[0]
 
     def loss(self, w: Any) -> Any:

@@ -1,12 +1,14 @@
 """Rebuilds a stored cell to evaluate its model and loss, or to replay one of its members."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from basinlab.analysis.parallel import map_rows
 from basinlab.build.job import build_job, build_objective
 from basinlab.build.objects import COMPONENTS, Objects
 from basinlab.build.targets import Targets, blamed
@@ -26,6 +28,7 @@ from basinlab.measurements.kit.base import CellContext, stored_spec
 from basinlab.measurements.kit.checks import check_replay
 from basinlab.measurements.kit.results import Results, trained_weights
 from basinlab.runner import keys
+from basinlab.runner.machine import cores
 from basinlab.runner.network import TrainedNetwork
 from basinlab.runner.planning.resolve import own_components
 from basinlab.store import records
@@ -181,6 +184,7 @@ def landscape_view(results: Results, cell: int, targets: Targets) -> LandscapeVi
         data.encode,
         lambda outputs: outputs * data.target_scale.astype(precision) + data.target_offset.astype(precision),
         precision,
+        partial(map_rows, workers=cores()),
     )
 
 
