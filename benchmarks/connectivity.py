@@ -168,9 +168,8 @@ def overhead():
         with tempfile.TemporaryDirectory() as store:
             settings = [*overrides.split(), f"store={store}", "figures.enabled=false"]
             off = ["census.enabled=false", "effects.enabled=false"]
-            basinlab.run(
-                [*settings, *off, "train.epochs=0"], quiet=True
-            )  # makes the store and reads the data
+            # This makes the store and reads the data.
+            basinlab.run([*settings, *off, "train.epochs=0", "order.fork_epoch=null"], quiet=True)
             seconds.clear()
             start = time.process_time()
             config = basinlab.run(settings, quiet=True).configs[0]

@@ -97,6 +97,20 @@ def test_deferred_updates_follow_the_numpy_loop(run, overrides):
     np.testing.assert_allclose(curve["loss"], [net.loss(w) for w in expected[updates]], rtol=1e-10)
 
 
+@pytest.mark.parametrize("inputs", [4, 100])
+def test_a_full_batch_in_overlapping_chunks_counts_each_example_once(run, inputs):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(2053, inputs)), rng.normal(size=2053)
+    settings = "order=batch model=adaline population.inits=4 train.epochs=3 train.precision=float64"
+    sweep = run(f"{settings} optimizer.lr=0.3 census.enabled=false", data=data)
+    x, y = np.c_[np.ones(2053), sweep.data().inputs], sweep.data().targets
+    weights = sweep.weights(0, "start").T
+    for _ in range(3):
+        weights = weights - 0.3 * x.T @ (x @ weights - y) / 2053
+    np.testing.assert_allclose(sweep.weights(0), weights.T, atol=1e-12)
+    np.testing.assert_allclose(sweep.members["loss"], ((x @ weights - y) ** 2).mean(0) / 2, rtol=1e-12)
+
+
 def test_a_decay_too_weak_for_float32_to_hold_its_factor_still_acts(run):
     """1 − 2e-8 rounds to 1. The input that is always 0 gives weights that only decay."""
     inputs = np.random.default_rng(0).normal(size=(640, 1024)) * (np.arange(1024) > 0)
