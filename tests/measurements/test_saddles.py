@@ -15,7 +15,7 @@ from basinlab.analysis import saddles
 from basinlab.cli import main
 
 XOR = "loss.l2=1e-4 init.scale=2 population.inits=6 train.epochs=100 census.enabled=auto"
-SEARCH = "saddles.enabled=true saddles.steps=20000"
+SEARCH = "saddles.enabled=true saddles.steps=40000"
 UNIT = (
     "data=file data._target_=basinlab.problems.two_minima data.task=regression data.standardize=false "
     "model=soft_threshold model.bias=false init.scale=0.01 population.inits=4 train.epochs=2 "

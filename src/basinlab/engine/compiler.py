@@ -7,6 +7,7 @@ depends on whether JAX had started before basinlab was imported.
 
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -191,6 +192,7 @@ def _lowered(
     args = tree.unflatten(jax.ShapeDtypeStruct(*shape) for shape in shapes)
     bound = partial(function, static)
     bound.__name__ = function.__name__  # type: ignore[attr-defined]
+    _forget_converted_arrays()
     with _constants_in_the_program():
         # Without the unused arguments, the text would not tell which of two alike ones the program reads.
         lowered = jax.jit(bound, keep_unused=True).lower(*args)
@@ -200,6 +202,16 @@ def _lowered(
         return lowered
     identity = sha256(text.encode()).digest(), lowered.in_tree, lowered.out_tree, settings
     return _distinct_programs.setdefault(identity, lowered)
+
+
+def _forget_converted_arrays() -> None:
+    """Makes the next trace see a float64 NumPy array that a user has changed in place since the last one.
+
+    JAX reuses its float32 copy of such an array for as long as any traced program holds it. From JAX 0.11 on,
+    one private cache holds them for ever. The public `jax.clear_caches` would drop all executables too.
+    """
+    if cached := getattr(sys.modules.get("jax._src.interpreters.pxla"), "_dce_jaxpr", None):
+        cached.cache_clear()
 
 
 def calls_python(text: str) -> bool:
