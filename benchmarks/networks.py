@@ -3,8 +3,7 @@
 taskset -c 0 python benchmarks/networks.py             all rows, in about six minutes
 taskset -c 0 python benchmarks/networks.py cnn own     some of the groups cnn, own, wide and mlp
 
-Times are processor times, without imports and compilation. The last case of `cnn` and of `wide` played no
-part in the tuning.
+Times are processor times, without imports and compilation.
 """
 
 import sys
