@@ -105,6 +105,17 @@ def test_a_map_over_settings_is_one_cell_that_trains_as_many_would(run, axis, co
     np.testing.assert_array_equal(sweep.replay(0, 11).weights[-1], sweep.weights(0)[11])
 
 
+def test_a_map_over_adams_decay_rate_gives_each_member_its_own(run):
+    common = "train.epochs=5 train.precision=float64 optimizer=adam"
+    sweep = run(
+        f"{common} init=plane init.axes=[optimizer.lr,optimizer.b1] init.resolution=2 "
+        "init.ranges=[[0.01,0.1],[0.5,0.8]]"
+    )
+    apart = run(f"{common} population.inits=1 optimizer.b1=0.5,0.8 optimizer.lr=0.01,0.1")
+    np.testing.assert_allclose(sweep.weights(0), np.vstack([apart.weights(cell) for cell in range(4)]), 1e-9)
+    np.testing.assert_array_equal(sweep.replay(0, 3).weights[-1], sweep.weights(0)[3])
+
+
 def test_rate_against_momentum_diverges_past_the_closed_form(run):
     """Heavy-ball descent on a quadratic is stable exactly for lr × λmax < 2 (1 + momentum)."""
     sweep = run(

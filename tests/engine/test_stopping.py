@@ -33,6 +33,17 @@ def test_a_member_stops_at_the_first_epoch_that_meets_the_rule(run, rule, value)
     np.testing.assert_array_equal(late["loss"], late["loss_end"])
 
 
+def test_adams_bias_correction_goes_on_when_other_members_of_the_block_stop(run):
+    common = "optimizer=adam optimizer.lr=0.1 train.precision=float64 population.inits=16 train.epochs=80"
+    common += " seed=4"  # the block's first member stops early
+    free, sweep = run(common), run(f"{common} train.stop_loss=0.02")
+    epochs = sweep.members["epochs"]
+    assert epochs[0] < epochs.max() and epochs.nunique() > 4
+    for member in range(16):
+        expected = free.replay(0, member, every=4).weights[epochs[member]]
+        np.testing.assert_allclose(sweep.weights(0)[member], expected, rtol=1e-9)
+
+
 def test_stopped_members_leave_the_blocks(run, monkeypatch):
     """Counts the block-epochs that are handed to the compiled program."""
     spans, compile = [], Layout.compile

@@ -205,7 +205,10 @@ class Job:
         """Returns a copy of the job with these arrays, which are named as in `stored_arrays`."""
         varying = {name: array for name, array in arrays.items() if name != "table"}
         hyperparams = self.hyperparams.with_per_member(varying)
-        return replace(self, order_table=arrays.get("table", self.order_table), hyperparams=hyperparams)
+        options = sorted(name for name, value in hyperparams.optimizer.items() if np.ndim(value))
+        program = replace(self.program, optimizer=replace(self.program.optimizer, per_member=tuple(options)))
+        table = arrays.get("table", self.order_table)
+        return replace(self, program=program, order_table=table, hyperparams=hyperparams)
 
     @property
     def landscape(self) -> Landscape:

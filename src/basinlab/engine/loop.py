@@ -155,9 +155,8 @@ def _apply_optimizer(
     """Updates a block. `args` are the loss, gradient, state and iterate that `Optimizer.update` takes."""
     optimizer, layout = program.optimizer, program.layout
     if not optimizer.needs_batch(args[2]):
-        return layout.vmap(partial(optimizer.update, epochs_done))(
-            hyperparams.values, hyperparams.optimizer_stream, *args
-        )
+        update = optimizer.update_of_block(epochs_done, hyperparams.values, args[2], program.objective.size)
+        return layout.vmap(update)(hyperparams.values, hyperparams.optimizer_stream, *args)
 
     if program.perturbs_examples or program.objective.trainable is not None:
         raise TypeError(

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -20,6 +21,8 @@ from basinlab.engine.shapes import KeyData, Scalar
 from basinlab.errors import InputError
 
 ExampleLosses = Callable[[Weights], Float[Array, " batch"]]  # one member's losses, each with the penalty
+
+TINY_NETWORK = 48  # weights; a block's shared bias correction costs a division for each, so more gain nothing
 
 _INJECTED = (optax.InjectHyperparamsState, optax.InjectStatefulHyperparamsState)
 _PER_EXAMPLE = optax.contrib.DifferentiallyPrivateAggregateState  # takes a gradient for each example
@@ -105,12 +108,14 @@ class Optimizer:
         schedule: The learning rate's schedule, as a key of `SCHEDULES`.
         fixed: More arguments of `make`, by name, which are compiled in.
         varying: The names of the arguments of `make` that are read from the member's hyperparameters.
+        per_member: Those of `varying` whose values differ between a cell's members.
     """
 
     make: Callable[..., optax.GradientTransformation]
     schedule: str = "constant"
     fixed: tuple[tuple[str, object], ...] = ()
     varying: tuple[str, ...] = ()
+    per_member: tuple[str, ...] = ()
 
     @property
     def random(self) -> bool:
@@ -176,6 +181,34 @@ class Optimizer:
     def needs_batch(self, state: Tree) -> bool:
         """Whether `update` needs the losses of the batch's examples, and not just their mean's gradient."""
         return bool(_find_states(state, (_PER_EXAMPLE, _NEEDS_LOSS)))
+
+    def update_of_block(
+        self, epochs: Scalar, block_hyperparams: Hyperparams[Array], block_state: Tree, size: int
+    ) -> Callable[..., tuple[Weights, Tree]]:
+        """Returns `update` at `epochs`, to be mapped over a block of members with `size` weights each.
+
+        Adam's bias correction takes two powers, which XLA computes one member at a time. They take longer
+        than the rest of a tiny network's update, so they are computed once for the block. All running
+        members have the largest count of updates, and the loop discards the update of a stopped one.
+        """
+        if self.make not in (optax.adam, optax.adamw) or self.per_member or size > TINY_NETWORK:
+            return partial(self.update, epochs)
+        options = {name: values[0] for name, values in block_hyperparams.optimizer.items()}
+        count = block_state[0].count.max()  # both chains begin with `scale_by_adam`
+
+        def update(
+            hyperparams: Hyperparams[Array],
+            key_data: KeyData,
+            loss: Scalar,
+            gradient: Weights,
+            state: Tree,
+            iterate: Weights,
+        ) -> tuple[Weights, Tree]:
+            hyperparams = hyperparams._replace(optimizer=options)
+            state = (state[0]._replace(count=count), *state[1:])
+            return self.update(epochs, hyperparams, key_data, loss, gradient, state, iterate)
+
+        return update
 
     def update(
         self,
