@@ -8,7 +8,6 @@ import multiprocessing
 import os
 import shlex
 import shutil
-import signal
 import sys
 import time
 
@@ -32,7 +31,6 @@ _context.set_forkserver_preload(
 def _main(words, log, environment, before):
     from basinlab.cli import main
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     os.environ.clear()
     os.environ.update(environment)
     with open(log, "w") as file:

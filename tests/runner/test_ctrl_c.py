@@ -27,8 +27,7 @@ import basinlab.runner.sweeping; time.sleep(60)
 def interrupted(work, presses=1):
     """The seconds from the last Ctrl-C to the end of a command that does `work`."""
     script = f"""
-import hashlib, signal, sys, time, basinlab.cli
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+import hashlib, sys, time, basinlab.cli
 basinlab.run = lambda *args, **options: exec({work!r})
 basinlab.cli.command()
 """
@@ -60,12 +59,8 @@ def test_an_interrupt_inside_a_garbage_collection_callback_is_not_lost():
         gc.callbacks.remove(callback)
         raise KeyboardInterrupt
 
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt), unswallowed_interrupts():
-            gc.callbacks.append(callback)
-            gc.collect(0)
-            for _ in range(1000):
-                time.sleep(0.01)
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    with pytest.raises(KeyboardInterrupt), unswallowed_interrupts():
+        gc.callbacks.append(callback)
+        gc.collect(0)
+        for _ in range(1000):
+            time.sleep(0.01)
